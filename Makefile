@@ -12,13 +12,18 @@ install: .venv/.installed
 $(UV):
 	sh scripts/bootstrap.sh
 
-.venv/.installed: pyproject.toml requirements.lock | $(UV)
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.venv/.runtime: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python '>=3.11' .venv
-	$(UV) pip sync --quiet --compile-bytecode --python $(BIN)/python --require-hashes requirements.lock
-	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	$(INSTALL) --constraints requirements.lock --editable .
 	touch $@
 
-demo: install
+.venv/.installed: .venv/.runtime
+	$(INSTALL) --require-hashes --requirements requirements.lock
+	touch $@
+
+demo: .venv/.runtime
 	$(BIN)/vgpubench run --all
 
 $(LABSIM): $(wildcard tests/labsim/*.go) | $(UV)

@@ -1,7 +1,6 @@
 """`make bench`: our harness beside perf_analyzer, and beside ONNX Runtime called directly."""
 
 import json
-import os
 import shutil
 import tempfile
 import time
@@ -13,6 +12,7 @@ from statistics import median
 
 import numpy as np
 import onnxruntime
+import psutil
 
 from benchmarks.rig import CORES, OUT, PAYLOADS, null_workload, serving, source
 from vgpubench.agent.library import Library
@@ -90,13 +90,18 @@ def against_perf_analyzer(payload):
     return ratios
 
 
+def clients_cpu_s():
+    """Of those that have ended. The harnesses are the fork server's children."""
+    return sum(sum(one.cpu_times()[2:4]) for one in (psutil.Process(), *psutil.Process().children()))
+
+
 def profile(rig, ours, theirs, rates):
     """CPU time of client and server, from the difference between a short run and a long one."""
 
     def spent(run):
-        before = sum(os.times()[2:4]), rig.triton_cpu_s()
+        before = clients_cpu_s(), rig.triton_cpu_s()
         samples = run()
-        return np.array([sum(os.times()[2:4]) - before[0], rig.triton_cpu_s() - before[1], samples])
+        return np.array([clients_cpu_s() - before[0], rig.triton_cpu_s() - before[1], samples])
 
     def our_run(seconds):
         samples = round(seconds * median(rates["ours"]))

@@ -23,8 +23,9 @@ from vgpubench.schema.control import AgentSetup, Stage
 from vgpubench.schema.jobs import Serving, Signature, Tensor
 from vgpubench.schema.records import Tenant, WorkloadInfo
 from vgpubench.spec.lab import Datasets
+from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS, ModelRules
-from vgpubench.spec.workload import Workload, points_of
+from vgpubench.spec.workload import Workload
 from vgpubench.store.loadgen_logs import SUMMARY, read_logs
 from vgpubench.workloads.arrays import Arrays
 from vgpubench.workloads.models import Facts

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemaini
 from rich.progress import Progress as Bars
 from rich.text import Text
 
-from vgpubench.text import printable
+from vgpubench.text import printable_lines
 
 Update = Callable[[float, float | None], None]
 """Takes the amount done and the total, in any one unit. The total is None while unknown."""
@@ -34,10 +34,10 @@ class Progress:
         )
 
     def note(self, message: str) -> None:
-        self._console.print(_plain_text(message))
+        self._console.print(Text(printable_lines(message)))
 
     def warn(self, message: str) -> None:
-        self._console.print(_plain_text(f"Warning: {message}"), style="yellow")
+        self._console.print(Text(printable_lines(f"Warning: {message}")), style="yellow")
 
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
@@ -76,7 +76,3 @@ def duration(seconds: float) -> str:
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
-
-
-def _plain_text(message: str) -> Text:
-    return Text("\n".join(map(printable, message.split("\n"))))

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.product import descendants, wait_for
+from tests.support.product import descendants, harnesses, wait_for
 from vgpubench.campaign.crew import Crew
 from vgpubench.campaign.jobs import Seat
 from vgpubench.platforms.local.platform import LocalPlatform
@@ -51,8 +51,7 @@ def test_a_model_that_triton_cannot_load_is_explained(run_job, tmp_path):
 
 def test_a_frozen_triton_fails_the_job_and_does_not_hang_it(run_job):
     def freeze():
-        wait_for(lambda: descendants(psutil.Process(), "harness"))
-        harness = descendants(psutil.Process(), "harness")[0]
+        (harness,) = wait_for(lambda: harnesses(psutil.Process()))
         wait_for(lambda: any("mlperf_log" in file.path for file in harness.open_files()))
         descendants(psutil.Process(), "tritonserver")[0].suspend()
 
@@ -61,8 +60,14 @@ def test_a_frozen_triton_fails_the_job_and_does_not_hang_it(run_job):
     assert "Triton gave no reply" in run_job(stall_s=3).error
 
 
+def test_a_killed_harness_fails_the_job_with_its_status(run_job):
+    threading.Thread(target=lambda: wait_for(lambda: harnesses(psutil.Process()))[0].kill(), daemon=True).start()
+
+    assert "the harness ended with status -9" in run_job().error
+
+
 def test_triton_listens_on_loopback_only(run_job):
-    assert run_job().error is None
+    assert run_job(restart=False).error is None
 
     (server,) = descendants(psutil.Process(), "tritonserver")
     addresses = {c.laddr.ip for c in server.net_connections() if c.status == psutil.CONN_LISTEN}

@@ -99,3 +99,22 @@ def test_what_was_not_measured_is_not_guessed(arguments, status, message):
     Path("mine.yaml").write_text("name: mine")
 
     assert message in vgpubench("advise", "--service", *arguments, status=status).stderr
+
+
+def test_the_confirming_scenario_is_the_sweep_point_that_was_measured():
+    sets = ["/data/a.json", "/data/b.json"]
+    listed = [
+        {"model": "bert", "modes": "server", "batch_size": 4},
+        {"model": "bert", "modes": "offline", "dataset": sets},
+    ]
+    (record,) = repeats("one", [100], ["1g.10gb"])
+    workload = record.jobs[0].workload.model_copy(update={"sweep": {"dataset": "b.json"}})
+    changes = {
+        "scenario": record.scenario.model_copy(update={"resolved": {"workloads": listed}}),
+        "jobs": (record.jobs[0].model_copy(update={"workload": workload}),),
+    }
+    store(Campaign.for_writing(None), [record.model_copy(update=changes)])
+
+    vgpubench("advise", "--service", "bert:50", "--output", "check.yaml")
+
+    assert [point.values for point in load_scenario("check.yaml").points] == [{"dataset": "/data/b.json"}]

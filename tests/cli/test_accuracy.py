@@ -1,11 +1,14 @@
 """Accuracy through LoadGen's accuracy mode and real Triton."""
 
+import contextlib
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import graphs
-from tests.support.product import csv_rows, measurements, vgpubench, write_scenario
+from tests.support.product import csv_rows, descendants, measurements, running, vgpubench, write_scenario
 from vgpubench.campaign.accuracy import accuracy_checks
 from vgpubench.schema.records import Accuracy
 
@@ -19,12 +22,13 @@ def classifier(broken=False, **keys):
 
 def test_a_target_picks_the_fastest_passing_precision_for_every_scenario():
     workload = classifier(dataset=graphs.coloured_images(Path("images")))
+    fixed = write_scenario("fixed", workloads=workload | {"precision": "fp16"})  # is no choice, so it binds nobody
 
-    vgpubench("run", *(write_scenario(name, workloads=workload) for name in ("first", "second")))
+    vgpubench("run", fixed, *(write_scenario(name, workloads=workload) for name in ("first", "second")))
 
     speeds = {m.jobs[0].workload.precision: m.jobs[0].metric.value for m in measurements(purpose="tuning")}
     assert set(speeds) == {"fp32", "fp16", "int8"}
-    for row in csv_rows():
+    for row in csv_rows()[1:]:
         assert (row["precision"], row["accuracy_metric"]) == (max(speeds, key=speeds.get), "top-1")
         assert float(row["accuracy_percent"]) == float(row["accuracy_fp32_percent"]) == pytest.approx(500 / 6)
         assert "accuracy unverified" not in row["label"]
@@ -54,6 +58,15 @@ def test_without_labels_there_is_only_agreement_and_accuracy_can_be_added_later(
     (before,) = csv_rows()
     assert "labelled data" in vgpubench("run", scenario, "--accuracy-only", status=2).stderr
     Path("lab.yaml").write_text(f"datasets: {{imagenet: {graphs.coloured_images(Path('images'))}}}")
+
+    with running("run", scenario, "--accuracy-only") as crashing:
+        while crashing.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                for server in descendants(crashing, "tritonserver"):
+                    server.kill()
+            time.sleep(0.05)
+    assert crashing.returncode == 1
+    assert "fp16 could not be scored" in Path("output.txt").read_text()
 
     vgpubench("run", scenario, "--accuracy-only")
 

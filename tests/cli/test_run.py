@@ -12,6 +12,7 @@ from tests.support.product import (
     alive,
     csv_rows,
     descendants,
+    harnesses,
     measurements,
     running,
     shared_memory,
@@ -45,7 +46,9 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path):
         "no_proxy": "",
         "CUDA_VISIBLE_DEVICES": "",
         "TZ": "Asia/Tokyo",
+        "TMPDIR": str(tmp_path / ("long" * 25)),
     }
+    Path(hostile["TMPDIR"]).mkdir()
 
     done = vgpubench("run", "--all", env=os.environ | hostile)
 
@@ -112,7 +115,7 @@ def test_a_process_killed_mid_run_gives_a_measurement_that_does_not_count(tiny_b
     before = shared_memory()
     with running("run", write_scenario("killed", tenants=SPLIT, workloads=offline(tiny_bert), repeats=2)) as run:
         wait_for(lambda: "repeat 1 of 2 ..." in Path("output.txt").read_text())
-        harness = wait_for(lambda: descendants(run, "harness"))[0]
+        harness = wait_for(lambda: harnesses(run))[0]
         wait_for((Path(harness.cwd()) / "mlperf_log_detail.txt").exists)
         started = run.children(recursive=True)
         descendants(run, victim)[0].kill()
@@ -132,7 +135,7 @@ def test_an_interrupt_leaves_nothing_behind_and_keeps_finished_measurements(tiny
     before = shared_memory()
     with running("run", write_scenario("cut", tenants=SPLIT, workloads=offline(tiny_bert), repeats=9)) as run:
         wait_for(lambda: "repeat 2 of 9 ..." in Path("output.txt").read_text())
-        wait_for(lambda: descendants(run, "harness"))
+        wait_for(lambda: harnesses(run))
         started = run.children(recursive=True)
         run.send_signal(how)
         status = run.wait(60)

@@ -8,6 +8,7 @@ import pytest
 
 from vgpubench.cache import cached
 from vgpubench.platforms.cores import share_cores
+from vgpubench.platforms.local.installer import PYTHON, cached_environment
 from vgpubench.workloads.built_in import built_in_model
 
 
@@ -48,6 +49,20 @@ def test_an_interrupted_build_is_started_afresh():
     folder = cached("test", "cut", lambda folder: (folder / "whole").touch())
 
     assert [file.name for file in folder.glob("[!.]*")] == ["whole"]
+
+
+def test_an_environment_whose_interpreter_was_removed_is_built_again(tmp_path):
+    def build(folder):
+        interpreters.append(tmp_path / f"python{len(interpreters)}")
+        interpreters[-1].touch()
+        (folder / PYTHON).parent.mkdir(parents=True)
+        (folder / PYTHON).symlink_to(interpreters[-1])
+
+    interpreters = []
+    cached_environment("test", "environment", build)
+    interpreters[0].unlink()
+
+    assert (cached_environment("test", "environment", build) / PYTHON).resolve() == interpreters[1]
 
 
 def test_the_backend_refuses_to_serve_a_gpu_tenant_on_the_cpu(triton, tiny_resnet, quiet, tmp_path):

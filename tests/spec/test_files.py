@@ -161,3 +161,28 @@ def test_a_password_in_the_lab_file_is_refused_and_not_repeated(keys):
         load_lab()
 
     assert "hunter2" not in str(raised.value)
+
+
+def test_the_users_file_comes_before_the_shipped_one_under_either_suffix():
+    Path("scenarios").mkdir()
+    Path("scenarios/scenario7.yml").write_text(PLAIN.replace("repeats: 3", "repeats: 9"))
+
+    assert [load_scenario(f"scenario7{suffix}").repeats for suffix in ("", ".yaml", ".yml")] == [9] * 3
+
+
+def test_two_lab_files_are_not_chosen_between():
+    for name in ("lab.yaml", "lab.yml"):
+        Path(name).touch()
+
+    with pytest.raises(InputError, match=r"Both lab\.yaml and lab\.yml exist"):
+        load_lab()
+
+
+def test_validate_checks_a_lab_file_as_one():
+    Path("lab.yaml").touch()
+    Path("rack 2.yaml").write_text("ssh: {usr: me}")
+
+    done = vgpubench("validate", "lab.yaml", "rack 2.yaml", status=2)
+
+    assert done.stdout == "lab.yaml: a valid lab file.\n"
+    assert done.stderr == "rack 2.yaml:1: unknown key 'usr'. Did you mean 'user'?\n"

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -67,11 +67,19 @@ def wait_for(condition, limit_s=120):
 def descendants(process, word):
     found = []
     for child in process.children(recursive=True):
-        try:
+        with suppress(psutil.Error):
             if any(part.endswith(word) for part in child.cmdline()):
                 found.append(child)
-        except psutil.Error:
-            continue
+    return found
+
+
+def harnesses(process):
+    """They are forked, so only their folder tells them from the other processes."""
+    found = []
+    for child in process.children(recursive=True):
+        with suppress(psutil.Error):
+            if Path(child.cwd(), "harness.log").exists():
+                found.append(child)
     return found
 
 

@@ -14,8 +14,9 @@ from tests.support.product import shared_data
 from vgpubench.errors import InputError
 from vgpubench.schema.jobs import reference_file
 from vgpubench.spec.lab import Datasets
+from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS
-from vgpubench.spec.workload import Workload, points_of
+from vgpubench.spec.workload import Workload
 from vgpubench.workloads.images import list_images
 from vgpubench.workloads.prepared import Source
 from vgpubench.workloads.samples import feeds

@@ -1,16 +1,18 @@
 """One job's traffic, in a process of its own because LoadGen cannot be aborted.
 
-The agent writes the stage that may be reached to standard input, one number a line, and
-reads a `Status` a line from standard output.
+Through a pipe, the agent sends the stage that may be reached, and gets a `Status` for each one that is.
 """
 
+import contextlib
 import gc
 import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import grpc
@@ -29,14 +31,16 @@ from vgpubench.schema.control import Stage, Status
 from vgpubench.schema.jobs import InferenceJob, JobOutcome
 
 JOB_FILE = "job.json"
+LOG_FILE = "harness.log"
 
 _SHORT_RUN_SAMPLES = 20_000
 """LoadGen generates this many queries in about 10 ms."""
 
 
 class Harness:
-    def __init__(self, job: InferenceJob, address: str, memory_name: str, folder: Path) -> None:
+    def __init__(self, job: InferenceJob, address: str, memory_name: str, folder: Path, agent: Connection) -> None:
         self._job = job
+        self._agent = agent
         self._folder = folder
         self._allowed = Stage.LOADED
         self._order = threading.Event()
@@ -65,13 +69,13 @@ class Harness:
         settings = self._job.loadgen
         qps = settings.qps or measured_qps
         samples = loadgen.planned_samples(settings, qps)
-        _say(Status(stage=Stage.LOADED, expected_s=samples / qps))
+        _say(self._agent, Status(stage=Stage.LOADED, expected_s=samples / qps))
         self._wait_for_order(Stage.FINISHED)
         self._run_loadgen(qps, drain=samples <= _SHORT_RUN_SAMPLES)
-        _say(Status(stage=Stage.FINISHED))
+        _say(self._agent, Status(stage=Stage.FINISHED))
         self._wait_for_order(Stage.DONE)
         trace = self._pipeline.close()
-        self._wait(lambda: self._pipeline.idle)
+        self._wait(lambda: self._job.restart or self._pipeline.idle)  # a Triton that serves again must be left idle
         compared = f"{self._library.compared} outputs within {self._library.worst_error:.1e} of ONNX Runtime's"
         outputs = Check(name="outputs", outcome="pass", detail=compared)  # a wrong one has ended the job
         if not self._library.compared:
@@ -142,27 +146,35 @@ class Harness:
             self._pipeline.raise_if_failed()
 
     def _read_orders(self) -> None:
-        for line in sys.stdin:
-            self._allowed = Stage(int(line))
-            self._order.set()
+        with contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                self._allowed = self._agent.recv()
+                self._order.set()
         os._exit(1)  # the agent is gone
 
 
-def _say(status: Status) -> None:
-    print(status.model_dump_json(), flush=True)
+def _say(agent: Connection, status: Status) -> None:
+    agent.send_bytes(status.model_dump_json().encode())
 
 
-def main(folder: Path, address: str, memory_name: str) -> None:
+def main(folder: Path, address: str, memory_name: str, agent: Connection) -> None:
+    os.chdir(folder)
+    os.environ["TZ"] = "UTC"  # LoadGen logs its timed window in local time
+    time.tzset()
+    with Path(LOG_FILE).open("wb") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
     try:
         job = InferenceJob.model_validate_json((folder / JOB_FILE).read_bytes())
-        outcome = Harness(job, address, memory_name, folder).run()
+        outcome = Harness(job, address, memory_name, folder, agent).run()
     except (JobFailed, OSError) as error:
         outcome = JobOutcome(error=str(error))
     except grpc.RpcError as error:
         outcome = JobOutcome(error=f"Triton refused the harness: {error.details()}")
-    _say(Status(stage=Stage.DONE, outcome=outcome))
-    os._exit(0)  # after a failure LoadGen's threads wait for ever
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
+    except Exception as error:
+        traceback.print_exc()
+        outcome = JobOutcome(error=f"the harness failed: {error!r}")
+    try:
+        _say(agent, Status(stage=Stage.DONE, outcome=outcome))
+    finally:
+        os._exit(0)  # after a failure LoadGen's threads wait for ever

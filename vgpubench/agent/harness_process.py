@@ -1,60 +1,47 @@
 """The agent's end of the harness's process."""
 
 import contextlib
+import multiprocessing
 import os
-import queue
-import subprocess
-import sys
-import threading
+import tempfile
 from pathlib import Path
 
+from vgpubench.agent import harness
 from vgpubench.agent.errors import JobFailed
 from vgpubench.schema.control import Stage, Status
+
+# Importing the harness's libraries takes a good part of a short job. The agent cannot fork itself, as it has used gRPC.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([harness.__name__])
+if len(os.fsencode(tempfile.gettempdir())) > 70:  # the fork server's socket lies there, and its path ends at 108 bytes
+    tempfile.tempdir = "/tmp"
 
 
 class HarnessProcess:
     def __init__(self, folder: Path, address: str, memory_name: str) -> None:
-        self._log = folder / "harness.log"
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "vgpubench.agent.harness", str(folder), address, memory_name],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=folder,
-                env=os.environ | {"TZ": "UTC"},  # LoadGen logs its timed window in local time
-            )
-        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._log = folder / harness.LOG_FILE
+        self._log.touch()
+        self._pipe, theirs = _FORKS.Pipe()
+        self._process = _FORKS.Process(target=harness.main, args=(folder, address, memory_name, theirs))
+        with theirs:
+            self._process.start()
         self.pid = self._process.pid
         self.allowed = Stage.LOADED
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def _read(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as lines:
-            for line in lines:
-                if line.startswith(b"{"):  # LoadGen prints here too
-                    self._lines.put(line)
-        self._lines.put(None)
 
     def news(self) -> Status | None:
-        if self._lines.empty():
-            return None
-        if (line := self._lines.get()) is None:
+        try:
+            return Status.model_validate_json(self._pipe.recv_bytes()) if self._pipe.poll() else None
+        except (EOFError, ConnectionError):
+            self._process.join()
             last = "".join(self._log.read_text(errors="replace").splitlines()[-1:])
-            raise JobFailed(f"the harness ended with status {self._process.wait()}. {last}".strip())
-        return Status.model_validate_json(line)
+            raise JobFailed(f"the harness ended with status {self._process.exitcode}. {last}".strip()) from None
 
     def allow(self, stage: Stage) -> None:
-        assert self._process.stdin is not None
         self.allowed = stage
-        with contextlib.suppress(BrokenPipeError):  # `news` tells of its end
-            self._process.stdin.write(b"%d\n" % stage)
-            self._process.stdin.flush()
+        with contextlib.suppress(ConnectionError):  # `news` tells of its end
+            self._pipe.send(stage)
 
     def stop(self) -> None:
-        assert self._process.stdin is not None
         self._process.kill()
-        self._process.wait()
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()
+        self._process.join()
+        self._pipe.close()

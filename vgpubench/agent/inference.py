@@ -46,7 +46,7 @@ def run_inference(job: InferenceJob, setup: AgentSetup, triton: Triton, mailbox:
     for kept in (triton.log, triton.config):
         with contextlib.suppress(OSError):
             shutil.copy(kept, folder)
-    if outcome.error:
+    if outcome.error or job.restart:
         triton.stop()  # it may still be working on requests, or be stuck
     versions = {name: version(name) for name in ("mlcommons-loadgen", "tritonclient", "numpy")}
     versions |= {"triton": triton.version, "python": sys.version.split()[0], **triton.install.versions}

@@ -30,15 +30,9 @@ class Torchrun:
         variables = {"PYTHONPATH": search, "OMP_NUM_THREADS": str(job.settings.threads), "TMPDIR": str(folder.parent)}
         variables |= {"MKL_NUM_THREADS": str(job.settings.threads), "OPENBLAS_NUM_THREADS": str(job.settings.threads)}
         variables["PYTHONDONTWRITEBYTECODE"] = ""  # or every start compiles PyTorch anew
-        command = [
-            install.python,
-            "-P",
-            "-m",
-            "torch.distributed.run",
-            f"--nnodes={job.nodes}",
-            f"--node-rank={job.node}",
-        ]
-        command += [f"--nproc-per-node={job.ranks}", f"--master-addr={job.master}", f"--master-port={job.port}"]
+        command = [install.python, "-P", "-m", "torch.distributed.run"]
+        command += [f"--nnodes={job.nodes}", f"--node-rank={job.node}", f"--nproc-per-node={job.ranks}"]
+        command += [f"--master-addr={job.master}", f"--master-port={job.port}"]
         command += ["--max-restarts=0", "--module", "vgpubench.agent.ranks", str(folder), str(os.getpid())]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(

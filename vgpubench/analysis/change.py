@@ -41,16 +41,13 @@ def regressions(compared: Analysis, earlier: Analysis, percent: float) -> Regres
     clear: list[str] = []
     unclear, count, before = [], 0, _counted(earlier)
     for line in compared.lines:
-        row, ratio, sentence = line.row, line.comparison.ratio if line.comparison else None, line.verdict or ""
-        if ratio is None:
-            unclear += [sentence] * bool(before[_key(row)])
+        comparison, sentence = line.comparison, line.verdict or ""
+        if comparison is None or (ratio := comparison.ratio) is None:
+            unclear += [sentence] * bool(before[_key(line.row)])
             continue
         count += 1
-        kept = ratio.value if row.better == "higher" else 1 / ratio.value
-        if 100 * kept < percent:
-            certain = kept == 0 or (
-                ratio.low is not None and ratio.high is not None and not ratio.low <= 1 <= ratio.high
-            )
+        if 100 * comparison.gain < percent:
+            certain = ratio.value == 0 or (ratio.low is not None and not ratio.covers(1))
             (clear if certain else unclear).append(sentence)
     present = {_key(line.row) for line in compared.lines}
     gone = [rows[0] for key, rows in before.items() if rows and key not in present]

@@ -16,6 +16,12 @@ class Comparison:
     obstacle: str | None = None
     """Why there is no ratio."""
 
+    @property
+    def gain(self) -> float:
+        """The ratio, turned so that more is better for a latency too."""
+        assert self.ratio is not None
+        return self.ratio.value if self.baseline.better == "higher" or not self.ratio.value else 1 / self.ratio.value
+
 
 def per_gpu(row: Row) -> Sample:
     """A latency is never divided."""

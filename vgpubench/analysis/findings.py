@@ -8,6 +8,7 @@ from vgpubench.analysis import verdicts
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.effects import VIRTUAL, Effects, ranks_of
 from vgpubench.analysis.row import Row
+from vgpubench.text import listed
 
 Topic = Literal["named", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
 
@@ -73,8 +74,8 @@ def headlines(findings: Sequence[Finding]) -> list[Finding]:
         return [one for one in findings if one.topic == topic and one.comparison and one.comparison.ratio]
 
     def gain(one: Finding) -> float:
-        assert one.comparison and one.comparison.ratio
-        return one.comparison.ratio.value * (1 if one.row.better == "higher" else -1)
+        assert one.comparison
+        return one.comparison.gain
 
     if named := on("named"):
         return sorted(named, key=gain, reverse=True)[:_HEADLINES]
@@ -110,10 +111,5 @@ def missing_baselines(rows: Sequence[tuple[Row, Effects]]) -> list[str]:
             "It may lack some of the GPU's SMs."
             for name, row in standing_in.items()
         ),
-        *(f"{text} {_listed(found)}." for text, found in lacking.items() if found),
+        *(f"{text} {listed((row.scenario for row in found), 10)}." for text, found in lacking.items() if found),
     ]
-
-
-def _listed(rows: Sequence[Row]) -> str:
-    names = list(dict.fromkeys(row.scenario for row in rows))
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

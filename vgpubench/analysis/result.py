@@ -1,8 +1,8 @@
 """The one analysis that every report renders."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.effects import Effects, Peers
@@ -13,6 +13,7 @@ from vgpubench.analysis.verdicts import title
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import reasons_not_counted
 from vgpubench.schema.records import Measurement
+from vgpubench.text import listed
 
 Readings = Mapping[str, Sequence[tuple[float, float]]]
 """By name: seconds since the first reading, and the value."""
@@ -63,8 +64,8 @@ class Analysis:
     damaged: tuple[str, ...]
     baseline: str | None = None
     """What the user asked to compare with."""
-    telemetry: Mapping[str, Readings] = field(default_factory=dict)
-    """By measurement, for the first tenant of each row's latest."""
+    telemetry: Callable[[Measurement], Readings] = lambda _: {}
+    """The first tenant's. Only the charts ask for it."""
 
     @property
     def lines(self) -> list[Line]:
@@ -84,7 +85,7 @@ def analyse(measurements: Sequence[Measurement], baseline: str | None = None, da
     rows = build_rows(measurements, reasons)
     names = list(dict.fromkeys(row.scenario for row in rows))
     if baseline is not None and baseline not in names:
-        raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {', '.join(names[:50])}.")
+        raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(names, 50)}.")
     peers_of: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         variant = f" ({row.workload.variant})" if row.workload.variant else ""

@@ -16,6 +16,9 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    def covers(self, value: float) -> bool:
+        return self.low is not None and self.high is not None and self.low <= value <= self.high
+
     def scaled(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.low and self.low * factor, self.high and self.high * factor)
 

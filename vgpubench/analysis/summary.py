@@ -102,9 +102,7 @@ def _per_tenant(parts: Sequence[Part]) -> tuple[TenantResult, ...]:
             name=names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}",
             profile=describe(titles[name] for name in names),
             value=fmean(_total([job]) for job in found),
-            serving=", ".join(f"{key} {value}" for key, value in run.serving)
-            if (run := found[-1].inference) and run.serving
-            else None,
+            serving=str(run.serving) if (run := found[-1].inference) and run.serving else None,
         )
         for names, found in jobs.items()
     )

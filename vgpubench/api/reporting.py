@@ -17,10 +17,10 @@ REPORT_FILE = "report.html"
 def analyse_campaign(campaign: Campaign, baseline: str | None = None, contents: Contents | None = None) -> Analysis:
     """`contents` saves reading the records again."""
     contents = contents or campaign.read()
-    analysis = analyse(contents.measurements, baseline, contents.damaged)
-    records = [line.row.record for line in analysis.lines if line.row.sample]
-    folders = {one.id: campaign.folder_of(one) / name for one in records if (name := one.jobs[0].folder)}
-    return replace(analysis, telemetry={name: read_telemetry(folder) for name, folder in folders.items()})
+    return replace(
+        analyse(contents.measurements, baseline, contents.damaged),
+        telemetry=lambda record: read_telemetry(campaign.folder_of(record) / (record.jobs[0].folder or "")),
+    )
 
 
 def refuse_regressions(compared: Analysis, earlier: Analysis, percent: float, progress: Progress) -> None:

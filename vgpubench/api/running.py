@@ -21,7 +21,7 @@ from vgpubench.platforms.registry import Platforms
 from vgpubench.schema.records import Run, WorkloadInfo
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
-from vgpubench.workloads.prepared import Source
+from vgpubench.workloads.prepared import Source, Sources
 from vgpubench.workloads.training import prepare_course
 
 
@@ -44,8 +44,9 @@ class RunOutcome:
 def run_scenarios(selection: Selection, platforms: Platforms) -> RunOutcome:
     # Everything that can be wrong with a model shows now, before any machine is changed.
     main = add_accuracy if selection.accuracy_only else measure_scenario
-    asked = [_step(scenario, platforms, main) for scenario in selection.scenarios]
-    steps = [*asked, *([_step(selection.drift, platforms, check_drift)] if selection.drift else [])]
+    sources = Sources(platforms.lab.datasets, platforms.progress)
+    asked = [_step(scenario, platforms, sources, main) for scenario in selection.scenarios]
+    steps = [*asked, *([_step(selection.drift, platforms, sources, check_drift)] if selection.drift else [])]
     if selection.accuracy_only and not any(step.labelled for step in steps):
         raise InputError("--accuracy-only needs labelled data. Set the lab's `datasets`, or a workload's `dataset`.")
     campaign, progress = Campaign.for_writing(selection.results), platforms.progress
@@ -61,9 +62,12 @@ def run_scenarios(selection: Selection, platforms: Platforms) -> RunOutcome:
         )
         progress.note(f"Results go to {campaign.folder}")
 
-        def analysis_so_far() -> Analysis:
-            return analyse_campaign(campaign, contents=replace(contents, measurements=tuple(context.history)))
+        def report_so_far() -> Analysis:
+            analysis = analyse_campaign(campaign, contents=replace(contents, measurements=tuple(context.history)))
+            write_report(analysis, report)
+            return analysis
 
+        analysis = None
         for step in steps:
             scenario = step.scenario
             own = replace(context, run=selection.continues.get(scenario.name, context.run))
@@ -75,26 +79,25 @@ def run_scenarios(selection: Selection, platforms: Platforms) -> RunOutcome:
                 progress.warn(f"{scenario.name}: {error}")
                 if step in asked:
                     problems.append(f"{scenario.name}: {error}")
-            write_report(analysis_so_far(), report)
+            analysis = report_so_far()
         if selection.whole_lab and platforms.vsphere.claimed:
             try:
                 platforms.vsphere.pool.power_off()
             except VgpubenchError as error:
                 progress.warn(f"the VMs are still on: {error}")
         tracker.announce(f"finished with {len(problems)} problems" if problems else "finished", ended=True)
-        analysis = analysis_so_far()
-        if not steps:
-            write_report(analysis, report)
-    return RunOutcome(analysis, report, tuple(problems))
+        return RunOutcome(analysis or report_so_far(), report, tuple(problems))
 
 
-def _step(scenario: Scenario, platforms: Platforms, serve: Callable[[Recorder, Sequence[Source]], list[str]]) -> _Step:
+def _step(
+    scenario: Scenario, platforms: Platforms, known: Sources, serve: Callable[[Recorder, Sequence[Source]], list[str]]
+) -> _Step:
     lab, progress, on_cpu = platforms.lab, platforms.progress, scenario.on_cpu or platforms.lab.rehearsal
     if scenario.trains:
         courses = [prepare_course(point, lab.datasets, on_cpu, progress) for point in scenario.points]
         train = partial(train_scenario, courses=courses, interfaces=lab.training.interfaces)
         return _Step(scenario, train, [course.info for course in courses])
-    sources = [Source(point, scenario.rules, lab.datasets, on_cpu, progress) for point in scenario.points]
+    sources = [known.of(point, scenario.rules, on_cpu) for point in scenario.points]
     labelled = any(source.data.metric for source in sources)
     return _Step(scenario, lambda recorder: serve(recorder, sources), [one.info("fp32") for one in sources], labelled)
 

@@ -12,7 +12,16 @@ from vgpubench.hosts.tenancy import ReadyTenant
 from vgpubench.schema.base import Check
 from vgpubench.schema.counting import failures, is_sound
 from vgpubench.schema.jobs import PRECISIONS, InferenceJob, Precision
-from vgpubench.schema.records import ACCURACY_TARGET, AGREEMENT, Accuracy, Inference, JobRecord, Measurement, Purpose
+from vgpubench.schema.records import (
+    ACCURACY_TARGET,
+    AGREEMENT,
+    Accuracy,
+    Inference,
+    JobRecord,
+    Measurement,
+    Purpose,
+    WorkloadInfo,
+)
 from vgpubench.workloads.prepared import Source
 from vgpubench.workloads.scoring import agreement, read_answers
 
@@ -33,7 +42,9 @@ class Examiner:
         offered = self._source.precisions
         if len(offered) > 1:
             # The first scenario's choice holds for the campaign, or its ratios would compare precisions.
-            earlier = next((p for p in offered if self._find(p, ("calibration", "result"), anywhere=True)), None)
+            timed = [job.workload for m in self._records(("calibration", "result"), anywhere=True) for job in m.jobs]
+            chosen = [_unswept(one) for one in timed if "precision" not in one.fixed]
+            earlier = next((p for p in offered if _unswept(self._source.info(p)) in chosen), None)
             offered = (earlier,) if earlier else offered
         passing = [precision for precision in offered if self.passes(precision)]
         return max(passing, key=self._speed) if len(passing) > 1 else next(iter(passing), None)
@@ -50,12 +61,18 @@ class Examiner:
         source = self._source
         if source.data.metric is None and precision == "fp32":
             return True
-        reference = None if precision == "fp32" else self._scored("fp32", None, anywhere=True)
-        if precision == "fp32" or (reference and not failures(reference)):
-            reference = self._scored(precision, reference, anywhere=False)
-        if reference is None:
+        if (run := self.score(precision)) is None:
             return not (source.point.workload.accuracy and source.data.metric)
-        return not failures(reference)
+        return not failures(run)
+
+    def score(self, precision: Precision) -> Measurement | None:
+        """The run that judges it, which is FP32's if that has already failed. None if the runs went wrong."""
+        if precision == "fp32":
+            return self._scored(precision, None, anywhere=False)
+        reference = self._scored("fp32", None, anywhere=True)
+        return (
+            self._scored(precision, reference, anywhere=False) if reference and not failures(reference) else reference
+        )
 
     def _records(self, purposes: Sequence[str], anywhere: bool) -> list[Measurement]:
         recorder = self._recorder
@@ -65,15 +82,6 @@ class Examiner:
             if m.purpose in purposes and m.hardware == recorder.deployment.hardware and is_sound(m)
             if anywhere or m.scenario.name == recorder.scenario.name
         ]
-
-    def _find(self, precision: Precision, purposes: Sequence[str], anywhere: bool) -> Measurement | None:
-        """Serving settings change no score, so the points of a sweep share one."""
-        unswept: dict[str, object] = {"sweep": {}, "fixed": {}}
-        wanted = self._source.info(precision).model_copy(update=unswept)
-        for measurement in reversed(self._records(purposes, anywhere)):
-            if any(job.workload.model_copy(update=unswept) == wanted for job in measurement.jobs):
-                return measurement
-        return None
 
     def _step(self, precision: Precision, purpose: Purpose, title: str) -> Step:
         info = self._source.info(precision)
@@ -87,8 +95,9 @@ class Examiner:
         return run.jobs[0].metric.value if run and run.jobs[0].metric else 0
 
     def _scored(self, precision: Precision, fp32: Measurement | None, anywhere: bool) -> Measurement | None:
-        if earlier := self._find(precision, ("accuracy",), anywhere):
-            return earlier
+        for earlier in reversed(self._records(("accuracy",), anywhere)):
+            if _unswept(earlier.jobs[0].workload) == _unswept(self._source.info(precision)):
+                return earlier
         seat = Seat.untuned(self._tenant, self._source.scored(precision), self._recorder.scenario.rules)
 
         def judge(jobs: Sequence[InferenceJob], finished: Sequence[Finished], folder: Path) -> list[JobRecord]:
@@ -144,6 +153,11 @@ def accuracy_checks(accuracy: Accuracy | None, precision: str | None, target: fl
     needed = f"{target:g}% of FP32's {accuracy.fp32_percent:.2f}%"
     met = accuracy.percent >= accuracy.fp32_percent * target / 100
     return [Check.that(ACCURACY_TARGET, met, f"{found}, below {needed}", f"{found}, at least {needed}")]
+
+
+def _unswept(info: WorkloadInfo) -> WorkloadInfo:
+    """Serving settings change no score, so the points of a sweep share one."""
+    return info.model_copy(update={"sweep": {}, "fixed": {}})
 
 
 def _until_sound(measure: Callable[[], Measurement]) -> Measurement | None:

@@ -6,8 +6,8 @@ from typing import Any
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import reasons_not_counted
 from vgpubench.schema.records import Measurement, Run, WorkloadInfo
+from vgpubench.spec.points import Point
 from vgpubench.spec.scenario import Scenario
-from vgpubench.spec.workload import Point
 
 
 def assignments(scenario: Scenario) -> list[list[int]]:

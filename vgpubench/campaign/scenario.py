@@ -6,6 +6,7 @@ from vgpubench.campaign.accuracy import Examiner
 from vgpubench.campaign.ledger import assignments, counted_repeats, uncounted
 from vgpubench.campaign.recorder import Recorder
 from vgpubench.campaign.series import Series
+from vgpubench.schema.counting import failures
 from vgpubench.workloads.prepared import Source
 
 
@@ -38,9 +39,16 @@ def add_accuracy(recorder: Recorder, sources: Sequence[Source]) -> list[str]:
     for seated in _lineups(recorder, sources):
         for source, examiner in _examiners(recorder, seated).items():
             title = f"{recorder.scenario.name}, {source.point.title}"
+            if source.data.metric is None:
+                recorder.context.progress.note(f"Skipped {title}: it has no labelled data.")
+                continue
             if not (precisions := examiner.timed_precisions()):
                 problems.append(f"{title}: the campaign has no timed result of these weights.")
-            problems += [f"{title}: {one} failed its accuracy check." for one in precisions if not examiner.passes(one)]
+            for precision in precisions:
+                if (run := examiner.score(precision)) is None:
+                    problems.append(f"{title}: {precision} could not be scored. The report says why.")
+                elif failures(run):
+                    problems.append(f"{title}: {precision} failed its accuracy check.")
     return problems
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from vgpubench.campaign.ceiling import plan_ceiling
 from vgpubench.campaign.jobs import Seat, Traffic
@@ -78,7 +79,7 @@ class Series:
         while True:
             runs = [m for m in self._history if (m.purpose, m.mode) == ("ceiling", mode) and is_sound(m)]
             plans = [
-                plan_ceiling(seat, mode, [run.jobs[i] for run in runs], self._offline_qps(i, self._offline_runs()))
+                plan_ceiling(seat, mode, [run.jobs[i] for run in runs], self._highest_offline_qps(i))
                 for i, seat in enumerate(self._seats)
             ]
             if all(plan.value is not None for plan in plans) or self._faults >= MAX_FAULTS:
@@ -120,16 +121,18 @@ class Series:
             if is_sound(m) and (m.purpose == "calibration" or (m.purpose, m.mode) == ("result", "offline"))
         ]
 
-    def _offline_qps(self, position: int, runs: Sequence[Measurement]) -> float:
+    def _offline_rates(self, position: int, runs: Sequence[Measurement]) -> list[float]:
         metrics = [run.jobs[peer].metric for run in runs for peer in peers_of(self._seats, position)]
-        return max((metric.value for metric in metrics if metric), default=0)
+        return [metric.value for metric in metrics if metric]
+
+    def _highest_offline_qps(self, position: int) -> float:
+        return max(self._offline_rates(position, self._offline_runs()), default=0)
 
     def _traffic(self, mode: Mode) -> list[Traffic]:
         if mode == "single-stream":
             return [seat.single_stream() for seat in self._seats]
         if mode == "offline":
-            runs = self._offline_runs()
-            return [seat.offline(self._offline_qps(position, runs)) for position, seat in enumerate(self._seats)]
+            return [seat.offline(self._highest_offline_qps(position)) for position, seat in enumerate(self._seats)]
         rates = zip(self._seats, self._rates(), strict=True)
         return [seat.confirmation(rate.qps, rate.limit_qps) for seat, rate in rates]
 
@@ -139,7 +142,10 @@ class Series:
         began = next((m.id for m in history if m.purpose == "probe"), None)
         runs = self._offline_runs()
         runs = [run for run in runs if began is None or run.id < began] or runs[:1]
+        runs = [run for run in runs if run.purpose == "result"] or runs
+        # The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up.
+        ends = [fmean(self._offline_rates(i, runs)) for i in range(len(self._seats))]
         return [
-            plan_rate(history, peers_of(self._seats, i), self._offline_qps(i, runs), seat.bound_ms, seat.rules)
+            plan_rate(history, peers_of(self._seats, i), ends[i], seat.bound_ms, seat.rules)
             for i, seat in enumerate(self._seats)
         ]

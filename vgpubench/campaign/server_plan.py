@@ -30,9 +30,7 @@ def plan_rate(
         if (probe := _as_probe(runs, rules)) is None:
             # Disturbances only add latency, so one run within the bound reopens the search.
             unloaded_ms = min([unloaded_ms or math.inf, *(unloaded_latency_ms(run, rules) for run in runs)])
-        elif (
-            measurement.purpose == "probe" and search.next_qps() is not None
-        ):  # later probes only kept other tenants company
+        elif measurement.purpose == "probe" and search.next_qps() is not None:  # later ones only kept others company
             search = replace(search, probes=(*search.probes, probe))
     if unloaded_ms is not None and unloaded_ms > bound_ms:
         return Rate(None)

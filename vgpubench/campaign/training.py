@@ -41,9 +41,8 @@ class _Session:
         self._shape = shape = shape_of(course.point, scenario.profiles)
         self._tenants = list(recorder.deployment.tenants[: shape.tenants])
         self._gpus = None
-        if is_whole(
-            scenario.profiles[0], scenario.board
-        ):  # a sweep's smaller jobs are judged by the GPUs that they use
+        if is_whole(scenario.profiles[0], scenario.board):
+            # A sweep's smaller jobs are judged by the GPUs that they use.
             used = {"gpus": shape.ranks, "share": 1 / shape.tenants}
             self._tenants = [replace(one, info=one.info.model_copy(update=used)) for one in self._tenants]
             self._gpus = shape.tenants * shape.ranks
@@ -132,9 +131,9 @@ class _Session:
 def _rank_checks(ranks: Sequence[TrainingResult]) -> list[Check]:
     equal, finite = len({rank.weights for rank in ranks}) == 1, all(rank.last_loss is not None for rank in ranks)
     checks = [Check.that("loss", finite, "the loss was not finite, so the optimizer's steps may have been skipped")]
-    return checks + [Check.that("weights", equal, "the ranks ended with different weights", "equal on all ranks")] * (
-        len(ranks) > 1
-    )
+    if len(ranks) > 1:
+        checks.append(Check.that("weights", equal, "the ranks ended with different weights", "equal on all ranks"))
+    return checks
 
 
 def _as_one(ranks: Sequence[TrainingResult]) -> TrainingResult:

@@ -92,8 +92,7 @@ class _Search:
             assert offline and offline.score
             traffic = first.probe(offline.score * _SERVER_LOAD)
         seats = [replace(seat, serving=serving, tuning=Tuning(key=self._key)) for seat in self._seats]
-        settings = ", ".join(f"{key} {value}" for key, value in serving)
-        title = f"{self._mode}, tuning {first.tenant.info.profile}, {number} of {self._search.budget} ({settings})"
+        title = f"{self._mode}, tuning {first.tenant.info.profile}, {number} of {self._search.budget} ({serving})"
         step = Step(self._series, first.workload.info.title, "tuning", self._mode, title)
         return time_inference(self._recorder, step, seats, [traffic] * len(seats))
 

@@ -10,6 +10,7 @@ from vgpubench._version import __version__
 from vgpubench.cli import labs, reports, runs, scenarios
 from vgpubench.errors import VgpubenchError
 from vgpubench.interrupts import interrupt_on_termination
+from vgpubench.text import printable_lines
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -51,7 +52,7 @@ def main() -> None:
         if debug:
             raise
         if isinstance(error, VgpubenchError):
-            print(error, file=sys.stderr)
+            print(printable_lines(str(error)), file=sys.stderr)
             sys.exit(error.exit_status)
         if isinstance(error, OSError):
             print(f"{error.filename or 'Error'}: {error.strerror or error}.", file=sys.stderr)

@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, open_lab
+from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, open_lab, scenario_names
 from vgpubench.errors import InputError, VgpubenchError
 
 
 def provision(
-    scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file or name.")],
+    scenario: Annotated[
+        str, typer.Argument(metavar="SCENARIO", help="A scenario file or name.", autocompletion=scenario_names)
+    ],
     dry_run: DryRun = False,
     vms_only: Annotated[bool, typer.Option("--vms-only", help="Stop once the VMs are on.")] = False,
     gpu: Gpu = None,

@@ -91,7 +91,8 @@ def advise(
     lab: LabFile = None,
 ) -> None:
     """Pick layouts and the fewest GPUs for a demand."""
-    from vgpubench.api.advising import advise_on, write_scenarios
+    from vgpubench.api.advising import advise_on
+    from vgpubench.api.confirming import write_scenarios
     from vgpubench.progress import Progress
     from vgpubench.report.advice import advice_json, advice_text
     from vgpubench.store.campaign import Campaign

@@ -1,6 +1,7 @@
 """Commands that need no lab."""
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -16,15 +17,19 @@ def validate(
     as_json: AsJson = False,
     gpu: Gpu = None,
 ) -> None:
-    """Check scenarios, with no lab."""
+    """Check scenario and lab files, and contact nothing."""
     from vgpubench.gpus.placement import describe
-    from vgpubench.spec.files import load_scenario
+    from vgpubench.spec.files import load_either
+    from vgpubench.spec.lab import Lab
     from vgpubench.spec.overrides import Overrides
 
     resolved, problems = [], []
     for file in files:
         try:
-            scenario = Overrides(gpu=gpu).apply(load_scenario(file))
+            if isinstance(found := load_either(file), Lab):
+                print(f"{file}: a valid lab file.", file=sys.stderr if as_json else sys.stdout)
+                continue
+            scenario = Overrides(gpu=gpu).apply(found)
         except InputError as error:
             problems.append(str(error))
             continue

@@ -41,12 +41,7 @@ def flat(line: Line) -> dict[str, Cell]:
         "verdict": line.verdict,
         "notes": "; ".join(line.caveats),
     }
-    hurt = [
-        (one.ratio.value * (1 if row.better == "higher" else -1), one)
-        for one in effects.interference.values()
-        if one.ratio
-    ]
-    worst = min(hurt, key=lambda pair: pair[0])[1] if hurt else None
+    worst = min((one for one in effects.interference.values() if one.ratio), key=lambda one: one.gain, default=None)
     found = (effects.whole, effects.bare, effects.virtualization, worst, effects.speedup)
     for name, comparison in zip(_COMPARISONS, found, strict=True):
         cells |= comparison_cells(f"{name}_", comparison)

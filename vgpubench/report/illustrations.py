@@ -91,7 +91,7 @@ def speedup(group: Group) -> Iterator[Chart]:
 def telemetry(analysis: Analysis) -> Iterator[Chart]:
     """Of each model's first mode."""
     for group in (next(found) for _, found in groupby(analysis.groups, lambda group: group.lines[0].row.model)):
-        readings = {scenario(line.row): analysis.telemetry.get(line.row.record.id, {}) for line in group.lines}
+        readings = {scenario(row): analysis.telemetry(row.record) for line in group.lines if (row := line.row).sample}
         on_gpu = group.lines[0].row.record.hardware == "gpu"
         for name, quantity in ((_READINGS if on_gpu else {}) | {"cpu_percent": "CPU use, %"}).items():
             if series := {row: found[name] for row, found in readings.items() if len(found.get(name, ())) > 1}:

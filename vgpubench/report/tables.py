@@ -1,7 +1,7 @@
 """The report's tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from vgpubench.analysis.effects import ranks_of
 from vgpubench.analysis.result import Analysis, Group, Line
@@ -9,6 +9,7 @@ from vgpubench.analysis.row import Row
 from vgpubench.analysis.verdicts import title
 from vgpubench.report.blocks import Table
 from vgpubench.report.figures import MISSING, factor, interval, number, percent, ratio, scenario, value
+from vgpubench.text import listed
 
 
 def results(group: Group, baseline: str | None) -> Table:
@@ -88,7 +89,7 @@ def settings(analysis: Analysis) -> Table:
     for name, values in facts.items():
         of_model = name in ("weights", "data")
         for position, (found, holders) in enumerate(values.items()):
-            names = _some(row.model if of_model else row.scenario for row in holders)
+            names = listed((row.model if of_model else row.scenario for row in holders), 4)
             table.append(("" if position else name, found, "all" if len(holders) == len(rows) else names))
     return Table(("Fact", "Value", "For"), table, 3)
 
@@ -105,8 +106,3 @@ def _facts(row: Row) -> dict[str, str | None]:
         "versions": ", ".join(f"{name} {found}" for name, found in versions.items()),
         "date": None if record.origin else f"{record.started:%Y-%m-%d}",
     }
-
-
-def _some(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:4]) + (f" and {len(distinct) - 4} more" if len(distinct) > 4 else "")

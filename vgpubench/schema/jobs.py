@@ -52,6 +52,9 @@ class Serving(Frozen):
     instances: int
     in_flight: int
 
+    def __str__(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self)
+
 
 class Seeds(Frozen):
     library: int
@@ -91,7 +94,7 @@ class InferenceJob(Frozen):
     stall_s: float
     """How long Triton may owe a reply before the job fails."""
     restart: bool
-    """Start a new Triton even if the running one has this configuration."""
+    """The job gets a Triton that serves no other, even one of the same configuration."""
 
 
 Job = InferenceJob | TrainingJob

@@ -19,10 +19,27 @@ _OWN_FOLDER = Path("scenarios")
 
 def load_scenario(name: str | Path) -> Scenario:
     """Load a scenario by path, from `./scenarios/`, or from those shipped. The suffix is optional."""
+    return parse(Scenario, read_document(_find(name)))
+
+
+def load_either(name: str) -> Scenario | Lab:
+    """A lab file is told by its name or its keys, so that `validate *.yaml` checks it as one."""
+    document = read_document(_find(name))
+    keys = set(document.data) if isinstance(document.data, dict) else set()
+    of_scenario, of_lab = set(Scenario.model_fields), set(Lab.model_fields)
+    if not keys & (of_scenario - of_lab) and (keys & (of_lab - of_scenario) or document.path.stem == "lab"):
+        return parse(Lab, document)
+    return parse(Scenario, document)
+
+
+def _find(name: str | Path) -> Path:
+    """The user's `scenario7.yml` comes before the shipped `scenario7.yaml`, whichever suffix was typed."""
+    stem = re.sub(r"(?i)\.ya?ml$", "", str(name))
     for folder in (Path(), _OWN_FOLDER, shipped("scenarios")):
-        for suffix in ("", *_SUFFIXES):
-            if os.path.isfile(path := folder / f"{name}{suffix}"):  # noqa: PTH113 - it never raises
-                return parse(Scenario, read_document(path))
+        if os.path.isfile(folder / name):  # noqa: PTH113 - it never raises
+            return folder / name
+        if path := _with_suffix(folder / stem):
+            return path
     known = dict.fromkeys(path.stem for f in (_OWN_FOLDER, shipped("scenarios")) for path in _files_in(f))
     raise InputError(f"There is no scenario file {str(name)!r}. {nearest(Path(name).stem, known)}")
 
@@ -44,9 +61,15 @@ def most_vsphere_tenants() -> int:
 
 def load_lab(path: str | Path | None = None) -> Lab:
     """Load the named file, or else `./lab.yaml`. Without one, the lab is this computer."""
-    if path is None:
-        path = next((file for suffix in _SUFFIXES if (file := Path(f"lab{suffix}")).exists()), None)
+    path = path or _with_suffix(Path("lab"))
     return Lab() if path is None else parse(Lab, read_document(Path(path)))
+
+
+def _with_suffix(stem: Path) -> Path | None:
+    found = [path for suffix in _SUFFIXES if os.path.lexists(path := Path(f"{stem}{suffix}"))]
+    if len(found) > 1:
+        raise InputError(f"Both {found[0]} and {found[1]} exist. Name one in full, or remove the other.")
+    return found[0] if found else None
 
 
 def _files_in(folder: Path) -> list[Path]:

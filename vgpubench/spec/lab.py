@@ -1,89 +1,27 @@
 """The lab file: where things run."""
 
-import re
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of
+from vgpubench.spec.lab_fields import (
+    Address,
+    GuestAddress,
+    HttpsUrl,
+    ImageName,
+    Mountable,
+    Names,
+    PciAddress,
+    PoolName,
+    ProxyUrl,
+    Text,
+    Thumbprint,
+    VariableName,
+)
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.scenario import VmSize
-
-Text = Annotated[str, Field(min_length=1)]
-
-
-def _https_url(text: str) -> str:
-    parts = urlsplit(text if "://" in text else f"https://{text}")
-    if "@" in parts.netloc:
-        raise ValueError("a URL must not hold a user or password. Use `user` and `password_env`.")
-    if parts.scheme != "https" or not parts.hostname or parts.path.strip("/") not in ("", "sdk", "ui"):
-        raise ValueError(f"{text!r} must look like https://vcenter.example.com:443.")
-    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-    return f"https://{host}:{parts.port or 443}"
-
-
-def _variable_name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
-        raise ValueError("this is the name of an environment variable, not the password itself.")
-    return text
-
-
-def _thumbprint(text: str) -> str:
-    digits = re.sub(r"[:\s]", "", text).lower()
-    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", digits):
-        raise ValueError("a thumbprint is the certificate's SHA-256 or SHA-1, in hexadecimal.")
-    return digits
-
-
-def _pci_address(text: str) -> str:
-    found = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())
-    if not found:
-        raise ValueError(f"{text!r} must look like 0000:3b:00.0.")
-    return f"{int(found[1] or '0', 16):04x}:{found[2]}"
-
-
-def _pool_name(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?", text.lower()):
-        raise ValueError("it goes into host names, so use at most 40 ASCII letters, digits and hyphens.")
-    return text.lower()
-
-
-def _with_prefix(address: IPv4Interface) -> IPv4Interface:
-    if address.network.prefixlen == 32:
-        raise ValueError(f"give the network's prefix too, as in {address.ip}/24.")
-    return address
-
-
-def _address(text: str) -> str:
-    if not re.fullmatch(r"[\w\[][\w.:@\[\]-]*", text, re.ASCII):
-        raise ValueError(f"{text!r} is not a host name or address.")
-    return text
-
-
-def _image_name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.:/-]*", text, re.ASCII):
-        raise ValueError(f"{text!r} cannot be part of a Docker image's name.")
-    return text.rstrip("/")
-
-
-def _mountable(text: str) -> str:
-    if ":" in text or not text.isprintable():
-        raise ValueError("Docker cannot mount a path with a colon or a control character.")
-    return "." if text in ("", "~") else text.removeprefix("~/")
-
-
-def _proxy_url(text: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/\"\\]+/?", text):
-        raise ValueError("it must look like http://proxy.example.com:3128.")
-    return text
-
-
-Address = Annotated[str, AfterValidator(_address)]
-ImageName = Annotated[str, AfterValidator(_image_name)]
-PciAddress = Annotated[str, AfterValidator(_pci_address)]
-Names = Annotated[tuple[Text, ...], ONE_OR_MANY, AfterValidator(distinct)]
 
 
 class GpuPlace(Section):
@@ -94,12 +32,12 @@ class GpuPlace(Section):
 
 
 class Vsphere(Section):
-    url: Annotated[str, AfterValidator(_https_url)]
+    url: HttpsUrl
     user: Text
-    password_env: Annotated[str, AfterValidator(_variable_name)] = "VGPUBENCH_VSPHERE_PASSWORD"
+    password_env: VariableName = "VGPUBENCH_VSPHERE_PASSWORD"
     insecure: bool = False
     ca_file: FilePath | None = None
-    thumbprint: Annotated[str, AfterValidator(_thumbprint)] | None = None
+    thumbprint: Thumbprint | None = None
     host: Text | None = None
     hosts: Names = ()
     gpu_address: PciAddress | None = None
@@ -119,13 +57,9 @@ class Vsphere(Section):
     """The adapter for a scenario's `vm.nic`, where a host offers several."""
     nic_network: Text | None = None
     """The port group of an SR-IOV adapter."""
-    pool: Annotated[str, AfterValidator(_pool_name)] | None = None
+    pool: PoolName | None = None
     """Names your set of VMs. By default it is made from your login here and `user`."""
-    addresses: Annotated[
-        tuple[Annotated[IPv4Interface, AfterValidator(_with_prefix)], ...],
-        ONE_OR_MANY,
-        AfterValidator(distinct),
-    ] = ()
+    addresses: Annotated[tuple[GuestAddress, ...], ONE_OR_MANY, AfterValidator(distinct)] = ()
     """Static addresses with their prefix, one for each VM, instead of DHCP."""
     gateway: IPv4Address | None = None
     dns: Annotated[tuple[IPv4Address, ...], ONE_OR_MANY] = ()
@@ -170,9 +104,9 @@ class Login(Section):
 
 
 class Ssh(Login):
-    sudo_password_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    sudo_password_env: VariableName | None = None
     """The variable that holds sudo's password, where it asks for one."""
-    work_dir: Annotated[str, AfterValidator(_mountable)] = ".cache"
+    work_dir: Mountable = ".cache"
     """Each machine keeps models and logs in `vgpubench-agent` under it. Relative to the user's home."""
     timeout_s: int = Field(600, ge=5, le=86_400)
     """How long a machine may be unreachable, and how long its agent outlives a silent controller."""
@@ -235,7 +169,7 @@ class Lab(Section):
     training: Training = Training()
     vm: VmSize = VmSize()
     """Overrides the scenarios' size."""
-    proxy: Annotated[str, AfterValidator(_proxy_url)] | None = None
+    proxy: ProxyUrl | None = None
     """For downloads, apt and Docker."""
     no_proxy: Annotated[tuple[Text, ...], ONE_OR_MANY] = ()
     rehearsal: bool = False

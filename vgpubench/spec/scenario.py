@@ -12,10 +12,11 @@ from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.profiles import Profile, ProfileError, parse_profile, time_sliced
 from vgpubench.spec.fields import ONE_OR_MANY, Name, Section, one_of, with_unit
 from vgpubench.spec.parsing import Located
+from vgpubench.spec.points import Point, points_of
 from vgpubench.spec.rulesets import RULESETS, Ruleset
 from vgpubench.spec.splits import check_hosts, check_split, gpu_share, physical_gpus
 from vgpubench.spec.training import check_training
-from vgpubench.spec.workload import MAX_POINTS, ModelName, Point, Workload, points_of
+from vgpubench.spec.workload import MAX_POINTS, ModelName, Workload
 
 MAX_TENANTS = 64
 MAX_REPEATS = 100

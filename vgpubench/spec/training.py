@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from vgpubench.gpus.profiles import Profile
 from vgpubench.spec.parsing import Located
-from vgpubench.spec.workload import Point
+from vgpubench.spec.points import Point
 
 _BATCH_SIZE = 64
 

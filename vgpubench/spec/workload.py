@@ -1,8 +1,6 @@
-"""A scenario's workloads, and the points of their sweeps."""
+"""A scenario's workloads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Self, TypeVar, get_args
 
@@ -197,47 +195,3 @@ class Workload(Section):
             raise Located(("weights" if self.weights else "accuracy",), "this is only for the built-in models.")
         elif "server" in self.modes and self.latency_bound_ms is None:
             raise Located(("model",), "your own model needs `latency_bound_ms` for Server mode, or `modes: offline`.")
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    """One workload, with one value from each of its sweeps."""
-
-    workload: Workload
-    values: dict[str, Any]
-    swept: dict[str, str]
-    """The values that tell it from the scenario's other points of this model and variant."""
-
-    @property
-    def title(self) -> str:
-        details = ", ".join(filter(None, [self.workload.variant, *(f"{k} {v}" for k, v in self.swept.items())]))
-        return f"{self.workload.model} ({details})" if details else self.workload.model
-
-
-def points_of(workloads: Sequence[Workload]) -> list[Point]:
-    found = [
-        (workload, dict(zip(workload.sweeps, values, strict=True)))
-        for workload in workloads
-        for values in product(*workload.sweeps.values())
-    ]
-    seen: dict[tuple[str, str, str], set[object]] = {}
-    for (workload, values), key in product(found, SWEEP_KEYS):
-        seen.setdefault((workload.model, workload.variant, key), set()).add(values.get(key))
-    return [
-        Point(
-            workload,
-            values,
-            {
-                k: _label(k, v, seen[workload.model, workload.variant, k])
-                for k, v in values.items()
-                if len(seen[workload.model, workload.variant, k]) > 1
-            },
-        )
-        for workload, values in found
-    ]
-
-
-def _label(key: str, value: object, all_values: set[object]) -> str:
-    """A data set goes by the last part of its path, where that tells it from the others."""
-    names = [PurePath(str(one)).name for one in all_values]
-    return PurePath(str(value)).name if key == "dataset" and len(set(names)) == len(names) else str(value)

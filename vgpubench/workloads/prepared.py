@@ -8,11 +8,13 @@ import numpy as np
 
 from vgpubench.errors import InputError
 from vgpubench.progress import Progress
+from vgpubench.schema.base import fingerprint
 from vgpubench.schema.jobs import PRECISIONS, Precision
 from vgpubench.schema.records import WorkloadInfo
 from vgpubench.spec.lab import Datasets
+from vgpubench.spec.points import Point
 from vgpubench.spec.rulesets import ModelRules, Ruleset
-from vgpubench.spec.workload import SERVING_KEYS, Point
+from vgpubench.spec.workload import SERVING_KEYS
 from vgpubench.workloads.bert import MAX_TOKENS
 from vgpubench.workloads.models import Facts, Model
 from vgpubench.workloads.precision import fp16_model, int8_model
@@ -110,6 +112,20 @@ class Source:
         return Prepared(self.info(precision), self._rules, model, samples, reference_outputs(model, samples))
 
 
+class Sources:
+    """A study's scenarios share their workloads, whose data sets take seconds and much memory to load."""
+
+    def __init__(self, datasets: Datasets, progress: Progress) -> None:
+        self._datasets = datasets
+        self._progress = progress
+        self._known: dict[str, Source] = {}
+
+    def of(self, point: Point, ruleset: Ruleset, on_cpu: bool) -> Source:
+        if (key := fingerprint(point, ruleset, on_cpu)) not in self._known:
+            self._known[key] = Source(point, ruleset, self._datasets, on_cpu, self._progress)
+        return self._known[key]
+
+
 def _precisions(point: Point, on_cpu: bool, labelled: bool) -> tuple[Precision, ...]:
     """Those to choose from."""
     if "precision" in point.values:
@@ -133,8 +149,6 @@ def smoke_test(progress: Progress) -> Prepared:
     """Shows that a tenant can serve at all."""
     model = smoke_test_model()
     samples = sample_library(model, Synthetic(model.facts), 8, progress)
-    info, rules = (
-        WorkloadInfo(model="smoke-test", precision="fp32"),
-        ModelRules(bound_ms=None, library=8, offline_samples=8),
-    )
+    info = WorkloadInfo(model="smoke-test", precision="fp32")
+    rules = ModelRules(bound_ms=None, library=8, offline_samples=8)
     return Prepared(info, rules, model, samples, reference_outputs(model, samples))

@@ -8,7 +8,8 @@ from vgpubench.errors import InputError
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.spec.lab import Datasets
-from vgpubench.spec.workload import MODELS, Point, Workload
+from vgpubench.spec.points import Point
+from vgpubench.spec.workload import MODELS, Workload
 from vgpubench.workloads import hub
 from vgpubench.workloads.arrays import Arrays, load_arrays
 from vgpubench.workloads.built_in import built_in_model

@@ -14,7 +14,7 @@ from vgpubench.schema.base import fingerprint
 from vgpubench.schema.records import WorkloadInfo
 from vgpubench.schema.training import IMAGES_FILE, INDEX_FILE
 from vgpubench.spec.lab import Datasets
-from vgpubench.spec.workload import Point
+from vgpubench.spec.points import Point
 from vgpubench.workloads.images import images_in
 from vgpubench.workloads.sources import data_path
 

@@ -11,9 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vgpubench.cache import cache_root, cached
+from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.local.installer import uv
+from vgpubench.platforms.local.installer import PYTHON, cached_environment, uv
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.control import TritonInstall
@@ -59,10 +59,7 @@ def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
             install = _install(folder, requirements)
         (folder / _INSTALL_FILE).write_text(install.model_dump_json(), encoding="utf-8")
 
-    folder = cached("triton", f"{flavour}-{key}", build)
-    if not (folder / "env/bin/python").exists():  # the interpreter that it links to was removed
-        shutil.rmtree(folder)
-        folder = cached("triton", f"{flavour}-{key}", build)
+    folder = cached_environment("triton", f"{flavour}-{key}", build)
     return TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
 
 
@@ -70,7 +67,7 @@ def _install(folder: Path, requirements: Path) -> TritonInstall:
     interpreter, python = _find_python()
     uv("venv", "--python", interpreter, str(folder / "env"))
     uv(
-        *("pip", "install", "--python", str(folder / "env/bin/python")),
+        *("pip", "install", "--python", str(folder / PYTHON)),
         *("--no-deps", "--compile-bytecode", "--require-hashes", "--requirements", str(requirements)),
     )
     packages = folder / f"env/lib/python{python['version']}/site-packages"

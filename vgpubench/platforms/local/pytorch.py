@@ -1,12 +1,11 @@
 """PyTorch, in an environment of its own in the user's cache, so that inference never downloads it."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
-from vgpubench.cache import cache_root, cached
-from vgpubench.platforms.local.installer import uv
+from vgpubench.cache import cache_root
+from vgpubench.platforms.local.installer import PYTHON, cached_environment, uv
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.control import TorchInstall
@@ -20,10 +19,7 @@ def local_pytorch(gpu: bool, progress: Progress) -> TorchInstall:
         wheels = [] if gpu else [f"--find-links={link}" for link in os.environ.get("PIP_FIND_LINKS", "").split()]
         with progress.task("Installing PyTorch"):
             uv("venv", "--python", sys.executable, str(folder / "env"))
-            uv("pip", "install", "--python", str(folder / "env/bin/python"), *wheels, *_REQUIREMENTS)
+            uv("pip", "install", "--python", str(folder / PYTHON), *wheels, *_REQUIREMENTS)
 
     key = fingerprint(_REQUIREMENTS, gpu, sys.version_info[:2], str(cache_root()))
-    if not (python := cached("pytorch", key, build) / "env/bin/python").exists():  # its interpreter was removed
-        shutil.rmtree(python.parents[2])
-        cached("pytorch", key, build)
-    return TorchInstall(python=str(python))
+    return TorchInstall(python=str(cached_environment("pytorch", key, build) / PYTHON))

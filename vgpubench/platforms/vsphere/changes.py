@@ -10,12 +10,12 @@ from pyVmomi import vim
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere import specs
 from vgpubench.platforms.vsphere.faults import MMIO_MEND
-from vgpubench.platforms.vsphere.inventory import read_vms
 from vgpubench.platforms.vsphere.ownership import is_adopted, pool_of
 from vgpubench.platforms.vsphere.plan import Plan, drs_may_move
 from vgpubench.platforms.vsphere.seats import PIN, Seat, differences
 from vgpubench.platforms.vsphere.session import Session, wait_until
 from vgpubench.platforms.vsphere.state import Host, Inventory, Vm
+from vgpubench.platforms.vsphere.vm_state import read_vms
 from vgpubench.progress import Progress
 
 CLONE_LIMIT_S = 3600

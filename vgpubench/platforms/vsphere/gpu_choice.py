@@ -10,6 +10,7 @@ from vgpubench.platforms.vsphere.state import GpuDevice, Host, HostGpu, Inventor
 from vgpubench.spec.fields import nearest
 from vgpubench.spec.lab import Vsphere
 from vgpubench.spec.scenario import Scenario
+from vgpubench.text import listed
 
 _DYNAMIC_API = (7,)
 _DYNAMIC_HARDWARE = 17
@@ -81,7 +82,7 @@ def _hosts(names: Sequence[str], inventory: Inventory) -> list[Host]:
     if len(inventory.host_names) == 1 and (not names or not inventory.vcenter):
         return list(inventory.hosts)
     if not names:
-        raise VgpubenchError(f"Set `vsphere.host` to one of: {', '.join(inventory.host_names[:20])}.")
+        raise VgpubenchError(f"Set `vsphere.host` to one of: {listed(inventory.host_names, 20)}.")
     hosts = []
     for name in names:
         found = [host for host in inventory.hosts if same_host(name, host.name)]

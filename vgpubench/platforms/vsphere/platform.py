@@ -14,11 +14,11 @@ from vgpubench.platforms.machines import Machines
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
 from vgpubench.platforms.vsphere.gpu_choice import Unsuitable
 from vgpubench.platforms.vsphere.guestinfo import METADATA
-from vgpubench.platforms.vsphere.inventory import read_vms
 from vgpubench.platforms.vsphere.ownership import slot_of
 from vgpubench.platforms.vsphere.pool import Pool, Provisioned
 from vgpubench.platforms.vsphere.session import wait_until
 from vgpubench.platforms.vsphere.state import Vm
+from vgpubench.platforms.vsphere.vm_state import read_vms
 from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant

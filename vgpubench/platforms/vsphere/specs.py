@@ -10,9 +10,8 @@ from pyVmomi import vim
 
 from vgpubench.platforms.vsphere import ownership
 from vgpubench.platforms.vsphere.cloning import Source
-from vgpubench.platforms.vsphere.inventory import NVIDIA
 from vgpubench.platforms.vsphere.seats import PIN, Seat, setting_changes
-from vgpubench.platforms.vsphere.state import FastNic, GpuDevice, Host, Named, Vm
+from vgpubench.platforms.vsphere.state import NVIDIA, FastNic, GpuDevice, Host, Named, Vm
 
 _Change = vim.vm.device.VirtualDeviceSpec
 _Pci = vim.vm.device.VirtualPCIPassthrough

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+NVIDIA = 0x10DE
+"""Its PCI vendor id."""
+
 
 @dataclass(frozen=True)
 class GpuDevice:

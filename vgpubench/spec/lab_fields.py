@@ -1,0 +1,91 @@
+"""The kinds of value in a lab file."""
+
+import re
+from ipaddress import IPv4Interface
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from vgpubench.spec.fields import ONE_OR_MANY, distinct
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+def _https_url(text: str) -> str:
+    parts = urlsplit(text if "://" in text else f"https://{text}")
+    if "@" in parts.netloc:
+        raise ValueError("a URL must not hold a user or password. Use `user` and `password_env`.")
+    if parts.scheme != "https" or not parts.hostname or parts.path.strip("/") not in ("", "sdk", "ui"):
+        raise ValueError(f"{text!r} must look like https://vcenter.example.com:443.")
+    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+    return f"https://{host}:{parts.port or 443}"
+
+
+def _variable_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError("this is the name of an environment variable, not the password itself.")
+    return text
+
+
+def _thumbprint(text: str) -> str:
+    digits = re.sub(r"[:\s]", "", text).lower()
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", digits):
+        raise ValueError("a thumbprint is the certificate's SHA-256 or SHA-1, in hexadecimal.")
+    return digits
+
+
+def _pci_address(text: str) -> str:
+    found = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())
+    if not found:
+        raise ValueError(f"{text!r} must look like 0000:3b:00.0.")
+    return f"{int(found[1] or '0', 16):04x}:{found[2]}"
+
+
+def _pool_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?", text.lower()):
+        raise ValueError("it goes into host names, so use at most 40 ASCII letters, digits and hyphens.")
+    return text.lower()
+
+
+def _with_prefix(address: IPv4Interface) -> IPv4Interface:
+    if address.network.prefixlen == 32:
+        raise ValueError(f"give the network's prefix too, as in {address.ip}/24.")
+    return address
+
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"[\w\[][\w.:@\[\]-]*", text, re.ASCII):
+        raise ValueError(f"{text!r} is not a host name or address.")
+    return text
+
+
+def _image_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.:/-]*", text, re.ASCII):
+        raise ValueError(f"{text!r} cannot be part of a Docker image's name.")
+    return text.rstrip("/")
+
+
+def _mountable(text: str) -> str:
+    if ":" in text or not text.isprintable():
+        raise ValueError("Docker cannot mount a path with a colon or a control character.")
+    return "." if text in ("", "~") else text.removeprefix("~/")
+
+
+def _proxy_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/\"\\]+/?", text):
+        raise ValueError("it must look like http://proxy.example.com:3128.")
+    return text
+
+
+Address = Annotated[str, AfterValidator(_address)]
+ImageName = Annotated[str, AfterValidator(_image_name)]
+PciAddress = Annotated[str, AfterValidator(_pci_address)]
+Names = Annotated[tuple[Text, ...], ONE_OR_MANY, AfterValidator(distinct)]
+HttpsUrl = Annotated[str, AfterValidator(_https_url)]
+ProxyUrl = Annotated[str, AfterValidator(_proxy_url)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Thumbprint = Annotated[str, AfterValidator(_thumbprint)]
+PoolName = Annotated[str, AfterValidator(_pool_name)]
+GuestAddress = Annotated[IPv4Interface, AfterValidator(_with_prefix)]
+Mountable = Annotated[str, AfterValidator(_mountable)]
