@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 from hypothesis import settings
@@ -26,7 +27,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """Every session proves the first use, and none touches the user's cache."""
-    os.environ["VGPUBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    own = tmp_path_factory.getbasetemp()
+    os.environ["VGPUBENCH_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
 @pytest.fixture(autouse=True)
@@ -78,4 +80,8 @@ def simulator(monkeypatch):
 
 @pytest.fixture(scope="session")
 def pytorch(quiet):
-    return local_pytorch(gpu=False, progress=quiet)
+    """With its bytecode written, which a container that mounts it read-only would compile for every rank."""
+    install = local_pytorch(gpu=False, progress=quiet)
+    imports = "import PIL.Image, pydantic.main, torch._dynamo, torch.distributed.run"
+    subprocess.run([install.python, "-E", "-c", imports], check=True)
+    return install

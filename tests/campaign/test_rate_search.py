@@ -23,6 +23,13 @@ def test_the_bracket_holds_the_highest_rate_of_a_simple_queue(idle_ms):
     assert search.limit_qps / search.best_qps <= 1.02
 
 
+def test_a_bound_that_is_far_off_takes_two_probes():
+    search = RateSearch(10, 1500, resolution=0.1, budget=4, probes=(Probe(7.5, 600),))
+
+    assert search.next_qps() == pytest.approx(10 / 1.1)
+    assert replace(search, probes=(*search.probes, Probe(search.next_qps(), 900))).next_qps() is None
+
+
 def test_each_failed_confirmation_lowers_the_rate_further():
     search = RateSearch(1000, 15, resolution=0.02, budget=8)
 

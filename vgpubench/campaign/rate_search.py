@@ -77,6 +77,8 @@ class RateSearch:
         if width <= 2 * step or width >= 2 * reach:
             return low.qps * math.exp(width / 2)
         guess = math.log(self._crossing(low, high) / low.qps)
+        if guess > width - 1.5 * step:  # nearly as good a guess, and a pass there closes the bracket
+            guess = width - step
         return low.qps * math.exp(min(max(guess, step, width - reach), width - step, reach))
 
     def lowered(self, failed: Probe, failures: int) -> float:
