@@ -1,6 +1,5 @@
 """Parses, calls, prints. Commands import what they need when they run, so that `--help` is quick."""
 
-import gc
 import os
 import sys
 from typing import Annotated
@@ -41,7 +40,6 @@ def _options(
 def main() -> None:
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # it may stand anywhere
     debug = "--debug" in sys.argv
-    gc.set_threshold(50_000)  # the default has Python search for garbage a thousand times during the imports
     interrupt_on_termination()
     try:
         app(arguments, prog_name="vgpubench")
