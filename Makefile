@@ -43,7 +43,7 @@ bench-inventory: install $(LABSIM)
 	$(BIN)/python -m benchmarks.inventory
 
 $(BASE_IMAGE): tests/rehearsal/base-image.sh $(EMBEDDED)/triton-cpu.txt $(EMBEDDED)/onnx_backend.py | $(UV)
-	sh scripts/apt-install.sh debootstrap
+	sh scripts/apt-install.sh mmdebstrap
 	command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io
 	sh tests/rehearsal/base-image.sh $@
 

@@ -9,6 +9,7 @@ from tests.support.simulator import LABSIM, PASSWORD, Simulator
 from vgpubench.platforms.local.embedded import embedded_triton, why_unavailable
 from vgpubench.platforms.local.pytorch import local_pytorch
 from vgpubench.progress import Progress
+from vgpubench.spec.rulesets import RULESETS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -34,6 +35,16 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def brisk(monkeypatch):
+    """Shortens the quick ruleset for the runs in this process. Tiny models need no seconds to be timed."""
+    quick = RULESETS["quick"]
+    shorter = {"min_duration_s": 0.4, "calibration_s": 0.3, "probe_min_s": 0.4, "warmup_s": 0.1, "offline_margin": 2}
+    training = quick.training.model_copy(update={"min_duration_s": 1})
+    monkeypatch.setitem(RULESETS, "quick", quick.model_copy(update=shorter | {"training": training}))
+    return RULESETS["quick"]
 
 
 @pytest.fixture(scope="session")

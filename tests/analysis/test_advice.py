@@ -118,3 +118,10 @@ def test_the_confirming_scenario_is_the_sweep_point_that_was_measured():
     vgpubench("advise", "--service", "bert:50", "--output", "check.yaml")
 
     assert [point.values for point in load_scenario("check.yaml").points] == [{"dataset": "/data/b.json"}]
+
+
+def test_a_bound_on_p90_is_not_taken_for_one_on_p99():
+    (record,) = repeats("one", [100], ["1g.10gb"], mode="server", bound_ms=100, p99_ms=[400], percentile=90)
+    store(Campaign.for_writing(None), [record])
+
+    assert "known to keep 100 ms" in vgpubench("advise", "--service", "bert:50:100", status=1).stderr

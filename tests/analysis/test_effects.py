@@ -64,8 +64,22 @@ def test_a_harness_bound_baseline_gives_no_ratio():
 
 def test_a_baseline_that_drifted_is_stated_beside_what_rests_on_it():
     records = repeats("whole", [100, 100]) + repeats("split", [90, 90], SEVEN) + repeats("whole", [93], purpose="drift")
+    records += repeats("whole", [80, 80], mode="server") + repeats("split", [70, 70], SEVEN, mode="server")
 
-    assert lines(records)["split"].caveats == ("whole: measured again at the end of the run, it had drifted by -7.0%",)
+    caveats = [line.caveats for line in analyse(records).lines if line.row.scenario == "split"]
+
+    assert (
+        caveats == [("whole: measured again at the end of the run, its samples per second had drifted by -7.0%",)] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "claim"), [(2, "serves 20% more than the whole GPU"), (1, "no verdict on splitting")]
+)
+def test_slices_that_take_all_the_memory_are_a_full_split(count, claim):
+    records = repeats("whole", [100, 100]) + repeats("halves", [120, 120], ["3g.40gb"] * count)
+
+    assert claim in lines(records)["halves"].verdict
 
 
 @pytest.mark.parametrize(("mode", "most"), [("offline", 0.98), ("server", 1)])

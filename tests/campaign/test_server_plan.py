@@ -1,6 +1,11 @@
+from itertools import pairwise
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.records import measurement
+from vgpubench.campaign.ceiling import plan_ceiling
+from vgpubench.campaign.jobs import Seat
 from vgpubench.campaign.server_plan import plan_rate
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import LoadTrace
@@ -56,3 +61,23 @@ def test_a_run_that_went_wrong_says_nothing_about_the_rate(searched):
     broken = run("result", [1, 1], [99, 99], [Check(name="neighbours", outcome="fail")])
 
     assert plans([*searched, broken]) == plans(searched)
+
+
+def test_failed_confirmations_at_most_halve_the_rate_and_end_at_one_query_at_a_time(searched):
+    history, rates = list(searched), []
+    while (qps := plans(history)[0].qps) and len(rates) < 20:
+        rates.append(qps)
+        history.append(run("result", [qps, 1], [16, 1]))
+
+    assert qps is None
+    assert min(lower / higher for higher, lower in pairwise(rates)) > 0.47
+    assert rates[-1] >= 4000 / 64
+
+
+def test_a_harness_that_fell_behind_within_a_loose_bound_has_the_ceiling_that_it_reached():
+    (job, _) = run("ceiling", [300, 300], [9, 9]).jobs
+    logged = job.inference.loadgen.model_copy(update={"scheduled_per_s": 330, "completed_per_s": 110})
+    job = job.model_copy(update={"inference": job.inference.model_copy(update={"loadgen": logged})})
+    seat = Seat(None, SimpleNamespace(rules=RULES.models["resnet50"]), RULES, None)
+
+    assert plan_ceiling(seat, "server", [job], offline_qps=100).value == pytest.approx(100)

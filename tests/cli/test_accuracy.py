@@ -11,8 +11,9 @@ from tests.support import graphs
 from tests.support.product import csv_rows, descendants, measurements, running, vgpubench, write_scenario
 from vgpubench.campaign.accuracy import accuracy_checks
 from vgpubench.schema.records import Accuracy
+from vgpubench.spec.rulesets import RULESETS
 
-pytestmark = pytest.mark.usefixtures("triton")
+pytestmark = pytest.mark.usefixtures("triton", "brisk")
 
 
 def classifier(broken=False, **keys):
@@ -88,3 +89,13 @@ def test_a_sweep_of_an_own_model_gives_a_row_for_each_point_and_a_trivial_one_is
     bound = [row for row in rows if row["harness_bound"] == "true"]
     assert {row["ratio"] for row in bound} == {""}
     assert "The harness may be the limit, so it gets no verdict" in done.stdout
+
+
+def test_a_ruleset_with_other_samples_gets_its_own_fp32_reference(brisk, monkeypatch):
+    larger = {"name": "screen", "own_model": brisk.own_model.model_copy(update={"library": 32})}
+    monkeypatch.setitem(RULESETS, "screen", brisk.model_copy(update=larger))
+    workload = {"model": graphs.linear(Path("own.onnx")), "modes": "single-stream", "precision": "fp16"}
+
+    vgpubench("run", *(write_scenario(name, workloads=workload, ruleset=name) for name in ("quick", "screen")))
+
+    assert [m.jobs[0].accuracy.samples for m in measurements(purpose="accuracy") if m.jobs[0].accuracy] == [16, 32]

@@ -1,6 +1,5 @@
 """Whole runs through real Triton and LoadGen, with tiny models."""
 
-import os
 import re
 import signal
 from pathlib import Path
@@ -22,7 +21,7 @@ from tests.support.product import (
 )
 from vgpubench.schema.counting import failures
 
-pytestmark = pytest.mark.usefixtures("triton")
+pytestmark = pytest.mark.usefixtures("triton", "brisk")
 
 SPLIT = [{"profile": "cpu", "count": 2}]
 
@@ -50,7 +49,7 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path):
     }
     Path(hostile["TMPDIR"]).mkdir()
 
-    done = vgpubench("run", "--all", env=os.environ | hostile)
+    done = vgpubench("run", "--all", variables=hostile)
 
     assert "Skipped gpu: this computer has no NVIDIA GPU" in done.stderr
     assert "CPU; quick ruleset; synthetic inputs; measured with MLPerf LoadGen, unverified" in done.stdout
@@ -160,7 +159,7 @@ def test_a_later_run_adds_repeats_without_calibrating_again(tiny_bert):
 
 
 def test_a_named_gpu_scenario_fails_rather_than_use_the_cpu():
-    done = vgpubench("run", "local-gpu", status=1, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    done = vgpubench("run", "local-gpu", status=1, variables={"CUDA_VISIBLE_DEVICES": ""})
 
     assert "no NVIDIA GPU" in done.stderr
     assert not Path("results").exists()

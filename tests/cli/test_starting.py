@@ -82,3 +82,7 @@ def test_after_fetch_a_run_needs_no_network():
     vgpubench("run", scenario, env=os.environ | {"HF_HOME": "empty", "HF_HUB_OFFLINE": "1", "UV_OFFLINE": "1"})
 
     assert [(row["accuracy_metric"], row["accuracy_percent"]) for row in csv_rows()] == [("F1", "100")]
+
+
+def test_output_is_utf_8_whatever_the_systems_encoding():
+    assert "3 × 2g.20gb" in vgpubench("validate", "scenario7", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout

@@ -18,7 +18,7 @@ from vgpubench.spec.files import load_scenario
 PAIR = {"profile": "cpu", "count": 2}
 
 
-@pytest.mark.usefixtures("pytorch")
+@pytest.mark.usefixtures("pytorch", "brisk")
 def test_independent_jobs_train_side_by_side_on_an_image_folder():
     images = graphs.coloured_images(Path("images"))
     workload = {"model": "resnet50", "modes": "training", "input_size": 32, "batch_size": 4, "dataset": images}

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from vgpubench.cache import cached
+from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.cores import share_cores
-from vgpubench.platforms.local.installer import PYTHON, cached_environment
 from vgpubench.workloads.built_in import built_in_model
 
 
@@ -51,18 +51,23 @@ def test_an_interrupted_build_is_started_afresh():
     assert [file.name for file in folder.glob("[!.]*")] == ["whole"]
 
 
-def test_an_environment_whose_interpreter_was_removed_is_built_again(tmp_path):
-    def build(folder):
-        interpreters.append(tmp_path / f"python{len(interpreters)}")
-        interpreters[-1].touch()
-        (folder / PYTHON).parent.mkdir(parents=True)
-        (folder / PYTHON).symlink_to(interpreters[-1])
+def test_an_entry_whose_interpreter_was_removed_is_kept_until_it_has_been_built_again(tmp_path):
+    def entry(interpreter):
+        def build(folder):
+            (folder / "python").symlink_to((tmp_path / interpreter).resolve(strict=True))
 
-    interpreters = []
-    cached_environment("test", "environment", build)
-    interpreters[0].unlink()
+        return cached("test", "environment", build, needs="python") / "python"
 
-    assert (cached_environment("test", "environment", build) / PYTHON).resolve() == interpreters[1]
+    for name in ("old", "new"):
+        (tmp_path / name).touch()
+    link = entry("old")
+    (tmp_path / "old").unlink()
+
+    with pytest.raises(VgpubenchError):
+        entry("missing")
+
+    assert link.readlink().name == "old"
+    assert entry("new").readlink().name == "new"
 
 
 def test_the_backend_refuses_to_serve_a_gpu_tenant_on_the_cpu(triton, tiny_resnet, quiet, tmp_path):

@@ -5,7 +5,8 @@ set -eu
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"
-debootstrap --variant=minbase --include=python3,libpython3.11,python3-pip-whl bookworm "$root" >/dev/null
+mmdebstrap --quiet --variant=essential --include=python3,libpython3.11,python3-pip-whl --dpkgopt=force-unsafe-io \
+    --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' bookworm "$root"
 python3 -m zipfile -e "$root"/usr/share/python-wheels/pip-*.whl "$root/usr/lib/python3/dist-packages"
 
 packages=/opt/tritonserver/packages
@@ -36,7 +37,6 @@ PYTHON
 # pip inside the image must trust what pip on this machine does.
 cp /etc/ssl/certs/ca-certificates.crt "$root/etc/pip-ca.crt"
 printf '[global]\ncert = /etc/pip-ca.crt\n' >"$root/etc/pip.conf"
-rm -rf "$root"/var/cache/apt/* "$root"/var/lib/apt/lists/* "$root"/usr/share/doc "$root"/usr/share/locale \
-    "$root$server/python_backend_stubs" "$root$packages"/nvidia_pytriton.libs/libpython*
+rm -rf "$root$server/python_backend_stubs" "$root$packages"/nvidia_pytriton.libs/libpython*
 tar -cf "$1.new" -C "$root" .
 mv "$1.new" "$1"

@@ -15,7 +15,7 @@ def rehearsal():
         lab = Rehearsal().__enter__()
     except OSError as error:
         pytest.skip(str(error))
-    lab.vgpubench = functools.partial(vgpubench, env=lab.environment)
+    lab.vgpubench = functools.partial(vgpubench, variables=lab.environment)
     yield lab
     lab.close()
 

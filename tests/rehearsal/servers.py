@@ -123,4 +123,6 @@ class DockerDaemon:
                 self("rm", "--force", *names, check=False)
             self._daemon.terminate()
             self._daemon.wait(60)
-        subprocess.run(["umount", self._folder / "exec/netns/default"], capture_output=True)
+        subprocess.run(
+            ["umount", "--lazy", self._folder / "exec/netns/default", self._folder / "data"], capture_output=True
+        )

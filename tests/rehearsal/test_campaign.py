@@ -1,11 +1,13 @@
 """The short form of `make rehearsal`."""
 
 import re
+import socket
 from pathlib import Path
 
 import pytest
 
 from tests.support.product import csv_rows, measurements, wait_for
+from vgpubench.schema.base import fingerprint
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -61,6 +63,24 @@ def test_a_guest_with_another_device_is_refused_and_the_run_goes_on(lab):
 
     assert "it sees GRID A100D-3-40C (3g slice), not 2g.20gb" in next(Path("results").glob("*/run.log")).read_text()
     assert [row["scenario"] for row in csv_rows()] == ["baseline-bare-metal"]
+
+
+def test_another_users_run_from_this_computer_is_left_running(lab):
+    lab.write_scenarios(["baseline-bare-metal"], ["offline"], 1)
+    workspace = lab.bare_metal.home / ".cache/vgpubench-agent"
+    name, label = (
+        f"vgpubench-{fingerprint(str(workspace))[:8]}-tenant1",
+        f"vgpubench.controller={socket.gethostname()}/other",
+    )
+    lab.vgpubench("provision", "baseline-bare-metal")
+    image = lab.docker("images", "--quiet").stdout.split()[0]
+    lab.docker("run", "--detach", "--network", "none", "--name", name, "--label", label, image, "sleep", "300")
+
+    done = lab.vgpubench("provision", "baseline-bare-metal", status=1)
+
+    assert lab.docker.containers() == [name]
+    lab.docker("rm", "--force", name)
+    assert "/other is using" in done.stderr
 
 
 def test_a_gpu_in_use_is_refused(lab):

@@ -50,8 +50,8 @@ def test_a_released_campaign_opens_whole_and_gives_its_figures(folder):
     read = campaign.read().measurements
 
     assert contains([one.model_dump(mode="json") for one in read], [json.loads(file.read_text()) for file in files])
-    assert all(Scenario.model_validate(one).resolved() == one for run in campaign.runs() for one in run.scenarios)
-    assert len(campaign.runs()) == len(list(folder.glob("runs/*"))) > 0
+    assert all(Scenario.model_validate(one).resolved() == one for run in campaign.read().runs for one in run.scenarios)
+    assert len(campaign.read().runs) == len(list(folder.glob("runs/*"))) > 0
     figures = ("scenario", "model", "mode", "variant", "value", "value_low", "p99_ms", "repeats", "ratio", "ratio_low")
     with (folder / "report.csv").open(encoding="utf-8") as file:
         assert contains(

@@ -179,10 +179,16 @@ def test_two_lab_files_are_not_chosen_between():
 
 
 def test_validate_checks_a_lab_file_as_one():
-    Path("lab.yaml").touch()
+    Path("lab.yaml").write_text("vm: {vcpus: 4}")
     Path("rack 2.yaml").write_text("ssh: {usr: me}")
 
     done = vgpubench("validate", "lab.yaml", "rack 2.yaml", status=2)
 
     assert done.stdout == "lab.yaml: a valid lab file.\n"
     assert done.stderr == "rack 2.yaml:1: unknown key 'usr'. Did you mean 'user'?\n"
+
+
+def test_a_labs_numbers_may_carry_their_unit():
+    Path("lab.yaml").write_text("ssh: {timeout_s: 90s}\ncontainer: {pinned_memory_mb: 512 MB}")
+
+    assert (load_lab().ssh.timeout_s, load_lab().container.pinned_memory_mb) == (90, 512)

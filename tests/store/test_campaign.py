@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.product import vgpubench
 from tests.support.records import repeats, store
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.store.campaign import Campaign
@@ -46,3 +47,10 @@ def test_an_interrupted_measurement_leaves_no_trace(campaign):
 def test_two_runs_cannot_write_to_one_campaign(campaign):
     with campaign.locked(), pytest.raises(VgpubenchError, match="Another vgpubench"), campaign.locked():
         pass
+
+
+def test_a_damaged_run_file_is_named_by_resume(campaign):
+    (campaign.folder / "runs").mkdir()
+    (campaign.folder / "runs/000001.json").write_text('{"format_version": 1, "id"')
+
+    assert "000001.json is damaged" in vgpubench("run", "--resume", "--results", "c", status=2).stderr

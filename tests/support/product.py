@@ -1,4 +1,4 @@
-"""Runs the installed command as a user would, and looks at what it leaves."""
+"""Runs the command as a user would, and looks at what it leaves."""
 
 import csv
 import io
@@ -9,22 +9,41 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
 
+from vgpubench import cli
 from vgpubench.store.campaign import Campaign
 
 COMMAND = [sys.executable, "-m", "vgpubench"]
 ROOT = Path(__file__).parents[2]
 
 
-def vgpubench(*arguments, status=0, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+def vgpubench(*arguments, status=0, input="", variables=None, **options):
+    """In a new process if there are `options` for one. Its imports take longer than most commands do."""
+    words = list(map(str, arguments))
+    if options:
+        done = subprocess.run([*COMMAND, *words], input=input, capture_output=True, text=True, **options)
+    else:
+        with patch.dict(os.environ, variables or {}):
+            done = _in_this_process(words, input)
     assert status in (None, done.returncode), done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     assert "Unexpected error" not in done.stderr
     return done
+
+
+def _in_this_process(words, input):
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        patch.multiple(sys, argv=["vgpubench", *words], stdin=io.StringIO(input), stdout=out, stderr=err),
+        patch.object(cli, "interrupt_on_termination"),  # the signals are pytest's
+        pytest.raises(SystemExit) as ended,
+    ):
+        cli.main()
+    return subprocess.CompletedProcess(words, ended.value.code, *(one.buffer.getvalue().decode() for one in (out, err)))
 
 
 @contextmanager

@@ -40,6 +40,7 @@ def measurement(
     purpose="result",
     power_w=None,
     bound_ms=None,
+    percentile=99,
 ):
     profiles = profiles or ["whole"] * len(values)
     device = Device(kind="gpu", name="A100 80GB PCIe", driver=driver)
@@ -54,7 +55,7 @@ def measurement(
             min_queries=1,
             qps=qps,
             latency_bound_ms=bound_ms,
-            percentile=99,
+            percentile=percentile,
             seeds=Seeds(library=1, samples=2, schedule=3),
         )
         result = LoadGenResult(valid=INVALID not in checks, latency_ms={"p99": p99_ms[position] if p99_ms else 9})

@@ -14,12 +14,8 @@ from vgpubench.agent.harness_process import HarnessProcess
 from vgpubench.agent.mailbox import Mailbox
 from vgpubench.agent.triton import Triton
 from vgpubench.schema.base import Check
-from vgpubench.schema.control import AgentSetup, Stage
+from vgpubench.schema.control import OVERRUN, WARM_UP_LIMIT_S, AgentSetup, Stage
 from vgpubench.schema.jobs import TELEMETRY_FILE, InferenceJob, JobOutcome
-
-_WARM_UP_LIMIT_S = 1800
-_OVERRUN = 5
-"""A timed run may take this many times its expected length, plus the stall limit."""
 
 
 def run_inference(job: InferenceJob, setup: AgentSetup, triton: Triton, mailbox: Mailbox, folder: Path) -> JobOutcome:
@@ -66,7 +62,7 @@ def _drive_harness(
     job: InferenceJob, setup: AgentSetup, triton: Triton, mailbox: Mailbox, folder: Path, watch: DeviceWatch
 ) -> JobOutcome:
     harness = HarnessProcess(folder, triton.address, f"{setup.token}-slots")
-    deadline: float | None = time.monotonic() + _WARM_UP_LIMIT_S
+    deadline: float | None = time.monotonic() + WARM_UP_LIMIT_S
     timing_since = None
     try:
         while True:
@@ -88,7 +84,7 @@ def _drive_harness(
                 harness.allow(mailbox.control.stage)
                 timing = mailbox.control.stage == Stage.FINISHED
                 timing_since = now if timing else None
-                deadline = now + job.stall_s + timing * _OVERRUN * (mailbox.status.expected_s or 0)
+                deadline = now + job.stall_s + timing * OVERRUN * (mailbox.status.expected_s or 0)
             if timing_since is not None:
                 mailbox.status = mailbox.status.model_copy(update={"elapsed_s": now - timing_since})
                 watch.sampling.set()

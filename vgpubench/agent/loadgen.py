@@ -10,10 +10,7 @@ import mlperf_loadgen as lg
 
 from vgpubench.agent.library import Array
 from vgpubench.agent.pipeline import Pipeline
-from vgpubench.schema.jobs import LoadGenSettings
-
-_OFFLINE_SLACK = 1.1
-"""LoadGen issues this many times the expected rate for the minimum duration."""
+from vgpubench.schema.jobs import OFFLINE_SLACK, LoadGenSettings
 
 
 @lru_cache(maxsize=1)
@@ -33,7 +30,7 @@ def complete(ids: Sequence[int], answers: Sequence[Array] | None, batch_size: in
 
 
 def planned_samples(settings: LoadGenSettings, qps: float) -> int:
-    slack = _OFFLINE_SLACK if settings.mode == "offline" else 1
+    slack = OFFLINE_SLACK if settings.mode == "offline" else 1
     return max(settings.min_queries, int(slack * qps * settings.min_duration_s))
 
 

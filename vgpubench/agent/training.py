@@ -10,12 +10,9 @@ from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.mailbox import Mailbox
 from vgpubench.agent.torchrun import Torchrun
 from vgpubench.schema import training as files
-from vgpubench.schema.control import AgentSetup, Stage, TorchInstall
+from vgpubench.schema.control import OVERRUN, WARM_UP_LIMIT_S, AgentSetup, Stage, TorchInstall
 from vgpubench.schema.jobs import TELEMETRY_FILE, JobOutcome
 from vgpubench.schema.training import TrainingJob, TrainingResult
-
-_WARM_UP_LIMIT_S = 1800
-_OVERRUN = 5
 
 
 def run_training(
@@ -58,14 +55,14 @@ def _drive(job: TrainingJob, ranks: Torchrun, watches: list[DeviceWatch], mailbo
             if timed:
                 mailbox.status = mailbox.status.model_copy(update={"elapsed_s": time.monotonic() - began})
 
-    wait((folder / files.LOADED_FILE).exists, _WARM_UP_LIMIT_S)
+    wait((folder / files.LOADED_FILE).exists, WARM_UP_LIMIT_S)
     expected_s = float((folder / files.LOADED_FILE).read_text())
     mailbox.post(stage=Stage.LOADED, expected_s=expected_s)
     wait(lambda: mailbox.control.stage >= Stage.FINISHED, None)
     (folder / files.GO_FILE).touch()
     for watch in watches:
         watch.sampling.set()
-    wait((folder / files.FINISHED_FILE).exists, job.stall_s + _OVERRUN * expected_s, timed=True)
+    wait((folder / files.FINISHED_FILE).exists, job.stall_s + OVERRUN * expected_s, timed=True)
     for watch in watches:
         watch.sampling.clear()
     checks = tuple(dict.fromkeys(check for watch in watches for check in watch.checks()))

@@ -139,7 +139,7 @@ def _rates(rows: Sequence[Row], service: Service) -> dict[str, float]:
     found: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         for profile, result in row.per_profile.items():
-            kept_ms = min(filter(None, (result.bound_ms, result.p99_ms)), default=None)
+            kept_ms = result.p99_within_ms
             if service.bound_ms is None or (kept_ms is not None and kept_ms <= service.bound_ms):
                 found[profile][result.bound_ms or 0].append(fmean(result.sample.values))
     return {profile: max(map(min, by_bound.values())) for profile, by_bound in found.items()}

@@ -57,7 +57,7 @@ def findings_of(row: Row, effects: Effects, main: Comparison | None, named: str 
     elif named is not None or not restated:
         lacking = named or ("a job of one rank" if row.training else "the whole GPU" if row.gpus else "a baseline")
         if sentence := verdicts.verdict(row, main, lacking):
-            is_split = row.share == 1 and not row.is_unsplit and main is not None and main.ratio is not None
+            is_split = row.share and not row.is_partial and not row.is_unsplit and main and main.ratio
             yield finding("named" if named and main else "partition" if is_split else "other", row, sentence, main)
     if virtualization and not row.harness_bound:
         yield finding("virtualization", row, verdicts.virtualization_verdict(row, virtualization), virtualization)

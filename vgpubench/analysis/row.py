@@ -6,7 +6,7 @@ from statistics import fmean
 
 from vgpubench.analysis.statistics import Estimate, Sample
 from vgpubench.gpus.boards import BOARDS, Board
-from vgpubench.gpus.placement import describe
+from vgpubench.gpus.placement import describe, takes_all_memory
 from vgpubench.schema.records import Accuracy, Better, Measurement, Tenant, Training, WorkloadInfo
 
 
@@ -25,6 +25,13 @@ class ProfileResult:
     sample: Sample
     p99_ms: float | None
     bound_ms: float | None
+    bound_percentile: float | None
+
+    @property
+    def p99_within_ms(self) -> float | None:
+        """A bound on a lower percentile says nothing of p99."""
+        bound_ms = self.bound_ms if (self.bound_percentile or 0) >= 99 else None
+        return min(filter(None, (bound_ms, self.p99_ms)), default=None)
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,12 @@ class Row:
     def share(self) -> float | None:
         shares = [tenant.share for tenant in self.tenants if tenant.share is not None]
         return round(sum(shares), 9) if len(shares) == len(self.tenants) else None
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """It leaves room for another tenant, so it says nothing of what the split would give."""
+        profiles = [tenant.profile for tenant in self.tenants[: len(self.tenants) // (self.gpus or 1)]]
+        return self.share is not None and self.share < 1 and not (self.board and takes_all_memory(self.board, profiles))
 
     @property
     def mixed(self) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from vgpubench.analysis.conditions import conditions_of
 from vgpubench.analysis.row import Row, profile_title
-from vgpubench.analysis.summary import Part, summarise
+from vgpubench.analysis.summary import Part, drift_note, summarise
 from vgpubench.gpus.placement import describe
-from vgpubench.schema.counting import accuracy_runs, is_sound, ran_out_of_memory, scored_as
+from vgpubench.schema.counting import Scores, is_sound, ran_out_of_memory
 from vgpubench.schema.records import Measurement
 
 _MODE_ORDER = ("offline", "server", "single-stream")
@@ -35,14 +35,24 @@ def build_rows(measurements: Sequence[Measurement], reasons: Mapping[str, Sequen
             stopped[setup.scenario.name, point] = part
     timed = {key[:2] for key in groups}
     groups |= {key: [part] for key, part in stopped.items() if key not in timed}
-    scores = accuracy_runs(measurements)
+    scores = Scores(measurements)
 
     def row_of(parts: Sequence[Part]) -> Row:
         setup, job = parts[-1].measurement, parts[-1].jobs[0]
-        probes, drift = (aids[aid, setup.series, setup.mode, job.workload.point] for aid in ("probe", "drift"))
-        return summarise(parts, probes, scores.get(scored_as(setup, job)), drift)
+        return summarise(parts, aids["probe", setup.series, setup.mode, job.workload.point], scores.of(setup, job))
 
     rows = [row for parts in groups.values() for row in _rows_of(parts, row_of)]
+    drifts = {
+        (row.record.series, row.workload.point): note
+        for row in rows
+        if (note := drift_note(aids["drift", row.record.series, row.mode, row.workload.point], row))
+    }
+    rows = [  # one mode is measured again, and speaks for all
+        replace(row, notes=(*row.notes, note))
+        if row.sample and (note := drifts.get((row.record.series, row.workload.point)))
+        else row
+        for row in rows
+    ]
     models = {model: place for place, model in enumerate(dict.fromkeys(row.model for row in rows))}
     modes = [*_MODE_ORDER, *sorted({row.mode for row in rows})]
     return sorted(rows, key=lambda row: (models[row.model], row.workload.variant, modes.index(row.mode)))

@@ -9,6 +9,7 @@ from vgpubench.analysis.conditions import conditions_of
 from vgpubench.analysis.row import LoadPoint, ProfileResult, Row, TenantResult, profile_title
 from vgpubench.analysis.statistics import Sample, mean_of
 from vgpubench.gpus.placement import describe
+from vgpubench.schema.jobs import LoadGenSettings
 from vgpubench.schema.records import AGREEMENT, HARNESS, UNMET_BOUND, Accuracy, JobRecord, Measurement, Tenant
 
 
@@ -33,7 +34,7 @@ class Part:
         return found
 
 
-def summarise(parts: Sequence[Part], probes: Sequence[Part], scored: JobRecord | None, drift: Sequence[Part]) -> Row:
+def summarise(parts: Sequence[Part], probes: Sequence[Part], scored: JobRecord | None) -> Row:
     """`parts` all count, or none does. `scored` is the accuracy run that vouches for them."""
     last = parts[-1]
     setup, workload = last.measurement, last.jobs[0].workload
@@ -48,7 +49,6 @@ def summarise(parts: Sequence[Part], probes: Sequence[Part], scored: JobRecord |
     notes = list(last.reasons)
     if sample:
         notes = [*_caveats(counted), *(c.detail for c in (scored.checks if scored else ()) if c.outcome == "warn")]
-        notes += _drift(drift, sample)
     return Row(
         record=setup,
         workload=workload,
@@ -75,6 +75,16 @@ def summarise(parts: Sequence[Part], probes: Sequence[Part], scored: JobRecord |
         notes=tuple(dict.fromkeys(notes)),
         measurements=tuple(part.measurement.id for part in parts),
     )
+
+
+def drift_note(later: Sequence[Part], row: Row) -> str | None:
+    """A change counts if it is above 2%, and outside the repeats' own range."""
+    if not later or row.sample is None or not (mean := fmean(values := row.sample.values)):
+        return None
+    value = _total(later[-1].jobs)
+    if abs(value / mean - 1) <= 0.02 or min(values) <= value <= max(values):
+        return None
+    return f"measured again at the end of the run, its {row.metric} had drifted by {value / mean - 1:+.1%}"
 
 
 def _total(jobs: Sequence[JobRecord]) -> float:
@@ -122,10 +132,15 @@ def _per_profile(parts: Sequence[Part]) -> dict[str, ProfileResult]:
         profile: ProfileResult(
             sample=Sample(list(map(of_one_tenant, found)), _headroom(found[-1])),
             p99_ms=_worst_p99([job for jobs in found for job in jobs]),
-            bound_ms=run.settings.latency_bound_ms if (run := found[-1][0].inference) and run.settings else None,
+            bound_ms=sent.latency_bound_ms if (sent := _sent(found[-1][0])) else None,
+            bound_percentile=sent.percentile if sent else None,
         )
         for profile, found in repeats.items()
     }
+
+
+def _sent(job: JobRecord) -> LoadGenSettings | None:
+    return job.inference.settings if job.inference else None
 
 
 def _worst_p99(jobs: Sequence[JobRecord]) -> float | None:
@@ -163,16 +178,6 @@ def _caveats(parts: Sequence[Part]) -> list[str]:
         *(check.detail for part in parts for check in part.measurement.checks if check.outcome in doubtful),
         *(text if len(names) == everyone else f"{', '.join(names)}: {text}" for text, names in tenants.items()),
     ]
-
-
-def _drift(later: Sequence[Part], sample: Sample) -> list[str]:
-    """A change counts if it is above 2%, and outside the repeats' own range."""
-    if not later or not (mean := fmean(sample.values)):
-        return []
-    value = _total(later[-1].jobs)
-    if abs(value / mean - 1) <= 0.02 or min(sample.values) <= value <= max(sample.values):
-        return []
-    return [f"measured again at the end of the run, it had drifted by {value / mean - 1:+.1%}"]
 
 
 def _label(part: Part, accuracy: Accuracy | None) -> str:

@@ -38,7 +38,7 @@ def verdict(row: Row, comparison: Comparison | None, lacking: str) -> str | None
     if comparison.baseline is row:
         return None
     other = _baseline_name(comparison.baseline, row)
-    if comparison.ratio and row.share is not None and row.share < 1 and not row.training:
+    if comparison.ratio and row.is_partial and not row.training:
         whole = "the GPU" if row.gpus else "the cores"
         measure = "latency" if row.better == "lower" else "throughput"
         claim = f"uses {row.share:.0%} of {whole} and has {comparison.ratio.value:.0%} of the {measure} of {other}"
@@ -112,7 +112,7 @@ def _baseline_name(baseline: Row, row: Row) -> str:
 
 def _difference(subject: str, other: str, ratio: Estimate, row: Row) -> str:
     latency = row.better == "lower"
-    if ratio.low is not None and ratio.high is not None and ratio.low <= 1 <= ratio.high:
+    if ratio.low is not None and ratio.high is not None and ratio.covers(1):
         return (
             f"{subject} shows no clear difference from {other}: anything from {_percent(ratio.low)}% "
             f"{'lower latency' if latency else 'less'} to {_percent(ratio.high)}% "

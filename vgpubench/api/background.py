@@ -1,4 +1,4 @@
-"""A run that survives logout, and what `status` says of it."""
+"""A run that survives logout."""
 
 import os
 import subprocess
@@ -7,13 +7,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from vgpubench.errors import InputError, VgpubenchError
-from vgpubench.store.activity import read_activity
+from vgpubench.errors import VgpubenchError
 from vgpubench.store.campaign import Campaign
 
 _LOG = "run.log"
 _EARLY_S = 3
 """A run that fails this soon is reported at once."""
+_WINDOWS_FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+"""Windows has no sessions: there, a hidden console of its own keeps the run from ending with the user's."""
 
 
 def detach(arguments: Sequence[str], results: Path | None, secrets: dict[str, str]) -> str:
@@ -29,6 +30,7 @@ def detach(arguments: Sequence[str], results: Path | None, secrets: dict[str, st
             stderr=output,
             env=os.environ | secrets,
             start_new_session=True,
+            creationflags=_WINDOWS_FLAGS,
         )
     deadline = time.monotonic() + _EARLY_S
     while time.monotonic() < deadline and process.poll() is None:
@@ -36,21 +38,3 @@ def detach(arguments: Sequence[str], results: Path | None, secrets: dict[str, st
     if process.poll():
         raise VgpubenchError("\n".join(log.read_text(errors="replace").splitlines()[-5:]))
     return f"Running as process {process.pid}, logging to {log}. `vgpubench status` shows its progress."
-
-
-def run_status(results: Path | None) -> list[str]:
-    try:
-        campaign = Campaign.existing(results)
-    except InputError:
-        if results is not None:
-            raise
-        return []
-    if (activity := read_activity(campaign)) is None:
-        return [f"{campaign.folder}: no run has begun measuring."]
-    step = f"step {activity.scenario} of {activity.scenarios} ({activity.doing})"
-    finish = f"{activity.finish.astimezone():%Y-%m-%d %H:%M}"
-    if activity.ended:
-        return [f"{campaign.folder}: {activity.doing} at {finish}."]
-    if campaign.in_use:
-        return [f"{campaign.folder}: running as process {activity.pid}, at {step}. It should finish around {finish}."]
-    return [f"{campaign.folder}: stopped at {step}. `vgpubench run --resume` goes on."]

@@ -13,7 +13,7 @@ from vgpubench.store.mlperf_tree import find_summaries, locate
 
 def import_results(path: Path, results: Path | None, name: str | None, model: str | None, progress: Progress) -> str:
     summaries, others = find_summaries(path)
-    places = list(map(locate, summaries))
+    places = [locate(summary, path) for summary in summaries]
     for flag, given, found in (
         ("--name", name, {p.system for p in places}),
         ("--model", model, {p.model for p in places}),

@@ -3,10 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from vgpubench.analysis.change import regressions
 from vgpubench.analysis.result import Analysis, analyse
 from vgpubench.errors import VgpubenchError
-from vgpubench.progress import Progress
 from vgpubench.report.formats import pick_format, render
 from vgpubench.store.campaign import Campaign, Contents, write_atomically
 from vgpubench.store.telemetry import read_telemetry
@@ -21,18 +19,6 @@ def analyse_campaign(campaign: Campaign, baseline: str | None = None, contents: 
         analyse(contents.measurements, baseline, contents.damaged),
         telemetry=lambda record: read_telemetry(campaign.folder_of(record) / (record.jobs[0].folder or "")),
     )
-
-
-def refuse_regressions(compared: Analysis, earlier: Analysis, percent: float, progress: Progress) -> None:
-    found = regressions(compared, earlier, percent)
-    if percent < 50:
-        progress.warn(f"--fail-below {percent:g} allows a loss of {100 - percent:g}%. Did you mean {100 - percent:g}?")
-    for text in found.unclear:
-        progress.warn(f"not judged: {text}")
-    if found.clear:
-        raise VgpubenchError("\n".join([f"Clearly below {percent:g}% of the earlier performance:", *found.clear]))
-    if not found.compared:
-        raise VgpubenchError("The two campaigns have no result in common that can be compared.")
 
 
 def write_report(analysis: Analysis, output: Path, format: str | None = None) -> None:

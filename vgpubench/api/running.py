@@ -53,6 +53,8 @@ def run_scenarios(selection: Selection, platforms: Platforms) -> RunOutcome:
     report, problems = campaign.folder / REPORT_FILE, []
     with campaign.locked():
         contents = campaign.read()
+        for damage in contents.damaged:
+            progress.warn(damage)
         for step in asked:
             if earlier := selection.continues.get(step.scenario.name):
                 ledger.refuse_other_files(contents.measurements, earlier, step.scenario.name, step.workloads)

@@ -9,15 +9,12 @@ from vgpubench.campaign import ledger
 from vgpubench.campaign.schedule import drift_baseline, drift_estimate_s, estimates_s, in_order
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.platforms.registry import Platforms
-from vgpubench.progress import Progress, duration
+from vgpubench.progress import Progress
 from vgpubench.schema.records import Measurement
 from vgpubench.spec.files import all_scenarios, load_scenario
-from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import NotApplicable, Overrides
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
-from vgpubench.workloads.prepared import describe_inputs
-from vgpubench.workloads.training import describe_course
 
 
 @dataclass(frozen=True)
@@ -63,8 +60,11 @@ def select(request: Request, platforms: Platforms) -> Selection:
         results, history = campaign.folder, campaign.read().measurements
     elif request.resume:
         campaign = Campaign.existing(results)
-        results, runs, history = campaign.folder, campaign.runs(), campaign.read().measurements
+        contents = campaign.read()
+        results, runs, history = campaign.folder, contents.runs, contents.measurements
         asked = ledger.last_asked(runs)
+        if not asked and not request.names and not request.everything:
+            raise InputError("\n".join([*contents.damaged, f"{results} has no run to resume. Name the scenarios."]))
         overrides = overrides.falling_back_on(runs[-1].overrides if runs else {})
     if request.names or request.everything:
         found = all_scenarios() if request.everything else [load_scenario(n) for n in dict.fromkeys(request.names)]
@@ -123,18 +123,3 @@ def _of_the_kinds_asked(
     if left_out and not request.accuracy_only:
         progress.note(f"Left out, as they are training: {', '.join(left_out)}. --training adds them.")
     return [one for one in found if one.name not in left_out and not (one.trains and request.accuracy_only)]
-
-
-def describe_selection(selection: Selection, lab: Lab) -> list[str]:
-    lines = ["This is a rehearsal: it serves on the CPU, and gives no GPU result."] if lab.rehearsal else []
-    for scenario, seconds in zip(selection.scenarios, selection.estimates_s, strict=False):
-        work = "accuracy only" if selection.accuracy_only else f"{scenario.repeats} repeats"
-        lines.append(f"{scenario.name}: {scenario.rules.name}, {work}, about {duration(seconds)}")
-        for point in scenario.points:
-            describe = describe_course if scenario.trains else describe_inputs
-            inputs = describe(point, lab.datasets, on_cpu=scenario.on_cpu or lab.rehearsal)
-            lines.append(f"  {point.title}: {', '.join(point.workload.modes)}; {inputs}")
-    if selection.drift:
-        lines.append(f"{selection.drift.name} once more at the end, to expose drift.")
-    total = duration(sum(selection.estimates_s))
-    return [*lines, f"About {total} in all, searches and tuning included, first installs not."]

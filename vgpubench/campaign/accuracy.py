@@ -67,12 +67,12 @@ class Examiner:
 
     def score(self, precision: Precision) -> Measurement | None:
         """The run that judges it, which is FP32's if that has already failed. None if the runs went wrong."""
-        if precision == "fp32":
-            return self._scored(precision, None, anywhere=False)
-        reference = self._scored("fp32", None, anywhere=True)
-        return (
-            self._scored(precision, reference, anywhere=False) if reference and not failures(reference) else reference
-        )
+        reference = self._scored("fp32", None, anywhere=precision != "fp32")
+        if precision == "fp32" or reference is None:
+            return reference
+        if failures(reference):
+            return self._scored("fp32", None, anywhere=False)  # so that this scenario's records say so too
+        return self._scored(precision, reference, anywhere=False)
 
     def _records(self, purposes: Sequence[str], anywhere: bool) -> list[Measurement]:
         recorder = self._recorder
@@ -95,8 +95,11 @@ class Examiner:
         return run.jobs[0].metric.value if run and run.jobs[0].metric else 0
 
     def _scored(self, precision: Precision, fp32: Measurement | None, anywhere: bool) -> Measurement | None:
+        wanted = _unswept(self._source.info(precision))
         for earlier in reversed(self._records(("accuracy",), anywhere)):
-            if _unswept(earlier.jobs[0].workload) == _unswept(self._source.info(precision)):
+            # Without labels the timed samples are scored, and the ruleset says how many those are.
+            same_samples = self._source.data.metric or earlier.ruleset == self._recorder.scenario.rules.name
+            if same_samples and _unswept(earlier.jobs[0].workload) == wanted:
                 return earlier
         seat = Seat.untuned(self._tenant, self._source.scored(precision), self._recorder.scenario.rules)
 

@@ -27,8 +27,10 @@ def plan_ceiling(seat: Seat, mode: Mode, earlier: Sequence[JobRecord], offline_q
         traffic = replace(traffic, min_duration_s=min(traffic.min_duration_s, _MAX_S))
         return Ceiling(traffic, next((job.metric.value for job in earlier if job.metric), None))
     for run in (job.inference for job in earlier):
-        assert run and run.settings and run.loadgen
+        assert run and run.settings and run.settings.qps and run.loadgen
         if run.loadgen.latency_ms[f"p{seat.rules.percentile:g}"] <= seat.bound_ms:
-            return Ceiling(seat.probe(run.settings.qps), run.settings.qps)
+            # A short run under a loose bound passes even while its queue grows.
+            kept_up = min((run.loadgen.completed_per_s or 0) / (run.loadgen.scheduled_per_s or 1), 1)
+            return Ceiling(seat.probe(run.settings.qps), run.settings.qps * kept_up)
     traffic = seat.probe(offline_qps * _SERVER_RATES[min(len(earlier), len(_SERVER_RATES) - 1)])
     return Ceiling(traffic, 0 if len(earlier) >= len(_SERVER_RATES) else None)

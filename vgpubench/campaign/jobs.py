@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from vgpubench.hosts.tenancy import ReadyTenant
 from vgpubench.schema.base import fingerprint
-from vgpubench.schema.jobs import EXACT, Answers, InferenceJob, LoadGenSettings, Mode, Seeds, Serving
+from vgpubench.schema.jobs import EXACT, OFFLINE_SLACK, Answers, InferenceJob, LoadGenSettings, Mode, Seeds, Serving
 from vgpubench.schema.records import Tuning
 from vgpubench.spec.rulesets import Ruleset
 from vgpubench.workloads.prepared import Prepared
@@ -73,7 +73,7 @@ class Seat:
     def offline(self, calibrated_qps: float) -> Traffic:
         """Whole passes over the library, so that every tenant and repeat gets the same mix of lengths."""
         qps, library = calibrated_qps * self.rules.offline_margin, self.workload.rules.library
-        samples = max(self.workload.rules.offline_samples, 1.1 * qps * self.rules.min_duration_s)
+        samples = max(self.workload.rules.offline_samples, OFFLINE_SLACK * qps * self.rules.min_duration_s)
         return Traffic("offline", self.rules.min_duration_s, math.ceil(samples / library) * library, qps)
 
     def single_stream(self) -> Traffic:

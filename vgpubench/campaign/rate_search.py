@@ -38,6 +38,11 @@ class RateSearch:
         return self.bound_ms * self.aim
 
     @property
+    def lowest_qps(self) -> float:
+        """Below it a tenant is idle between queries, so a lower rate would only take longer."""
+        return self.offline_qps * _LOWEST_RATE
+
+    @property
     def passed(self) -> Probe | None:
         """Disturbances only add latency, so a pass outweighs any failure at or below its rate."""
         passes = [probe for probe in self.probes if probe.tail_ms <= self._target_ms]
@@ -82,9 +87,9 @@ class RateSearch:
         return low.qps * math.exp(min(max(guess, step, width - reach), width - step, reach))
 
     def lowered(self, failed: Probe, failures: int) -> float:
-        """The rate to try after a confirmation failed. Each failure takes a larger step."""
+        """The rate to try after a confirmation failed. Each failure takes a larger step, up to a half."""
         along_the_line = self._crossing(failed, Probe(max(self.offline_qps, failed.qps), math.inf))
-        at_most = failed.qps / (1 + self.resolution) ** (2 ** (failures - 1))
+        at_most = failed.qps / min((1 + self.resolution) ** (2 ** min(failures - 1, 8)), 2)
         # One stall can make a tail huge, so the line is trusted only so far.
         return min(at_most, max(along_the_line, at_most * (1 - 2 * self.resolution)))
 
@@ -92,7 +97,7 @@ class RateSearch:
         if (lowest := self._first_failure(self._target_ms)) is None:
             return self.offline_qps * _FIRST_PROBE
         guess = self._crossing(lowest, Probe(self.offline_qps, math.inf))
-        return max(min(max(guess, lowest.qps / 2), lowest.qps * 0.85), self.offline_qps * _LOWEST_RATE)
+        return max(min(max(guess, lowest.qps / 2), lowest.qps * 0.85), self.lowest_qps)
 
     def _crossing(self, one: Probe, other: Probe) -> float:
         slope = 1 / one.tail_ms - 1 / other.tail_ms

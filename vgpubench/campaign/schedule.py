@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from vgpubench.campaign.ledger import assignments
+from vgpubench.gpus.placement import takes_all_memory
+from vgpubench.schema.jobs import OFFLINE_SLACK
 from vgpubench.spec.scenario import Scenario
 
 _PROVISION_S = {"local": 5, "bare-metal": 60, "vsphere": 180}
@@ -15,7 +17,8 @@ def rank(scenario: Scenario) -> int:
     count = len(scenario.seats)
     if scenario.trains:
         return 4
-    if round(sum(map(scenario.share, scenario.profiles)), 9) < 1:
+    is_full = scenario.board and takes_all_memory(scenario.board, [profile.name for profile in scenario.per_host])
+    if round(sum(map(scenario.share, scenario.profiles)), 9) < 1 and not is_full:
         return 3
     return 2 if count > 1 else 1 if scenario.profiles[0].kind == "mig" else 0
 
@@ -46,7 +49,7 @@ def _lengths_s(scenario: Scenario) -> dict[str, float]:
     """Of one measurement of each kind."""
     rules = scenario.rules
     timed_s = {
-        "offline": max(rules.min_duration_s * 1.1 * rules.offline_margin, 5),
+        "offline": max(rules.min_duration_s * OFFLINE_SLACK * rules.offline_margin, 5),
         "server": max(rules.min_duration_s, 5),
         "single-stream": max(rules.min_duration_s, 5),
         "calibration": rules.calibration_s,

@@ -45,7 +45,7 @@ def plan_rate(
         if any(run.loadgen and not run.loadgen.valid for run in runs) and (failed := _as_probe(runs, rules)):
             failures += 1
             qps, limit = search.lowered(failed, failures), failed.qps
-    return Rate(qps, max(limit, qps))
+    return Rate(qps, max(limit, qps)) if qps >= search.lowest_qps else Rate(None)
 
 
 def full_queries(qps: float, rules: Ruleset) -> int:

@@ -1,5 +1,6 @@
 """Parses, calls, prints. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -40,6 +41,8 @@ def _options(
 def main() -> None:
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # it may stand anywhere
     debug = "--debug" in sys.argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would lack the tables' characters
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     interrupt_on_termination()
     try:
         app(arguments, prog_name="vgpubench")

@@ -30,9 +30,9 @@ def provision(
 
 def status(lab: LabFile = None, results: Results = None) -> None:
     """Show a run's progress, and what we own in the lab."""
-    from vgpubench.api import background, labs
+    from vgpubench.api import activity, labs
 
-    for line in background.run_status(results):
+    for line in activity.run_status(results):
         print(line, flush=True)
     with open_lab(lab) as platforms:
         for line in labs.status(platforms):

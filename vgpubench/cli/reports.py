@@ -28,7 +28,8 @@ def report(
 ) -> None:
     """Compare a campaign's results, and export them."""
     from vgpubench.analysis import change
-    from vgpubench.api.reporting import analyse_campaign, refuse_regressions, write_report
+    from vgpubench.api.regressions import refuse_regressions
+    from vgpubench.api.reporting import analyse_campaign, write_report
     from vgpubench.progress import Progress
     from vgpubench.report.formats import BINARY, pick_format, render
     from vgpubench.store.campaign import Campaign

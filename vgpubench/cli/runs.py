@@ -29,8 +29,9 @@ def run(
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
+    from vgpubench.api.preview import describe_selection
     from vgpubench.api.running import run_scenarios
-    from vgpubench.api.selection import Request, describe_selection, select
+    from vgpubench.api.selection import Request, select
     from vgpubench.report.terminal import render
     from vgpubench.spec.overrides import Overrides
 

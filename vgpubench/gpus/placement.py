@@ -50,6 +50,12 @@ def full_placement(board: Board, layout: Layout) -> tuple[Placed, ...]:
     return next(placed for placed in _placements(layout, taken=0) if _leaves_no_room(board, placed))
 
 
+def takes_all_memory(board: Board, profiles: Sequence[str]) -> bool:
+    """Such as 2 × 3g: a compute slice is left over, and nothing could use it."""
+    sizes = {one.name: one.size for one in board.slices}
+    return bool(sizes) and sum(sizes.get(name, 0) for name in profiles) == board.placement_units
+
+
 def why_not(board: Board, slices: Iterable[Slice]) -> str:
     """Explain a split that `place` refuses, and name the nearest that fit."""
     layout = _ordered(board, slices)

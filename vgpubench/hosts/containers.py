@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Sequence
 
+from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.docker import Docker
 from vgpubench.hosts.host import Done
@@ -26,7 +27,7 @@ class Containers:
     def start(self, name: str, module: Sequence[str], gpus: Sequence[str], more: Sequence[str]) -> None:
         # Docker reads this value as CSV, so a list needs its own quotes.
         on_gpu = ["--gpus", f'"device={",".join(gpus)}"', "--ulimit", "memlock=-1"] if gpus and self._with_gpus else []
-        options = ["--detach", "--name", name, "--label", f"vgpubench.controller={socket.gethostname()}"]
+        options = ["--detach", "--name", name, "--label", f"vgpubench.controller={_controller()}"]
         options += ["--user", self.workspace.user, "--shm-size", "16g", *on_gpu, *more]
         self._run(options, module).check("start the agent's container")
 
@@ -39,9 +40,9 @@ class Containers:
         return [line.split() for line in listing.text.splitlines() if line.startswith(self.prefix)]
 
     def clear(self) -> None:
-        """Remove what an earlier run from this computer left, which may still be loading the GPU."""
+        """Remove what an earlier run of ours left, which may still be loading the GPU."""
         for name, state, *owner in self.listed():
-            if state == "running" and owner != [socket.gethostname()]:
+            if state == "running" and owner != [_controller()]:
                 raise VgpubenchError(
                     f"A run from {' '.join(owner)} is using {self.docker.host.name}. If that run is dead, its "
                     f"containers end within {self.workspace.host.settings.timeout_s} s."
@@ -69,3 +70,8 @@ class Containers:
             *(self.image, "python3", "-P", "-m", *module),
             limit_s=300,
         )
+
+
+def _controller() -> str:
+    """Equal for runs that see each other's claims, so that one of them which holds the claim knows the others dead."""
+    return f"{socket.gethostname()}/{fingerprint(cache_root())[:6]}"

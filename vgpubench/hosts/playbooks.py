@@ -10,6 +10,7 @@ from vgpubench.hosts.workspace import Workspace
 from vgpubench.progress import Progress
 from vgpubench.shipped import shipped
 from vgpubench.spec.lab import Lab
+from vgpubench.text import read_text
 
 NEEDS_REBOOT = 3
 _APPLY_LIMIT_S = 3600
@@ -25,7 +26,7 @@ class Playbook:
     def text(self, paths: Mapping[str, str] | None = None) -> bytes:
         """The script with its inputs. They can hold a proxy's password, so they stay off command lines."""
         exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in {**self.variables, **(paths or {})}.items())
-        return exports.encode() + (shipped("playbooks") / f"{self.name}.sh").read_bytes()
+        return (exports + read_text(shipped("playbooks") / f"{self.name}.sh")).encode()  # without Windows' line ends
 
 
 def guest_playbooks(lab: Lab, gpu: bool, in_vm: bool, vgpu: bool) -> list[Playbook]:

@@ -1,4 +1,4 @@
-"""Keeps two runs on this computer from using the same hardware."""
+"""Keeps two runs that share a cache from using the same hardware."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -13,6 +13,10 @@ CONTROL_FILE = "control.json"
 STATUS_FILE = "status.json"
 AGENT_LOG = "agent.log"
 
+WARM_UP_LIMIT_S = 1800
+OVERRUN = 5
+"""A timed run may take this many times its expected length, plus the stall limit."""
+
 
 def job_folder(number: int) -> str:
     return f"job{number}"

@@ -1,5 +1,6 @@
 """Which measurements count. The campaign and the analysis must agree on this."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from vgpubench.schema.base import Check
@@ -33,20 +34,43 @@ def ran_out_of_memory(measurement: Measurement) -> bool:
     return any(OUT_OF_MEMORY in text or "killed by signal 9" in text for text in failures(measurement))
 
 
-def scored_as(measurement: Measurement, job: JobRecord) -> tuple[object, ...]:
-    """Equal for an accuracy run and the timed runs that it vouches for, whatever data those were timed on."""
-    workload = job.workload
+class Scores:
+    """A campaign's sound accuracy runs."""
+
+    def __init__(self, measurements: Iterable[Measurement]) -> None:
+        self._runs: dict[tuple[object, ...], list[JobRecord]] = defaultdict(list)
+        for measurement in (m for m in measurements if m.purpose == "accuracy" and is_sound(m)):
+            for job in measurement.jobs:
+                self._runs[_weights(measurement, job)].insert(0, job)
+
+    def of(self, measurement: Measurement, job: JobRecord, precision: str | None = None) -> JobRecord | None:
+        """The run that vouches for a timed job: one with labels, then one on the job's own data, then the latest."""
+        timed = job.workload
+        runs = [
+            r for r in self._runs[_weights(measurement, job)] if r.workload.precision == (precision or timed.precision)
+        ]
+        return max(runs, key=lambda run: (_has_labels(run), run.workload.dataset == timed.dataset), default=None)
+
+    def objections(self, measurement: Measurement, job: JobRecord) -> list[str]:
+        """Weights that fail in FP32 are scored in no other precision, so that run speaks for them."""
+        run = self.of(measurement, job)
+        if run is None or not _has_labels(run):
+            run = self.of(measurement, job, "fp32")
+        return [check.detail for check in run.checks if check.outcome == "fail"] if run else []
+
+
+def _weights(measurement: Measurement, job: JobRecord) -> tuple[object, ...]:
     return (
-        *(measurement.scenario.name, measurement.hardware),
-        *(workload.model, workload.variant, workload.weights, workload.precision),
+        measurement.scenario.name,
+        measurement.hardware,
+        job.workload.model,
+        job.workload.variant,
+        job.workload.weights,
     )
 
 
-def accuracy_runs(measurements: Iterable[Measurement]) -> dict[tuple[object, ...], JobRecord]:
-    """By `scored_as`, the latest sound run. One with labels outranks one without."""
-    runs = [(m, job) for m in measurements if m.purpose == "accuracy" and is_sound(m) for job in m.jobs]
-    runs.sort(key=lambda run: run[1].accuracy is not None and run[1].accuracy.metric != AGREEMENT)
-    return {scored_as(*run): run[1] for run in runs}
+def _has_labels(run: JobRecord) -> bool:
+    return run.accuracy is not None and run.accuracy.metric != AGREEMENT
 
 
 def reasons_not_counted(measurements: Iterable[Measurement]) -> dict[str, list[str]]:
@@ -58,10 +82,11 @@ def reasons_not_counted(measurements: Iterable[Measurement]) -> dict[str, list[s
     for measurement in confirmations:
         if not reasons[measurement.id] and _rates(measurement) in refuted:
             reasons[measurement.id] = [SUPERSEDED]
-    scores = accuracy_runs(measurements)
+    scores = Scores(measurements)
     for measurement in (m for m in measurements if m.purpose == "result"):
-        checks = [c for job in measurement.jobs if (run := scores.get(scored_as(measurement, job))) for c in run.checks]
-        reasons[measurement.id] += dict.fromkeys(check.detail for check in checks if check.outcome == "fail")
+        reasons[measurement.id] += dict.fromkeys(
+            text for job in measurement.jobs for text in scores.objections(measurement, job)
+        )
     return reasons
 
 

@@ -12,6 +12,8 @@ Provider = Literal["cpu", "cuda", "tensorrt"]
 Answers = Literal["class", "outputs"]
 """What LoadGen's accuracy log gets: the first output's argmax as int32, or all outputs without their padding."""
 
+OFFLINE_SLACK = 1.1
+"""LoadGen issues this many times the expected rate for the minimum duration."""
 EXACT = 1e-3
 """The tolerance between two runs of an FP32 model on CPUs."""
 OUT_OF_MEMORY = "out of memory"

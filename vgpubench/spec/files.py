@@ -23,11 +23,10 @@ def load_scenario(name: str | Path) -> Scenario:
 
 
 def load_either(name: str) -> Scenario | Lab:
-    """A lab file is told by its name or its keys, so that `validate *.yaml` checks it as one."""
+    """A lab file is told by its keys and its name, so that `validate *.yaml` checks it as one."""
     document = read_document(_find(name))
     keys = set(document.data) if isinstance(document.data, dict) else set()
-    of_scenario, of_lab = set(Scenario.model_fields), set(Lab.model_fields)
-    if not keys & (of_scenario - of_lab) and (keys & (of_lab - of_scenario) or document.path.stem == "lab"):
+    if len(keys & set(Lab.model_fields)) + (document.path.stem == "lab") > len(keys & set(Scenario.model_fields)):
         return parse(Lab, document)
     return parse(Scenario, document)
 

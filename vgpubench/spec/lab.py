@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of
+from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of, with_unit
 from vgpubench.spec.lab_fields import (
     Address,
     GuestAddress,
@@ -108,7 +108,7 @@ class Ssh(Login):
     """The variable that holds sudo's password, where it asks for one."""
     work_dir: Mountable = ".cache"
     """Each machine keeps models and logs in `vgpubench-agent` under it. Relative to the user's home."""
-    timeout_s: int = Field(600, ge=5, le=86_400)
+    timeout_s: Annotated[int, with_unit("s")] = Field(600, ge=5, le=86_400)
     """How long a machine may be unreachable, and how long its agent outlives a silent controller."""
 
 
@@ -136,8 +136,8 @@ class Container(Section):
     build_on: Address | None = None
     """A lab machine that builds the image, instead of this computer."""
     provider: Annotated[Literal["tensorrt", "cuda"], one_of(["tensorrt", "cuda"])] = "tensorrt"
-    pinned_memory_mb: int = Field(1024, ge=0)
-    cuda_memory_mb: int = Field(256, ge=0)
+    pinned_memory_mb: Annotated[int, with_unit("m|mb|mib")] = Field(1024, ge=0)
+    cuda_memory_mb: Annotated[int, with_unit("m|mb|mib")] = Field(256, ge=0)
     """Triton's memory pools. Some vGPU guests need 0."""
 
 

@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
+from vgpubench.schema.records import WorkloadInfo
 from vgpubench.spec.workload import SWEEP_KEYS, Workload
 
 
@@ -20,8 +21,7 @@ class Point:
 
     @property
     def title(self) -> str:
-        details = ", ".join(filter(None, [self.workload.variant, *(f"{k} {v}" for k, v in self.swept.items())]))
-        return f"{self.workload.model} ({details})" if details else self.workload.model
+        return WorkloadInfo(model=self.workload.model, variant=self.workload.variant, sweep=self.swept).title
 
 
 def points_of(workloads: Sequence[Workload]) -> list[Point]:

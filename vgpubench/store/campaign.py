@@ -28,6 +28,7 @@ _DRAFT = ".draft"
 @dataclass(frozen=True)
 class Contents:
     measurements: tuple[Measurement, ...]
+    runs: tuple[Run, ...]
     damaged: tuple[str, ...]
     """A sentence for each record that could not be read."""
 
@@ -92,13 +93,11 @@ class Campaign:
         folders = sorted(path for path in (self.folder / "measurements").glob("[!.]*") if path.is_dir())
         records = [_read(folder / _RECORD, Measurement, damaged) for folder in folders]
         unique = {(record.id, record.started): record for record in records if record}  # a copied folder
-        return Contents(tuple(unique.values()), tuple(damaged))
+        runs = [_read(file, Run, damaged) for file in sorted(self.folder.glob("runs/[!.]*.json"))]
+        return Contents(tuple(unique.values()), tuple(filter(None, runs)), tuple(damaged))
 
     def folder_of(self, measurement: Measurement) -> Path:
         return self.folder / "measurements" / measurement.id
-
-    def runs(self) -> list[Run]:
-        return list(filter(None, (_read(p, Run, []) for p in sorted(self.folder.glob("runs/*.json")))))
 
     def next_id(self, kind: str, *words: str) -> str:
         """A name that sorts after all others of `kind`. Call it under the lock."""

@@ -88,7 +88,7 @@ def _read(place: Place, log: Log, system: dict[str, str], warn: Callable[[str], 
         place = replace(place, round=f"v{log.version}")
     if (metric := official_headline(log, place.round)) is None:
         raise DamagedLog("it has no headline figure")
-    name = place.system or place.summary.absolute().parent.name or _UNKNOWN
+    name = place.system or place.shown.rpartition("/")[0] or place.summary.absolute().parent.name or _UNKNOWN
     scenario, tenants = describe_system(name, system)
     try:
         accuracy = read_accuracy(place.accuracy_file) if place.accuracy_file else None
@@ -115,10 +115,12 @@ def _read(place: Place, log: Log, system: dict[str, str], warn: Callable[[str], 
         folder="logs",
     )
     now = datetime.now(UTC)
+    # Logs are repeats of each other only if their system and model are known to be the same.
+    stands_alone = () if place.system and place.model else (origin.digest,)
     record = Measurement(
         id="",
         run="import",
-        series=fingerprint(name, workload, origin.round, origin.submitter, origin.division),
+        series=fingerprint(name, workload, origin.round, origin.submitter, origin.division, *stands_alone),
         purpose="result",
         mode=log.mode,
         started=datetime.fromtimestamp(log.result.began, UTC) if log.result.began else now,

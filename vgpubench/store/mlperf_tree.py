@@ -63,10 +63,11 @@ def _is_result(summary: Path) -> bool:
     return mode.parents[2].name.lower() not in ("compliance", "audit") and not any(map(_NOT_A_RESULT.fullmatch, below))
 
 
-def locate(summary: Path) -> Place:
+def locate(summary: Path, root: Path) -> Place:
+    """`root` is what the user named."""
     full = _absolute(summary)
     if (mode := _mode_folder(full)) is None or len(mode.parents) < 3:
-        return Place(summary, shown=summary.name)
+        return Place(summary, shown=summary.relative_to(root).as_posix() if root.is_dir() else summary.name)
     model, system, results, *above = mode.parents
     submitter = division = None
     if results.name.lower() == "results" and len(above) > 1:

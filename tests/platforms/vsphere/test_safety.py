@@ -98,10 +98,10 @@ def test_someones_copy_of_our_vm_is_not_ours(simulator):
 def test_two_peoples_pools_do_not_collide(simulator):
     lab = simulator("-gpus", "mig,mig")
     for person in ("first", "second"):
-        vgpubench("provision", "scenario6", "--vms-only", env=os.environ | {"LOGNAME": person})
+        vgpubench("provision", "scenario6", "--vms-only", variables={"LOGNAME": person})
     assert [len(vms) for vms in lab.gpu_users().values()] == [3, 3]
 
-    vgpubench("teardown", "--yes", env=os.environ | {"LOGNAME": "first"})
+    vgpubench("teardown", "--yes", variables={"LOGNAME": "first"})
 
     assert [vm.name.split("-")[1] for vm in lab.running()] == ["second"] * 3
 

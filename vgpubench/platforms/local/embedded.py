@@ -11,9 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vgpubench.cache import cache_root
+from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.local.installer import PYTHON, cached_environment, uv
+from vgpubench.platforms.local.installer import PYTHON, uv
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.control import TritonInstall
@@ -59,7 +59,7 @@ def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
             install = _install(folder, requirements)
         (folder / _INSTALL_FILE).write_text(install.model_dump_json(), encoding="utf-8")
 
-    folder = cached_environment("triton", f"{flavour}-{key}", build)
+    folder = cached("triton", f"{flavour}-{key}", build, needs=PYTHON)
     return TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
 
 

@@ -1,25 +1,15 @@
 """Builds Python environments in the user's cache, with uv."""
 
 import os
-import shutil
 import subprocess
-from collections.abc import Callable
-from pathlib import Path
 
 from uv import find_uv_bin
 
-from vgpubench.cache import cache_root, cached
+from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
 
 PYTHON = "env/bin/python"
-"""In an environment's cache entry."""
-
-
-def cached_environment(kind: str, key: str, build: Callable[[Path], object]) -> Path:
-    """Built again if the interpreter that it links to has been removed."""
-    if not ((folder := cached(kind, key, build)) / PYTHON).exists():
-        shutil.rmtree(folder)
-    return cached(kind, key, build)
+"""In an environment's cache entry. It links to an interpreter outside it, which may be removed."""
 
 
 def uv(*arguments: str, **environment: str) -> str:

@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from vgpubench.cache import cache_root
-from vgpubench.platforms.local.installer import PYTHON, cached_environment, uv
+from vgpubench.cache import cache_root, cached
+from vgpubench.platforms.local.installer import PYTHON, uv
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.control import TorchInstall
@@ -22,4 +22,4 @@ def local_pytorch(gpu: bool, progress: Progress) -> TorchInstall:
             uv("pip", "install", "--python", str(folder / PYTHON), *wheels, *_REQUIREMENTS)
 
     key = fingerprint(_REQUIREMENTS, gpu, sys.version_info[:2], str(cache_root()))
-    return TorchInstall(python=str(cached_environment("pytorch", key, build) / PYTHON))
+    return TorchInstall(python=str(cached("pytorch", key, build, needs=PYTHON) / PYTHON))

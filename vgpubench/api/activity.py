@@ -1,0 +1,25 @@
+"""What `status` says of a run."""
+
+from pathlib import Path
+
+from vgpubench.errors import InputError
+from vgpubench.store.activity import read_activity
+from vgpubench.store.campaign import Campaign
+
+
+def run_status(results: Path | None) -> list[str]:
+    try:
+        campaign = Campaign.existing(results)
+    except InputError:
+        if results is not None:
+            raise
+        return []
+    if (activity := read_activity(campaign)) is None:
+        return [f"{campaign.folder}: no run has begun measuring."]
+    step = f"step {activity.scenario} of {activity.scenarios} ({activity.doing})"
+    finish = f"{activity.finish.astimezone():%Y-%m-%d %H:%M}"
+    if activity.ended:
+        return [f"{campaign.folder}: {activity.doing} at {finish}."]
+    if campaign.in_use:
+        return [f"{campaign.folder}: running as process {activity.pid}, at {step}. It should finish around {finish}."]
+    return [f"{campaign.folder}: stopped at {step}. `vgpubench run --resume` goes on."]

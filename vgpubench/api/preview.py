@@ -1,0 +1,22 @@
+"""What `run --dry-run` says."""
+
+from vgpubench.api.selection import Selection
+from vgpubench.progress import duration
+from vgpubench.spec.lab import Lab
+from vgpubench.workloads.prepared import describe_inputs
+from vgpubench.workloads.training import describe_course
+
+
+def describe_selection(selection: Selection, lab: Lab) -> list[str]:
+    lines = ["This is a rehearsal: it serves on the CPU, and gives no GPU result."] if lab.rehearsal else []
+    for scenario, seconds in zip(selection.scenarios, selection.estimates_s, strict=False):
+        work = "accuracy only" if selection.accuracy_only else f"{scenario.repeats} repeats"
+        lines.append(f"{scenario.name}: {scenario.rules.name}, {work}, about {duration(seconds)}")
+        for point in scenario.points:
+            describe = describe_course if scenario.trains else describe_inputs
+            inputs = describe(point, lab.datasets, on_cpu=scenario.on_cpu or lab.rehearsal)
+            lines.append(f"  {point.title}: {', '.join(point.workload.modes)}; {inputs}")
+    if selection.drift:
+        lines.append(f"{selection.drift.name} once more at the end, to expose drift.")
+    total = duration(sum(selection.estimates_s))
+    return [*lines, f"About {total} in all, searches and tuning included, first installs not."]
