@@ -4,8 +4,9 @@ LABSIM := .tools/bin/labsim
 PERF_ANALYZER := .tools/bin/perf_analyzer
 BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/platforms/local
+AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo test test-large test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-inventory
+.PHONY: install demo test test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-inventory
 
 install: .venv/.installed
 
@@ -44,12 +45,14 @@ bench-inventory: install $(LABSIM)
 
 $(BASE_IMAGE): tests/rehearsal/base-image.sh $(EMBEDDED)/triton-cpu.txt $(EMBEDDED)/onnx_backend.py | $(UV)
 	sh scripts/apt-install.sh mmdebstrap
-	command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io
 	sh tests/rehearsal/base-image.sh $@
 
-test-servers: install $(LABSIM) $(if $(filter 0,$(shell id -u)),$(BASE_IMAGE))
+test-packages: | $(UV)
 	sh scripts/apt-install.sh openssh-client openssh-server gcc libc6-dev
+	$(if $(AS_ROOT),command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io)
 	sh scripts/apt-install.sh chromium || echo "The browser test will be skipped."
+
+test-servers: $(if $(AS_ROOT),$(BASE_IMAGE)) $(LABSIM) install test-packages
 
 rehearsal: test-servers
 	$(BIN)/python -m tests.rehearsal

@@ -3,7 +3,7 @@
 set -eu
 
 root=$(mktemp -d)
-trap 'rm -rf "$root"' EXIT
+trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
 mmdebstrap --quiet --variant=essential --include=python3,libpython3.11,python3-pip-whl --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' bookworm "$root"
@@ -37,6 +37,7 @@ PYTHON
 # pip inside the image must trust what pip on this machine does.
 cp /etc/ssl/certs/ca-certificates.crt "$root/etc/pip-ca.crt"
 printf '[global]\ncert = /etc/pip-ca.crt\n' >"$root/etc/pip.conf"
-rm -rf "$root$server/python_backend_stubs" "$root$packages"/nvidia_pytriton.libs/libpython*
+rm -rf "$root$server/python_backend_stubs" "$root$packages"/nvidia_pytriton.libs/libpython* \
+    "$root$packages"/onnxruntime/capi/libonnxruntime.so.*
 tar -cf "$1.new" -C "$root" .
 mv "$1.new" "$1"

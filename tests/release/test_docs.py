@@ -11,12 +11,13 @@ import pytest
 import typer
 from ruamel.yaml import YAML
 
-from tests.support.product import ROOT, shared_data, vgpubench
+from tests.support.product import ROOT, csv_rows, shared_data, vgpubench, wait_for
 from tests.support.records import repeats, store
 from vgpubench.cli import app
 from vgpubench.report.columns import COLUMNS
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.json_schema import json_schema
+from vgpubench.spec.rulesets import RULESETS
 from vgpubench.store.campaign import Campaign
 
 PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,15 +33,34 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("vgpubench")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/running.md", "docs/vsphere.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/vsphere.md", "docs/training.md"])
 def test_the_lab_commands_run_as_far_as_they_can_without_guests(page, simulator):
-    """Whole runs take minutes, so other tests and `make check-wheel` make those."""
+    """The rehearsal's tests run them whole."""
     simulator()
     shutil.copytree(ROOT / "tests/release/campaign-v1", "results/earlier")
-    limited = {"run": ["--dry-run"], "provision": ["--vms-only"], "fetch": ["--help"], "doctor": ["--help"]}
+    limited = {"run": ["--dry-run"], "provision": ["--vms-only"]}
 
     for words in commands(page):
         assert vgpubench(*words, *limited.get(words[0], []), input="y\n").returncode == 0
+
+
+@pytest.mark.usefixtures("triton")
+def test_the_commands_for_running_a_study_run_whole_on_this_computer(tiny_resnet, brisk, monkeypatch):
+    monkeypatch.setitem(RULESETS, "screen", brisk.model_copy(update={"name": "screen"}))
+    Path("scenarios").mkdir()
+    for name in ("local-cpu-whole", "local-cpu-split"):
+        small = {
+            "workloads": {"model": "resnet50", "weights": str(tiny_resnet), "modes": "single-stream"},
+            "repeats": 1,
+        }
+        Path(f"scenarios/{name}.yaml").write_text(json.dumps(load_scenario(name).resolved() | small))
+
+    for words in commands("docs/running.md"):
+        vgpubench(*words, variables={"CUDA_VISIBLE_DEVICES": ""})
+    wait_for(lambda: "finished at" in vgpubench("status").stdout)
+
+    campaigns = [[row["valid"] for row in csv_rows("--results", folder)] for folder in Path("results").iterdir()]
+    assert campaigns == [["true", "true"]] * 3
 
 
 def test_the_report_commands_run():
