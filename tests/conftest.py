@@ -17,10 +17,11 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share the lab, or this computer's cores and shared memory, take turns."""
+    """Tests that share a lab, or this computer's cores and shared memory, take turns."""
     for item in items:
         if "rehearsal" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("lab"))
+            # Training needs an image of its own anyway, so a lab of its own costs little.
+            item.add_marker(pytest.mark.xdist_group("training lab" if "pytorch" in item.fixturenames else "lab"))
         elif {"triton", "pytorch"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("local"))
 

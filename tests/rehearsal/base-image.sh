@@ -5,7 +5,7 @@ set -eu
 root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
-mmdebstrap --quiet --variant=essential --include=python3,libpython3.11,python3-pip-whl --dpkgopt=force-unsafe-io \
+mmdebstrap --quiet --variant=apt --include=python3,libpython3.11,python3-pip-whl --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' bookworm "$root"
 python3 -m zipfile -e "$root"/usr/share/python-wheels/pip-*.whl "$root/usr/lib/python3/dist-packages"
 

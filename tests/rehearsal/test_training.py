@@ -12,7 +12,7 @@ from tests.support.tiny import TRANSFORMER
 
 @pytest.mark.timeout(600)
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the base image has Python 3.11")
-def test_the_loss_falls_and_the_ranks_end_with_equal_weights(lab, pytorch):
+def test_the_loss_falls_and_the_ranks_end_with_equal_weights(lab, pytorch, brisk):
     for guest in lab.guests[:2]:
         (guest.gpu / "packages").write_text(str(Path(pytorch.python).parents[1] / "lib/python3.11/site-packages"))
     lab.write_lab(training={"image": "stand-in/tritonserver", "tag": "embedded"})

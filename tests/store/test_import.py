@@ -104,7 +104,7 @@ def test_a_folder_with_no_result_is_refused_and_makes_no_campaign():
 
 def test_logs_that_name_no_system_and_model_are_never_averaged(dell):
     for place, rate in {"in/a/logs": "1000.00", "in/b/logs": "2000.00", "other/a/logs": "3000.00"}.items():
-        summary = shutil.copytree(dell / RUN, place) / "mlperf_log_summary.txt"
+        summary = shutil.copytree(dell / RUN, Path(place)) / "mlperf_log_summary.txt"
         summary.write_text(summary.read_text().replace("3602.11", rate))
 
     for path in ("in", "other"):
