@@ -59,7 +59,7 @@ rehearsal: test-servers
 
 test: test-servers
 	$(BIN)/python -m compileall -q vgpubench
-	$(BIN)/pytest -m 'not large' --numprocesses 4 --dist loadgroup --durations 10
+	$(BIN)/pytest -m 'not large' --numprocesses 3 --dist loadgroup --durations 10
 
 test-large: install
 	$(BIN)/pytest -m large
