@@ -1,14 +1,16 @@
 import json
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from vgpubench.cache import cached
+from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.cores import share_cores
+from vgpubench.platforms.local.installer import uv
 from vgpubench.workloads.built_in import built_in_model
 
 
@@ -68,6 +70,12 @@ def test_an_entry_whose_interpreter_was_removed_is_kept_until_it_has_been_built_
 
     assert link.readlink().name == "old"
     assert entry("new").readlink().name == "new"
+
+
+def test_uv_tells_where_an_interpreter_is():
+    cache_root().mkdir(exist_ok=True)
+
+    assert Path(uv("python", "find", sys.executable).strip()).samefile(sys.executable)
 
 
 def test_the_backend_refuses_to_serve_a_gpu_tenant_on_the_cpu(triton, tiny_resnet, quiet, tmp_path):

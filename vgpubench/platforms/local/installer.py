@@ -13,8 +13,9 @@ PYTHON = "env/bin/python"
 
 
 def uv(*arguments: str, **environment: str) -> str:
+    """Returns what it printed, which `--quiet` would silence too."""
     done = subprocess.run(
-        [find_uv_bin(), "--quiet", *arguments],
+        [find_uv_bin(), "--no-progress", "--color=never", *arguments],
         capture_output=True,
         text=True,
         env=os.environ | environment,
