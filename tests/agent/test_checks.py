@@ -2,15 +2,19 @@
 
 import shutil
 import threading
+import time
 
 import numpy as np
 import psutil
 import pytest
 
 from tests.support.product import descendants, harnesses, wait_for
+from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.triton import Triton
 from vgpubench.campaign.crew import Crew
 from vgpubench.campaign.jobs import Seat
 from vgpubench.platforms.local.platform import LocalPlatform
+from vgpubench.schema.control import AgentSetup
 from vgpubench.spec.lab import Datasets
 from vgpubench.spec.scenario import Scenario
 from vgpubench.workloads.prepared import Source
@@ -28,12 +32,12 @@ def run_job(triton, tiny_bert, quiet, tmp_path):
             job = seat.job(seat.single_stream(), "test", restart=True).model_copy(update=changes)
             return crew.run(deployment.tenants, [job], tmp_path, lambda *_: None)[0].outcome
 
-        run.workload = seat.workload
+        run.seat = seat
         yield run
 
 
 def test_outputs_that_differ_from_onnx_runtimes_stop_the_job_before_timing(run_job, tmp_path):
-    wrong = shutil.copytree(run_job.workload.references, tmp_path / "wrong")
+    wrong = shutil.copytree(run_job.seat.workload.references, tmp_path / "wrong")
     np.save(wrong / "reference1.npy", np.load(wrong / "reference1.npy") * 1.01)
 
     outcome = run_job(reference_folder=str(wrong))
@@ -47,6 +51,17 @@ def test_a_model_that_triton_cannot_load_is_explained(run_job, tmp_path):
 
     assert "INVALID_PROTOBUF" in run_job(model_folder=str(tmp_path)).error
     assert (tmp_path / "tenant1/triton.log").exists()
+
+
+def test_a_backend_that_cannot_start_is_named_and_not_waited_for(run_job, triton, tmp_path):
+    backends = shutil.copytree(triton.arguments[0].partition("=")[2], tmp_path / "backends")
+    (backends / "python/triton_python_backend_stub").write_text("#!/bin/sh\necho no standard library >&2; exit 1")
+    install = triton.model_copy(update={"arguments": (f"--backend-directory={backends}",)})
+    server = Triton(AgentSetup(token="vgpubench-test", runtime=install, lease_s=0), install, tmp_path)
+
+    with pytest.raises(JobFailed, match="backend ended as it started: no standard library"):
+        server.start(run_job.seat.job(run_job.seat.single_stream(), "test", True), lambda: time.sleep(0.1))
+    server.stop()
 
 
 def test_a_frozen_triton_fails_the_job_and_does_not_hang_it(run_job):

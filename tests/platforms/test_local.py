@@ -78,6 +78,14 @@ def test_uv_tells_where_an_interpreter_is():
     assert Path(uv("python", "find", sys.executable).strip()).samefile(sys.executable)
 
 
+def test_the_python_that_triton_finds_on_the_path_is_its_own(triton):
+    found = subprocess.check_output(
+        ["python3", "-I", "-c", "import numpy; print(numpy.__file__)"], env=triton.environment
+    )
+
+    assert found.decode().startswith(triton.environment["VGPUBENCH_TRITON_PACKAGES"])
+
+
 def test_the_backend_refuses_to_serve_a_gpu_tenant_on_the_cpu(triton, tiny_resnet, quiet, tmp_path):
     backends = Path(triton.arguments[0].partition("=")[2])
     (tmp_path / "1").symlink_to(built_in_model("resnet50", tiny_resnet, quiet).folder)

@@ -25,6 +25,7 @@ SHARED_MEMORY = Path("/dev/shm")
 
 _START_LIMIT_S = {"cpu": 600, "cuda": 600, "tensorrt": 3600}  # TensorRT builds an engine first
 _PORT_ATTEMPTS = 3
+_REAPING_S = 3
 _NO_MEMORY = re.compile(
     r"out ?of ?memory|bad_alloc|failed to allocate memory|ALLOC_FAILED|MemoryError|failed to increase the shared",
     re.IGNORECASE,
@@ -90,11 +91,17 @@ class Triton:
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         deadline = time.monotonic() + limit_s
+        ended: dict[int, float] = {}
         with open_channel(self.address) as channel:
             while not self._is_ready(service_pb2_grpc.GRPCInferenceServiceStub(channel), identity):
                 if reason := self.death():
                     raise JobFailed(reason)
-                if time.monotonic() > deadline:
+                # Triton waits for ever for a helper that ended before it said a word.
+                now = time.monotonic()
+                ended = {pid: ended.get(pid, now) for pid in self._ended_helpers()}
+                if now - min(ended.values(), default=now) > _REAPING_S:
+                    raise JobFailed(f"Triton's backend ended as it started: {self._cause()}")
+                if now > deadline:
                     raise JobFailed(f"Triton was not ready after {limit_s:g} s")
                 tick()
 
@@ -134,9 +141,18 @@ class Triton:
             return None
         if status < 0:
             return f"Triton was killed by signal {-status}"
+        return f"Triton exited with status {status}: {self._cause()}"
+
+    def _cause(self) -> str:
         lines = self.log.read_text(errors="replace").splitlines()
         causes = [line for line in lines if "failed to load" in line] or lines[-1:]
-        return f"Triton exited with status {status}: {causes[0][:600] if causes else 'its log is empty'}"
+        return causes[0][:600].strip() if causes else "its log is empty"
+
+    def _ended_helpers(self) -> list[int]:
+        try:
+            return [helper.pid for helper in self.processes()[1:] if helper.status() == psutil.STATUS_ZOMBIE]
+        except psutil.Error:
+            return []
 
     def explain(self, error: str) -> str:
         """Name a lack of memory in one way. TensorRT, CUDA and ONNX Runtime each have their own, often only logged."""

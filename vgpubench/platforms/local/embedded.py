@@ -5,6 +5,7 @@ builds of ONNX Runtime cannot be installed together, so none of this can live be
 """
 
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -28,7 +29,7 @@ version = "%d.%d" % sys.version_info[:2]
 folders = [sysconfig.get_config_var("LIBDIR"), sys.base_prefix + "/lib"]
 folders.append(f"{folders[0]}/{sysconfig.get_config_var('MULTIARCH')}")
 found = [folder for folder in folders if pathlib.Path(f"{folder}/libpython{version}.so.1.0").exists()]
-print(json.dumps({"version": version, "home": sys.base_prefix, "library": found[0] if found else None}))
+print(json.dumps({"version": version, "library": found[0] if found else None}))
 """
 
 
@@ -60,7 +61,10 @@ def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
         (folder / _INSTALL_FILE).write_text(install.model_dump_json(), encoding="utf-8")
 
     folder = cached("triton", f"{flavour}-{key}", build, needs=PYTHON)
-    return TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
+    install = TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
+    # Triton's interpreter ignores PYTHONHOME, and takes its standard library from the first python3 on the PATH.
+    path = {"PATH": f"{(folder / PYTHON).parent}:{os.environ.get('PATH', os.defpath)}"}
+    return install.model_copy(update={"environment": install.environment | path})
 
 
 def _install(folder: Path, requirements: Path) -> TritonInstall:
@@ -88,9 +92,6 @@ def _install(folder: Path, requirements: Path) -> TritonInstall:
         arguments=(f"--backend-directory={backends}",),
         environment={
             "LD_LIBRARY_PATH": f"{packages / 'nvidia_pytriton.libs'}:{python['library']}",
-            "PYTHONHOME": python["home"],
-            "PYTHONPATH": str(packages),
-            "PYTHONNOUSERSITE": "1",
             "VGPUBENCH_TRITON_PACKAGES": str(packages),
         },
         versions={"onnxruntime": runtime.partition("-")[2], "server": "embedded"},
@@ -113,8 +114,8 @@ def _find_python() -> tuple[str, dict[str, str]]:
     except VgpubenchError as error:
         raise VgpubenchError(
             "The embedded Triton needs Python 3.11 or 3.12 with its shared library. None is on the PATH, "
-            "and fetching one failed. Install one, for example with `apt-get install python3.11 "
-            f"libpython3.11`.\n{error}"
+            "and fetching one failed. Let it reach github.com, or put one on the PATH, such as Debian 12's "
+            f"`python3.11` with `libpython3.11`.\n{error}"
         ) from error
 
 
