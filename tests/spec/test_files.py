@@ -69,6 +69,7 @@ def test_other_encodings_give_the_same_scenario(encoding):
         ("repeats: 3", "repeats:", "s.yaml:11: repeats is empty."),
         ("repeats: 3", "repeats: 101", "s.yaml:11: repeats: should be less than or equal to 100"),
         ("  - {profile: 1g", "\t- {profile: 1g", "s.yaml:6: a tab is used for indentation."),
+        ("platform: ", "platform:\xa0", "s.yaml:2: a no-break space"),
         ("gpu: a100-80gb\n", "", "s.yaml:4: profile: the profile '2g.20gb' needs a board."),
         ("name: scenario7\n", "", "s.yaml:1: the key 'name' is missing."),
         ("scenario7", "../$(id)", "s.yaml:1: name: '../$(id)' cannot be a name."),

@@ -50,6 +50,7 @@ class LocalAgent:
         self._folder.mkdir(mode=0o700)
         (self._folder / SETUP_FILE).write_text(self._setup.model_dump_json(), encoding="utf-8")
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(self._setup.gpu_uuids), "OPENBLAS_NUM_THREADS": "1"}
+        environment["TMPDIR"] = str(self._folder)  # so that a killed agent leaves nothing that `stop` does not remove
         with (self._folder / AGENT_LOG).open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "vgpubench.agent", str(self._folder)],

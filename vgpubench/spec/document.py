@@ -74,6 +74,9 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> str:
     line = lines[number]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return f"{number + 1}: a tab is used for indentation. YAML needs spaces."
+    for near in range(max(number - 1, 0), number + 1):  # YAML may notice it only on the next line
+        if "\N{NO-BREAK SPACE}" in lines[near]:
+            return f"{near + 1}: a no-break space, as web pages have, is not a space to YAML. Type a plain one."
     opened = error.context_mark
     context = f" ({error.context}, from line {opened.line + 1})" if error.context and opened else ""
     return f"{number + 1}: not valid YAML: {error.problem}{context}."

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.schema.base import first_problem
 from vgpubench.schema.records import FORMAT_VERSION, Measurement, Run
 
 R = TypeVar("R", bound=BaseModel)
@@ -160,9 +161,7 @@ def _read(path: Path, model: type[R], damaged: list[str]) -> R | None:
     except OSError as error:
         damaged.append(f"{path} cannot be read: {error.strerror}.")
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        damaged.append(f"{path} is damaged: {where + ': ' if where else ''}{first['msg']}.")
+        damaged.append(f"{path} is damaged: {first_problem(error)}.")
     return None
 
 

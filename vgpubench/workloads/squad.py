@@ -19,7 +19,7 @@ from tokenizers import BertWordPieceTokenizer, Tokenizer
 from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
 from vgpubench.progress import Update
-from vgpubench.schema.base import fingerprint
+from vgpubench.schema.base import fingerprint, first_problem
 from vgpubench.text import read_text
 from vgpubench.workloads.bert import MAX_TOKENS
 from vgpubench.workloads.models import Facts
@@ -143,8 +143,7 @@ def _read(path: Path) -> list[tuple[str, _Question]]:
     try:
         articles = _File.model_validate_json(read_text(path)).data
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path} is not SQuAD JSON: {'.'.join(map(str, first['loc']))} {first['msg']}.") from error
+        raise InputError(f"{path} is not SQuAD JSON: {first_problem(error)}.") from error
     questions = [(p.context, question) for article in articles for p in article.paragraphs for question in p.qas]
     if not questions:
         raise InputError(f"{path} holds no question.")
