@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -62,7 +63,7 @@ def _listed(value: Any) -> Any:
 
 
 def distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    if twice := [value for value in values if values.count(value) > 1]:
+    if twice := [value for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"{twice[0]} is listed twice.")
     return values
 
