@@ -9,13 +9,14 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import paramiko
 import pytest
 
 from tests.rehearsal.servers import Guest, free_port, make_key
 from tests.support.product import vgpubench, wait_for
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.host import script
-from vgpubench.hosts.known_hosts import HostKeyChanged
+from vgpubench.hosts.known_hosts import HostKeyChanged, load_known_hosts
 from vgpubench.hosts.playbooks import Playbook, ensure
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.tenancy import Unreachable
@@ -180,3 +181,13 @@ def test_the_host_command_changes_esxi_and_never_reboots_it(guest):
     assert "-mig" not in (guest.home / "calls").read_text()
     assert "when you reboot it" in vgpubench("host", "mig-on").stdout
     assert "-i 0000:31:00.0 -mig 1" in (guest.home / "calls").read_text()
+
+
+def test_a_line_that_paramiko_cannot_read_hides_no_other_known_host(tmp_path):
+    key = " ".join(Path(f"{make_key(tmp_path / 'host')}.pub").read_text().split()[:2])
+    Path("known").write_text(f"@cert-authority *.example.com {key}\nbroken ssh-ed25519 AAA\n\ngpu01,gpu02 {key}\n")
+    known = paramiko.HostKeys()
+
+    load_known_hosts(Path("known"), known)
+
+    assert sorted(known) == ["gpu01", "gpu02"]

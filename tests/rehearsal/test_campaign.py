@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.rehearsal.servers import free_port
 from tests.support.product import csv_rows, measurements, wait_for
-from vgpubench.schema.base import fingerprint
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -16,11 +16,13 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab):
     lab.write_scenarios(["scenario5", "scenario1", "baseline-vgpu", "baseline-bare-metal"], ["offline"], 1)
     planned = lab.vgpubench("run", "--all", "--dry-run").stdout
     had_image = lab.docker("images", "--quiet").stdout
+    lab.vgpubench("fetch", "scenario1")
 
     done = lab.vgpubench("run", "--all")
 
     assert re.search(r"distilbert: offline; fp32.*synthetic.*About \d+ (s|min) in all", planned, re.DOTALL)
     assert ("Pushing the image" in done.stderr) != bool(had_image)
+    assert "Building the image" not in done.stderr
     assert re.search(r"Skipped baseline-vgpu: .*vgpubench host mig-off", done.stderr)
     assert [(m.scenario.name, m.purpose) for m in measurements() if m.purpose in ("result", "drift")][-4:] == [
         ("baseline-bare-metal", "result"),
@@ -67,11 +69,7 @@ def test_a_guest_with_another_device_is_refused_and_the_run_goes_on(lab):
 
 def test_another_users_run_from_this_computer_is_left_running(lab):
     lab.write_scenarios(["baseline-bare-metal"], ["offline"], 1)
-    workspace = lab.bare_metal.home / ".cache/vgpubench-agent"
-    name, label = (
-        f"vgpubench-{fingerprint(str(workspace))[:8]}-tenant1",
-        f"vgpubench.controller={socket.gethostname()}/other",
-    )
+    name, label = "vgpubench-theirs-tenant1", f"vgpubench.controller={socket.gethostname()}/other"
     lab.vgpubench("provision", "baseline-bare-metal")
     image = lab.docker("images", "--quiet").stdout.split()[0]
     lab.docker("run", "--detach", "--network", "none", "--name", name, "--label", label, image, "sleep", "300")
@@ -83,8 +81,11 @@ def test_another_users_run_from_this_computer_is_left_running(lab):
     assert "/other is using" in done.stderr
 
 
-def test_a_gpu_in_use_is_refused(lab):
+def test_a_machine_that_is_down_is_passed_over_and_a_gpu_in_use_is_refused(lab):
     lab.write_scenarios(["scenario7-bare-metal"], ["offline"], 1)
+    lab.write_lab(
+        bare_metal=[{"address": lab.bare_metal.address, "port": free_port()}, {"address": lab.bare_metal.address}]
+    )
     (lab.bare_metal.gpu / "pids").write_text("4242")
 
     done = lab.vgpubench("run", "--all", status=1)

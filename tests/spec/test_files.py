@@ -193,3 +193,9 @@ def test_a_labs_numbers_may_carry_their_unit():
     Path("lab.yaml").write_text("ssh: {timeout_s: 90s}\ncontainer: {pinned_memory_mb: 512 MB}")
 
     assert (load_lab().ssh.timeout_s, load_lab().container.pinned_memory_mb) == (90, 512)
+
+
+def test_a_vm_setting_stays_as_it_was_written():
+    text = PLAIN.replace("vcpus: 32", "settings: {a: TRUE, b: 010, c: ' x '}")
+
+    assert load(text).vm.settings == {"a": "TRUE", "b": "010", "c": " x "}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vgpubench.cache import cache_root
+from vgpubench.hosts.image import Image
 from vgpubench.platforms.registry import Platforms
 from vgpubench.spec.files import all_scenarios, load_scenario
 from vgpubench.workloads.sources import fetch_files
@@ -22,6 +23,7 @@ def fill_cache(names: Sequence[str], platforms: Platforms) -> Path:
             fetch_files(workload, progress)
         if scenario.platform == "local":
             platforms.local.runtime(scenario)
-        elif not lab.container.registry:
-            platforms.machines.image_for(scenario).archive()
+        else:
+            here = lab.model_copy(update={"container": lab.container.model_copy(update={"build_on": None})})
+            Image(here, progress, scenario.trains).archive()
     return cache_root()

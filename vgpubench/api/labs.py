@@ -79,7 +79,8 @@ def teardown(platforms: Platforms, agreed: Callable[[list[str]], None]) -> str:
             platforms.vsphere.claim()
             pool = platforms.vsphere.pool
             inventory = pool.settled_inventory()
-            listing += [overview.describe_vm(vm, inventory) for vm in pool.members(inventory)]
+            vms = pool.removable(inventory)
+            listing += [overview.describe_vm(vm, inventory) for vm in vms]
             unreached += overview.unreadable_vms(pool, inventory)
             closing += [f"The pool {pool.name} is empty."] * (not unreached) + overview.other_pools(pool, inventory)
         machines = []
@@ -95,7 +96,7 @@ def teardown(platforms: Platforms, agreed: Callable[[list[str]], None]) -> str:
         if listing:
             agreed(listing)
         if platforms.lab.vsphere:
-            pool.remove(pool.members(inventory), inventory)
+            pool.remove(vms, inventory)
         for machine in machines:
             machine.clear()
             if mig.saved_states(machine):

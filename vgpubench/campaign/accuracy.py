@@ -68,10 +68,10 @@ class Examiner:
     def score(self, precision: Precision) -> Measurement | None:
         """The run that judges it, which is FP32's if that has already failed. None if the runs went wrong."""
         reference = self._scored("fp32", None, anywhere=precision != "fp32")
-        if precision == "fp32" or reference is None:
+        if reference and failures(reference):  # it may have been another scenario's fault
+            reference = self._scored("fp32", None, anywhere=False)
+        if precision == "fp32" or reference is None or failures(reference):
             return reference
-        if failures(reference):
-            return self._scored("fp32", None, anywhere=False)  # so that this scenario's records say so too
         return self._scored(precision, reference, anywhere=False)
 
     def _records(self, purposes: Sequence[str], anywhere: bool) -> list[Measurement]:

@@ -31,23 +31,28 @@ class Containers:
         options += ["--user", self.workspace.user, "--shm-size", "16g", *on_gpu, *more]
         self._run(options, module).check("start the agent's container")
 
-    def listed(self) -> list[list[str]]:
-        """The name, state and controller of each of our containers. Empty where Docker is not installed."""
-        columns = '{{.Names}} {{.State}} {{.Label "vgpubench.controller"}}'
-        listing = self.workspace.patiently(
-            lambda: self.docker("ps", "--all", "--filter", f"name={self.prefix}-", "--format", columns)
-        )
-        return [line.split() for line in listing.text.splitlines() if line.startswith(self.prefix)]
+    def listed(self) -> list[str]:
+        """Our containers' names. Empty where Docker is not installed."""
+        return [name for name, *_ in self._of_any_controller() if name.startswith(self.prefix)]
 
     def clear(self) -> None:
         """Remove what an earlier run of ours left, which may still be loading the GPU."""
-        for name, state, *owner in self.listed():
+        for _, state, *owner in self._of_any_controller():
             if state == "running" and owner != [_controller()]:
                 raise VgpubenchError(
                     f"A run from {' '.join(owner)} is using {self.docker.host.name}. If that run is dead, its "
                     f"containers end within {self.workspace.host.settings.timeout_s} s."
                 )
-            self.workspace.patiently(lambda: self.docker("rm", "--force", name))  # noqa: B023
+        if names := self.listed():
+            self.workspace.patiently(lambda: self.docker("rm", "--force", *names))
+
+    def _of_any_controller(self) -> list[list[str]]:
+        """Each one's name, state and controller."""
+        columns = '{{.Names}} {{.State}} {{.Label "vgpubench.controller"}}'
+        listing = self.workspace.patiently(
+            lambda: self.docker("ps", "--all", "--filter", "label=vgpubench.controller", "--format", columns)
+        )
+        return [line.split() for line in listing.text.splitlines() if line.startswith("vgpubench-")]
 
     def gpus(self) -> tuple[GpuState, ...]:
         printed = self._gpu_tool("describe").check("read the GPUs").text

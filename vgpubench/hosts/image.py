@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from vgpubench.cache import cached
+from vgpubench.cache import cached, is_cached
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.docker import Docker
 from vgpubench.hosts.host import ThisComputer
@@ -38,11 +38,12 @@ class Image:
         self._published = False
         self.tag = fingerprint(self._base, {name: data.decode() for name, data in self._context.items()})
         self.name = "/".join(filter(None, [lab.container.registry, f"vgpubench-agent:{self.tag}"]))
+        self._key = fingerprint(self.name)
 
     def bring_to(self, workspace: Workspace, docker: Docker) -> None:
         if workspace.patiently(lambda: docker.has_image(self.name)):
             return
-        if self._lab.container.registry:
+        if self._lab.container.registry and not is_cached("images", self._key):  # `fetch` left one for an air gap
             self._pull(workspace, docker)
             return
         archive = self.archive()
@@ -54,7 +55,7 @@ class Image:
             done.check("load the image")
 
     def archive(self) -> Path:
-        return cached("images", fingerprint(self.name), self._save) / _ARCHIVE
+        return cached("images", self._key, self._save) / _ARCHIVE
 
     def _pull(self, workspace: Workspace, docker: Docker) -> None:
         path = workspace.write("pull.sh", f"docker pull {shlex.quote(self.name)}\n".encode())

@@ -1,9 +1,11 @@
 """Host keys: pinned at first contact, and refused if they change."""
 
+import contextlib
 from pathlib import Path
 
 import paramiko
 from filelock import FileLock
+from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 from platformdirs import user_state_path
 
 from vgpubench.errors import VgpubenchError
@@ -38,6 +40,19 @@ class Pinning(paramiko.MissingHostKeyPolicy):
             with FileLock(f"{self._file}.lock"), self._file.open("a") as file:
                 file.write(self._new)
             self._new = None
+
+
+def load_known_hosts(file: Path, into: paramiko.HostKeys) -> None:
+    """Paramiko's own loader stops at a line that it cannot read, such as a `@cert-authority`."""
+    try:
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError:
+        return
+    for line in map(str.strip, lines):
+        with contextlib.suppress(InvalidHostKey, paramiko.SSHException, ValueError):
+            if not line.startswith(("#", "@")) and (entry := HostKeyEntry.from_line(line)):
+                for name in entry.hostnames:
+                    into.add(name, entry.key.get_name(), entry.key)
 
 
 def changed(name: str, file: Path) -> HostKeyChanged:

@@ -1,6 +1,5 @@
 """A machine reached through Fabric."""
 
-import contextlib
 import logging
 import os
 import shlex
@@ -18,7 +17,7 @@ import paramiko
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.host import Done
-from vgpubench.hosts.known_hosts import Pinning, changed
+from vgpubench.hosts.known_hosts import Pinning, changed, load_known_hosts
 from vgpubench.hosts.tenancy import Unreachable
 from vgpubench.spec.lab import Login, Ssh
 
@@ -162,8 +161,7 @@ class SshHost:
         pinning, known = Pinning(alias), Path.home() / ".ssh/known_hosts"
         hop.client.set_missing_host_key_policy(pinning)  # Fabric's own accepts any key
         if alias is None:
-            with contextlib.suppress(OSError, paramiko.hostkeys.InvalidHostKey):
-                hop.client.load_system_host_keys(str(known))
+            load_known_hosts(known, hop.client.get_host_keys())
         hop.connect_timeout = hop.connect_timeout or _CONNECT_S
         hop.connect_kwargs = {**hop.connect_kwargs, "banner_timeout": _CONNECT_S, "auth_timeout": _CONNECT_S}
         try:

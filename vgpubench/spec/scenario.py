@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.profiles import Profile, ProfileError, parse_profile, time_sliced
@@ -23,6 +23,7 @@ MAX_REPEATS = 100
 
 Platform = Literal["vsphere", "bare-metal", "local"]
 
+_Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]
 _OWN_SETTINGS = ("vgpubench.", "guestinfo.metadata", "guestinfo.userdata", "pcipassthru0.cfg.gpu-pci-id")
 
 
@@ -64,7 +65,7 @@ class Vm(VmSize):
     """`pciPassthru.64bitMMIOSizeGB`, instead of the board's."""
     nic: Annotated[str, one_of(("passthrough", "sr-iov"))] | None = None
     """A further, fast network adapter, for training."""
-    settings: Annotated[dict[str, str], AfterValidator(_advanced_settings)] = {}
+    settings: Annotated[dict[str, _Verbatim], AfterValidator(_advanced_settings)] = {}
     """Further advanced settings, passed on as they are written."""
 
 

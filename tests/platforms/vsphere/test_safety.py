@@ -11,11 +11,11 @@ from pyVmomi import vim
 
 from tests.rehearsal.servers import make_key
 from tests.support.lab import provision, teardown
-from tests.support.product import running, vgpubench
+from tests.support.product import running, vgpubench, write_scenario
 from tests.support.simulator import HOST, PASSWORD, TEMPLATE, backings, reconfigure, settings
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.pool import Pool
-from vgpubench.spec.files import load_lab
+from vgpubench.spec.files import load_lab, load_scenario
 
 
 def assert_is_scenario6(lab):
@@ -230,15 +230,18 @@ def test_a_pool_at_work_on_another_labs_host_is_left_running(simulator):
     assert [vm.runtime.host.name for vm in lab.running()] == [HOST, "DC0_C0_H1"]
 
 
-def test_colleagues_who_share_both_logins_are_told_apart_by_their_keys(simulator):
+def test_colleagues_who_share_both_logins_are_told_apart_by_their_keys(simulator, quiet):
     lab = simulator()
     lab.write_lab({"ssh": {"key_file": make_key(Path("first"))}})
     provision("scenario1")
     lab.write_lab({"ssh": {"key_file": make_key(Path("second"))}})
     lab.changes()
 
-    with pytest.raises(VgpubenchError, match="made with another SSH key"):
-        provision("scenario2")
+    for command in (lambda: provision("scenario2"), teardown):
+        with pytest.raises(VgpubenchError, match="made with another SSH key"):
+            command()
+    with contextlib.closing(Pool(load_lab(), quiet)) as pool:
+        pool.power_off()  # as at the end of a run
 
     assert lab.changes() == []
 
@@ -254,3 +257,21 @@ def test_a_running_vm_with_its_own_gpu_can_be_adopted(simulator):
     teardown()
 
     assert settings(lab.vm("stranger"))[own.key] == "512"
+
+
+def test_an_adopted_vm_keeps_its_drs_override_and_gets_back_what_a_later_scenario_replaced(simulator):
+    lab, own = simulator(), {"numa.nodeAffinity": "1", "pciPassthru0.cfg.gpu-pci-id": "0000:99:00.0"}
+    lab.clone(lab.vm(TEMPLATE), "theirs")
+    vm = lab.vm("theirs")
+    reconfigure(vm, firmware="efi", extraConfig=[vim.option.OptionValue(key=k, value=v) for k, v in own.items()])
+    off = vim.cluster.DrsVmConfigSpec(operation="add", info=vim.cluster.DrsVmConfigInfo(key=vm, enabled=False))
+    WaitForTask(vm.runtime.host.parent.ReconfigureEx(vim.cluster.ConfigSpecEx(drsVmConfigSpec=[off]), True))
+    lab.write_lab(template=None, vms=["theirs"])
+    later = load_scenario("scenario2").resolved() | {"vm": {"settings": {"numa.nodeAffinity": "0"}}}
+
+    for scenario in ("scenario1", write_scenario(**later), "scenario1"):
+        provision(scenario)
+    teardown()
+
+    assert settings(vm).items() >= own.items()
+    assert len(lab.drs_overrides()) == 1

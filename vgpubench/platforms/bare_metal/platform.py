@@ -48,14 +48,18 @@ class BareMetalPlatform:
 
     @contextmanager
     def provisioned(self, scenario: Scenario) -> Iterator[dict[Containers, list[GpuState]]]:
-        """The first of the lab's machines that have the GPUs free, as many as the scenario has hosts."""
+        """The first of the lab's machines that answer and have the GPUs free, as many as the scenario has hosts."""
         if reason := self.obstacle(scenario):
             raise InputError(f"Cannot provision {scenario.name}: {reason}.")
         refusals, found = [], {}
         with ExitStack() as held:
             for listed in self._lab.bare_metal:
                 with ExitStack() as attempt:
-                    machine = attempt.enter_context(self.connected(listed, claimed=True))
+                    try:
+                        machine = attempt.enter_context(self.connected(listed, claimed=True))
+                    except Unreachable as refusal:
+                        refusals.append(str(refusal))
+                        continue
                     self._machines.set_up([machine], scenario)
                     try:
                         mig.restore(machine)
@@ -65,6 +69,8 @@ class BareMetalPlatform:
                         continue
                     held.push(attempt.pop_all())
                 if len(found) == scenario.hosts:
+                    for reason in refusals:
+                        self._machines.progress.warn(f"a machine is passed over: {reason}")
                     self._machines.set_up_network(list(found), scenario)
                     yield found
                     return

@@ -64,6 +64,8 @@ def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
     install = TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
     # Triton's interpreter ignores PYTHONHOME, and takes its standard library from the first python3 on the PATH.
     path = {"PATH": f"{(folder / PYTHON).parent}:{os.environ.get('PATH', os.defpath)}"}
+    if users := os.environ.get("LD_LIBRARY_PATH"):  # the driver's libraries may be found through nothing else
+        path["LD_LIBRARY_PATH"] = f"{install.environment['LD_LIBRARY_PATH']}:{users}"
     return install.model_copy(update={"environment": install.environment | path})
 
 

@@ -10,7 +10,7 @@ from pyVmomi import vim
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere import specs
 from vgpubench.platforms.vsphere.faults import MMIO_MEND
-from vgpubench.platforms.vsphere.ownership import is_adopted, pool_of
+from vgpubench.platforms.vsphere.ownership import OWN_DRS, is_adopted, pool_of
 from vgpubench.platforms.vsphere.plan import Plan, drs_may_move
 from vgpubench.platforms.vsphere.seats import PIN, Seat, differences
 from vgpubench.platforms.vsphere.session import Session, wait_until
@@ -33,7 +33,9 @@ class Changes:
         host = plan.choice.host
         for seat in plan.seats:
             if seat.adopt and seat.vm:
-                self._task("adopt", seat.vm, seat.vm.ref.ReconfigVM_Task, specs.adopt_spec(seat, seat.vm, self._pool))
+                self._task(
+                    "adopt", seat.vm, seat.vm.ref.ReconfigVM_Task, specs.adopt_spec(seat, seat.vm, self._pool, host)
+                )
         self.power_off(plan.stop)
         refs, resource_pool = self._clone(plan), plan.source.resource_pool if plan.source else None
         vms = [self._configure(seat, ref, host, resource_pool) for seat, ref in zip(plan.seats, refs, strict=True)]
@@ -63,7 +65,8 @@ class Changes:
     def remove(self, vms: Sequence[Vm], inventory: Inventory) -> None:
         """Destroy our clones, and give adopted VMs back."""
         self.power_off(vms)
-        kept = [vm for vm in vms if is_adopted(vm)]  # vCenter drops the override of a VM that is destroyed
+        # vCenter drops the override of a VM that is destroyed.
+        kept = [vm for vm in vms if is_adopted(vm) and not vm.settings.get(OWN_DRS)]
         for host in inventory.hosts:
             if listed := [vm for vm in kept if vm.host == host.ref and vm.ref in host.drs_overrides]:
                 self._change_drs(host, "remove our DRS overrides", specs.drs_spec(host, forget=listed))

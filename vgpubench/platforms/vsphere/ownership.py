@@ -2,8 +2,9 @@
 
 import getpass
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.state import Vm
 from vgpubench.schema.base import fingerprint
 from vgpubench.spec.lab import Vsphere
@@ -27,7 +28,9 @@ FORMER = "vgpubench.former"
 """On an adopted VM: the settings of its own that we replaced, as JSON."""
 NIC = "vgpubench.nic"
 """The address of the fast network adapter that we added. Any other is the VM's own, and is left alone."""
-MARKS = (NIC, POOL, SLOT, UUID, HOST, OWNER, ADOPTED, FORMER, SCENARIO, KEYS)
+OWN_DRS = "vgpubench.owndrs"
+"""On an adopted VM that came with a DRS override, which is then never removed."""
+MARKS = (OWN_DRS, NIC, POOL, SLOT, UUID, HOST, OWNER, ADOPTED, FORMER, SCENARIO, KEYS)
 
 
 def pool_name(config: Vsphere) -> str:
@@ -40,6 +43,19 @@ def pool_name(config: Vsphere) -> str:
         login = ""
     readable = re.sub(r"[^a-z0-9]", "", login.lower())[:16] or "user"
     return f"{readable}-{fingerprint(login, config.user.lower())[:4]}"
+
+
+def owner_mark(keys: Sequence[str]) -> str:
+    return fingerprint(keys) if keys else ""
+
+
+def refuse_a_colleagues(vms: Sequence[Vm], config: Vsphere, keys: Sequence[str]) -> None:
+    """`vms` are the members of the pool that goes by our name."""
+    if config.pool is None and keys and any(vm.settings.get(OWNER) not in (None, "", owner_mark(keys)) for vm in vms):
+        raise VgpubenchError(
+            f"The pool {pool_name(config)} was made with another SSH key, so it may be a colleague's. If it is yours, "
+            f"set `vsphere.pool: {pool_name(config)}`. If not, set `vsphere.pool` to a name of your own."
+        )
 
 
 def pool_of(vm: Vm) -> str | None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.profiles import Profile
 from vgpubench.platforms.size import Size, fitting_size
 from vgpubench.platforms.vsphere import cloning
@@ -11,7 +10,16 @@ from vgpubench.platforms.vsphere.capacity import capacity_checks
 from vgpubench.platforms.vsphere.gpu_choice import GpuChoice, choose_gpus
 from vgpubench.platforms.vsphere.guestinfo import guestinfo
 from vgpubench.platforms.vsphere.nic_choice import choose_nics
-from vgpubench.platforms.vsphere.ownership import OWNER, is_adopted, members, pool_of, slot_of, vm_name
+from vgpubench.platforms.vsphere.ownership import (
+    OWNER,
+    is_adopted,
+    members,
+    owner_mark,
+    pool_of,
+    refuse_a_colleagues,
+    slot_of,
+    vm_name,
+)
 from vgpubench.platforms.vsphere.placement import placement_checks
 from vgpubench.platforms.vsphere.places import adopted_places, pooled_places
 from vgpubench.platforms.vsphere.seats import (
@@ -22,8 +30,8 @@ from vgpubench.platforms.vsphere.seats import (
     start_order,
     vm_settings,
 )
-from vgpubench.platforms.vsphere.state import Host, Inventory, Vm, same_host
-from vgpubench.schema.base import Check, fingerprint
+from vgpubench.platforms.vsphere.state import Host, Inventory, Named, Vm, same_host
+from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 
@@ -68,12 +76,7 @@ def make_plans(
     config, ours = lab.vsphere, members(inventory.vms, pool)
     models = [vm for vm in inventory.vms if vm.name in (config.vms or (config.template,))]
     at_hand = [*ours, *(vm for vm in models if config.vms and pool_of(vm) is None)]
-    owner = fingerprint(keys) if keys else ""
-    if config.pool is None and any(vm.settings.get(OWNER) not in (None, "", owner) for vm in ours if owner):
-        raise VgpubenchError(
-            f"The pool {pool} was made with another SSH key, so it may be a colleague's. If it is yours, set "
-            f"`vsphere.pool: {pool}`. If not, set `vsphere.pool` to a name of your own."
-        )
+    refuse_a_colleagues(ours, config, keys)
     oldest = min((vm.hardware_version for vm in models or ours), default=0)
     plans: list[Plan] = []
     for choice in choose_gpus(scenario, config, inventory, at_hand, oldest):
@@ -95,11 +98,14 @@ def make_plans(
             adopted = vm is not None and (is_adopted(vm) or pool_of(vm) is None)
             model = vm or (source.template if source else None)
             assert model is not None
-            if adopted:
-                checks += [cloning.firmware_check(model), *_adoption_checks(model)]
             guest = {} if adopted else guestinfo(name, slot, config, lab.ssh.user, keys, fast_nic=nic is not None)
             network = cloning.network_for(config, host, inventory, model)
-            settings, adopt = vm_settings(scenario, guest | {OWNER: owner}, nic), adopted and pool_of(model) is None
+            if adopted:
+                checks += [cloning.firmware_check(model), *_adoption_checks(model, network, host)]
+            settings, adopt = (
+                vm_settings(scenario, guest | {OWNER: owner_mark(keys)}, nic),
+                adopted and pool_of(model) is None,
+            )
             seats.append(Seat(name, slot, profile.name, devices, size, settings, network, vm, adopt, nic))
         plans.append(Plan(choice, tuple(seats), source, (), (), tuple(checks)))
     # The same pool may be at work on a host of another lab file.
@@ -127,11 +133,15 @@ def _drs_checks(host: Host) -> list[Check]:
     return [Check(name="DRS", outcome="warn", detail=f"The cluster ignores VM overrides, so DRS may move ours. {mend}")]
 
 
-def _adoption_checks(vm: Vm) -> list[Check]:
-    if pool_of(vm) is not None or not (vm.gpus or vm.limited):
+def _adoption_checks(vm: Vm, network: Named | None, host: Host) -> list[Check]:
+    lost = [*map(str, vm.gpus), *["resource limits"] * vm.limited]
+    if network and network.key != vm.network:
+        lost.append(f"the network {vm.network}")
+    if host.drs and host.drs_overrides.get(vm.ref):
+        lost.append("its DRS automation level")
+    if pool_of(vm) is not None or not lost:
         return []
-    lost = ", ".join([*map(str, vm.gpus), *["resource limits"] * vm.limited])
-    return [Check(name="adoption", outcome="warn", detail=f"{vm.name} loses, also after teardown: {lost}.")]
+    return [Check(name="adoption", outcome="warn", detail=f"{vm.name} loses, also after teardown: {', '.join(lost)}.")]
 
 
 def outline(scenario: Scenario, lab: Lab) -> list[str]:

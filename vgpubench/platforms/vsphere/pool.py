@@ -1,15 +1,16 @@
 """Our numbered VMs in one vCenter."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from vgpubench.errors import VgpubenchError
+from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.keys import public_keys
 from vgpubench.platforms.vsphere.changes import CLONE_LIMIT_S, Changes
 from vgpubench.platforms.vsphere.inventory import read_inventory
-from vgpubench.platforms.vsphere.ownership import PREFIX, members, pool_name, pool_of
+from vgpubench.platforms.vsphere.ownership import PREFIX, members, pool_name, pool_of, refuse_a_colleagues
 from vgpubench.platforms.vsphere.placement import placement_checks
 from vgpubench.platforms.vsphere.plan import Plan, make_plans
 from vgpubench.platforms.vsphere.session import Session
@@ -38,6 +39,7 @@ class Pool:
         self.name = pool_name(self._config)
         self.session = Session(self._config)
         self._changes = Changes(self.session, self.name, progress)
+        self._hosts_used: set[Any] = set()
 
     def close(self) -> None:
         self.session.close()
@@ -77,6 +79,7 @@ class Pool:
 
     def provision(self, scenario: Scenario) -> Provisioned:
         plans = self.checked_plans(scenario)
+        self._hosts_used |= {plan.choice.host.ref for plan in plans}
         vms, checks = self.inspect([ref for plan in plans for ref in self._changes.apply(plan)], plans)
         self._judge(checks, "The VMs are left as they are, for you to look at.")
         return Provisioned(tuple(plans), vms, checks)
@@ -96,7 +99,13 @@ class Pool:
         return members(inventory.vms, self.name)
 
     def power_off(self) -> None:
-        self._changes.power_off(self.members(self.inventory()))
+        """Only where we have provisioned: the same pool may be at work on a host of another lab file."""
+        self._changes.power_off([vm for vm in self.members(self.inventory()) if vm.host in self._hosts_used])
+
+    def removable(self, inventory: Inventory) -> list[Vm]:
+        with contextlib.suppress(InputError):  # an unreadable key file: the lab file alone must do for this
+            refuse_a_colleagues(self.members(inventory), self._config, self.keys)
+        return self.members(inventory)
 
     def remove(self, vms: Sequence[Vm], inventory: Inventory) -> None:
         self._changes.remove(vms, inventory)

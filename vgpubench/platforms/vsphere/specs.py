@@ -40,12 +40,19 @@ def clone_spec(seat: Seat, pool: str, source: Source, host: Host) -> Any:
     return spec
 
 
-def adopt_spec(seat: Seat, vm: Vm, pool: str) -> Any:
+def adopt_spec(seat: Seat, vm: Vm, pool: str, host: Host) -> Any:
     before = (vm.vcpus, vm.cores_per_socket, vm.memory_mb, vm.reserved_mb, vm.memory_locked, vm.secure_boot)
-    marks = _marks(pool, seat.slot, vm.uuid or "")
-    replaced = [key for key in seat.settings if key.lower() in vm.settings]
-    marks[ownership.FORMER] = json.dumps({key: vm.settings[key.lower()] for key in replaced})
+    marks = _marks(pool, seat.slot, vm.uuid or "") | _former(vm, [PIN, *seat.settings])
+    marks |= {ownership.OWN_DRS: "TRUE"} if vm.ref in host.drs_overrides else {}
     return settings_spec(marks | {ownership.ADOPTED: ",".join(str(int(value)) for value in before)})
+
+
+def _former(vm: Vm, replaced: Iterable[str]) -> dict[str, str]:
+    """The mark that remembers the VM's own settings, with those added that are replaced for the first time."""
+    former = json.loads(vm.settings.get(ownership.FORMER) or "{}")
+    not_its_own = {key.lower() for key in (*former, *ownership.MARKS, *vm.settings.get(ownership.KEYS, "").split(","))}
+    own = {key: value for key in replaced if (value := vm.settings.get(key.lower())) and key.lower() not in not_its_own}
+    return {ownership.FORMER: json.dumps(former | own)}
 
 
 def release_spec(vm: Vm) -> Any:
@@ -63,7 +70,8 @@ def release_spec(vm: Vm) -> Any:
 
 
 def configure_spec(seat: Seat, vm: Vm) -> Any:
-    spec = settings_spec(setting_changes(vm, seat.settings))
+    former = _former(vm, seat.settings) if ownership.is_adopted(vm) else {}
+    spec = settings_spec(setting_changes(vm, seat.settings | former))
     spec.numCPUs, spec.memoryMB = seat.size.vcpus, seat.size.memory_gb * 1024
     if seat.size.vcpus % vm.cores_per_socket:
         spec.numCoresPerSocket = 1
