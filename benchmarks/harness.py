@@ -167,8 +167,11 @@ def bert_length_gain():
         return interleaved("bert_length_gain", lambda: run(workload.samples), lambda: run(Samples(Path(folder), 32)))
 
 
-figures = against_perf_analyzer("tokens") | against_perf_analyzer("images") | resnet50_efficiency() | bert_length_gain()
-OUT.mkdir(exist_ok=True)
-document = {key: figures[key] for key in TARGETS} | {"cores": len(CORES), "details": details}
-(OUT / "harness.json").write_text(json.dumps(document, indent=1) + "\n")
-print("Below target:", ", ".join(key for key in TARGETS if figures[key] < TARGETS[key]) or "none")
+if __name__ == "__main__":  # each harness imports this module
+    figures = (
+        against_perf_analyzer("tokens") | against_perf_analyzer("images") | resnet50_efficiency() | bert_length_gain()
+    )
+    OUT.mkdir(exist_ok=True)
+    document = {key: figures[key] for key in TARGETS} | {"cores": len(CORES), "details": details}
+    (OUT / "harness.json").write_text(json.dumps(document, indent=1) + "\n")
+    print("Below target:", ", ".join(key for key in TARGETS if figures[key] < TARGETS[key]) or "none")
