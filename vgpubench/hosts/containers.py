@@ -33,18 +33,22 @@ class Containers:
 
     def listed(self) -> list[str]:
         """Our containers' names. Empty where Docker is not installed."""
-        return [name for name, *_ in self._of_any_controller() if name.startswith(self.prefix)]
+        return self._ours(self._of_any_controller())
 
     def clear(self) -> None:
         """Remove what an earlier run of ours left, which may still be loading the GPU."""
-        for _, state, *owner in self._of_any_controller():
+        found = self._of_any_controller()
+        for _, state, *owner in found:
             if state == "running" and owner != [_controller()]:
                 raise VgpubenchError(
                     f"A run from {' '.join(owner)} is using {self.docker.host.name}. If that run is dead, its "
                     f"containers end within {self.workspace.host.settings.timeout_s} s."
                 )
-        if names := self.listed():
+        if names := self._ours(found):
             self.workspace.patiently(lambda: self.docker("rm", "--force", *names))
+
+    def _ours(self, found: Sequence[Sequence[str]]) -> list[str]:
+        return [name for name, *_ in found if name.startswith(self.prefix)]
 
     def _of_any_controller(self) -> list[list[str]]:
         """Each one's name, state and controller."""
