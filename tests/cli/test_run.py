@@ -30,7 +30,7 @@ def offline(weights):
     return [{"model": "distilbert", "weights": weights, "modes": ["offline"]}]
 
 
-def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path):
+def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkeypatch):
     Path("scenarios").mkdir()
     weights = tiny.distilbert(tmp_path / "weights", width=192, layers=3)  # any smaller would be harness-bound
     workloads = [{"model": "distilbert", "weights": weights, "latency_bound_ms": 300}]
@@ -48,6 +48,7 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path):
         "TMPDIR": str(tmp_path / ("long" * 25)),
     }
     Path(hostile["TMPDIR"]).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", None)  # this process has already chosen its own
 
     done = vgpubench("run", "--all", variables=hostile)
 
