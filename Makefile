@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 LABSIM := .tools/bin/labsim
 PERF_ANALYZER := .tools/bin/perf_analyzer
 BASE_IMAGE := .tools/rehearsal-base.tar
-EMBEDDED := vgpubench/platforms/local
+EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
 .PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-inventory

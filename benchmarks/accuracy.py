@@ -11,7 +11,7 @@ import onnxruntime
 
 from benchmarks.rig import source
 from tests.support.product import COMMAND, csv_rows, write_scenario
-from vgpubench.workloads.samples import feeds
+from vgpubench.kinds.inference.models.samples import feeds
 
 workload = {"model": "distilbert", "modes": "offline", "dataset": str(Path(sys.argv[1]).absolute())}
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -15,11 +15,11 @@ import onnxruntime
 import psutil
 
 from benchmarks.rig import CORES, OUT, PAYLOADS, null_workload, serving, source
-from vgpubench.agent.library import Library
-from vgpubench.campaign.jobs import Traffic
-from vgpubench.campaign.rate_search import Probe, RateSearch
-from vgpubench.schema.jobs import LENGTHS_FILE, input_file
-from vgpubench.workloads.samples import Samples
+from vgpubench.kinds.common.rate_search import Probe, RateSearch
+from vgpubench.kinds.inference.models.samples import Samples
+from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, input_file
+from vgpubench.kinds.inference.runner.library import Library
+from vgpubench.kinds.inference.steps.jobs import Traffic
 
 ROUNDS = 3
 TARGETS = {

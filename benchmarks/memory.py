@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import psutil
 
 from benchmarks.rig import null_workload, serving
-from vgpubench.agent import loadgen
-from vgpubench.campaign.jobs import Traffic
+from vgpubench.kinds.inference.runner import loadgen
+from vgpubench.kinds.inference.steps.jobs import Traffic
 
 QUERIES = 25_000_000
 

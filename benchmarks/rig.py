@@ -11,29 +11,29 @@ from pathlib import Path
 
 import numpy as np
 
-from vgpubench.agent.harness import JOB_FILE
-from vgpubench.agent.harness_process import HarnessProcess
-from vgpubench.agent.repository import MODEL_NAME
-from vgpubench.agent.triton import Triton
-from vgpubench.campaign.jobs import Seat
 from vgpubench.hosts.local_agent import LocalAgent
-from vgpubench.hosts.tenancy import ReadyTenant
-from vgpubench.platforms.local.embedded import embedded_triton
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.common.loadgen_logs import SUMMARY, read_logs
+from vgpubench.kinds.inference.install.embedded import embedded_triton
+from vgpubench.kinds.inference.models.arrays import Arrays
+from vgpubench.kinds.inference.models.model import Facts
+from vgpubench.kinds.inference.models.prepared import Prepared, Source, Supplies
+from vgpubench.kinds.inference.models.samples import reference_outputs, sample_library
+from vgpubench.kinds.inference.models.trivial import null_model
+from vgpubench.kinds.inference.runner.harness import JOB_FILE
+from vgpubench.kinds.inference.runner.harness_process import HarnessProcess
+from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
+from vgpubench.kinds.inference.runner.repository import MODEL_NAME
+from vgpubench.kinds.inference.runner.triton import Triton
+from vgpubench.kinds.inference.steps.jobs import Seat
 from vgpubench.platforms.local.platform import LocalPlatform
 from vgpubench.progress import Progress
-from vgpubench.schema.control import AgentSetup, Stage, TritonInstalls
-from vgpubench.schema.jobs import Serving, Signature, Tensor
+from vgpubench.schema.control import AgentSetup, Stage
 from vgpubench.schema.records import Tenant, WorkloadInfo
 from vgpubench.spec.lab import Datasets, Lab
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS, ModelRules
 from vgpubench.spec.workload import Workload
-from vgpubench.store.loadgen_logs import SUMMARY, read_logs
-from vgpubench.workloads.arrays import Arrays
-from vgpubench.workloads.models import Facts
-from vgpubench.workloads.prepared import Prepared, Source, Supplies
-from vgpubench.workloads.samples import reference_outputs, sample_library
-from vgpubench.workloads.trivial import null_model
 
 PERF_ANALYZER = Path(__file__).parents[1] / ".tools/bin/perf_analyzer"
 OUT = Path(__file__).parent / "out"

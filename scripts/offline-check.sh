@@ -33,8 +33,8 @@ status=0
 import json
 from pathlib import Path
 
-from vgpubench.platforms.local.machine import visible_gpus
-from vgpubench.workloads.random_weights import write_bert, write_resnet
+from vgpubench.hosts.this_computer import visible_gpus
+from vgpubench.kinds.inference.models.random_weights import write_bert, write_resnet
 
 scenario = {
     "name": "random-weights",

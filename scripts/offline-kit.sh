@@ -16,7 +16,7 @@ install() {
         --python-version "$python" --python-platform x86_64-manylinux_2_35 "$@"
 }
 install --requirements pyproject.toml --constraints "$work/locked.txt" --excludes "$work/present.txt"
-install --no-deps --require-hashes --requirements vgpubench/platforms/local/triton-server.txt
+install --no-deps --require-hashes --requirements vgpubench/kinds/inference/install/triton-server.txt
 
 # Without a network uv has nothing to do, and Triton needs the files of one Python only.
 cd "$work/packages"

@@ -7,8 +7,8 @@ from hypothesis import settings
 from tests.support import tiny
 from tests.support.simulator import LABSIM, PASSWORD, Simulator
 from vgpubench.api.selftest import running
-from vgpubench.platforms.local.embedded import embedded_triton, embedded_triton_with, why_unavailable
-from vgpubench.platforms.local.pytorch import own_pytorch
+from vgpubench.kinds.common.pytorch import own_pytorch
+from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
 from vgpubench.progress import Progress
 from vgpubench.spec.rulesets import RULESETS
 

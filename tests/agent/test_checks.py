@@ -11,14 +11,15 @@ import pytest
 from tests.support.product import descendants, harnesses, wait_for
 from tests.support.tenants import supplies
 from vgpubench.agent.errors import JobFailed
-from vgpubench.agent.triton import Triton
 from vgpubench.campaign.crew import Crew
-from vgpubench.campaign.jobs import Seat
+from vgpubench.kinds.inference.models.prepared import Source
+from vgpubench.kinds.inference.runner.job import TritonInstalls
+from vgpubench.kinds.inference.runner.triton import Triton
+from vgpubench.kinds.inference.steps.jobs import Seat
 from vgpubench.platforms.local.platform import LocalPlatform
-from vgpubench.schema.control import AgentSetup, TritonInstalls
+from vgpubench.schema.control import AgentSetup
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
-from vgpubench.workloads.prepared import Source
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from tests.support.records import measurement
 from vgpubench.analysis.result import analyse
-from vgpubench.campaign.accuracy import accuracy_checks
+from vgpubench.kinds.inference.steps.accuracy import accuracy_checks
 from vgpubench.schema.records import Accuracy
 
 

@@ -1,10 +1,11 @@
 import pytest
 
 from vgpubench.campaign.checks import Load, harness_check, neighbour_check, transport_check
-from vgpubench.hosts.tenancy import Exchange
-from vgpubench.schema.records import LoadGenResult, Metric
-from vgpubench.store.loadgen_logs import loadgen_checks
-from vgpubench.store.nccl_logs import transports
+from vgpubench.hosts.tenants import Exchange
+from vgpubench.kinds.common.loadgen_logs import loadgen_checks
+from vgpubench.kinds.training.nccl_logs import transports
+from vgpubench.schema.loadgen import LoadGenResult
+from vgpubench.schema.records import Metric
 
 
 def neighbour(start, end, idle_s=0.0, offset_s=0.0):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import graphs
 from tests.support.product import csv_rows, descendants, measurements, running, vgpubench, write_scenario
-from vgpubench.campaign.accuracy import accuracy_checks
+from vgpubench.kinds.inference.steps.accuracy import accuracy_checks
 from vgpubench.schema.records import Accuracy
 from vgpubench.spec.rulesets import RULESETS
 

@@ -10,13 +10,13 @@ import pytest
 from tests.support import graphs
 from tests.support.product import ROOT, csv_rows, measurements, vgpubench, write_scenario
 from tests.support.tenants import supplies
+from vgpubench.kinds.inference.keys import providers_of
+from vgpubench.kinds.inference.models.prepared import Source
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.points import points_of
-from vgpubench.spec.provider_choice import providers_of
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.workload import Workload
-from vgpubench.workloads.prepared import Source
 
 ON_A_GPU = {"platform": "bare-metal", "gpu": "a100-80gb", "tenants": {"profile": "whole"}}
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.product import vgpubench
 from vgpubench.api.selftest.bundle import Redactor
-from vgpubench.platforms.local import machine, platform
+from vgpubench.hosts import platform
 from vgpubench.spec.lab import Lab
 
 GPU_PARTS = [

@@ -9,10 +9,10 @@ from tests.support import graphs
 from tests.support.product import alive, csv_rows, measurements, running, vgpubench, wait_for, write_scenario
 from tests.support.tiny import TRANSFORMER
 from vgpubench.agent.errors import JobFailed
-from vgpubench.agent.torchrun import network_settings
 from vgpubench.errors import InputError
+from vgpubench.kinds.training.runner.job import TrainingJob
+from vgpubench.kinds.training.runner.torchrun import network_settings
 from vgpubench.schema.counting import failures
-from vgpubench.schema.training import TrainingJob
 from vgpubench.spec.files import load_scenario
 
 PAIR = {"profile": "cpu", "count": 2}

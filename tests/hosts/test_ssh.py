@@ -19,7 +19,7 @@ from vgpubench.hosts.host import script
 from vgpubench.hosts.known_hosts import HostKeyChanged, load_known_hosts
 from vgpubench.hosts.playbooks import Playbook, ensure
 from vgpubench.hosts.ssh import SshHost
-from vgpubench.hosts.tenancy import Unreachable
+from vgpubench.hosts.tenants import Unreachable
 from vgpubench.hosts.workspace import Workspace
 from vgpubench.spec.lab import Ssh
 

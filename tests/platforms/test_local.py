@@ -9,9 +9,9 @@ import pytest
 
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
+from vgpubench.kinds.common.installer import uv
+from vgpubench.kinds.inference.models.built_in import built_in_model
 from vgpubench.platforms.cores import share_cores
-from vgpubench.platforms.local.installer import uv
-from vgpubench.workloads.built_in import built_in_model
 
 
 @pytest.mark.parametrize(

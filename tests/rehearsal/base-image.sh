@@ -12,10 +12,10 @@ python3 -m zipfile -e "$root"/usr/share/python-wheels/pip-*.whl "$root/usr/lib/p
 packages=/opt/tritonserver/packages
 server=$packages/pytriton/tritonserver
 .tools/bin/uv pip install --quiet --python-version 3.11 --no-deps --target "$root$packages" \
-    -r vgpubench/platforms/local/triton-cpu.txt
+    -r vgpubench/kinds/inference/install/triton-cpu.txt
 mkdir -p "$root/opt/tritonserver/bin" "$root$server/backends/onnxruntime"
 cp "$root$server"/python_backend_stubs/3.11/* "$root$server/backends/python/"
-cp vgpubench/platforms/local/onnx_backend.py "$root$server/backends/onnxruntime/model.py"
+cp vgpubench/kinds/inference/install/onnx_backend.py "$root$server/backends/onnxruntime/model.py"
 cat >"$root/opt/tritonserver/bin/tritonserver" <<SCRIPT
 #!/bin/sh
 export LD_LIBRARY_PATH=$packages/nvidia_pytriton.libs VGPUBENCH_TRITON_PACKAGES=$packages

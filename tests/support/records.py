@@ -4,19 +4,19 @@ import itertools
 from datetime import UTC, datetime
 
 from vgpubench.schema.base import Check
-from vgpubench.schema.jobs import Device, LoadGenSettings, Seeds, Telemetry
+from vgpubench.schema.jobs import Device, Telemetry
+from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.schema.records import (
     LOADGEN_VERDICT,
     Inference,
     JobRecord,
-    LoadGenResult,
     Measurement,
     Metric,
     ScenarioInfo,
     Tenant,
-    Training,
     WorkloadInfo,
 )
+from vgpubench.spec.lab import Training
 
 _NUMBERS = itertools.count(1)
 INVALID = Check(name=LOADGEN_VERDICT, outcome="fail", detail="LoadGen says INVALID")

@@ -10,16 +10,17 @@ from types import SimpleNamespace
 import tritonclient.grpc as client
 from tritonclient.utils import np_to_triton_dtype
 
-from vgpubench.agent.triton import Triton
 from vgpubench.hosts.local_agent import LocalAgent
-from vgpubench.hosts.tenancy import ReadyTenant
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.inference.models.prepared import Supplies
+from vgpubench.kinds.inference.models.triton_config import ModelSetup, triton_config
+from vgpubench.kinds.inference.runner.job import Serving
+from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.progress import Progress
 from vgpubench.schema.control import AgentSetup
-from vgpubench.schema.jobs import Device, Serving
+from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import Datasets
-from vgpubench.workloads.prepared import Supplies
-from vgpubench.workloads.repository import ModelSetup, triton_config
 
 
 def supplies(pytorch=None):

@@ -1,6 +1,6 @@
 """Small models with random weights, in the layout of the hub's."""
 
-from vgpubench.workloads.random_weights import write_bert, write_resnet
+from vgpubench.kinds.inference.models.random_weights import write_bert, write_resnet
 
 
 def distilbert(folder, width=32, layers=1):

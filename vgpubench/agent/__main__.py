@@ -10,7 +10,8 @@ from typing import Any
 
 from vgpubench.agent.mailbox import Mailbox
 from vgpubench.agent.readings import take_readings
-from vgpubench.schema.control import SETUP_FILE, AgentSetup, Stage, TritonInstalls, job_folder
+from vgpubench.kinds.inference.runner.job import TritonInstalls
+from vgpubench.schema.control import SETUP_FILE, AgentSetup, Stage, job_folder
 from vgpubench.schema.jobs import JobOutcome
 
 
@@ -39,12 +40,12 @@ def main(folder: Path) -> None:
 def _runner(setup: AgentSetup, mailbox: Mailbox, folder: Path) -> Iterator[Callable[[Any, Path], JobOutcome]]:
     """Imports late: an image has the libraries of one kind of job, and they start threads, which must be pinned."""
     if not isinstance(runtime := setup.runtime, TritonInstalls):
-        from vgpubench.agent.training import run_training
+        from vgpubench.kinds.training.runner.runner import run_training
 
         yield lambda job, files: run_training(job, setup, runtime, mailbox, files)
         return
-    from vgpubench.agent.inference import run_inference
-    from vgpubench.agent.triton import Triton
+    from vgpubench.kinds.inference.runner.runner import run_inference
+    from vgpubench.kinds.inference.runner.triton import Triton
 
     triton = Triton(setup, runtime, folder)
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from vgpubench.agent.errors import JobFailed
-from vgpubench.schema.control import CONTROL_FILE, STATUS_FILE, AgentSetup, Control, Status
+from vgpubench.schema.control import CONTROL_FILE, STATUS_FILE, AgentSetup, AgentStatus, Control
 
 _POLL_S = 0.05
 _BEAT_S = 1.0
@@ -21,7 +21,7 @@ class Mailbox:
         self._heard = self._beaten = time.monotonic()
         self._text = b""
         self.control = Control(beat=0)
-        self.status = Status()
+        self.status = AgentStatus()
 
     def tick(self) -> None:
         """Wait a moment, read the controller's orders and show that we are alive."""

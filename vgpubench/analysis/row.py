@@ -8,7 +8,8 @@ from vgpubench.analysis.statistics import Estimate, Sample
 from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.placement import describe, takes_all_memory
 from vgpubench.gpus.profiles import parse_profile
-from vgpubench.schema.records import Accuracy, Better, Measurement, Tenant, Training, WorkloadInfo
+from vgpubench.schema.records import Accuracy, Better, Measurement, Tenant, WorkloadInfo
+from vgpubench.spec.lab import Training
 
 
 @dataclass(frozen=True)

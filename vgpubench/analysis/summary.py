@@ -9,7 +9,7 @@ from vgpubench.analysis.conditions import conditions_of
 from vgpubench.analysis.row import LoadPoint, ProfileResult, Row, TenantResult, profile_title
 from vgpubench.analysis.statistics import Sample, mean_of
 from vgpubench.gpus.placement import describe
-from vgpubench.schema.jobs import LoadGenSettings
+from vgpubench.schema.loadgen import LoadGenSettings
 from vgpubench.schema.records import AGREEMENT, HARNESS, UNMET_BOUND, Accuracy, JobRecord, Measurement, Tenant
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from vgpubench.api.supplies import quiet_supplies
 from vgpubench.campaign.crew import Crew
-from vgpubench.campaign.jobs import Seat, Traffic
 from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import Board, board_of_card
 from vgpubench.gpus.profiles import Profile
@@ -16,7 +15,10 @@ from vgpubench.gpus.software import DRIVER_FOR_CUDA, driver_branch
 from vgpubench.hosts.containers import Containers
 from vgpubench.hosts.host import script
 from vgpubench.hosts.playbooks import holds
-from vgpubench.hosts.tenancy import ReadyTenant
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.inference.models.small import small_workload
+from vgpubench.kinds.inference.providers import lab_provider
+from vgpubench.kinds.inference.steps.jobs import Seat, Traffic
 from vgpubench.platforms.bare_metal.examination import examine_machine
 from vgpubench.platforms.host_checks import governor_check, numa_check
 from vgpubench.platforms.image_support import image_obstacle
@@ -28,10 +30,8 @@ from vgpubench.schema.records import Tenant
 from vgpubench.spec.files import all_scenarios
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import NotApplicable, Overrides
-from vgpubench.spec.provider_choice import lab_provider
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.scenario import Scenario
-from vgpubench.workloads.small import small_workload
 
 _FREE_GB = {True: 10, False: 50}
 """By whether the machine has the image already."""

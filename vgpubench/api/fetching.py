@@ -5,10 +5,10 @@ from pathlib import Path
 
 from vgpubench.cache import cache_root
 from vgpubench.hosts.image import Image, image_kind
+from vgpubench.kinds.inference.models.sources import fetch_files
+from vgpubench.kinds.inference.providers import provider_of
 from vgpubench.platforms.registry import Platforms
 from vgpubench.spec.files import all_scenarios, load_scenario
-from vgpubench.spec.provider_choice import provider_of
-from vgpubench.workloads.sources import fetch_files
 
 
 def fill_cache(names: Sequence[str], platforms: Platforms) -> Path:

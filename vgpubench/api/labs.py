@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenancy import Unreachable
+from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.bare_metal import mig
 from vgpubench.platforms.registry import Platforms
 from vgpubench.platforms.vsphere import overview

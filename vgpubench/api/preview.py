@@ -1,11 +1,11 @@
 """What `run --dry-run` says."""
 
 from vgpubench.api.selection import Selection
+from vgpubench.kinds.inference.models.prepared import describe_inputs
+from vgpubench.kinds.inference.providers import provider_of
+from vgpubench.kinds.training.data import describe_course
 from vgpubench.progress import duration
-from vgpubench.spec.lab import Lab
-from vgpubench.spec.provider_choice import provider_of, uses_gpu
-from vgpubench.workloads.prepared import describe_inputs
-from vgpubench.workloads.training import describe_course
+from vgpubench.spec.lab import Lab, uses_gpu
 
 
 def describe_selection(selection: Selection, lab: Lab) -> list[str]:

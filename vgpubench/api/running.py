@@ -16,15 +16,16 @@ from vgpubench.campaign.crew import Crew
 from vgpubench.campaign.recorder import Context, Recorder
 from vgpubench.campaign.scenario import add_accuracy, check_drift, measure_scenario
 from vgpubench.campaign.tracker import Tracker
-from vgpubench.campaign.training import train_scenario
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.kinds.inference.models.prepared import Source, Sources
+from vgpubench.kinds.inference.providers import provider_of
+from vgpubench.kinds.training.data import prepare_course
+from vgpubench.kinds.training.steps import train_scenario
 from vgpubench.platforms.registry import Platforms
 from vgpubench.schema.records import Run, WorkloadInfo
-from vgpubench.spec.provider_choice import provider_of, uses_gpu
+from vgpubench.spec.lab import uses_gpu
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
-from vgpubench.workloads.prepared import Source, Sources
-from vgpubench.workloads.training import prepare_course
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from pathlib import Path
 from vgpubench.campaign import ledger
 from vgpubench.campaign.schedule import drift_baseline, drift_estimate_s, estimates_s, in_order
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.kinds.inference.keys import providers_of
 from vgpubench.platforms.registry import Platforms
 from vgpubench.progress import Progress
 from vgpubench.schema.records import Measurement
 from vgpubench.spec.files import all_scenarios, load_scenario
 from vgpubench.spec.overrides import NotApplicable, Overrides
-from vgpubench.spec.provider_choice import providers_of
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
 

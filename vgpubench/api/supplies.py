@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from vgpubench.kinds.inference.models.prepared import Supplies
 from vgpubench.platforms.registry import Platforms
 from vgpubench.progress import Progress
-from vgpubench.workloads.prepared import Supplies
 
 
 def supplies_of(platforms: Platforms) -> Supplies:

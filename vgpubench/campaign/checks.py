@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from vgpubench.hosts.tenancy import Exchange
+from vgpubench.hosts.tenants import Exchange
+from vgpubench.kinds.training.nccl_logs import GPUDIRECT
 from vgpubench.schema.base import Check
 from vgpubench.schema.records import HARNESS, Metric
-from vgpubench.store.nccl_logs import GPUDIRECT
 
 _HARNESS_SHARE = 0.7
 _IDLE_LIMIT_S = 0.5

@@ -4,8 +4,8 @@ import threading
 import time
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenancy import AgentLink, Exchange, Unreachable
-from vgpubench.schema.control import Control, Status
+from vgpubench.hosts.tenants import AgentLink, Exchange, Unreachable
+from vgpubench.schema.control import AgentStatus, Control
 
 _MIN_ATTEMPTS = 3
 """Silence is judged by attempts as well as time, since the controller itself may have been suspended."""
@@ -18,7 +18,7 @@ class Courier:
         self._wake = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._keep_in_touch, daemon=True)
-        self.status = Status()
+        self.status = AgentStatus()
         self.clock: Exchange | None = None
         """The most exact clock reading since the job began."""
         self.lost: str | None = None

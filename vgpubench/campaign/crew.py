@@ -9,7 +9,7 @@ from typing import Self
 
 from vgpubench.campaign.courier import Courier
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenancy import Exchange, ReadyTenant
+from vgpubench.hosts.tenants import Exchange, ReadyTenant
 from vgpubench.interrupts import uninterrupted
 from vgpubench.progress import Update
 from vgpubench.schema.control import Stage

@@ -15,7 +15,7 @@ def assignments(scenario: Scenario) -> list[list[int]]:
     models = [point.workload.model for point in scenario.points]
     if scenario.mixed:
         return [[models.index(str(model)) for _, model in scenario.seats]]
-    return [[position] * len(scenario.seats) for position in range(len(models))]
+    return [[position] * len(scenario.profiles) for position in range(len(models))]
 
 
 def counted_repeats(history: Sequence[Measurement], run: str, scenario: Scenario, point: Point, mode: str) -> int:

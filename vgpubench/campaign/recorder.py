@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from vgpubench._version import __version__
 from vgpubench.campaign.crew import Crew, Finished
-from vgpubench.hosts.tenancy import Deployment, ReadyTenant
+from vgpubench.hosts.tenants import Deployment, ReadyTenant
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.counting import failures, is_sound

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from vgpubench.campaign.accuracy import Examiner
 from vgpubench.campaign.ledger import assignments, counted_repeats, uncounted
 from vgpubench.campaign.recorder import Recorder
-from vgpubench.campaign.series import Series
+from vgpubench.kinds.inference.models.prepared import Source
+from vgpubench.kinds.inference.steps.accuracy import Examiner
+from vgpubench.kinds.inference.steps.series import Series
 from vgpubench.schema.counting import failures
-from vgpubench.workloads.prepared import Source
 
 
 def measure_scenario(recorder: Recorder, sources: Sequence[Source]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vgpubench.campaign.ledger import assignments
 from vgpubench.gpus.placement import takes_all_memory
-from vgpubench.schema.jobs import OFFLINE_SLACK
+from vgpubench.schema.loadgen import OFFLINE_SLACK
 from vgpubench.spec.scenario import Scenario
 
 _PROVISION_S = {"local": 5, "bare-metal": 60, "vsphere": 180}
@@ -14,7 +14,7 @@ _ENGINE_S = 180
 
 def rank(scenario: Scenario) -> int:
     """Baselines, then full splits, then single slices, so that a run cut short has the most to say."""
-    count = len(scenario.seats)
+    count = len(scenario.profiles)
     if scenario.trains:
         return 4
     is_full = scenario.board and takes_all_memory(scenario.board, [profile.name for profile in scenario.per_host])

@@ -10,15 +10,15 @@ from pathlib import Path, PurePosixPath
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.containers import MOUNT, Containers
 from vgpubench.hosts.host import script
-from vgpubench.hosts.tenancy import AgentEnded, Exchange
+from vgpubench.hosts.tenants import AgentEnded, Exchange
 from vgpubench.schema.control import (
     CONTROL_FILE,
     SETUP_FILE,
     STATUS_FILE,
     AgentSetup,
+    AgentStatus,
     Control,
     Runtime,
-    Status,
     job_folder,
 )
 
@@ -72,7 +72,7 @@ class ContainerAgent:
             self._last = (status, time.monotonic())
             self._raise_if_ended()
         offset_s = float(clock) - (before + after) / 2
-        return Exchange(Status.model_validate_json(status) if status else None, offset_s, abs(after - before) / 2)
+        return Exchange(AgentStatus.model_validate_json(status) if status else None, offset_s, abs(after - before) / 2)
 
     def _raise_if_ended(self) -> None:
         docker = self._containers.docker

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeVar
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenancy import Unreachable
+from vgpubench.hosts.tenants import Unreachable
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -18,11 +18,11 @@ from vgpubench.hosts.docker import Docker
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.workspace import Workspace, read_in_chunks
+from vgpubench.kinds.inference.keys import providers_of
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.shipped import PACKAGE, shipped
 from vgpubench.spec.lab import Lab
-from vgpubench.spec.provider_choice import providers_of
 from vgpubench.spec.scenario import Scenario
 
 PYTORCH_FOLDER = "/opt/vgpubench-pytorch"
@@ -37,7 +37,7 @@ ImageKind = Literal["triton", "triton-pytorch", "training"]
 
 def image_kind(scenario: Scenario, lab: Lab) -> ImageKind:
     """PyTorch adds several GB to Triton's image, so only a scenario that serves with it gets it."""
-    if scenario.trains:
+    if scenario.is_distributed:
         return "training"
     return "triton-pytorch" if "pytorch" in providers_of(scenario, lab) else "triton"
 

@@ -10,16 +10,16 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from vgpubench.hosts.tenancy import AgentEnded, Exchange
+from vgpubench.hosts.tenants import AgentEnded, Exchange
 from vgpubench.schema.control import (
     AGENT_LOG,
     CONTROL_FILE,
     SETUP_FILE,
     STATUS_FILE,
     AgentSetup,
+    AgentStatus,
     Control,
     Runtime,
-    Status,
     job_folder,
 )
 
@@ -70,7 +70,7 @@ class LocalAgent:
         draft.write_text(control.model_dump_json(), encoding="utf-8")
         draft.replace(self._folder / CONTROL_FILE)
         try:
-            return Exchange(Status.model_validate_json((self._folder / STATUS_FILE).read_bytes()))
+            return Exchange(AgentStatus.model_validate_json((self._folder / STATUS_FILE).read_bytes()))
         except FileNotFoundError:
             return Exchange(None)
 

@@ -18,7 +18,7 @@ import paramiko
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.host import Done
 from vgpubench.hosts.known_hosts import Pinning, changed, load_known_hosts
-from vgpubench.hosts.tenancy import Unreachable
+from vgpubench.hosts.tenants import Unreachable
 from vgpubench.spec.lab import Login, Ssh
 
 _CONNECT_S = 20

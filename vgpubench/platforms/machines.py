@@ -13,17 +13,18 @@ from vgpubench.hosts.host import on_each
 from vgpubench.hosts.image import PYTORCH_FOLDER, Image, ImageKind, image_kind
 from vgpubench.hosts.playbooks import Playbook, ensure, guest_playbooks, rdma_playbook
 from vgpubench.hosts.ssh import SshHost
-from vgpubench.hosts.tenancy import ReadyTenant
+from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.hosts.workspace import Workspace
+from vgpubench.kinds.inference.providers import serves_with_pytorch
+from vgpubench.kinds.inference.runner.job import TritonInstall, TritonInstalls
+from vgpubench.kinds.inference.runner.pytorch.files import PATH_VARIABLE
 from vgpubench.platforms.devices import mismatch
 from vgpubench.platforms.image_support import image_obstacle
 from vgpubench.progress import Progress
-from vgpubench.schema.control import TorchInstall, TritonInstall, TritonInstalls
+from vgpubench.schema.control import TorchInstall
 from vgpubench.schema.jobs import Device
-from vgpubench.schema.pytorch import PATH_VARIABLE
 from vgpubench.schema.records import Hardware, Tenant
 from vgpubench.spec.lab import Lab, Training
-from vgpubench.spec.provider_choice import serves_with_pytorch
 from vgpubench.spec.scenario import Scenario
 
 _TRITON = "/opt/tritonserver/bin/tritonserver"
@@ -79,7 +80,9 @@ class Machines:
         if info.device and (wrong := mismatch(info.device, scenario.profiles[position], scenario.board, in_vm)):
             raise VgpubenchError(f"{info.vm or info.host} is refused as {info.name}: {wrong}.")
         if info.device is not None:  # a scenario that names no board learns of it only now
-            reason = image_obstacle(board_of_card(info.device.pci_id, info.device.name), self.lab, scenario.trains)
+            reason = image_obstacle(
+                board_of_card(info.device.pci_id, info.device.name), self.lab, scenario.is_distributed
+            )
             if reason is not None:
                 raise VgpubenchError(f"{info.vm or info.host} is refused as {info.name}: {reason}.")
 

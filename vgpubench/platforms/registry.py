@@ -4,7 +4,8 @@ import os
 from contextlib import AbstractContextManager, ExitStack
 from typing import Protocol, Self
 
-from vgpubench.hosts.tenancy import Deployment
+from vgpubench.hosts.tenants import Deployment
+from vgpubench.kinds.inference.keys import providers_of
 from vgpubench.platforms.bare_metal.platform import BareMetalPlatform
 from vgpubench.platforms.image_support import image_obstacle
 from vgpubench.platforms.local.platform import LocalPlatform
@@ -12,7 +13,6 @@ from vgpubench.platforms.machines import Machines
 from vgpubench.platforms.vsphere.platform import VspherePlatform
 from vgpubench.progress import Progress
 from vgpubench.spec.lab import Lab
-from vgpubench.spec.provider_choice import providers_of
 from vgpubench.spec.scenario import Scenario
 
 
@@ -49,7 +49,7 @@ class Platforms:
     def image_obstacle(self, scenario: Scenario) -> str | None:
         if scenario.platform == "local":
             return None
-        return image_obstacle(scenario.board, self.lab, scenario.trains)
+        return image_obstacle(scenario.board, self.lab, scenario.is_distributed)
 
     def of(self, scenario: Scenario) -> Platform:
         known: dict[str, Platform] = {"local": self.local, "bare-metal": self.bare_metal, "vsphere": self.vsphere}

@@ -9,6 +9,8 @@ from pydantic_core import to_jsonable_python
 
 
 class Frozen(BaseModel):
+    """An immutable value that refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
 
@@ -21,7 +23,10 @@ class Check(Frozen):
 
     @classmethod
     def that(cls, name: str, holds: bool, otherwise: str, detail: str = "") -> "Check":
-        return cls(name=name, outcome="pass" if holds else "fail", detail=detail if holds else otherwise)
+        """Pass with `detail` if the condition holds, and fail with `otherwise` if it does not."""
+        if holds:
+            return cls(name=name, outcome="pass", detail=detail)
+        return cls(name=name, outcome="fail", detail=otherwise)
 
 
 def fingerprint(*parts: object) -> str:
@@ -31,5 +36,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def first_problem(error: ValidationError) -> str:
+    """The first thing that is wrong, after the path of its key."""
     first = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+    path = ".".join(map(str, first["loc"]))
+    return f"{path}: {first['msg']}" if path else first["msg"]

@@ -4,9 +4,10 @@ Both sides only ever replace a whole file and poll the other's, so a dropped con
 """
 
 from enum import IntEnum
+from typing import Any
 
 from vgpubench.schema.base import Frozen
-from vgpubench.schema.jobs import Job, JobOutcome, Provider
+from vgpubench.schema.jobs import Job, JobOutcome
 
 SETUP_FILE = "setup.json"
 CONTROL_FILE = "control.json"
@@ -36,26 +37,6 @@ class Stage(IntEnum):
     """Traffic has stopped, and the outcome and the files are final."""
 
 
-class TritonInstall(Frozen):
-    executable: str
-    arguments: tuple[str, ...] = ()
-    environment: dict[str, str] = {}
-    versions: dict[str, str] = {}
-
-
-class TritonInstalls(Frozen):
-    """How to start Triton for each provider. One that the scenario does not use may be None."""
-
-    onnx: TritonInstall | None = None
-    """For the providers that start from an ONNX file."""
-    pytorch: TritonInstall | None = None
-
-    def for_provider(self, provider: Provider) -> TritonInstall:
-        install = self.pytorch if provider == "pytorch" else self.onnx
-        assert install is not None, "a platform installs the providers that its scenario uses"
-        return install
-
-
 class TorchInstall(Frozen):
     python: str
     """An interpreter that has PyTorch."""
@@ -63,7 +44,8 @@ class TorchInstall(Frozen):
     """Further folders for its path."""
 
 
-Runtime = TritonInstalls | TorchInstall
+Runtime = Any
+"""How to start the software of one kind of work in a tenant. Only that kind reads it."""
 
 
 class AgentSetup(Frozen):
@@ -85,7 +67,7 @@ class Control(Frozen):
     abort: bool = False
 
 
-class Status(Frozen):
+class AgentStatus(Frozen):
     beat: int = 0
     number: int = 0
     stage: Stage = Stage.IDLE

@@ -1,65 +1,151 @@
-"""Which measurements count. The campaign and the analysis must agree on this."""
+"""Decides whether a measurement counts. The campaign and the analysis both ask `assess`, so they agree."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import OUT_OF_MEMORY
 from vgpubench.schema.records import ACCURACY_TARGET, AGREEMENT, LOADGEN_VERDICT, UNMET_BOUND, JobRecord, Measurement
 
-SUPERSEDED = "another repeat failed at this Server rate, so the rate was lowered for all of them"
+_SUPERSEDED = "another repeat failed at this Server rate, so the rate was lowered for all of them"
+_RATE_CHECKS = (LOADGEN_VERDICT, UNMET_BOUND)
+_KILLED_FOR_MEMORY = "killed by signal 9"
+"""This is how the kernel ends a process that takes too much memory."""
 
 
-def named_checks(measurement: Measurement) -> Iterator[tuple[str, Check]]:
-    """Every check, with the text that says what was found and on which tenant."""
-    for check in measurement.checks:
-        yield check.detail, check
+class Status(Enum):
+    """Whether a measurement counts, or else why not."""
+
+    COUNTS = auto()
+    INVALID_RATE = auto()
+    """It ran well, but the rate that was chosen made it too slow or too short."""
+    SUPERSEDED = auto()
+    """It ran well, but another repeat at the same Server rate did not."""
+    INACCURATE = auto()
+    """It ran well, but the model missed its accuracy target."""
+    OUT_OF_MEMORY = auto()
+    FAULT = auto()
+    """Anything else went wrong, such as a failed request or an idle neighbour."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A measurement with its status."""
+
+    measurement: Measurement
+    status: Status
+    reasons: tuple[str, ...] = ()
+    """Why it does not count, in words."""
+
+    @property
+    def counts(self) -> bool:
+        return self.status is Status.COUNTS
+
+    @property
+    def went_wrong(self) -> bool:
+        """Whether the run itself failed. If it did not, its figures are true, and can steer a search."""
+        return self.status in (Status.OUT_OF_MEMORY, Status.FAULT)
+
+
+def assess(measurements: Iterable[Measurement]) -> list[Assessment]:
+    """Give each measurement its status, from its own checks and from the others. The order is kept."""
+    by_own_checks = [_by_own_checks(measurement) for measurement in measurements]
+    accuracy_runs = AccuracyRuns(by_own_checks)
+    failed_rates = set()
+    for assessment in by_own_checks:
+        if assessment.status is Status.INVALID_RATE and _is_server_result(assessment.measurement):
+            failed_rates.add(_series_and_rates(assessment.measurement))
+
+    assessments = []
+    for assessment in by_own_checks:
+        measurement = assessment.measurement
+        if assessment.counts and _is_server_result(measurement) and _series_and_rates(measurement) in failed_rates:
+            assessment = Assessment(measurement, Status.SUPERSEDED, (_SUPERSEDED,))
+        if measurement.purpose == "result":
+            assessment = _with_accuracy(assessment, accuracy_runs.missed_targets(measurement))
+        assessments.append(assessment)
+    return assessments
+
+
+def _by_own_checks(measurement: Measurement) -> Assessment:
+    failed = [check for check in measurement.checks if check.outcome == "fail"]
+    reasons = [check.detail for check in failed]
     for job in measurement.jobs:
         for check in job.checks:
-            yield f"{', '.join(job.tenants)}: {check.detail}", check
+            if check.outcome == "fail":
+                failed.append(check)
+                reasons.append(f"{', '.join(job.tenants)}: {check.detail}")
+    return Assessment(measurement, _status_after(failed), tuple(reasons))
 
 
-def failures(measurement: Measurement) -> list[str]:
-    return [text for text, check in named_checks(measurement) if check.outcome == "fail"]
+def _status_after(failed: Sequence[Check]) -> Status:
+    names = {check.name for check in failed}
+    if names - {*_RATE_CHECKS, ACCURACY_TARGET}:
+        details = " ".join(check.detail for check in failed)
+        if OUT_OF_MEMORY in details or _KILLED_FOR_MEMORY in details:
+            return Status.OUT_OF_MEMORY
+        return Status.FAULT
+    if ACCURACY_TARGET in names:
+        return Status.INACCURATE
+    return Status.INVALID_RATE if names else Status.COUNTS
 
 
-def is_sound(measurement: Measurement) -> bool:
-    """Nothing went wrong with the run itself, whatever was thought of its length, latency or score."""
-    judgements = (LOADGEN_VERDICT, UNMET_BOUND, ACCURACY_TARGET)
-    return all(check.outcome != "fail" or check.name in judgements for _, check in named_checks(measurement))
+def _with_accuracy(assessment: Assessment, missed_targets: Sequence[str]) -> Assessment:
+    if not missed_targets:
+        return assessment
+    status = Status.INACCURATE if assessment.counts else assessment.status
+    return Assessment(assessment.measurement, status, (*assessment.reasons, *missed_targets))
 
 
-def ran_out_of_memory(measurement: Measurement) -> bool:
-    """Signal 9 is how the kernel ends a process that takes too much."""
-    return any(OUT_OF_MEMORY in text or "killed by signal 9" in text for text in failures(measurement))
+def _is_server_result(measurement: Measurement) -> bool:
+    """Whether it is a result at a rate that we chose. An imported result stands alone."""
+    return measurement.purpose == "result" and measurement.mode == "server" and measurement.origin is None
 
 
-class Scores:
-    """A campaign's sound accuracy runs."""
-
-    def __init__(self, measurements: Iterable[Measurement]) -> None:
-        self._runs: dict[tuple[object, ...], list[JobRecord]] = defaultdict(list)
-        for measurement in (m for m in measurements if m.purpose == "accuracy" and is_sound(m)):
-            for job in measurement.jobs:
-                self._runs[_weights(measurement, job)].insert(0, job)
-
-    def of(self, measurement: Measurement, job: JobRecord, precision: str | None = None) -> JobRecord | None:
-        """The run that vouches for a timed job: one with labels, then one on the job's own data, then the latest."""
-        timed = job.workload
-        runs = [
-            r for r in self._runs[_weights(measurement, job)] if r.workload.precision == (precision or timed.precision)
-        ]
-        return max(runs, key=lambda run: (_has_labels(run), run.workload.dataset == timed.dataset), default=None)
-
-    def objections(self, measurement: Measurement, job: JobRecord) -> list[str]:
-        """Weights that fail in FP32 are scored in no other precision, so that run speaks for them."""
-        run = self.of(measurement, job)
-        if run is None or not _has_labels(run):
-            run = self.of(measurement, job, "fp32")
-        return [check.detail for check in run.checks if check.outcome == "fail"] if run else []
+def _series_and_rates(measurement: Measurement) -> tuple[object, ...]:
+    rates = [job.rate.qps if job.rate else None for job in measurement.jobs]
+    return (measurement.series, *rates)
 
 
-def _weights(measurement: Measurement, job: JobRecord) -> tuple[object, ...]:
+class AccuracyRuns:
+    """A campaign's accuracy runs, without those that went wrong."""
+
+    def __init__(self, assessments: Iterable[Assessment]) -> None:
+        self._newest_first: dict[tuple[object, ...], list[JobRecord]] = defaultdict(list)
+        for assessment in assessments:
+            measurement = assessment.measurement
+            if measurement.purpose == "accuracy" and not assessment.went_wrong:
+                for job in measurement.jobs:
+                    self._newest_first[_scored_model(measurement, job)].insert(0, job)
+
+    def find(self, measurement: Measurement, job: JobRecord, precision: str | None = None) -> JobRecord | None:
+        """Find the accuracy run for a timed job. Prefer labelled data, then the job's own data, then the newest."""
+        precision = precision or job.workload.precision
+        runs = self._newest_first[_scored_model(measurement, job)]
+        in_precision = [run for run in runs if run.workload.precision == precision]
+
+        def preference(run: JobRecord) -> tuple[bool, bool]:
+            return _has_labels(run), run.workload.dataset == job.workload.dataset
+
+        return max(in_precision, key=preference, default=None)
+
+    def missed_targets(self, measurement: Measurement) -> list[str]:
+        """What the accuracy runs found wrong with a result's models."""
+        details = []
+        for job in measurement.jobs:
+            run = self.find(measurement, job)
+            if run is None or not _has_labels(run):
+                # Weights that fail in FP32 are scored in no other precision.
+                run = self.find(measurement, job, "fp32")
+            if run is not None:
+                details += [check.detail for check in run.checks if check.outcome == "fail"]
+        return list(dict.fromkeys(details))
+
+
+def _scored_model(measurement: Measurement, job: JobRecord) -> tuple[object, ...]:
+    """Equal for the jobs that one accuracy run can speak for."""
     return (
         measurement.scenario.name,
         measurement.hardware,
@@ -72,27 +158,3 @@ def _weights(measurement: Measurement, job: JobRecord) -> tuple[object, ...]:
 
 def _has_labels(run: JobRecord) -> bool:
     return run.accuracy is not None and run.accuracy.metric != AGREEMENT
-
-
-def reasons_not_counted(measurements: Iterable[Measurement]) -> dict[str, list[str]]:
-    """By id. An empty list means that the measurement counts."""
-    measurements = list(measurements)
-    reasons = {m.id: failures(m) for m in measurements}
-    confirmations = [m for m in measurements if m.purpose == "result" and m.mode == "server"]
-    refuted = {_rates(m) for m in confirmations if reasons[m.id] and is_sound(m)}
-    for measurement in confirmations:
-        if not reasons[measurement.id] and _rates(measurement) in refuted:
-            reasons[measurement.id] = [SUPERSEDED]
-    scores = Scores(measurements)
-    for measurement in (m for m in measurements if m.purpose == "result"):
-        reasons[measurement.id] += dict.fromkeys(
-            text for job in measurement.jobs for text in scores.objections(measurement, job)
-        )
-    return reasons
-
-
-def _rates(measurement: Measurement) -> tuple[object, ...]:
-    sent = [job.inference.settings if job.inference else None for job in measurement.jobs]
-    if not all(sent):  # an imported run stands alone
-        return (measurement.id,)
-    return (measurement.series, *(settings.qps for settings in sent if settings))

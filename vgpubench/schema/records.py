@@ -1,13 +1,14 @@
 """What a campaign folder holds. Records keep raw values; summaries are computed when read."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field
 
 from vgpubench.schema.base import Check, Frozen
-from vgpubench.schema.jobs import Device, LoadGenSettings, LoadTrace, Serving, Telemetry
-from vgpubench.schema.training import TrainingResult, TrainingSettings
+from vgpubench.schema.jobs import Device, Telemetry
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Purpose = Literal["result", "calibration", "probe", "drift", "tuning", "ceiling", "accuracy"]
 Better = Literal["higher", "lower"]
@@ -15,19 +16,55 @@ Hardware = Literal["gpu", "cpu", "rehearsal"]
 
 LOADGEN_VERDICT = "loadgen-valid"
 UNMET_BOUND = "bound"
-"""The checks that a sound run may fail: they judge the rate that was chosen, not the run."""
+"""These two checks judge the rate that was chosen. Failing them is no fault of the run."""
 ACCURACY_TARGET = "accuracy"
-"""Also failed by a sound run: it judges the model."""
+"""This check judges the model. Failing it is no fault of the run."""
 HARNESS = "harness"
 """Warns that a result is too near the harness's ceiling to be more than a bound."""
 AGREEMENT = "agreement with FP32"
 
 
 class Metric(Frozen):
+    """A measured quantity. A report needs to know nothing else of it."""
+
     name: str
+    """As a reader sees it, such as `samples per second`."""
     unit: str
+    """Such as `samples/s` or `ms`. A `share` is a part of 1, and is shown as a percentage."""
     better: Better
     value: float
+
+
+class NamedMetric(Metric):
+    """A metric that stands beside a job's headline."""
+
+    combine: Literal["sum", "mean", "worst"]
+    """How the values of a result's jobs become one. A sum is over the jobs of one repeat, and then averaged."""
+
+
+class Bound(Frozen):
+    """A limit on a percentile of a latency, and what the job measured there."""
+
+    name: str
+    """What is bounded, such as `latency`."""
+    percentile: float
+    limit_ms: float
+    measured_ms: float | None
+
+
+class ChosenRate(Frozen):
+    """The rate at which queries were sent in Server mode."""
+
+    qps: float
+    limit_qps: float | None = None
+    """The upper end of the search's bracket. The lower end is `qps`."""
+
+
+class TimedRun(Frozen):
+    """When a job's timed run began and ended, in seconds on the wall clock of its first tenant."""
+
+    began: float
+    ended: float
 
 
 class HostFacts(Frozen):
@@ -49,6 +86,8 @@ class HostFacts(Frozen):
 
 
 class Tenant(Frozen):
+    """One share of the hardware, on one host."""
+
     name: str
     profile: str
     host: str
@@ -64,6 +103,8 @@ class Tenant(Frozen):
 
 
 class ScenarioInfo(Frozen):
+    """The scenario that a measurement belongs to."""
+
     name: str
     platform: str
     gpu: str | None = None
@@ -73,6 +114,8 @@ class ScenarioInfo(Frozen):
 
 
 class WorkloadInfo(Frozen):
+    """What a job ran."""
+
     model: str
     variant: str = ""
     precision: str | None = None
@@ -88,7 +131,10 @@ class WorkloadInfo(Frozen):
 
     @property
     def details(self) -> str:
-        return ", ".join(filter(None, [self.variant, *(f"{key} {value}" for key, value in self.sweep.items())]))
+        """The variant and the swept settings, as in `99.9%, batch_size 8`."""
+        parts = [self.variant] if self.variant else []
+        parts += [f"{key} {value}" for key, value in self.sweep.items()]
+        return ", ".join(parts)
 
     @property
     def title(self) -> str:
@@ -96,40 +142,13 @@ class WorkloadInfo(Frozen):
 
     @property
     def point(self) -> tuple[object, ...]:
+        """Equal for the jobs of one point of a sweep."""
         return self.model, self.variant, *self.sweep.items()
 
 
-class LoadGenResult(Frozen):
-    """What LoadGen's logs say."""
-
-    valid: bool
-    unmet: tuple[str, ...] = ()
-    errors: tuple[str, ...] = ()
-    samples_per_s: float | None = None
-    scheduled_per_s: float | None = None
-    completed_per_s: float | None = None
-    latency_ms: dict[str, float] = {}
-    """By `min`, `mean`, `max`, and percentiles such as `p50` and `p99.9`."""
-    early_stopping_p90_ms: float | None = None
-    began: float | None = None
-    ended: float | None = None
-    """The timed window, in seconds on the tenant's wall clock."""
-
-
-class Trial(Frozen):
-    serving: Serving
-    score: float | None
-    """Offline: samples a second. Server: the reciprocal of the tail latency in ms. None: out of memory."""
-
-
-class Tuning(Frozen):
-    key: str
-    """Equal for tenants of one device, workload, mode and ruleset, which share one search."""
-    trials: tuple[Trial, ...] = ()
-    """Empty in a trial's own record."""
-
-
 class Accuracy(Frozen):
+    """A model's score in one precision."""
+
     metric: str
     """`top-1`, `F1`, or `AGREEMENT`, which is not accuracy."""
     percent: float
@@ -138,38 +157,31 @@ class Accuracy(Frozen):
     samples: int | None = None
 
 
-class Inference(Frozen):
-    settings: LoadGenSettings | None = None
-    serving: Serving | None = None
-    provider: str | None = None
-    loadgen: LoadGenResult | None = None
-    trace: LoadTrace | None = None
-    rate_limit_qps: float | None = None
-    """Server: the upper end of the search's bracket. The lower end is the rate that was sent."""
-    tuning: Tuning | None = None
-    ceiling: float | None = None
-    """What the harness reached with a model that does nothing, in the unit of the job's metric."""
-    bound_unmet: bool = False
-    """Server: even one query at a time breaks the bound, so that is what was sent, and the rate is 0."""
-
-
-class Training(Frozen):
-    nodes: int
-    ranks: int
-    """In all."""
-    settings: TrainingSettings | None = None
-    result: TrainingResult | None = None
-    transport: str | None = None
-    """What carried the gradients, as NCCL logged it."""
-
-
 class JobRecord(Frozen):
+    """One workload's result on one or more tenants.
+
+    Its fields mean the same for every kind of work. What only one kind understands stands under that kind's name.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
     tenants: tuple[str, ...]
     workload: WorkloadInfo
     metric: Metric | None = None
+    """The headline, by which results are compared."""
+    metrics: dict[str, NamedMetric] = {}
+    """Further figures, by the name of their CSV column."""
+    bounds: tuple[Bound, ...] = ()
+    rate: ChosenRate | None = None
+    facts: dict[str, str] = {}
+    """How the job ran, in words, by names such as `serving` and `transport`."""
+    provider: str | None = None
+    """What computed. Results of different providers are never averaged."""
+    ranks: int | None = None
+    """The processes of a distributed job. Such jobs are compared by how they scale."""
+    timed: TimedRun | None = None
     checks: tuple[Check, ...] = ()
-    inference: Inference | None = None
-    training: Training | None = None
     accuracy: Accuracy | None = None
     telemetry: Telemetry | None = None
     clock_offset_s: float | None = None
@@ -179,8 +191,16 @@ class JobRecord(Frozen):
     """Holds the job's logs, beside the record."""
 
     @property
-    def provider(self) -> str | None:
-        return self.inference.provider if self.inference else None
+    def details(self) -> Any:
+        """What the record holds under its kind's name."""
+        return (self.model_extra or {}).get(self.kind)
+
+    def with_details(self, details: object) -> Self:
+        return self.model_copy(update={self.kind: details})
+
+    def with_checks(self, *checks: Check) -> Self:
+        """The same record, with these checks after its own."""
+        return self.model_copy(update={"checks": (*self.checks, *checks)})
 
 
 class Origin(Frozen):
@@ -199,6 +219,8 @@ class Origin(Frozen):
 
 
 class Measurement(Frozen):
+    """Jobs that ran at the same time, once."""
+
     format_version: int = FORMAT_VERSION
     id: str
     run: str
@@ -214,14 +236,14 @@ class Measurement(Frozen):
     ruleset: str
     rules: dict[str, Any] = {}
     tenants: tuple[Tenant, ...]
-    jobs: tuple[JobRecord, ...]
+    jobs: tuple[JobRecord, ...] = Field(min_length=1)
     checks: tuple[Check, ...] = ()
     origin: Origin | None = None
     vgpubench: str
 
-    def has_outdated_int8(self, job: JobRecord) -> bool:
-        """In format 1, `tensorrt` ran the layers that are not INT8 in FP32, and `cuda` ran all layers in floats."""
-        return self.format_version == 1 and job.workload.precision == "int8" and job.provider in ("tensorrt", "cuda")
+    @property
+    def kind(self) -> str:
+        return self.jobs[0].kind
 
 
 class Run(Frozen):

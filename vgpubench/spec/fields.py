@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Section(BaseModel):
+    """A mapping in a scenario or lab file."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -22,6 +24,11 @@ class Section(BaseModel):
         str_strip_whitespace=True,
         use_attribute_docstrings=True,
     )
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The keys from which to suggest the nearest to a misspelt one."""
+        return list(cls.model_fields)
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str:

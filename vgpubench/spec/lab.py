@@ -21,7 +21,7 @@ from vgpubench.spec.lab_fields import (
     VariableName,
 )
 from vgpubench.spec.parsing import Located
-from vgpubench.spec.scenario import VmSize
+from vgpubench.spec.scenario import Scenario, VmSize
 
 GpuProvider = Literal["tensorrt", "tensorrt-plan", "cuda", "pytorch"]
 
@@ -207,3 +207,8 @@ class Lab(Section):
             return {}
         direct = ",".join(("localhost", "127.0.0.1", *self.no_proxy))
         return {"http_proxy": self.proxy, "https_proxy": self.proxy, "no_proxy": direct}
+
+
+def uses_gpu(scenario: Scenario, lab: Lab) -> bool:
+    """Whether the scenario computes on a GPU in this lab. A rehearsal computes on the CPU."""
+    return not scenario.on_cpu and not lab.rehearsal

@@ -9,12 +9,11 @@ from pydantic import ValidationError
 from vgpubench.errors import InputError
 from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.profiles import ProfileError, on_any_board, on_other_board, parse_profile
-from vgpubench.schema.jobs import PROVIDERS
-from vgpubench.schema.training import TRAINING
+from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.fields import choose
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.scenario import GPU_NAMES, MAX_REPEATS, Scenario, catalogue_name
-from vgpubench.spec.workload import ALL_MODELS, MODEL_ALIASES, MODES, is_model_file
+from vgpubench.spec.workload import all_models, all_modes, file_key, model_aliases
 
 
 class NotApplicable(InputError):
@@ -23,6 +22,8 @@ class NotApplicable(InputError):
 
 @dataclass(frozen=True)
 class Overrides:
+    """The flags that change a scenario. A list may also hold several names with commas between them."""
+
     ruleset: str | None = None
     repeats: int | None = None
     models: tuple[str, ...] = ()
@@ -32,38 +33,39 @@ class Overrides:
 
     def falling_back_on(self, earlier: Mapping[str, Any]) -> "Overrides":
         """These, with an earlier run's for the flags that are not given."""
-        given = {name: value for name, value in asdict(self).items() if value not in (None, ())}
-        kept: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in earlier.items()
-        }
-        return Overrides(**kept | given)
+        flags: dict[str, Any] = {}
+        for name, value in earlier.items():
+            flags[name] = tuple(value) if isinstance(value, list) else value
+        for name, value in asdict(self).items():
+            if value not in (None, ()):
+                flags[name] = value
+        return Overrides(**flags)
 
     @property
-    def ask_for_training(self) -> bool:
-        return TRAINING in [_chosen("--mode", mode, MODES) for mode in _split(self.modes)]
+    def chosen_modes(self) -> list[str]:
+        """The modes that `--mode` names, in their own spelling."""
+        return [_chosen("--mode", mode, all_modes()) for mode in _split(self.modes)]
 
     def apply(self, scenario: Scenario) -> Scenario:
-        data = scenario.resolved()
+        """The scenario as these flags change it. Raises `NotApplicable` if that is no valid scenario."""
+        keys = scenario.resolved()
         if self.ruleset is not None:
-            data["ruleset"] = _chosen("--ruleset", self.ruleset, RULESETS)
+            keys["ruleset"] = _chosen("--ruleset", self.ruleset, RULESETS)
         if self.repeats is not None:
             if not 1 <= self.repeats <= MAX_REPEATS:
                 raise InputError(f"--repeats must be from 1 to {MAX_REPEATS}, not {self.repeats}.")
-            data["repeats"] = self.repeats
+            keys["repeats"] = self.repeats
         if self.models:
-            data["workloads"] = self._workloads(scenario, data["workloads"])
+            keys["workloads"] = self._workloads(scenario, keys["workloads"])
         if self.modes:
-            modes = [_chosen("--mode", mode, MODES) for mode in _split(self.modes)]
-            changed = [workload | {"modes": modes} for workload in data["workloads"]]
-            data["workloads"] = _without_repeats(changed)
-        if self.providers and not scenario.trains:
-            providers = list(dict.fromkeys(_chosen("--provider", name, PROVIDERS) for name in _split(self.providers)))
-            changed = [workload | {"provider": providers} for workload in data["workloads"]]
-            data["workloads"] = _without_repeats(changed)
+            keys["workloads"] = _with_key(keys["workloads"], "modes", self.chosen_modes)
+        if self.providers and "provider" in scenario.workloads[0].SWEEP_KEYS:
+            providers = [_chosen("--provider", name, PROVIDERS) for name in _split(self.providers)]
+            keys["workloads"] = _with_key(keys["workloads"], "provider", list(dict.fromkeys(providers)))
         try:
             if self.gpu is not None:
-                data |= _on_board(scenario, data["tenants"], board_named(self.gpu))
-            return Scenario.model_validate(data)
+                keys |= _on_board(scenario, keys["tenants"], board_named(self.gpu))
+            return Scenario.model_validate(keys)
         except ProfileError as error:
             raise NotApplicable(f"{scenario.name}: {error}") from error
         except ValidationError as error:
@@ -72,19 +74,20 @@ class Overrides:
 
     def _workloads(self, scenario: Scenario, workloads: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """The file's workloads of the named models. A model that the file lacks is added."""
-        known = dict.fromkeys([*ALL_MODELS, *(workload.model for workload in scenario.workloads)])
-        models = dict.fromkeys(
-            name if is_model_file(name) else _chosen("--model", name, known, MODEL_ALIASES)
-            for name in _split(self.models)
-        )
-        if scenario.mixed and set(models) != {workload.model for workload in scenario.workloads}:
+        in_file = [workload.model for workload in scenario.workloads]
+        known = dict.fromkeys([*all_models(), *in_file])
+        models = []
+        for name in _split(self.models):
+            is_file = file_key(name) is not None
+            models.append(name if is_file else _chosen("--model", name, known, model_aliases()))
+        if scenario.mixed and set(models) != set(in_file):
             raise NotApplicable(f"{scenario.name}: its tenants name their own models, so --model cannot.")
-        return [
-            workload
-            for model in models
-            for workload in [one for one in workloads if one["model"] == model]
-            or [{"model": model, "modes": workloads[0]["modes"]}]
-        ]
+
+        chosen = []
+        for model in dict.fromkeys(models):
+            of_model = [workload for workload in workloads if workload["model"] == model]
+            chosen += of_model or [{"model": model, "modes": workloads[0]["modes"]}]
+        return chosen
 
 
 def board_named(name: str) -> Board | None:
@@ -106,8 +109,14 @@ def _on_board(scenario: Scenario, tenants: list[dict[str, Any]], new: Board | No
     return {"gpu": new.name if new else None, "tenants": moved}
 
 
-def _without_repeats(workloads: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [one for position, one in enumerate(workloads) if one not in workloads[:position]]
+def _with_key(workloads: list[dict[str, Any]], key: str, value: object) -> list[dict[str, Any]]:
+    """The workloads with one key changed. Those that differed only in that key become one."""
+    changed = []
+    for workload in workloads:
+        with_value = workload | {key: value}
+        if with_value not in changed:
+            changed.append(with_value)
+    return changed
 
 
 def _split(values: Iterable[str]) -> list[str]:

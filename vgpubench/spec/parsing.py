@@ -2,14 +2,14 @@
 
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from vgpubench.errors import InputError
 from vgpubench.spec.document import Document, Location
-from vgpubench.spec.fields import nearest
+from vgpubench.spec.fields import Section, nearest
 
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound=Section)
 
 _MAX_PROBLEMS = 10
 _EXPECTED = {
@@ -53,7 +53,7 @@ def parse(model: type[M], document: Document) -> M:
         raise InputError("\n".join(lines[:_MAX_PROBLEMS])) from error
 
 
-def _word(model: type[BaseModel], document: Document, problem: ErrorDetails) -> str:
+def _word(model: type[Section], document: Document, problem: ErrorDetails) -> str:
     location, kind, value = problem["loc"], problem["type"], problem["input"]
     cause = problem.get("ctx", {}).get("error")
     if isinstance(cause, Located):
@@ -80,14 +80,14 @@ def _shown(value: object) -> str:
     return repr(value)[:80]
 
 
-def _keys(model: type[BaseModel], location: Location) -> list[str]:
+def _keys(model: type[Section], location: Location) -> list[str]:
     for step in location:
         if isinstance(step, str) and step in model.model_fields:
             model = _model_in(model.model_fields[step].annotation) or model
-    return list(model.model_fields)
+    return model.known_keys()
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _model_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
     return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,53 +1,69 @@
 """The points of a scenario's sweeps."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from vgpubench.schema.records import WorkloadInfo
-from vgpubench.spec.workload import SWEEP_KEYS, Workload
+from vgpubench.spec.workload import Workload
+
+W = TypeVar("W", bound=Workload, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Point(Generic[W]):
     """One workload, with one value from each of its sweeps."""
 
-    workload: Workload
+    workload: W
     values: dict[str, Any]
     swept: dict[str, str]
     """The values that tell it from the scenario's other points of this model and variant."""
 
     @property
     def title(self) -> str:
-        return WorkloadInfo(model=self.workload.model, variant=self.workload.variant, sweep=self.swept).title
+        return self.info().title
 
-
-def points_of(workloads: Sequence[Workload]) -> list[Point]:
-    found = [
-        (workload, dict(zip(workload.sweeps, values, strict=True)))
-        for workload in workloads
-        for values in product(*workload.sweeps.values())
-    ]
-    seen: dict[tuple[str, str, str], set[object]] = {}
-    for (workload, values), key in product(found, SWEEP_KEYS):
-        seen.setdefault((workload.model, workload.variant, key), set()).add(values.get(key))
-    return [
-        Point(
-            workload,
-            values,
-            {
-                k: _label(k, v, seen[workload.model, workload.variant, k])
-                for k, v in values.items()
-                if len(seen[workload.model, workload.variant, k]) > 1
-            },
+    def info(self, **known: Any) -> WorkloadInfo:
+        """How a record describes this point. `known` adds what its kind has found, such as the precision."""
+        return WorkloadInfo(
+            model=self.workload.model,
+            variant=self.workload.variant,
+            sweep=self.swept,
+            fixed={key: str(value) for key, value in self.values.items() if key != "dataset"},
+            **known,
         )
-        for workload, values in found
-    ]
 
 
-def _label(key: str, value: object, all_values: set[object]) -> str:
-    """A data set goes by the last part of its path, where that tells it from the others."""
-    names = [PurePath(str(one)).name for one in all_values]
-    return PurePath(str(value)).name if key == "dataset" and len(set(names)) == len(names) else str(value)
+def points_of(workloads: Sequence[W]) -> list[Point[W]]:
+    """Every combination of each workload's swept values."""
+    combinations = []
+    for workload in workloads:
+        for combination in product(*workload.sweeps.values()):
+            combinations.append((workload, dict(zip(workload.sweeps, combination, strict=True))))
+
+    values_in_use: dict[tuple[str, str, str], set[object]] = defaultdict(set)
+    for workload, values in combinations:
+        for key in workload.SWEEP_KEYS:
+            values_in_use[workload.model, workload.variant, key].add(values.get(key))
+
+    points = []
+    for workload, values in combinations:
+        swept = {}
+        for key, value in values.items():
+            alternatives = values_in_use[workload.model, workload.variant, key]
+            if len(alternatives) > 1:
+                swept[key] = _label(key, value, alternatives)
+        points.append(Point(workload, values, swept))
+    return points
+
+
+def _label(key: str, value: object, alternatives: set[object]) -> str:
+    """A swept value as a title shows it. A data set goes by the last part of its path, if no other has the same."""
+    if key == "dataset":
+        last_parts = {PurePath(str(alternative)).name for alternative in alternatives}
+        if len(last_parts) == len(alternatives):
+            return PurePath(str(value)).name
+    return str(value)

@@ -3,26 +3,27 @@
 import math
 import re
 from collections import Counter
-from dataclasses import replace
-from typing import Annotated, Any, Literal, Self, get_args
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from vgpubench.gpus.boards import AUTO, BOARDS, SHORT_NAMES, Board
 from vgpubench.gpus.profiles import Profile, ProfileError, needs_a_board, parse_profile, time_sliced
+from vgpubench.plugins import platform_names
 from vgpubench.spec.fields import ONE_OR_MANY, Name, Section, one_of, with_unit
 from vgpubench.spec.parsing import Located
+from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.points import Point, points_of
-from vgpubench.spec.providers import own_provider, provider_problem
 from vgpubench.spec.rulesets import RULESETS, Ruleset
 from vgpubench.spec.splits import check_hosts, check_split, gpu_share, physical_gpus
-from vgpubench.spec.training import check_training
-from vgpubench.spec.workload import MAX_POINTS, ModelName, Workload
+from vgpubench.spec.workload import AnyWorkload, ModelName, Workload
 
 MAX_TENANTS = 64
 MAX_REPEATS = 100
+MAX_POINTS = 256
 
-Platform = Literal["vsphere", "bare-metal", "local"]
+W = TypeVar("W", bound=Workload)
 
 GPU_NAMES = (*BOARDS, *SHORT_NAMES, AUTO)
 """What `gpu` and `--gpu` accept."""
@@ -57,6 +58,8 @@ def _advanced_settings(settings: dict[str, str]) -> dict[str, str]:
 
 
 class TenantGroup(Section):
+    """Tenants that are alike."""
+
     profile: str
     """A MIG profile, a vGPU type, `passthrough`, `whole` or `cpu`."""
     count: int = Field(1, ge=1, le=MAX_TENANTS)
@@ -67,11 +70,15 @@ class TenantGroup(Section):
 
 
 class VmSize(Section):
+    """The cores and memory of each tenant."""
+
     vcpus: int | None = Field(None, ge=1, le=1024)
     memory_gb: Annotated[int, with_unit("g|gb|gib"), Field(ge=1, le=32768)] | None = None
 
 
 class Vm(VmSize):
+    """The size and settings of each tenant's VM."""
+
     mmio_gb: Annotated[int, with_unit("g|gb|gib"), Field(ge=1), AfterValidator(_power_of_two)] | None = None
     """`pciPassthru.64bitMMIOSizeGB`, instead of the board's."""
     nic: Annotated[str, one_of(("passthrough", "sr-iov"))] | None = None
@@ -80,16 +87,27 @@ class Vm(VmSize):
     """Further advanced settings, passed on as they are written."""
 
 
+@dataclass(frozen=True)
+class PlannedTenant:
+    """One tenant as the scenario asks for it."""
+
+    profile: Profile
+    model: str | None
+    """The one workload that it runs, or None if it runs each in turn."""
+
+
 class Scenario(Section):
+    """One way to share a GPU, and what to run on it."""
+
     name: Name
-    platform: Annotated[Platform, one_of(get_args(Platform))]
+    platform: Annotated[str, one_of(platform_names())]
     gpu: Annotated[str, one_of(GPU_NAMES), AfterValidator(catalogue_name)] | None = None
     """A board. Outside vSphere, `auto` or no value takes the GPU that the machine has."""
     tenants: Annotated[tuple[TenantGroup, ...], ONE_OR_MANY, Field(min_length=1)]
     hosts: int = Field(1, ge=1, le=MAX_TENANTS)
     """The tenants are shared equally between this many machines."""
     vm: Vm = Vm()
-    workloads: Annotated[tuple[Workload, ...], ONE_OR_MANY, Field(min_length=1)]
+    workloads: Annotated[tuple[AnyWorkload, ...], ONE_OR_MANY, Field(min_length=1)]
     repeats: int = Field(3, ge=1, le=MAX_REPEATS)
     ruleset: Annotated[str, one_of(RULESETS)] | None = None
     """`mlperf-v4.1` on GPUs and `quick` on CPUs, unless set."""
@@ -99,130 +117,154 @@ class Scenario(Section):
         return BOARDS[self.gpu] if self.gpu else None
 
     @property
-    def seats(self) -> tuple[tuple[Profile, str | None], ...]:
-        """Each tenant's profile and its own model, if it has one. Largest first."""
-        seats = [
-            (self._profile(position), group.model)
-            for position, group in enumerate(self.tenants)
-            for _ in range(group.count)
-        ]
-        return tuple(sorted(seats, key=_largest_first))
+    def planned_tenants(self) -> list[PlannedTenant]:
+        """Every tenant, largest first."""
+        tenants = []
+        for position, group in enumerate(self.tenants):
+            tenants += [PlannedTenant(self._profile(position), group.model)] * group.count
+        return sorted(tenants, key=_largest_first)
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
-        return tuple(profile for profile, _ in self.seats)
+        return tuple(tenant.profile for tenant in self.planned_tenants)
+
+    @property
+    def per_host(self) -> tuple[Profile, ...]:
+        """The profiles on each of its machines."""
+        profiles = self.profiles
+        return profiles[: len(profiles) // self.hosts]
 
     @property
     def on_cpu(self) -> bool:
         return self.profiles[0].kind == "cpu"
 
     @property
-    def trains(self) -> bool:
-        return self.workloads[0].trains
-
-    @property
-    def uses_rdma(self) -> bool:
-        return any(workload.rdma for workload in self.workloads)
-
-    @property
-    def per_host(self) -> tuple[Profile, ...]:
-        """The profiles on each of its machines."""
-        return self.profiles[: len(self.seats) // self.hosts]
-
-    @property
     def gpus(self) -> int | None:
-        return (physical_gpus(self.per_host) or 0) * self.hosts or None
+        """The physical GPUs of all its hosts. None on CPUs."""
+        on_each_host = physical_gpus(self.per_host)
+        return None if on_each_host is None else on_each_host * self.hosts
 
     def share(self, profile: Profile) -> float:
         """A tenant's part of the scenario's GPUs. For a MIG slice with no board, it is only an estimate."""
         return gpu_share(profile, self.board, len(self.per_host)) / self.hosts
 
     @property
+    def uses_containers(self) -> bool:
+        return keys_of(self.platform).uses_containers
+
+    @property
+    def can_use_rdma(self) -> bool:
+        return keys_of(self.platform).has_rdma or self.vm.nic is not None
+
+    @property
+    def kind(self) -> str:
+        """The kind of work, which all its workloads share."""
+        return self.workloads[0].KIND
+
+    @property
+    def is_distributed(self) -> bool:
+        """Whether one job can span several GPUs and tenants, which then exchange data."""
+        return self.workloads[0].DISTRIBUTED
+
+    @property
+    def uses_rdma(self) -> bool:
+        return any(workload.uses_rdma for workload in self.workloads)
+
+    @property
     def mixed(self) -> bool:
+        """Whether its tenants name their own models, and so run different workloads at the same time."""
         return self.tenants[0].model is not None
 
     @property
-    def points(self) -> list[Point]:
+    def points(self) -> list[Point[Workload]]:
         return points_of(self.workloads)
+
+    def points_as(self, workload_type: type[W]) -> list[Point[W]]:
+        """Its points, for the kind of work that knows their keys."""
+        return points_of([workload for workload in self.workloads if isinstance(workload, workload_type)])
+
+    @property
+    def assignments(self) -> list[list[int]]:
+        """For each series, the point that each tenant runs, as a position in `points`."""
+        tenants = self.planned_tenants
+        models = [point.workload.model for point in self.points]
+        if self.mixed:
+            return [[models.index(str(tenant.model)) for tenant in tenants]]
+        return [[position] * len(tenants) for position in range(len(models))]
 
     @property
     def rules(self) -> Ruleset:
-        return RULESETS[self.ruleset or ("quick" if self.on_cpu else "mlperf-v4.1")]
+        default = "quick" if self.on_cpu else "mlperf-v4.1"
+        return RULESETS[self.ruleset or default]
 
     def resolved(self) -> dict[str, Any]:
         """The scenario in one canonical spelling, with its defaults. It is itself a valid scenario."""
-        tenants = [
-            {"profile": profile.name, "count": count}
-            | ({"model": model} if model else {})
-            | ({"gpus": profile.gpus} if profile.gpus > 1 else {})
-            for (profile, model), count in Counter(self.seats).items()
-        ]
-        workloads = [workload.resolved() for workload in self.workloads]
-        canonical = self.model_copy(update={"ruleset": self.rules.name})
-        return canonical.model_dump(mode="json", exclude_none=True) | {"tenants": tenants, "workloads": workloads}
+        groups = []
+        for tenant, count in Counter(self.planned_tenants).items():
+            group = {"profile": tenant.profile.name, "count": count}
+            if tenant.model is not None:
+                group["model"] = tenant.model
+            if tenant.profile.gpus > 1:
+                group["gpus"] = tenant.profile.gpus
+            groups.append(group)
+        keys = self.model_dump(mode="json", exclude_none=True)
+        keys["tenants"] = groups
+        keys["workloads"] = [workload.resolved() for workload in self.workloads]
+        keys["ruleset"] = self.rules.name
+        return keys
 
     def _profile(self, position: int) -> Profile:
-        text = self.tenants[position].profile
+        group = self.tenants[position]
         where = ("tenants", position, "profile")
         try:
-            profile = parse_profile(text, self.board)
+            profile = parse_profile(group.profile, self.board)
         except ProfileError as error:
             raise Located(where, str(error)) from error
-        if profile.kind == "mig" and self.platform == "vsphere" and self.board is None:
-            raise Located(where, f"{needs_a_board(text)} `{AUTO}` is for bare metal.")
-        if profile.kind == "whole" and self.platform == "vsphere" and self.board:
-            if not self.board.vgpu_sizes_gb:
-                raise Located(where, f"no vGPU type of the {self.board.title} is published. Use passthrough.")
-            profile = time_sliced(self.board.vgpu_sizes_gb[-1])
-        return replace(profile, gpus=self.tenants[position].gpus)
+        if keys_of(self.platform).uses_vms:
+            if profile.kind == "mig" and self.board is None:
+                raise Located(where, f"{needs_a_board(group.profile)} `{AUTO}` is for bare metal.")
+            if profile.kind == "whole" and self.board:
+                if not self.board.vgpu_sizes_gb:
+                    raise Located(where, f"no vGPU type of the {self.board.title} is published. Use passthrough.")
+                profile = time_sliced(self.board.vgpu_sizes_gb[-1])
+        return replace(profile, gpus=group.gpus)
 
     @model_validator(mode="after")
     def _can_exist(self) -> Self:
-        if (count := sum(group.count for group in self.tenants)) > MAX_TENANTS:
+        count = sum(group.count for group in self.tenants)
+        if count > MAX_TENANTS:
             raise Located(("tenants",), f"{count} tenants are more than the limit of {MAX_TENANTS}.")
         check_hosts(self.platform, self.board, self.profiles, self.hosts)
         check_split(self.platform, self.board, self.per_host)
-        self._check_workloads()
-        self._check_training()
-        self._check_providers()
-        return self
-
-    def _check_providers(self) -> None:
-        for point in self.points:
-            provider = own_provider(point)
-            problem = provider_problem(provider, point, self.on_cpu, self.platform) if provider else None
-            if problem is not None:
-                key = "provider" if point.workload.provider else "model"
-                raise Located(("workloads", self.workloads.index(point.workload), key), f"{problem}.")
-
-    def _check_training(self) -> None:
-        if self.vm.nic and self.platform != "vsphere":
+        self._check_points()
+        self._check_named_models()
+        if self.vm.nic and not keys_of(self.platform).uses_vms:
             raise Located(("vm", "nic"), "only a VM is given a network adapter. Remove this.")
         for position, workload in enumerate(self.workloads):
-            if workload.trains != self.trains:
-                raise Located(("workloads", position), "training and inference need a scenario each.")
-        if not self.trains:
-            if self.profiles[0].gpus > 1:
-                raise Located(("tenants", 0, "gpus"), "one Triton serves on one GPU. Use more tenants.")
-        elif self.mixed:
-            raise Located(("tenants", 0, "model"), "in training, every tenant runs each workload in turn.")
-        else:
-            has_rdma = self.platform == "bare-metal" or self.vm.nic is not None
-            for point in self.points:
-                check_training(point, self.workloads.index(point.workload), self.profiles, has_rdma)
+            if self.kind != workload.KIND:
+                both = " and ".join(sorted([self.kind, workload.KIND], reverse=True))
+                raise Located(("workloads", position), f"{both} need a scenario each.")
+        self.workloads[0].check_scenario(self)
+        return self
 
-    def _check_workloads(self) -> None:
-        seen: set[object] = set()
-        if (count := sum(math.prod(map(len, w.sweeps.values())) for w in self.workloads)) > MAX_POINTS:
-            raise Located(
-                ("workloads",), f"{count} workloads and sweep points are more than the limit of {MAX_POINTS}."
-            )
+    def _check_points(self) -> None:
+        count = 0
+        for workload in self.workloads:
+            count += math.prod(len(values) for values in workload.sweeps.values())
+        if count > MAX_POINTS:
+            problem = f"{count} workloads and sweep points are more than the limit of {MAX_POINTS}."
+            raise Located(("workloads",), problem)
+
+        seen: set[tuple[str, str]] = set()
         for point in self.points:
-            runs = {(point.title, mode) for mode in point.workload.modes}
-            if runs & seen:
-                position = next(i for i, workload in enumerate(self.workloads) if workload is point.workload)
+            results = {(point.title, mode) for mode in point.workload.modes}
+            if results & seen:
+                # Equal workloads are the usual cause, so the position is found by identity.
+                position = list(map(id, self.workloads)).index(id(point.workload))
                 raise Located(("workloads", position), f"this repeats an earlier {point.workload.model} workload.")
-            seen |= runs
+            seen |= results
+
+    def _check_named_models(self) -> None:
         named = [group.model for group in self.tenants]
         if not any(named):
             return
@@ -236,6 +278,5 @@ class Scenario(Section):
             raise Located(("workloads",), "mixed tenants run together, so their modes must be the same.")
 
 
-def _largest_first(seat: tuple[Profile, str | None]) -> tuple[int, int, str]:
-    profile, model = seat
-    return -profile.compute, -profile.memory_gb, model or ""
+def _largest_first(tenant: PlannedTenant) -> tuple[int, int, str]:
+    return -tenant.profile.compute, -tenant.profile.memory_gb, tenant.model or ""

@@ -4,12 +4,12 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.schema.base import first_problem
 from vgpubench.schema.records import FORMAT_VERSION, Measurement, Run
+from vgpubench.store.records import open_measurement
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -90,11 +91,11 @@ class Campaign:
 
     def read(self) -> Contents:
         damaged: list[str] = []
-        _read(self.folder / _MARKER, _Marker, damaged)
+        _read(self.folder / _MARKER, _Marker.model_validate, damaged)
         folders = sorted(path for path in (self.folder / "measurements").glob("[!.]*") if path.is_dir())
-        records = [_read(folder / _RECORD, Measurement, damaged) for folder in folders]
+        records = [_read(folder / _RECORD, open_measurement, damaged) for folder in folders]
         unique = {(record.id, record.started): record for record in records if record}  # a copied folder
-        runs = [_read(file, Run, damaged) for file in sorted(self.folder.glob("runs/[!.]*.json"))]
+        runs = [_read(file, Run.model_validate, damaged) for file in sorted(self.folder.glob("runs/[!.]*.json"))]
         return Contents(tuple(unique.values()), tuple(filter(None, runs)), tuple(damaged))
 
     def folder_of(self, measurement: Measurement) -> Path:
@@ -149,7 +150,7 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(path: Path, model: type[R], damaged: list[str]) -> R | None:
+def _read(path: Path, parse: Callable[[dict[str, Any]], R], damaged: list[str]) -> R | None:
     try:
         data = path.read_bytes()
         if (version := _Marker.model_validate_json(data).format_version) > FORMAT_VERSION:
@@ -157,7 +158,7 @@ def _read(path: Path, model: type[R], damaged: list[str]) -> R | None:
                 f"{path} has format version {version}, and this vgpubench reads up to {FORMAT_VERSION}. "
                 "Upgrade vgpubench."
             )
-        return model.model_validate_json(data)
+        return parse(json.loads(data) | {"format_version": version})
     except OSError as error:
         damaged.append(f"{path} cannot be read: {error.strerror}.")
     except ValidationError as error:

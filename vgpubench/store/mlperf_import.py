@@ -10,10 +10,7 @@ from pathlib import Path
 
 from vgpubench._version import __version__
 from vgpubench.errors import InputError
-from vgpubench.schema.base import fingerprint
-from vgpubench.schema.records import Inference, JobRecord, Measurement, Metric, Origin, WorkloadInfo
-from vgpubench.store.campaign import Campaign, record_id
-from vgpubench.store.loadgen_logs import (
+from vgpubench.kinds.common.loadgen_logs import (
     DETAIL,
     SUMMARY,
     DamagedLog,
@@ -23,6 +20,10 @@ from vgpubench.store.loadgen_logs import (
     loadgen_checks,
     read_logs,
 )
+from vgpubench.kinds.results import results_of
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.records import JobRecord, Measurement, Metric, Origin, WorkloadInfo
+from vgpubench.store.campaign import Campaign, record_id
 from vgpubench.store.mlperf_system import describe_system, read_accuracy, read_system
 from vgpubench.store.mlperf_tree import Place
 
@@ -106,14 +107,15 @@ def _read(place: Place, log: Log, system: dict[str, str], warn: Callable[[str], 
         busy_neighbours="heteromultiuse" in name.lower(),
     )
     job = JobRecord(
+        kind="inference",
         tenants=tuple(tenant.name for tenant in tenants),
         workload=workload,
         metric=metric,
         checks=tuple(loadgen_checks(log.result)),
-        inference=Inference(loadgen=log.result),
         accuracy=accuracy,
         folder="logs",
     )
+    job = results_of(job.kind).with_named_metrics(job.with_details({"loadgen": log.result}))
     now = datetime.now(UTC)
     # Logs are repeats of each other only if their system and model are known to be the same.
     stands_alone = () if place.system and place.model else (origin.digest,)

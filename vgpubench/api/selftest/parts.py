@@ -11,21 +11,23 @@ import numpy as np
 
 from vgpubench.api.selftest.sites import Lacking, Site
 from vgpubench.campaign.crew import Crew
-from vgpubench.campaign.jobs import Seat, Traffic
-from vgpubench.campaign.training import RENDEZVOUS_PORTS
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenancy import ReadyTenant
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.common.loadgen_logs import SUMMARY, DamagedLog, loadgen_checks, read_logs
+from vgpubench.kinds.inference.models.prepared import Prepared, Supplies
+from vgpubench.kinds.inference.models.small import SMALL_MODELS, small_workload
+from vgpubench.kinds.inference.providers import GPU_ONLY_PROVIDERS, precisions_of
+from vgpubench.kinds.inference.runner.job import Precision
+from vgpubench.kinds.inference.steps.jobs import Seat, Traffic
+from vgpubench.kinds.training.nccl_logs import read_transports
+from vgpubench.kinds.training.runner.job import TrainingJob, TrainingSettings
+from vgpubench.kinds.training.steps import RENDEZVOUS_PORTS
 from vgpubench.schema.base import Check
-from vgpubench.schema.jobs import Job, JobOutcome, Precision, Provider, ReadingsJob
-from vgpubench.schema.records import LoadGenResult
-from vgpubench.schema.training import TrainingJob, TrainingSettings
-from vgpubench.spec.providers import GPU_ONLY_PROVIDERS, precisions_of
+from vgpubench.schema.jobs import Job, JobOutcome, ReadingsJob
+from vgpubench.schema.loadgen import LoadGenResult
+from vgpubench.schema.providers import Provider
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.workload import Workload
-from vgpubench.store.loadgen_logs import SUMMARY, DamagedLog, loadgen_checks, read_logs
-from vgpubench.store.nccl_logs import read_transports
-from vgpubench.workloads.prepared import Prepared, Supplies
-from vgpubench.workloads.small import SMALL_MODELS, small_workload
 
 NVML_PART = "nvml"
 

@@ -14,17 +14,17 @@ from vgpubench.hosts.containers import Containers
 from vgpubench.hosts.host import script
 from vgpubench.hosts.image import ImageKind, image_kind
 from vgpubench.hosts.local_agent import LocalAgent
-from vgpubench.hosts.tenancy import ReadyTenant
-from vgpubench.platforms.local.installer import InstallFailed
-from vgpubench.platforms.local.machine import driver_fault, visible_gpus
-from vgpubench.platforms.local.pytorch import has_pytorch
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.hosts.this_computer import driver_fault, visible_gpus
+from vgpubench.kinds.common.installer import InstallFailed
+from vgpubench.kinds.common.pytorch import has_pytorch
+from vgpubench.kinds.inference.keys import providers_of
+from vgpubench.kinds.inference.providers import own_provider, provider_problem
+from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.platforms.registry import Platforms
-from vgpubench.schema.control import TritonInstalls
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.points import points_of
-from vgpubench.spec.provider_choice import providers_of
-from vgpubench.spec.providers import own_provider, provider_problem
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import Workload
 

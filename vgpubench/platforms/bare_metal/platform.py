@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.containers import Containers
 from vgpubench.hosts.ssh import SshHost
-from vgpubench.hosts.tenancy import Deployment, ReadyTenant, Unreachable, tenant_name
+from vgpubench.hosts.tenants import Deployment, ReadyTenant, Unreachable, tenant_name
 from vgpubench.platforms.bare_metal import mig
 from vgpubench.platforms.bare_metal.limits import limits_of, read_capacity
 from vgpubench.platforms.claims import claim
@@ -124,7 +124,7 @@ class BareMetalPlatform:
             )
             self._machines.verify(scenario, position, info)
             options = ["--cpuset-cpus", ",".join(map(str, cores)), "--memory", memory, "--memory-swap", memory]
-            tenants.append(self._machines.tenant(machine, info, loan.devices, scenario.trains, options))
+            tenants.append(self._machines.tenant(machine, info, loan.devices, scenario.is_distributed, options))
         return tenants
 
 

@@ -9,20 +9,21 @@ from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.software import DRIVER_FOR_CUDA, TURING, newest_cuda
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.local_agent import LocalAgent
-from vgpubench.hosts.tenancy import Deployment, ReadyTenant, tenant_name
+from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
+from vgpubench.hosts.this_computer import LocalGpu, usable_cores, visible_gpus
+from vgpubench.kinds.common.installer import InstallFailed
+from vgpubench.kinds.common.pytorch import pytorch_for
+from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
+from vgpubench.kinds.inference.keys import providers_of
+from vgpubench.kinds.inference.runner.job import TritonInstall, TritonInstalls
 from vgpubench.platforms.claims import claim
 from vgpubench.platforms.cores import share_cores
 from vgpubench.platforms.host_facts import read_host_settings
-from vgpubench.platforms.local.embedded import embedded_triton, embedded_triton_with, why_unavailable
-from vgpubench.platforms.local.installer import InstallFailed
-from vgpubench.platforms.local.machine import LocalGpu, usable_cores, visible_gpus
-from vgpubench.platforms.local.pytorch import pytorch_for
 from vgpubench.progress import Progress
-from vgpubench.schema.control import Runtime, TorchInstall, TritonInstall, TritonInstalls
-from vgpubench.schema.jobs import Provider
+from vgpubench.schema.control import Runtime, TorchInstall
+from vgpubench.schema.providers import Provider
 from vgpubench.schema.records import Tenant
-from vgpubench.spec.lab import Lab
-from vgpubench.spec.provider_choice import providers_of, uses_gpu
+from vgpubench.spec.lab import Lab, uses_gpu
 from vgpubench.spec.scenario import Scenario
 
 
@@ -32,11 +33,11 @@ class LocalPlatform:
         self._progress = progress
 
     def obstacle(self, scenario: Scenario) -> str | None:
-        if scenario.trains and sys.platform != "linux":
+        if scenario.is_distributed and sys.platform != "linux":
             return "training on this computer needs Linux. It can still drive a remote lab"
-        if not scenario.trains and (reason := why_unavailable()):
+        if not scenario.is_distributed and (reason := why_unavailable()):
             return reason
-        count = len(scenario.seats)
+        count = len(scenario.profiles)
         if (cores := sum(map(len, usable_cores()))) < count:
             return f"it needs {count} cores, and this computer has {cores}"
         if scenario.on_cpu:
@@ -58,7 +59,7 @@ class LocalPlatform:
     def runtime(self, scenario: Scenario) -> Runtime:
         """Install what the scenario's tenants need, on first use."""
         gpu = _first_gpu() if uses_gpu(scenario, self._lab) else None
-        if scenario.trains:
+        if scenario.is_distributed:
             return pytorch_for("training", gpu, self._progress).as_install()
         providers = providers_of(scenario, self._lab)
         with_onnx = None
@@ -85,7 +86,7 @@ class LocalPlatform:
         runtime = self.runtime(scenario)
         gpus = visible_gpus()[: scenario.gpus or 0]
         each = scenario.profiles[0].gpus
-        physical, count = usable_cores(), len(scenario.seats)
+        physical, count = usable_cores(), len(scenario.profiles)
         settings = read_host_settings(ThisComputer())
         tenants = []
         for position, cores in enumerate(share_cores(physical, count)):

@@ -189,7 +189,7 @@ def _drs_checks(host: Host) -> list[Check]:
 
 def _unified_memory_checks(scenario: Scenario) -> list[Check]:
     profile = scenario.profiles[0]
-    if not scenario.trains or profile.kind != "time-sliced" or has_unified_memory(scenario):
+    if not scenario.is_distributed or profile.kind != "time-sliced" or has_unified_memory(scenario):
         return []
     detail = (
         f"NCCL may not start on {profile.name}, because a time-sliced vGPU has unified memory only if it is the "
@@ -209,7 +209,7 @@ def outline(scenario: Scenario, lab: Lab) -> list[str]:
     """The steps for an empty pool, as far as they can be known with no vCenter to ask."""
     vcpus, memory_gb = lab.vm.vcpus or scenario.vm.vcpus, lab.vm.memory_gb or scenario.vm.memory_gb
     size = str(Size(vcpus, memory_gb)) if vcpus and memory_gb else "a size that fits the host"
-    names = [vm_name("POOL", position + 1) for position in range(len(scenario.seats))]
+    names = [vm_name("POOL", position + 1) for position in range(len(scenario.profiles))]
     settings = describe_settings(vm_settings(scenario, {"guestinfo.metadata": ""}))
     settings += [f"a {scenario.vm.nic} NIC"] * bool(scenario.vm.nic)
     order = [first + i for first in range(0, len(names), len(scenario.per_host)) for i in start_order(scenario)]

@@ -8,7 +8,7 @@ from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.containers import Containers
 from vgpubench.hosts.host import on_each
 from vgpubench.hosts.ssh import SshHost
-from vgpubench.hosts.tenancy import Deployment, ReadyTenant, tenant_name
+from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.platforms.claims import claim
 from vgpubench.platforms.machines import Machines
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
@@ -102,7 +102,7 @@ class VspherePlatform:
                 host_facts=host_facts[position],
             )
             self._machines.verify(scenario, position, info)
-            tenants.append(self._machines.tenant(guests[position], info, devices[position], scenario.trains))
+            tenants.append(self._machines.tenant(guests[position], info, devices[position], scenario.is_distributed))
         return tenants
 
     def _check_disks(self, guests: Sequence[Containers], vms: Sequence[Vm]) -> None:

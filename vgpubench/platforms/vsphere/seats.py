@@ -60,7 +60,7 @@ def vm_settings(scenario: Scenario, marks: Mapping[str, str], fast_nic: FastNic 
         }
         if scenario.vm.nic or scenario.profiles[0].gpus > 1:
             settings["pciPassthru.RelaxACSforP2P"] = "TRUE"
-        if scenario.trains and has_unified_memory(scenario):
+        if scenario.is_distributed and has_unified_memory(scenario):
             settings |= _unified_memory_settings(scenario)
     own = {key.lower() for key in scenario.vm.settings}
     settings = {key: value for key, value in settings.items() if key.lower() not in own} | scenario.vm.settings

@@ -1,0 +1,83 @@
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.records import measurement
+from vgpubench.kinds.inference.runner.job import LoadTrace
+from vgpubench.kinds.inference.steps.ceiling import plan_ceiling
+from vgpubench.kinds.inference.steps.jobs import Seat
+from vgpubench.kinds.inference.steps.server_rate import plan_rate
+from vgpubench.schema.base import Check
+from vgpubench.schema.loadgen import LoadGenResult
+from vgpubench.spec.rulesets import RULESETS
+
+RULES = RULESETS["mlperf-v4.1"]
+TRACE = LoadTrace(**dict.fromkeys(LoadTrace.model_fields, 0) | {"samples": 30_000})
+
+
+def run(purpose, rates, tails_ms, checks=()):
+    record = measurement("split", rates, mode="server", checks=checks)
+    jobs = []
+    for job, qps, ms in zip(record.jobs, rates, tails_ms, strict=True):
+        logged = LoadGenResult(valid=ms <= 15, latency_ms={"p99": ms, "p99.9": ms, "max": ms})
+        settings = job.inference.settings.model_copy(update={"qps": qps})
+        inference = job.inference.model_copy(update={"settings": settings, "loadgen": logged, "trace": TRACE})
+        jobs.append(job.model_copy(update={"inference": inference}))
+    return record.model_copy(update={"purpose": purpose, "jobs": tuple(jobs)})
+
+
+def plans(history):
+    return [plan_rate(history, [0], 4000, 15, RULES), plan_rate(history, [1], 1000, 15, RULES)]
+
+
+@pytest.fixture
+def searched():
+    history = []
+    while not all(plan.settled for plan in plans(history)):
+        big, small = (plan.qps for plan in plans(history))
+        history.append(run("probe", [big, small], [2 / (1 - big / 4000), 7 / (1 - small / 1000)]))
+    return history
+
+
+def test_each_profile_finds_its_own_rate_in_the_same_probes(searched):
+    big, small = plans(searched)
+
+    assert len(searched) <= RULES.probes
+    assert big.qps == pytest.approx(4000 * 13 / 15, rel=0.021)
+    assert small.qps == pytest.approx(1000 * 8 / 15, rel=0.021)
+
+
+def test_a_failed_confirmation_lowers_only_the_profile_that_failed(searched):
+    big, small = plans(searched)
+
+    after = plans([*searched, run("result", [big.qps, small.qps], [14, 16])])
+
+    assert after[0] == big
+    assert after[1].qps < small.qps == after[1].limit_qps
+
+
+def test_a_run_that_went_wrong_says_nothing_about_the_rate(searched):
+    broken = run("result", [1, 1], [99, 99], [Check(name="neighbours", outcome="fail")])
+
+    assert plans([*searched, broken]) == plans(searched)
+
+
+def test_failed_confirmations_at_most_halve_the_rate_and_end_at_one_query_at_a_time(searched):
+    history, rates = list(searched), []
+    while (qps := plans(history)[0].qps) and len(rates) < 20:
+        rates.append(qps)
+        history.append(run("result", [qps, 1], [16, 1]))
+
+    assert qps is None
+    assert min(lower / higher for higher, lower in pairwise(rates)) > 0.47
+    assert rates[-1] >= 4000 / 64
+
+
+def test_a_harness_that_fell_behind_within_a_loose_bound_has_the_ceiling_that_it_reached():
+    (job, _) = run("ceiling", [300, 300], [9, 9]).jobs
+    logged = job.inference.loadgen.model_copy(update={"scheduled_per_s": 330, "completed_per_s": 110})
+    job = job.model_copy(update={"inference": job.inference.model_copy(update={"loadgen": logged})})
+    seat = Seat(None, SimpleNamespace(rules=RULES.models["resnet50"]), RULES, None)
+
+    assert plan_ceiling(seat, "server", [job], offline_qps=100).value == pytest.approx(100)

@@ -1,0 +1,75 @@
+"""What a platform hands to a campaign: tenants that are ready to run agents."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from vgpubench.errors import VgpubenchError
+from vgpubench.schema.base import Check
+from vgpubench.schema.control import AgentStatus, Control
+from vgpubench.schema.records import Hardware, Tenant
+
+
+class Unreachable(VgpubenchError):
+    """The host did not answer. It may again."""
+
+
+class AgentEnded(VgpubenchError):
+    """The agent is no longer running."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    status: AgentStatus | None
+    """None until the agent has written one."""
+    clock_offset_s: float = 0.0
+    """The tenant's wall clock minus ours."""
+    clock_error_s: float = 0.0
+
+
+class AgentLink(Protocol):
+    """The controller's end of one tenant's agent."""
+
+    poll_s: float
+    patience_s: float
+    """How long the agent may be silent before it counts as lost."""
+
+    def stage(self, folder: Path) -> str:
+        """Make a cache entry readable to the agent, and return its path there."""
+
+    def start(self) -> None:
+        """Start a new agent, ending any earlier one."""
+
+    def exchange(self, control: Control) -> Exchange: ...
+
+    def collect(self, number: int, destination: Path) -> None:
+        """Move a job's files into `destination`, which exists."""
+
+    def stop(self) -> None:
+        """End the agent and all that it started. Can be repeated."""
+
+
+@dataclass(frozen=True)
+class ReadyTenant:
+    info: Tenant
+    link: AgentLink
+    on_gpu: bool
+    """False on CPU cores, and in a rehearsal."""
+    engines: str | None = None
+    """A folder that outlives the agent, for TensorRT's engines."""
+    address: str = "127.0.0.1"
+    """How the other tenants reach it."""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    tenants: tuple[ReadyTenant, ...]
+    """In the order of the scenario's seats."""
+    hardware: Hardware
+    inspect: Callable[[float | None], Sequence[Check]] = lambda _: ()
+    """The platform's own checks. Called with None before a measurement, and with its timed seconds after."""
+
+
+def tenant_name(position: int) -> str:
+    return f"tenant{position + 1}"

@@ -1,0 +1,1 @@
+"""Inference: a model behind Triton, under LoadGen's traffic."""

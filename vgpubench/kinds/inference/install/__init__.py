@@ -1,0 +1,1 @@
+"""Installs a Triton server on this computer."""

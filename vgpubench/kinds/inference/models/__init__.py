@@ -1,0 +1,1 @@
+"""Models, precisions, data sets, scoring and Triton configurations."""

@@ -1,0 +1,29 @@
+"""Small workloads that show whether a tenant can serve at all. They need no download."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from vgpubench.cache import cached
+from vgpubench.kinds.inference.keys import InferenceWorkload
+from vgpubench.kinds.inference.models.prepared import Prepared, Source, Supplies
+from vgpubench.kinds.inference.models.random_weights import write_bert, write_resnet
+from vgpubench.kinds.inference.runner.job import Precision
+from vgpubench.schema.providers import Provider
+from vgpubench.spec.points import points_of
+from vgpubench.spec.rulesets import RULESETS
+
+SMALL_MODELS: dict[str, Callable[[Path], Path]] = {
+    "resnet50": partial(write_resnet, depths=(1, 1), width=16, classes=16),
+    "bert": partial(write_bert, layers=1, width=128, heads=2, vocabulary=128),
+}
+"""The built-in architectures with few, narrow layers. They have every operator and input type of the full ones."""
+
+
+def small_workload(
+    model: str, provider: Provider, precision: Precision, on_gpu: bool, supplies: Supplies, batch_size: int = 4
+) -> Prepared:
+    weights = cached("random-weights", f"small-{model}", SMALL_MODELS[model])
+    keys = {"model": model, "weights": weights, "dataset": "synthetic", "precision": precision}
+    (point,) = points_of([InferenceWorkload.model_validate(keys | {"batch_size": batch_size})])
+    return Source(point, RULESETS["quick"], provider, on_gpu, supplies).timed(precision)

@@ -1,0 +1,114 @@
+"""How the records of inference jobs are read."""
+
+from collections.abc import Sequence
+
+from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
+from vgpubench.kinds.results import Results, shared_value
+from vgpubench.schema.records import (
+    AGREEMENT,
+    Accuracy,
+    Bound,
+    ChosenRate,
+    JobRecord,
+    Measurement,
+    NamedMetric,
+    Purpose,
+)
+
+
+class InferenceResults(Results):
+    titles = {
+        "resnet50": "ResNet50",
+        "bert": "BERT",
+        "distilbert": "DistilBERT",
+        "offline": "Offline",
+        "server": "Server",
+        "single-stream": "SingleStream",
+        "multi-stream": "MultiStream",
+    }
+    mode_order = ("offline", "server", "single-stream")
+
+    def read(self, job: JobRecord) -> JobRecord:
+        return job.with_details(details_of(job))
+
+    def with_named_metrics(self, job: JobRecord) -> JobRecord:
+        details = details_of(job)
+        shared_fields = {
+            "metrics": _latency_metrics(details),
+            "bounds": _latency_bounds(details),
+            "rate": _chosen_rate(details),
+            "facts": {"serving": str(details.serving)} if details.serving else {},
+            "provider": details.provider,
+        }
+        return job.model_copy(update=shared_fields)
+
+    def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
+        conditions = {
+            "provider": shared_value(job.provider for job in jobs),
+            "Triton": shared_value(job.versions.get("triton") for job in jobs),
+            "PyTorch": shared_value(job.versions.get("torch") for job in jobs),
+        }
+        if has_outdated_int8(measurement, jobs[0]):
+            conditions["precision"] = "int8 with fp32"
+        if measurement.origin is None:
+            conditions["serving"] = _serving_condition(jobs)
+        return conditions
+
+    def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
+        workload = job.workload
+        needs_score = workload.precision != "fp32" or workload.accuracy_target is not None
+        has_score = accuracy is not None and accuracy.metric != AGREEMENT
+        labels = ["accuracy unverified"] if needs_score and not has_score else []
+        return [*labels, "measured with MLPerf LoadGen, unverified"]
+
+    def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
+        if purpose != "result" and job.rate is not None:
+            (bound,) = job.bounds
+            return f"p{bound.percentile:g} {bound.measured_ms:.4g} ms at {job.rate.qps:.6g}/s"
+        if details_of(job).bound_unmet:
+            return "no rate meets the bound"
+        return super().progress_text(job, purpose)
+
+
+RESULTS = InferenceResults()
+
+
+def _latency_metrics(details: InferenceDetails) -> dict[str, NamedMetric]:
+    """The 99th percentile of the latency. In Offline mode all samples arrive at once, so there it means nothing."""
+    result = details.loadgen
+    if result is None or result.samples_per_s is not None or "p99" not in result.latency_ms:
+        return {}
+    p99 = NamedMetric(name="p99 latency", unit="ms", better="lower", value=result.latency_ms["p99"], combine="worst")
+    return {"p99_ms": p99}
+
+
+def _latency_bounds(details: InferenceDetails) -> tuple[Bound, ...]:
+    settings = details.settings
+    if settings is None or settings.latency_bound_ms is None:
+        return ()
+    latency_ms = details.loadgen.latency_ms if details.loadgen else {}
+    bound = Bound(
+        name="latency",
+        percentile=settings.percentile,
+        limit_ms=settings.latency_bound_ms,
+        measured_ms=latency_ms.get(f"p{settings.percentile:g}"),
+    )
+    return (bound,)
+
+
+def _chosen_rate(details: InferenceDetails) -> ChosenRate | None:
+    settings = details.settings
+    if settings is None or settings.mode != "server" or settings.qps is None:
+        return None
+    return ChosenRate(qps=settings.qps, limit_qps=details.rate_limit_qps)
+
+
+def _serving_condition(jobs: Sequence[JobRecord]) -> str:
+    """The serving settings that the scenario fixed, and whether the others were tuned."""
+    parts = []
+    for key, value in jobs[0].workload.fixed.items():
+        if key not in ("precision", "provider"):
+            parts.append(f"{key} {value}")
+    is_tuned = any(details_of(job).tuning for job in jobs)
+    parts.append("tuned" if is_tuned else "untuned")
+    return ", ".join(parts)

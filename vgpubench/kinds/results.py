@@ -1,0 +1,64 @@
+"""What the store, the analysis and the reports may ask of a kind of work."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import ClassVar
+
+from vgpubench.plugins import kind_module, kind_names
+from vgpubench.schema.records import Accuracy, JobRecord, Measurement, Purpose
+
+
+class Results:
+    """How to read one kind's records. Each kind has an instance, named `RESULTS`, in its module `results`.
+
+    The defaults suit a kind whose records say everything through their named metrics. They also serve for the
+    records of a kind that is not installed.
+    """
+
+    titles: ClassVar[Mapping[str, str]] = {}
+    """How reports spell its models and modes."""
+    mode_order: ClassVar[tuple[str, ...]] = ()
+    """The order of its modes in a report. Other modes follow by name."""
+    verb: ClassVar[str] = "serves"
+    """Completes a verdict such as "seven slices ... 5% more than the whole GPU"."""
+    size_keys: ClassVar[tuple[str, ...]] = ()
+    """The swept keys that change a distributed job's ranks. They are compared as scaling, and not as a sweep."""
+
+    def read(self, job: JobRecord) -> JobRecord:
+        """Check the details of a stored job. Raises `ValidationError` if they are damaged."""
+        return job
+
+    def with_named_metrics(self, job: JobRecord) -> JobRecord:
+        """Fill in the fields that all kinds share from the job's details, which is all that formats 1 and 2 kept."""
+        return job
+
+    def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
+        """Its own conditions that must be equal before two repeats are averaged. `jobs` run one workload."""
+        return {}
+
+    def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
+        """What every output must say of a result that we measured."""
+        return []
+
+    def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
+        """What a job has found, in a few words for the progress lines."""
+        if job.accuracy is not None:
+            return f"{job.accuracy.metric} {job.accuracy.percent:.2f}%"
+        if job.metric is not None:
+            return f"{job.metric.value:.6g} {job.metric.unit}"
+        return "done"
+
+
+@cache
+def results_of(kind: str) -> Results:
+    """How to read the records of the kind with this name."""
+    if kind not in kind_names():
+        return Results()
+    results: Results = kind_module(kind, "results").RESULTS
+    return results
+
+
+def shared_value(values: Iterable[str | None]) -> str | None:
+    """One condition's value over several jobs: each distinct value once, or None if no job has one."""
+    known = dict.fromkeys(value for value in values if value)
+    return ", ".join(known) or None

@@ -1,0 +1,5 @@
+"""What scenarios may ask of this computer."""
+
+from vgpubench.spec.platforms import PlatformKeys
+
+KEYS = PlatformKeys(profile_kinds=("whole", "cpu"), uses_containers=False, spans_hosts=False, provision_s=5)

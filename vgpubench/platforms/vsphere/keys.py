@@ -1,0 +1,5 @@
+"""What scenarios may ask of vSphere."""
+
+from vgpubench.spec.platforms import PlatformKeys
+
+KEYS = PlatformKeys(profile_kinds=("mig", "time-sliced", "passthrough", "whole", "cpu"), uses_vms=True, provision_s=180)

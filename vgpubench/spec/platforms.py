@@ -1,0 +1,27 @@
+"""What files may ask of each platform."""
+
+from dataclasses import dataclass
+
+from vgpubench.plugins import platform_module
+
+
+@dataclass(frozen=True)
+class PlatformKeys:
+    """What a platform allows in a scenario. Each platform has one, named `KEYS` in its module `keys`."""
+
+    profile_kinds: tuple[str, ...]
+    """The kinds of profile that its tenants can have."""
+    uses_containers: bool = True
+    """Whether tenants run in our container images. Otherwise their software is installed on this computer."""
+    uses_vms: bool = False
+    """Whether tenants are VMs. Their GPUs are then planned from the catalogue, so a scenario must name its board."""
+    has_rdma: bool = False
+    """Whether tenants see their host's RDMA adapters without being given one."""
+    spans_hosts: bool = True
+    provision_s: float = 60
+    """A rough figure for making a scenario's tenants ready, without first installs."""
+
+
+def keys_of(platform: str) -> PlatformKeys:
+    keys: PlatformKeys = platform_module(platform, "keys").KEYS
+    return keys

@@ -1,1 +1,0 @@
-"""Models, data sets, scoring and Triton model repositories."""
