@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vgpubench.errors import InputError
+from vgpubench.kinds.common.datasets import images_in
 from vgpubench.kinds.inference.models.resnet import IMAGE_SIZE
 from vgpubench.kinds.inference.models.samples import fair_pick
 from vgpubench.kinds.inference.runner.job import input_file
@@ -18,7 +19,6 @@ from vgpubench.schema.base import fingerprint
 from vgpubench.text import read_text
 
 _LABELS = "val_map.txt"
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 _SHORT_SIDE = 256
 _WITH_BACKGROUND = 1001
 """MLPerf's reference model has a class 0 that no image belongs to."""
@@ -88,10 +88,6 @@ def list_images(path: Path, classes: int) -> tuple[list[Path], list[int]]:
         )
     labels = [int(name) if numbered else rank for rank, name in enumerate(by_class) for _ in by_class[name]]
     return [file for files in by_class.values() for file in files], labels
-
-
-def images_in(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in _SUFFIXES)
 
 
 def _from_label_file(path: Path, classes: int) -> tuple[list[Path], list[int]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vgpubench.cache import cached
 from vgpubench.errors import InputError
+from vgpubench.kinds.common.datasets import named_data
 from vgpubench.kinds.inference.keys import InferencePoint, InferenceWorkload
 from vgpubench.kinds.inference.models import hub
 from vgpubench.kinds.inference.models.arrays import Arrays, load_arrays
@@ -27,14 +28,11 @@ _TOKENIZERS = ("tokenizer.json", "vocab.txt")
 
 
 def data_path(point: InferencePoint, datasets: Datasets) -> Path | None:
-    """None for synthetic inputs."""
-    named: dict[str, Path | None] = dict(datasets)
-    workload, dataset = point.workload, point.values.get("dataset")
-    if dataset is None:
-        return named.get({"resnet50": "imagenet", "bert": "squad", "distilbert": "squad"}.get(workload.model, ""))
-    if dataset in named and named[dataset] is None:
-        raise InputError(f"{workload.model} asks for the lab's `datasets.{dataset}`, which is not set.")
-    return None if dataset == "synthetic" else named.get(dataset, Path(dataset))
+    """The data that the point names, or else the lab's data set for its model. None for synthetic inputs."""
+    if "dataset" in point.values:
+        return named_data(point, datasets)
+    defaults = {"resnet50": datasets.imagenet, "bert": datasets.squad, "distilbert": datasets.squad}
+    return defaults.get(point.workload.model)
 
 
 def model_and_data(
