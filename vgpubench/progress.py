@@ -9,7 +9,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemaini
 from rich.progress import Progress as Bars
 from rich.text import Text
 
-from vgpubench.text import printable_lines
+from vgpubench.wording import printable_lines
 
 Update = Callable[[float, float | None], None]
 """Takes the amount done and the total, in any one unit. The total is None while unknown."""

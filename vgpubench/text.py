@@ -1,8 +1,6 @@
-"""Decodes the text that people write, and keeps it plain."""
+"""Decodes the text that people write."""
 
 import codecs
-import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from vgpubench.errors import InputError
@@ -32,17 +30,3 @@ def read_text(path: Path, max_bytes: int | None = None) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 or UTF-16 text. Save the file as UTF-8.") from error
-
-
-def printable(text: str) -> str:
-    """Names come from files, and must not steer a terminal or break a file's format."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "?", text)
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
-
-
-def listed(names: Iterable[str], most: int) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")

@@ -8,7 +8,7 @@ from vgpubench.analysis import verdicts
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.effects import VIRTUAL, Effects, ranks_of
 from vgpubench.analysis.row import Row
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 Topic = Literal["named", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
 

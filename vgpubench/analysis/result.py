@@ -13,7 +13,7 @@ from vgpubench.analysis.verdicts import title
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import reasons_not_counted
 from vgpubench.schema.records import Measurement
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 Readings = Mapping[str, Sequence[tuple[float, float]]]
 """By name: seconds since the first reading, and the value."""

@@ -11,7 +11,7 @@ from vgpubench._version import __version__
 from vgpubench.cli import labs, reports, runs, scenarios, selftest
 from vgpubench.errors import VgpubenchError
 from vgpubench.interrupts import interrupt_on_termination
-from vgpubench.text import printable_lines
+from vgpubench.wording import printable_lines
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (

@@ -10,7 +10,7 @@ import typer
 
 from vgpubench.cli.options import AsJson
 from vgpubench.errors import VgpubenchError
-from vgpubench.text import printable_lines
+from vgpubench.wording import printable_lines
 
 _WORDS = {"pass": "ok", "fail": "FAULT", "skip": "skipped"}
 

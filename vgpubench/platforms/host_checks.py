@@ -6,7 +6,7 @@ from vgpubench.gpus.boards import board_of_card, how_to_name
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import HostFacts
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 
 def governor_check(machine: str, facts: HostFacts) -> Check:

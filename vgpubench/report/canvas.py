@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 WIDTH_IN = 6.0
 INK, GREY = "#1b1f24", "#57606a"

@@ -5,7 +5,7 @@ import io
 
 from vgpubench.analysis.result import Analysis
 from vgpubench.report.columns import COLUMNS, Cell, flat
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 
 def render(analysis: Analysis) -> bytes:

@@ -10,7 +10,7 @@ from vgpubench.report.canvas import image
 from vgpubench.report.figures import around_the_claim
 from vgpubench.report.outline import outline
 from vgpubench.shipped import shipped
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 
 def render(analysis: Analysis) -> bytes:

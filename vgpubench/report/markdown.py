@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from vgpubench.analysis.result import Analysis
 from vgpubench.report.blocks import Block, Heading, Paragraph, Statements, Table
 from vgpubench.report.outline import outline
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 
 def render(analysis: Analysis) -> bytes:

@@ -17,7 +17,7 @@ from vgpubench.analysis.result import Analysis
 from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
 from vgpubench.report.canvas import GREY, INK, image
 from vgpubench.report.outline import outline
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 _FONT, _BOLD = "DejaVuSans", "DejaVuSans-Bold"
 _MARGIN = 45

@@ -10,7 +10,7 @@ from vgpubench.analysis.row import Row
 from vgpubench.analysis.verdicts import title
 from vgpubench.report.blocks import Table
 from vgpubench.report.figures import MISSING, factor, interval, number, percent, ratio, scenario, value
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 
 def results(group: Group, baseline: str | None) -> Table:

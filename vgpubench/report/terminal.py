@@ -13,7 +13,7 @@ from vgpubench.analysis.result import Analysis
 from vgpubench.report import tables
 from vgpubench.report.blocks import Table
 from vgpubench.report.figures import scenario, sentence
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 
 class Screen:

@@ -9,7 +9,7 @@ from xlsxwriter import Workbook
 
 from vgpubench.analysis.result import Analysis
 from vgpubench.report.columns import COLUMNS, Cell, finding_cells, flat
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 
 def render(analysis: Analysis) -> bytes:

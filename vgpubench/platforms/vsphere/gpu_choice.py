@@ -14,7 +14,7 @@ from vgpubench.schema.base import Check
 from vgpubench.spec.fields import nearest
 from vgpubench.spec.lab import Vsphere
 from vgpubench.spec.scenario import Scenario
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 _DYNAMIC_API = (7,)
 

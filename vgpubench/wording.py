@@ -1,0 +1,26 @@
+"""Puts names that came from files and labs into messages and reports."""
+
+import re
+from collections.abc import Iterable
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+"""Control characters, lone surrogates, and the two code points that XML forbids."""
+
+
+def printable(text: str) -> str:
+    """The text with `?` for each character that could steer a terminal or break a file's format."""
+    return _UNPRINTABLE.sub("?", text)
+
+
+def printable_lines(text: str) -> str:
+    """Like `printable`, but line breaks stay."""
+    return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    """The first `most` distinct names and a count of the rest, such as `a, b and 3 more`."""
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(distinct[:most])
+    if len(distinct) <= most:
+        return shown
+    return f"{shown} and {len(distinct) - most} more"
