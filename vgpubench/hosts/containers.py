@@ -8,7 +8,7 @@ from functools import cached_property
 from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.docker import Docker
-from vgpubench.hosts.host import Done
+from vgpubench.hosts.host import CommandResult
 from vgpubench.hosts.workspace import Workspace
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.gpu_state import Gpus, GpuState, MigState
@@ -89,12 +89,12 @@ class Containers:
         listing = self.workspace.run(["nvidia-smi", "-L"]).check("list the GPUs").text
         return re.findall(r"\(UUID: (GPU-[^)]+)\)", listing)
 
-    def _gpu_tool(self, *arguments: str) -> Done:
+    def _gpu_tool(self, *arguments: str) -> CommandResult:
         access = self._gpu_options(self._physical_uuids, *_MIG_ACCESS)
         module = ["vgpubench.agent.gpu_tool", *arguments]
         return self.workspace.patiently(lambda: self._run(["--rm", "--network", "none", *access], module))
 
-    def _run(self, options: Sequence[str], module: Sequence[str]) -> Done:
+    def _run(self, options: Sequence[str], module: Sequence[str]) -> CommandResult:
         return self.docker(
             # NVML names processes by the machine's ids.
             *("run", "--pid", "host", "--volume", f"{self.workspace.path}:{MOUNT}"),

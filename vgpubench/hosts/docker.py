@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import BinaryIO
 
-from vgpubench.hosts.host import Done, Host
+from vgpubench.hosts.host import CommandResult, Host
 
 
 class Docker:
@@ -18,7 +18,7 @@ class Docker:
 
     def __call__(
         self, *arguments: str, stdin: bytes | Iterable[bytes] = b"", into: BinaryIO | None = None, limit_s: float = 120
-    ) -> Done:
+    ) -> CommandResult:
         return self.host.run(["docker", *arguments], stdin=stdin, into=into, sudo=self.needs_sudo, limit_s=limit_s)
 
     def has_image(self, name: str) -> bool:

@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Done:
+class CommandResult:
     host: str
     status: int
     out: bytes
@@ -29,7 +29,7 @@ class Done:
     def text(self) -> str:
         return self.out.decode(errors="replace").strip()
 
-    def check(self, doing: str) -> "Done":
+    def check(self, doing: str) -> "CommandResult":
         if not self.ok:
             said = "\n".join((self.err.strip() or self.text).splitlines()[-8:]) or f"status {self.status}"
             raise VgpubenchError(f"Cannot {doing} on {self.host}: {said}")
@@ -47,7 +47,7 @@ class Host(Protocol):
         into: BinaryIO | None = None,
         sudo: bool = False,
         limit_s: float = 120,
-    ) -> Done:
+    ) -> CommandResult:
         """Each word reaches the program as it is. For a stream in or out, `limit_s` bounds a silence."""
 
 
@@ -62,7 +62,7 @@ class ThisComputer:
         into: BinaryIO | None = None,
         sudo: bool = False,
         limit_s: float = 120,
-    ) -> Done:
+    ) -> CommandResult:
         try:
             done = subprocess.run(
                 ["sudo", "-n", *command] if sudo else command,
@@ -72,8 +72,8 @@ class ThisComputer:
                 timeout=limit_s,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            return Done(self.name, 127, b"", str(error))
-        return Done(self.name, done.returncode, done.stdout or b"", done.stderr.decode(errors="replace"))
+            return CommandResult(self.name, 127, b"", str(error))
+        return CommandResult(self.name, done.returncode, done.stdout or b"", done.stderr.decode(errors="replace"))
 
 
 def script(text: str, *arguments: str) -> list[str]:

@@ -16,7 +16,7 @@ import fabric
 import paramiko
 
 from vgpubench.errors import InputError, VgpubenchError
-from vgpubench.hosts.host import Done
+from vgpubench.hosts.host import CommandResult
 from vgpubench.hosts.known_hosts import Pinning, changed, load_known_hosts
 from vgpubench.hosts.tenants import Unreachable
 from vgpubench.spec.lab import Login, Ssh
@@ -77,7 +77,7 @@ class SshHost:
         sudo: bool = False,
         limit_s: float = 120,
         has_timeout: bool = True,
-    ) -> Done:
+    ) -> CommandResult:
         chunks = [stdin] if isinstance(stdin, bytes) else stdin
         if has_timeout and isinstance(stdin, bytes) and into is None:
             command = ["timeout", "-k", "5", f"{limit_s:g}", *command]  # closing a channel ends no command
@@ -97,7 +97,7 @@ class SshHost:
 
     def _execute(
         self, connection: Any, line: str, chunks: Iterable[bytes], into: BinaryIO | None, watchdog: "_Watchdog"
-    ) -> Done:
+    ) -> CommandResult:
         with connection.transport.open_session(timeout=_CONNECT_S) as channel:
             channel.exec_command(line)
             for chunk in chunks:
@@ -115,7 +115,7 @@ class SshHost:
             status = channel.recv_exit_status()
         if status < 0 and not connection.is_connected:
             raise EOFError
-        return Done(self.name, status, b"".join(out), err or ("it took too long" if status == 124 else ""))
+        return CommandResult(self.name, status, b"".join(out), err or ("it took too long" if status == 124 else ""))
 
     @cached_property
     def _sudo(self) -> tuple[list[str], bytes]:

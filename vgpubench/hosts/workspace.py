@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from vgpubench.cache import file_digest
-from vgpubench.hosts.host import Done, patiently, script
+from vgpubench.hosts.host import CommandResult, patiently, script
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.progress import Progress, Update
 from vgpubench.schema.base import fingerprint
@@ -42,7 +42,9 @@ class Workspace:
     def patiently(self, action: Callable[[], T]) -> T:
         return patiently(action, self.host.settings.timeout_s)
 
-    def run(self, command: Sequence[str], *, stdin: bytes = b"", sudo: bool = False, limit_s: float = 120) -> Done:
+    def run(
+        self, command: Sequence[str], *, stdin: bytes = b"", sudo: bool = False, limit_s: float = 120
+    ) -> CommandResult:
         """For commands that are safe to repeat."""
         return self.patiently(lambda: self.host.run(command, stdin=stdin, sudo=sudo, limit_s=limit_s))
 
@@ -76,7 +78,7 @@ class Workspace:
         self._copied.discard(folder.removeprefix(f"{self.path}/"))
         self.run(["rm", "-rf", folder])
 
-    def run_detached(self, path: str, argument: str, *, sudo: bool, limit_s: int) -> Done:
+    def run_detached(self, path: str, argument: str, *, sudo: bool, limit_s: int) -> CommandResult:
         """Run the script at `path`. It survives a dropped connection, and ends by itself at the limit."""
         tag = f"status{time.time_ns()}"
         self.run(script(_DETACH, path, str(limit_s), tag, argument), sudo=sudo).check(f"start {path}")
@@ -86,9 +88,9 @@ class Workspace:
             if found.ok:
                 self.run(["rm", "-f", f"{path}.{tag}"])
                 status, _, log = found.text.partition("\n")
-                return Done(self.host.name, int(status), log.encode(), "")
+                return CommandResult(self.host.name, int(status), log.encode(), "")
             time.sleep(pause_s := min(pause_s * 1.5, 5))
-        return Done(self.host.name, 124, b"", "it never ended. Did the machine restart?")
+        return CommandResult(self.host.name, 124, b"", "it never ended. Did the machine restart?")
 
 
 def read_in_chunks(file: Path, update: Update, before: int = 0, total: int | None = None) -> Iterator[bytes]:

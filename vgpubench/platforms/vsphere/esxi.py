@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vgpubench.errors import InputError, VgpubenchError
-from vgpubench.hosts.host import Done, script
+from vgpubench.hosts.host import CommandResult, script
 from vgpubench.hosts.playbooks import NEEDS_REBOOT, Playbook
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.workspace import read_in_chunks
@@ -102,7 +102,7 @@ def _converge(action: str, playbook: Playbook, host: SshHost, check_only: bool, 
     return f"{action} now holds on {host.name}. {last_line}".strip()
 
 
-def _apply(playbook: Playbook, host: SshHost, progress: Progress) -> Done:
+def _apply(playbook: Playbook, host: SshHost, progress: Progress) -> CommandResult:
     copies = {}
     try:
         for variable, file in playbook.files.items():
@@ -121,6 +121,6 @@ def _copy(file: Path, host: SshHost, destination: str, progress: Progress) -> No
         host.run(script('cat >"$1"', destination), stdin=read_in_chunks(file, update)).check(f"copy {file.name}")
 
 
-def _run(playbook: Playbook, verb: str, host: SshHost, copies: Mapping[str, str]) -> Done:
+def _run(playbook: Playbook, verb: str, host: SshHost, copies: Mapping[str, str]) -> CommandResult:
     whole = f"set -- {shlex.quote(verb)}\n".encode() + playbook.text(copies)
     return host.run(script('eval "$(cat)"'), stdin=whole, limit_s=1800, has_timeout=False)
