@@ -12,8 +12,8 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from tests.rehearsal.servers import Guest, free_port, make_key
 from tests.support.product import vgpubench, wait_for
+from tests.support.sshd import Sshd, free_port, make_key, prepare_ssh_client
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.host import script
 from vgpubench.hosts.known_hosts import HostKeyChanged, load_known_hosts
@@ -28,17 +28,13 @@ HOSTILE = ["a b", "$(touch pwned)", "'\"", "../x\ny", "-rf", "é*"]
 
 @pytest.fixture
 def guest(tmp_path, monkeypatch):
-    if not Path("/usr/sbin/sshd").exists():
-        pytest.skip("sshd is not installed")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    prepare_ssh_client(tmp_path, monkeypatch)
     (tmp_path / "bin").mkdir()
     key = make_key(tmp_path / "key")
-    one = Guest(tmp_path / "guest's home", "127.0.0.2", free_port(), key, {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"})
-    one.ssh = Ssh(user=getpass.getuser(), key_file=key, port=one.port, timeout_s=20)
-    yield one
-    one.stop()
+    environment = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    with Sshd(tmp_path / "guest's home", "127.0.0.2", free_port(), key, environment) as server:
+        server.ssh = Ssh(user=getpass.getuser(), key_file=key, port=server.port, timeout_s=20)
+        yield server
 
 
 @pytest.fixture
@@ -86,19 +82,17 @@ def test_the_users_own_known_hosts_is_honoured(guest, host):
 
 
 def test_ssh_config_and_a_jump_host(guest, tmp_path):
-    jump = Guest(tmp_path / "jump", "127.0.0.3", guest.port, tmp_path / "key")
+    jump = Sshd(tmp_path / "jump", "127.0.0.3", guest.port, tmp_path / "key")
     Path(".ssh").mkdir()
     Path(".ssh/config").write_text(
         f"Host lab\n HostName {guest.address}\n ProxyJump {jump.address}\n"
         f"Host *\n Port {guest.port}\n IdentityFile ~/key\n"
     )
-    try:
+    with jump:
         for host in (SshHost("lab", Ssh()), SshHost(guest.address, Ssh(jump_host=jump.address))):
             with closing(host):
                 assert host.run(["printenv", "HOME"]).text == str(guest.home)
                 assert jump.sessions()
-    finally:
-        jump.stop()
     assert len(Path("state/vgpubench/known_hosts").read_text().splitlines()) == 2
 
 

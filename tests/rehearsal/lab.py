@@ -12,12 +12,11 @@ from tests.rehearsal.servers import (
     Guest,
     build_cuda,
     build_nvml,
-    free_port,
-    make_key,
     stand_in_commands,
 )
 from tests.support import tiny
 from tests.support.simulator import PASSWORD, Simulator
+from tests.support.sshd import free_port, make_key
 from vgpubench.spec.files import load_scenario
 
 

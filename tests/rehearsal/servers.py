@@ -1,32 +1,18 @@
 """Real sshd and Docker daemons on loopback, each with a folder of its own."""
 
-import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
-import psutil
-
 from tests.support.product import ROOT, wait_for
+from tests.support.sshd import Sshd
 
 HERE = Path(__file__).parent
 BASE_IMAGE = ROOT / ".tools/rehearsal-base.tar"
 _STAND_INS = ("docker", "date", "dpkg-query", "apt-get", "systemctl", "install")
 _STAND_INS += ("nvidia-smi", "nvidia-gridd", "nvidia-ctk", "nvidia-container-runtime-hook")
-
-
-def make_key(path):
-    path.unlink(missing_ok=True)
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
-    return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def build_nvml(folder, *flags):
@@ -49,47 +35,18 @@ def stand_in_commands(folder):
     return folder
 
 
-class Guest:
+class Guest(Sshd):
+    """A lab machine. The files in its folder `gpu` steer the stand-ins for NVIDIA's tools."""
+
     def __init__(self, home, address, port, key, environment=None):
-        self.home, self.address, self.port = home, address, port
         self.gpu = home / "gpu"
         self.gpu.mkdir(parents=True)
-        variables = {"HOME": home, "GUEST_GPU": self.gpu, **(environment or {})}
-        settings = " ".join(f'"{name}={value}"' for name, value in variables.items())
-        (home / "sshd_config").write_text(
-            f'ListenAddress {address}:{port}\nHostKey "{make_key(home / "host_key")}"\n'
-            f'AuthorizedKeysFile "{key}.pub"\nPidFile none\nStrictModes no\nUsePAM no\nSetEnv {settings}\n'
-        )
-        self._server = None
-        self.start()
-
-    def start(self):
-        with contextlib.suppress(PermissionError):
-            Path("/run/sshd").mkdir(exist_ok=True)
-        with (self.home / "sshd.log").open("w") as log:
-            self._server = psutil.Popen(["/usr/sbin/sshd", "-D", "-e", "-f", self.home / "sshd_config"], stderr=log)
-        wait_for(lambda: "listening" in (self.home / "sshd.log").read_text(), 20)
+        super().__init__(home, address, port, key, {"GUEST_GPU": self.gpu, **(environment or {})})
 
     def shift_clock(self, seconds):
         compiler = ["cc", "-shared", "-fPIC", f"-DOFFSET={seconds}", "-o", self.gpu / "clock.so", HERE / "clock.c"]
         subprocess.run(compiler, check=True)
         (self.gpu / "clock").write_text(str(seconds))
-
-    def sessions(self):
-        return [child for child in self._server.children(recursive=True) if child.name().startswith("sshd")]
-
-    def stop(self):
-        """Also cuts every connection."""
-        if self._server.poll() is None:
-            self._server.suspend()
-            while True:
-                with contextlib.suppress(psutil.Error):
-                    sessions = self.sessions()
-                    break
-            for process in (*sessions, self._server):
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-            self._server.wait()
 
 
 class DockerDaemon:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.rehearsal.servers import free_port
 from tests.support.product import csv_rows, measurements, wait_for
+from tests.support.sshd import free_port
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.rehearsal.servers import Guest, free_port, make_key
 from tests.support.product import vgpubench, wait_for
+from tests.support.sshd import Sshd, free_port, make_key, prepare_ssh_client
 from vgpubench.platforms.vsphere import esxi
 
 AI_ENTERPRISE = "NVD-AIE_ESXi_8.0.0_Driver"
@@ -43,7 +43,7 @@ esac
 """
 
 
-class Esxi(Guest):
+class Esxi(Sshd):
     """An sshd that, like ESXi's, takes no Ed25519 key."""
 
     def __init__(self, folder):
@@ -110,17 +110,12 @@ class Esxi(Guest):
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    if not Path("/usr/sbin/sshd").exists():
-        pytest.skip("sshd is not installed")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    prepare_ssh_client(tmp_path, monkeypatch)
     for variable in esxi._COPIES:
         monkeypatch.setitem(esxi._COPIES, variable, str(tmp_path / f"{variable}.copy"))
-    server = Esxi(tmp_path)
-    server.write_lab()
-    yield server
-    server.stop()
+    with Esxi(tmp_path) as server:
+        server.write_lab()
+        yield server
 
 
 def bundle(name, version):

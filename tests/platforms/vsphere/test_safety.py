@@ -9,10 +9,10 @@ import pytest
 from pyVim.task import WaitForTask
 from pyVmomi import vim
 
-from tests.rehearsal.servers import make_key
 from tests.support.lab import provision, teardown
 from tests.support.product import running, vgpubench, write_scenario
 from tests.support.simulator import HOST, PASSWORD, TEMPLATE, backings, cards, reconfigure, settings
+from tests.support.sshd import make_key
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.pool import Pool
 from vgpubench.spec.files import load_lab, load_scenario

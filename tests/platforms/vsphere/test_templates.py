@@ -3,17 +3,17 @@
 import base64
 import getpass
 import json
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from pyVim.task import WaitForTask
 from pyVmomi import vim
 
-from tests.rehearsal.servers import Guest, free_port, make_key, stand_in_commands
+from tests.rehearsal.servers import Guest, stand_in_commands
 from tests.support.lab import provision
 from tests.support.product import vgpubench
 from tests.support.simulator import TEMPLATE, backings, cards, cloud_init, disk_gb, reconfigure
+from tests.support.sshd import free_port, make_key, prepare_ssh_client
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.machines import Machines
 
@@ -66,7 +66,6 @@ def test_a_linked_clone_keeps_its_disk_and_a_warning_says_so(simulator):
     assert disk_gb(lab.running()[0]) == 100
 
 
-@pytest.mark.skipif(not Path("/usr/sbin/sshd").exists(), reason="sshd is not installed")
 @pytest.mark.parametrize(
     ("root_gb", "message"),
     [
@@ -74,7 +73,10 @@ def test_a_linked_clone_keeps_its_disk_and_a_warning_says_so(simulator):
         (97, "The installing began."),
     ],
 )
-def test_nothing_is_installed_unless_the_file_system_grew_with_its_disk(simulator, tmp_path, root_gb, message):
+def test_nothing_is_installed_unless_the_file_system_grew_with_its_disk(
+    simulator, tmp_path, monkeypatch, root_gb, message
+):
+    prepare_ssh_client(tmp_path, monkeypatch)
     lab = simulator("-cloud-image", "-addresses", "127.0.0.2")
     tools = stand_in_commands(tmp_path / "bin")
     (tools / "df").write_text(f"#!/bin/sh\necho 1B-blocks; echo {root_gb << 30}\n")
@@ -82,13 +84,9 @@ def test_nothing_is_installed_unless_the_file_system_grew_with_its_disk(simulato
     key = make_key(tmp_path / "key")
     guest = Guest(tmp_path / "guest", "127.0.0.2", free_port(), key, {"PATH": f"{tools}:/usr/bin:/bin"})
     lab.write_lab({"ssh": {"user": getpass.getuser(), "key_file": key, "port": guest.port}})
-    variables = {"HOME": str(tmp_path), "XDG_STATE_HOME": str(tmp_path / "state")}
 
-    try:
-        with patch.object(Machines, "set_up", side_effect=VgpubenchError("The installing began.")):
-            done = vgpubench("provision", "scenario1", status=1, variables=variables)
-    finally:
-        guest.stop()
+    with guest, patch.object(Machines, "set_up", side_effect=VgpubenchError("The installing began.")):
+        done = vgpubench("provision", "scenario1", status=1)
 
     assert message in done.stderr
 
