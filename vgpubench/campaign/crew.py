@@ -50,11 +50,11 @@ class Crew:
         self._number += 1
         needs_engines = any(job.kind == "inference" and job.engine for job in jobs)
         for courier, job in zip(crew, jobs, strict=True):
-            courier.order(number=self._number, job=job, stage=Stage.SERVING, abort=False)
+            courier.order(number=self._number, job=job, stage=Stage.STARTED, abort=False)
             # TensorRT picks its kernels by timing them, so nothing else may start on the GPU while it builds.
             if needs_engines:
-                self._reach(Stage.SERVING, [courier], update)
-        for stage in (Stage.SERVING, Stage.LOADED, Stage.FINISHED, Stage.DONE):
+                self._reach(Stage.STARTED, [courier], update)
+        for stage in (Stage.STARTED, Stage.LOADED, Stage.FINISHED, Stage.DONE):
             for courier in crew:
                 courier.order(stage=stage)
             if stage == Stage.FINISHED:

@@ -27,14 +27,14 @@ class Stage(IntEnum):
     """The controller names the stage that an agent may reach; the agent names the one it has."""
 
     IDLE = 0
-    SERVING = 1
-    """Triton is up, or a training job is understood."""
+    STARTED = 1
+    """Whatever must start before there is any load, such as a server, has started."""
     LOADED = 2
-    """Outputs are checked, the warm-up is over, and filler traffic flows."""
+    """The warm-up is over, and untimed load keeps the device busy."""
     FINISHED = 3
-    """The timed run has ended, and filler traffic flows again."""
+    """The timed run has ended, and untimed load keeps the device busy again."""
     DONE = 4
-    """Traffic has stopped, and the outcome and the files are final."""
+    """The load has stopped, and the outcome and the files are final."""
 
 
 class TorchInstall(Frozen):

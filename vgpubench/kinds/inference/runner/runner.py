@@ -38,7 +38,7 @@ def run_inference(job: InferenceJob, setup: AgentSetup, triton: Triton, mailbox:
             if job.engine:
                 _ensure_engine(job, job.engine, triton, mailbox, folder)
             triton.start(job, mailbox.tick_in_job)
-        mailbox.post(stage=Stage.SERVING)
+        mailbox.post(stage=Stage.STARTED)
         while mailbox.control.stage < Stage.LOADED:
             mailbox.tick_in_job()
         outcome = _drive_harness(job, setup, triton, mailbox, folder, watch)

@@ -26,7 +26,7 @@ def run_training(
         worker = Worker("PyTorch", job.settings.device == "cpu", lambda: ranks.processes() if ranks else [])
         for number, uuid in enumerate(setup.gpu_uuids[: job.ranks] or (None,)):
             watches.append(DeviceWatch(worker, uuid, folder / (f"gpu{number}-" * bool(number) + TELEMETRY_FILE)))
-        mailbox.post(stage=Stage.SERVING)
+        mailbox.post(stage=Stage.STARTED)
         while mailbox.control.stage < Stage.LOADED:
             mailbox.tick_in_job()
         ranks = Torchrun(job, install, folder)
