@@ -21,7 +21,7 @@ def fill_cache(names: Sequence[str], platforms: Platforms) -> Path:
         scenarios = [one for one in scenarios if one.platform != "local" or not platforms.local.obstacle(one)]
     for scenario in scenarios:
         for point in () if scenario.trains else scenario.points:
-            fetch_files(point.workload, provider_of(point, scenario, lab), progress)
+            fetch_files(point.workload, provider_of(point, scenario, lab), progress, lab.download_proxy)
             if point.workload.torch_export is not None:
                 platforms.local.any_pytorch()
         if scenario.platform == "local":

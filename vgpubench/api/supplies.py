@@ -8,7 +8,9 @@ from vgpubench.progress import Progress
 
 
 def supplies_of(platforms: Platforms) -> Supplies:
-    return Supplies(platforms.lab.datasets, platforms.local.any_pytorch, platforms.progress)
+    return Supplies(
+        platforms.lab.datasets, platforms.local.any_pytorch, platforms.progress, platforms.lab.download_proxy
+    )
 
 
 def quiet_supplies(platforms: Platforms) -> Supplies:

@@ -1,6 +1,5 @@
 """The lab's platforms, and the connections that they hold."""
 
-import os
 from contextlib import AbstractContextManager, ExitStack
 from typing import Protocol, Self
 
@@ -25,8 +24,6 @@ class Platform(Protocol):
 
 class Platforms:
     def __init__(self, lab: Lab, progress: Progress) -> None:
-        for name, value in lab.proxy_environment.items():  # the hub's client and uv read these
-            os.environ[name] = os.environ[name.upper()] = value
         self._resources = ExitStack()
         self.lab = lab
         self.progress = progress

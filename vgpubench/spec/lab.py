@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from vgpubench.proxy import Proxy
 from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of, with_unit
 from vgpubench.spec.lab_fields import (
     Address,
@@ -207,6 +208,12 @@ class Lab(Section):
             return {}
         direct = ",".join(("localhost", "127.0.0.1", *self.no_proxy))
         return {"http_proxy": self.proxy, "https_proxy": self.proxy, "no_proxy": direct}
+
+    @property
+    def download_proxy(self) -> Proxy:
+        """For downloads on this computer. It has both spellings, so that neither of the user's own can win."""
+        in_capitals = {name.upper(): value for name, value in self.proxy_environment.items()}
+        return self.proxy_environment | in_capitals
 
 
 def uses_gpu(scenario: Scenario, lab: Lab) -> bool:

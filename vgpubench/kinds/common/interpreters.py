@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
 from vgpubench.kinds.common.installer import InstallFailed, uv
+from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.control import TorchInstall
 
@@ -67,7 +68,7 @@ def describe(executable: str) -> Interpreter | None:
         return None
 
 
-def python_for_triton() -> Interpreter:
+def python_for_triton(proxy: Proxy = NO_PROXY) -> Interpreter:
     """An interpreter that Triton can load. One is fetched if none is installed."""
     candidates = [sys.executable, *(shutil.which(f"python{version}") for version in TRITON_PYTHONS)]
     for candidate in filter(None, candidates):
@@ -75,7 +76,7 @@ def python_for_triton() -> Interpreter:
         if python is not None and python.suits_triton:
             return python
     try:
-        return _fetch_python()
+        return _fetch_python(proxy)
     except VgpubenchError as error:
         raise InstallFailed(
             "The embedded Triton needs Python 3.11 or 3.12 with its shared library. None is on the PATH, "
@@ -84,9 +85,9 @@ def python_for_triton() -> Interpreter:
         ) from error
 
 
-def _fetch_python() -> Interpreter:
+def _fetch_python(proxy: Proxy) -> Interpreter:
     home = {"UV_PYTHON_INSTALL_DIR": str(cache_root() / "python")}
-    uv("python", "install", "--no-bin", TRITON_PYTHONS[-1], **home)
+    uv("python", "install", "--no-bin", TRITON_PYTHONS[-1], **home, **proxy)
     fetched = uv("python", "find", "--system", "--managed-python", TRITON_PYTHONS[-1], **home).strip()
     python = describe(fetched)
     if python is None or not python.suits_triton:

@@ -14,6 +14,7 @@ from vgpubench.hosts.this_computer import LocalGpu
 from vgpubench.kinds.common.installer import PYTHON, InstallFailed, uv
 from vgpubench.kinds.common.interpreters import Interpreter, ask, describe, python_for_triton
 from vgpubench.progress import Progress
+from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import Frozen, fingerprint
 
 Use = Literal["serving", "training", "reading"]
@@ -36,13 +37,13 @@ class _Build(Frozen):
     sees_gpu: bool
 
 
-def pytorch_for(use: Use, gpu: LocalGpu | None, progress: Progress) -> Interpreter:
+def pytorch_for(use: Use, gpu: LocalGpu | None, progress: Progress, proxy: Proxy = NO_PROXY) -> Interpreter:
     """An interpreter whose PyTorch suits this use and GPU. Ours is installed if there is none."""
     installed, passed_over = _installed_pytorch(use, gpu)
     if installed is not None:
         return installed
     try:
-        return own_pytorch(use, gpu, progress)
+        return own_pytorch(use, gpu, progress, proxy)
     except InstallFailed as error:
         if not passed_over:
             raise
@@ -50,10 +51,10 @@ def pytorch_for(use: Use, gpu: LocalGpu | None, progress: Progress) -> Interpret
         raise VgpubenchError("\n".join([*passed_over, str(error)])) from error
 
 
-def has_pytorch(use: Use) -> bool:
+def has_pytorch(use: Use, proxy: Proxy = NO_PROXY) -> bool:
     """Whether one for the CPU is at hand, so that `pytorch_for` would download none."""
     installed, _ = _installed_pytorch(use, None)
-    return installed is not None or is_cached("pytorch", _cache_key(_base_python(use), None)) is not None
+    return installed is not None or is_cached("pytorch", _cache_key(_base_python(use, proxy), None)) is not None
 
 
 def requirements_for(gpu: LocalGpu | None) -> tuple[str, ...]:
@@ -64,16 +65,16 @@ def requirements_for(gpu: LocalGpu | None) -> tuple[str, ...]:
     return (f"torch=={PYTORCH_FOR_CUDA[cuda]}", *_COMPANIONS)
 
 
-def own_pytorch(use: Use, gpu: LocalGpu | None, progress: Progress) -> Interpreter:
+def own_pytorch(use: Use, gpu: LocalGpu | None, progress: Progress, proxy: Proxy = NO_PROXY) -> Interpreter:
     """In an environment of its own, so that a run that needs no PyTorch never downloads it."""
-    base = _base_python(use)
+    base = _base_python(use, proxy)
 
     def build(folder: Path) -> None:
         # uv does not read pip's setting. A folder of wheels may hold the CPU build, which must not serve a GPU.
         wheels = [] if gpu else [f"--find-links={link}" for link in os.environ.get("PIP_FIND_LINKS", "").split()]
         with progress.task("Installing PyTorch"):
             uv("venv", "--python", base.executable, str(folder / "env"))
-            uv("pip", "install", "--python", str(folder / PYTHON), *wheels, *requirements_for(gpu))
+            uv("pip", "install", "--python", str(folder / PYTHON), *wheels, *requirements_for(gpu), **proxy)
 
     folder = cached("pytorch", _cache_key(base, gpu), build, needs=PYTHON)
     own = describe(str(folder / PYTHON))
@@ -82,9 +83,9 @@ def own_pytorch(use: Use, gpu: LocalGpu | None, progress: Progress) -> Interpret
     return own
 
 
-def _base_python(use: Use) -> Interpreter:
+def _base_python(use: Use, proxy: Proxy) -> Interpreter:
     if use == "serving":
-        return python_for_triton()
+        return python_for_triton(proxy)
     running = describe(sys.executable)
     assert running is not None, "this very interpreter answers"
     return running

@@ -18,6 +18,7 @@ from vgpubench.kinds.common.interpreters import Interpreter, python_for_triton
 from vgpubench.kinds.inference.runner.job import TritonInstall
 from vgpubench.kinds.inference.runner.pytorch.files import PATH_VARIABLE
 from vgpubench.progress import Progress
+from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import fingerprint
 
 _HERE = Path(__file__).parent
@@ -41,7 +42,7 @@ def why_unavailable() -> str | None:
     )
 
 
-def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
+def embedded_triton(gpu: bool, progress: Progress, proxy: Proxy = NO_PROXY) -> TritonInstall:
     """Install the server with ONNX Runtime on first use, and say how to start it."""
     _refuse_if_unavailable()
     flavour = "gpu" if gpu else "cpu"
@@ -50,7 +51,7 @@ def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
 
     def build(folder: Path) -> None:
         with progress.task(f"Installing the embedded Triton for the {flavour.upper()}"):
-            install = _install_with_onnx_runtime(folder, requirements)
+            install = _install_with_onnx_runtime(folder, requirements, proxy)
         (folder / _INSTALL_FILE).write_text(install.model_dump_json(), encoding="utf-8")
 
     folder = cached("triton", f"{flavour}-{key}", build, needs=PYTHON)
@@ -58,10 +59,10 @@ def embedded_triton(gpu: bool, progress: Progress) -> TritonInstall:
     return _with_users_paths(install, folder / PYTHON)
 
 
-def embedded_triton_with(pytorch: Interpreter, progress: Progress) -> TritonInstall:
+def embedded_triton_with(pytorch: Interpreter, progress: Progress, proxy: Proxy = NO_PROXY) -> TritonInstall:
     """Say how to start the server so that its Python backend is this interpreter, which has PyTorch."""
     _refuse_if_unavailable()
-    packages = _server_packages(progress)
+    packages = _server_packages(progress, proxy)
     key = fingerprint(str(packages), _SERVER_REQUIREMENTS.read_text(), pytorch.version)
     folder = cached("triton", f"programs-{key}", lambda folder: _copy_programs(packages, pytorch, folder))
     install = _started_from(folder, packages, pytorch, {PATH_VARIABLE: os.pathsep.join(pytorch.path)})
@@ -73,12 +74,13 @@ def _refuse_if_unavailable() -> None:
         raise VgpubenchError(f"Cannot run here: {reason}.")
 
 
-def _install_with_onnx_runtime(folder: Path, requirements: Path) -> TritonInstall:
-    python = python_for_triton()
+def _install_with_onnx_runtime(folder: Path, requirements: Path, proxy: Proxy) -> TritonInstall:
+    python = python_for_triton(proxy)
     uv("venv", "--python", python.executable, str(folder / "env"))
     uv(
         *("pip", "install", "--python", str(folder / PYTHON)),
         *("--no-deps", "--compile-bytecode", "--require-hashes", "--requirements", str(requirements)),
+        **proxy,
     )
     packages = folder / f"env/lib/python{python.version}/site-packages"
     _copy_programs(packages, python, folder)
@@ -90,7 +92,7 @@ def _install_with_onnx_runtime(folder: Path, requirements: Path) -> TritonInstal
     return install.model_copy(update={"versions": {"onnxruntime": runtime.partition("-")[2], **install.versions}})
 
 
-def _server_packages(progress: Progress) -> Path:
+def _server_packages(progress: Progress, proxy: Proxy) -> Path:
     """The folder that holds the server's package. One that is installed beside vgpubench needs no network."""
     requirements = _SERVER_REQUIREMENTS.read_text()
     for installed in importlib.metadata.distributions(name=_SERVER_PACKAGE):
@@ -102,6 +104,7 @@ def _server_packages(progress: Progress) -> Path:
             uv(
                 *("pip", "install", "--python", sys.executable, "--target", str(folder)),
                 *("--no-deps", "--require-hashes", "--requirements", str(_SERVER_REQUIREMENTS)),
+                **proxy,
             )
 
     return cached("triton", f"server-{fingerprint(requirements)}", build)

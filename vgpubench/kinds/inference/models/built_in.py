@@ -20,13 +20,14 @@ from vgpubench.kinds.inference.models.model import Facts, Model, cached_model, c
 from vgpubench.kinds.inference.models.resnet import build_resnet, resnet_for_pytorch
 from vgpubench.kinds.inference.runner.pytorch.files import WEIGHTS_FILE
 from vgpubench.progress import Progress
+from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import fingerprint
 
 _SOURCES = ("config.json", "model.safetensors")
 _ARCHITECTURES = {"resnet50": "resnet", "bert": "bert", "distilbert": "distilbert"}
 
 
-def built_in_model(name: str, weights: Path | None, progress: Progress) -> Model:
+def built_in_model(name: str, weights: Path | None, progress: Progress, proxy: Proxy = NO_PROXY) -> Model:
     source: object = hub.REPOSITORIES[name]
     if weights is not None:
         if missing := [file for file in _SOURCES if not (weights / file).is_file()]:
@@ -34,7 +35,7 @@ def built_in_model(name: str, weights: Path | None, progress: Progress) -> Model
         source = [file_digest(weights / file) for file in _SOURCES]
 
     def build() -> tuple[onnx.ModelProto, Facts]:
-        config_path, weights_path = _files(name, weights, progress)
+        config_path, weights_path = _files(name, weights, progress, proxy)
         with progress.task(f"Building {name} as ONNX"), _reading(name, weights_path.parent):
             config, tensors = _load(name, config_path, weights_path)
             model = build_resnet(config, tensors) if name == "resnet50" else build_bert(config, tensors)
@@ -48,11 +49,13 @@ def built_in_model(name: str, weights: Path | None, progress: Progress) -> Model
     return cached_model(f"{name}-{fingerprint(source)}", build)
 
 
-def built_in_network(name: str, weights: Path | None, as_onnx: Model, progress: Progress) -> Model:
+def built_in_network(
+    name: str, weights: Path | None, as_onnx: Model, progress: Progress, proxy: Proxy = NO_PROXY
+) -> Model:
     """The model that `built_in_model` gave as ONNX, for the `pytorch` provider."""
 
     def build(folder: Path) -> tuple[dict[str, Any], Facts]:
-        config_path, weights_path = _files(name, weights, progress)
+        config_path, weights_path = _files(name, weights, progress, proxy)
         with progress.task(f"Building {name} for PyTorch"), _reading(name, weights_path.parent):
             convert = resnet_for_pytorch if name == "resnet50" else bert_for_pytorch
             description, tensors = convert(*_load(name, config_path, weights_path))
@@ -62,10 +65,10 @@ def built_in_network(name: str, weights: Path | None, as_onnx: Model, progress: 
     return cached_network(as_onnx.folder.name, build)
 
 
-def _files(name: str, weights: Path | None, progress: Progress) -> list[Path]:
+def _files(name: str, weights: Path | None, progress: Progress, proxy: Proxy) -> list[Path]:
     if weights is not None:
         return [weights / file for file in _SOURCES]
-    return [hub.fetch(name, file, progress) for file in _SOURCES]
+    return [hub.fetch(name, file, progress, proxy) for file in _SOURCES]
 
 
 def _load(name: str, config_path: Path, weights_path: Path) -> tuple[dict[str, Any], Weights]:

@@ -1,10 +1,14 @@
 """Fetches the built-in models' files from the Hugging Face hub, at fixed revisions."""
 
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
-from typing import Any
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.progress import Progress
+from vgpubench.proxy import NO_PROXY, Proxy
 
 REPOSITORIES = {
     "resnet50": ("microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19"),
@@ -18,31 +22,38 @@ REPOSITORIES = {
     ),
 }
 
+_PROGRAM = Path(__file__).with_name("hub_download.py")
 
-def fetch(model: str, name: str, progress: Progress) -> Path:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.utils import logging
-    from tqdm import tqdm
 
+def fetch(model: str, name: str, progress: Progress, proxy: Proxy = NO_PROXY) -> Path:
+    """Download one file of a built-in model, and return its path in the hub's cache.
+
+    The download has a process of its own, because the hub's transport for large files (Xet) takes a proxy only from
+    the environment.
+    """
     repository, revision = REPOSITORIES[model]
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    with progress.task(f"Downloading {name} of {repository}") as update:
-
-        class Bar(tqdm):  # type: ignore[type-arg]
-            """The hub's way to report progress, passed on to ours."""
-
-            def __init__(self, *, total: float | None = None, initial: float = 0, **_: Any) -> None:
-                super().__init__(total=total, initial=initial, disable=True)
-
-            def update(self, n: float | None = 1) -> None:
-                self.n += n or 0
-                update(self.n, self.total)
-
+    command = [sys.executable, "-P", str(_PROGRAM), repository, revision, name]
+    environment = {**os.environ, **proxy}
+    outcome = {"error": "the download ended with no answer"}
+    with (
+        progress.task(f"Downloading {name} of {repository}") as update,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as download,
+    ):
+        assert download.stdout is not None
         try:
-            return Path(hf_hub_download(repository, name, revision=revision, tqdm_class=Bar))
-        except Exception as error:  # the hub's client raises its HTTP library's errors too
-            raise VgpubenchError(
-                f"Cannot download {name} of {repository} from huggingface.co: {error}\n"
-                "Check the network, or copy the model's files to a folder and name it as the "
-                "workload's `weights`."
-            ) from error
+            for line in download.stdout:
+                news = json.loads(line)
+                if "done" in news:
+                    update(news["done"], news["total"])
+                else:
+                    outcome = news
+        except BaseException:
+            download.kill()
+            raise
+    if "error" in outcome:
+        raise VgpubenchError(
+            f"Cannot download {name} of {repository} from huggingface.co: {outcome['error']}\n"
+            "Check the network, or copy the model's files to a folder and name it as the "
+            "workload's `weights`."
+        )
+    return Path(outcome["path"])

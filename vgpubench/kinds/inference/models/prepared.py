@@ -1,7 +1,7 @@
 """All that a tenant needs to run one workload."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from vgpubench.kinds.inference.models.trivial import null_model, null_network
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
 from vgpubench.kinds.inference.runner.job import Precision
 from vgpubench.progress import Progress
+from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.providers import Provider
 from vgpubench.schema.records import WorkloadInfo
@@ -74,6 +75,7 @@ class Supplies:
     datasets: Datasets
     pytorch: FindPytorch
     progress: Progress
+    proxy: Proxy = field(default_factory=dict)
 
 
 class Source:
@@ -88,7 +90,10 @@ class Source:
         self._on_gpu = on_gpu
         self._progress = supplies.progress
         self._pytorch = supplies.pytorch
-        self._fp32, self.data = model_and_data(point, supplies.datasets, supplies.pytorch, supplies.progress)
+        self._proxy = supplies.proxy
+        self._fp32, self.data = model_and_data(
+            point, supplies.datasets, supplies.pytorch, supplies.progress, supplies.proxy
+        )
         _check_batch_size(point, self._fp32.facts)
         rules = ruleset.models.get(workload.model, ruleset.own_model)
         sample_bytes = sum(
@@ -136,7 +141,7 @@ class Source:
             reference_runtime = "PyTorch"
         elif self.provider == "pytorch":
             workload = self.point.workload
-            model = built_in_network(workload.model, workload.weights, self._fp32, self._progress)
+            model = built_in_network(workload.model, workload.weights, self._fp32, self._progress, self._proxy)
             references = reference_outputs(self._fp32, samples)
         else:
             model = self._as_onnx(precision)

@@ -20,6 +20,7 @@ from vgpubench.kinds.inference.models.samples import Dataset
 from vgpubench.kinds.inference.models.squad import Squad
 from vgpubench.kinds.inference.models.synthetic import Synthetic
 from vgpubench.progress import Progress
+from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.providers import Provider
 from vgpubench.spec.lab import Datasets
@@ -36,7 +37,7 @@ def data_path(point: InferencePoint, datasets: Datasets) -> Path | None:
 
 
 def model_and_data(
-    point: InferencePoint, datasets: Datasets, pytorch: FindPytorch, progress: Progress
+    point: InferencePoint, datasets: Datasets, pytorch: FindPytorch, progress: Progress, proxy: Proxy = NO_PROXY
 ) -> tuple[Model, Dataset]:
     """The model is in FP32, and is ONNX unless it comes from a `torch.export` file."""
     workload, path = point.workload, data_path(point, datasets)
@@ -44,7 +45,7 @@ def model_and_data(
         exported = ExportedFile(workload.torch_export, pytorch)
         return _own_model_and_data(workload, path, exported.input_names, exported.model)
     if workload.onnx is None:
-        model = built_in_model(workload.model, workload.weights, progress)
+        model = built_in_model(workload.model, workload.weights, progress, proxy)
     elif workload.is_built_in:
         model = onnx_model(workload.model, workload.onnx, {})
     else:
@@ -58,7 +59,7 @@ def model_and_data(
         if len(found := sorted(path.glob("*.json"))) != 1:
             raise InputError(f"{path} holds {len(found)} JSON files. Name the SQuAD file itself.")
         path = found[0]
-    return model, Squad(path, _tokenizer(workload, progress), model.facts)
+    return model, Squad(path, _tokenizer(workload, progress, proxy), model.facts)
 
 
 def _own_model_and_data(
@@ -77,23 +78,23 @@ def _own_model_and_data(
     return model, Arrays(path, arrays, model.facts.signature.inputs)
 
 
-def fetch_files(workload: InferenceWorkload, provider: Provider, progress: Progress) -> None:
+def fetch_files(workload: InferenceWorkload, provider: Provider, progress: Progress, proxy: Proxy) -> None:
     """All that it could need from the hub, with or without a data set."""
     if workload.is_built_in and workload.onnx is None:
-        as_onnx = built_in_model(workload.model, workload.weights, progress)
+        as_onnx = built_in_model(workload.model, workload.weights, progress, proxy)
         if provider == "pytorch":
-            built_in_network(workload.model, workload.weights, as_onnx, progress)
+            built_in_network(workload.model, workload.weights, as_onnx, progress, proxy)
     if workload.model in ("bert", "distilbert"):
-        _tokenizer(workload, progress)
+        _tokenizer(workload, progress, proxy)
 
 
-def _tokenizer(workload: InferenceWorkload, progress: Progress) -> Path:
+def _tokenizer(workload: InferenceWorkload, progress: Progress, proxy: Proxy) -> Path:
     """The one beside the user's weights, or else the built-in model's."""
     own = [workload.weights / name for name in _TOKENIZERS] if workload.weights else []
     if found := next(filter(Path.is_file, own), None):
         return found
 
     def copy(folder: Path) -> None:
-        shutil.copyfile(hub.fetch(workload.model, _TOKENIZERS[0], progress), folder / _TOKENIZERS[0])
+        shutil.copyfile(hub.fetch(workload.model, _TOKENIZERS[0], progress, proxy), folder / _TOKENIZERS[0])
 
     return cached("tokenizers", fingerprint(hub.REPOSITORIES[workload.model]), copy) / _TOKENIZERS[0]
