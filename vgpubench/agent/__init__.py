@@ -1,1 +1,1 @@
-"""Runs inside a tenant: Triton's life, the LoadGen harness and NVML."""
+"""What runs in every tenant, whatever its kind of work: the mailbox, the stages, NVML and telemetry."""

@@ -3,56 +3,70 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from vgpubench.agent.errors import JOB_ERRORS
 from vgpubench.agent.mailbox import Mailbox
-from vgpubench.agent.readings import take_readings
-from vgpubench.kinds.inference.runner.job import TritonInstalls
+from vgpubench.agent.runners import BaseRunner, JobContext, load_runner
 from vgpubench.schema.control import SETUP_FILE, AgentSetup, Stage, job_folder
-from vgpubench.schema.jobs import JobOutcome
+from vgpubench.schema.jobs import Job, JobOutcome
+
+
+class Agent:
+    """Runs one job after another, each with the runner that it names."""
+
+    def __init__(self, setup: AgentSetup, folder: Path) -> None:
+        self._setup = setup
+        self._folder = folder
+        self._mailbox = Mailbox(setup, folder)
+        self._runners: dict[str, BaseRunner] = {}
+
+    def serve(self) -> None:
+        """Run jobs until a signal, or the controller's silence, raises `SystemExit`."""
+        mailbox = self._mailbox
+        mailbox.post()
+        while True:
+            mailbox.tick()
+            control = mailbox.control
+            if control.job is None or control.number == mailbox.status.number:
+                continue
+            mailbox.post(number=control.number, stage=Stage.IDLE, outcome=None, elapsed_s=0, expected_s=None)
+            outcome = self._run(control.job, self._folder / job_folder(control.number))
+            mailbox.post(stage=Stage.DONE, outcome=outcome)
+
+    def close(self) -> None:
+        """End whatever the runners have kept running."""
+        for runner in self._runners.values():
+            runner.close()
+
+    def _run(self, job: Job, folder: Path) -> JobOutcome:
+        try:
+            folder.mkdir()
+            context = JobContext(job.details, folder, self._setup.gpu_uuids, self._mailbox)
+            return self._runner(job.runner).run(context)
+        except JOB_ERRORS as error:
+            return JobOutcome(error=str(error))
+
+    def _runner(self, name: str) -> BaseRunner:
+        # Imported only now: an image has the libraries of one kind alone, and their threads must inherit our cores.
+        if name not in self._runners:
+            self._runners[name] = load_runner(name, self._setup, self._folder)
+        return self._runners[name]
 
 
 def main(folder: Path) -> None:
+    """Be the agent that the folder's setup file describes."""
     setup = AgentSetup.model_validate_json((folder / SETUP_FILE).read_bytes())
     if setup.cores:
         os.sched_setaffinity(0, setup.cores)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("told to end"))
 
-    mailbox = Mailbox(setup, folder)
-    with _runner(setup, mailbox, folder) as run:
-        mailbox.post()
-        while True:
-            mailbox.tick()
-            number, job = mailbox.control.number, mailbox.control.job
-            if job is not None and number != mailbox.status.number:
-                mailbox.post(number=number, stage=Stage.IDLE, outcome=None, elapsed_s=0, expected_s=None)
-                if job.kind == "readings":
-                    outcome = take_readings(setup, folder / job_folder(number))
-                else:
-                    outcome = run(job, folder / job_folder(number))
-                mailbox.post(stage=Stage.DONE, outcome=outcome)
-
-
-@contextmanager
-def _runner(setup: AgentSetup, mailbox: Mailbox, folder: Path) -> Iterator[Callable[[Any, Path], JobOutcome]]:
-    """Imports late: an image has the libraries of one kind of job, and they start threads, which must be pinned."""
-    if not isinstance(runtime := setup.runtime, TritonInstalls):
-        from vgpubench.kinds.training.runner.runner import run_training
-
-        yield lambda job, files: run_training(job, setup, runtime, mailbox, files)
-        return
-    from vgpubench.kinds.inference.runner.runner import run_inference
-    from vgpubench.kinds.inference.runner.triton import Triton
-
-    triton = Triton(setup, runtime, folder)
+    agent = Agent(setup, folder)
     try:
-        yield lambda job, files: run_inference(job, setup, triton, mailbox, files)
+        agent.serve()
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        triton.stop()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second signal must not cut the clean-up short
+        agent.close()
 
 
 if __name__ == "__main__":

@@ -23,6 +23,10 @@ class Worker:
     name: str
     on_cpu: bool
     processes: Callable[[], list[psutil.Process]]
+    gpu_count: int = 1
+    """How many of the tenant's GPUs it uses."""
+    outlives_load: bool = False
+    """Whether its processes stay when the load stops, as a server's do. If so, checking them waits until then."""
 
 
 class DeviceWatch:

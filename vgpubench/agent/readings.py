@@ -1,42 +1,44 @@
-"""Takes every NVML reading of a tenant's GPU once, for the self-test."""
+"""A runner that takes every NVML reading of a tenant's GPU once, for the self-test."""
 
 import contextlib
 import json
 import subprocess
 from pathlib import Path
 
-from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.nvml import Gpu
-from vgpubench.schema.control import AgentSetup
+from vgpubench.agent.runners import BaseRunner, JobContext
 from vgpubench.schema.jobs import JobOutcome, Telemetry
 
 _SMI_LIMIT_S = 60
 
 
-def take_readings(setup: AgentSetup, folder: Path) -> JobOutcome:
-    """The readings as they came stay in the job's folder, beside what `nvidia-smi` says of the same GPU."""
-    folder.mkdir()
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired), (folder / "nvidia-smi.txt").open("wb") as out:
-        subprocess.run(["nvidia-smi", "--query"], stdout=out, stderr=out, timeout=_SMI_LIMIT_S)
-    try:
-        gpu = Gpu.by_uuid(setup.gpu_uuids[0])
-    except JobFailed as error:
-        return JobOutcome(error=str(error))
+class Runner(BaseRunner):
+    """Its job has no details and no stages."""
 
-    device = gpu.identity()
-    readings = gpu.readings()
-    processes = gpu.users()
-    licence = gpu.licence("before")
-    raw = {
-        "device": device.model_dump(),
-        "readings": readings,
-        "throttles": sorted(gpu.throttles()),
-        "processes": None if processes is None else len(processes),
-        "licence": None if licence is None else licence.model_dump(),
-        "missing": gpu.missing,
-    }
-    (folder / "nvml.json").write_text(json.dumps(raw, indent=1), encoding="utf-8")
+    def run(self, context: JobContext) -> JobOutcome:
+        """The readings as they came stay in the job's folder, beside what `nvidia-smi` says of the same GPU."""
+        _save_nvidia_smi(context.folder / "nvidia-smi.txt")
 
-    taken = {name: value for name, value in readings.items() if value is not None}
-    checks = () if licence is None else (licence,)
-    return JobOutcome(device=device, checks=checks, telemetry=Telemetry(mean=taken, missing=gpu.missing))
+        gpu = Gpu.by_uuid(context.gpu_uuids[0])
+        device = gpu.identity()
+        readings = gpu.readings()
+        process_ids = gpu.users()
+        licence = gpu.licence("before")
+        raw = {
+            "device": device.model_dump(),
+            "readings": readings,
+            "throttles": sorted(gpu.throttles()),
+            "processes": None if process_ids is None else len(process_ids),
+            "licence": None if licence is None else licence.model_dump(),
+            "missing": gpu.missing,
+        }
+        (context.folder / "nvml.json").write_text(json.dumps(raw, indent=1), encoding="utf-8")
+
+        working = {name: value for name, value in readings.items() if value is not None}
+        checks = () if licence is None else (licence,)
+        return JobOutcome(device=device, checks=checks, telemetry=Telemetry(mean=working, missing=gpu.missing))
+
+
+def _save_nvidia_smi(file: Path) -> None:
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired), file.open("wb") as output:
+        subprocess.run(["nvidia-smi", "--query"], stdout=output, stderr=output, timeout=_SMI_LIMIT_S)

@@ -29,7 +29,7 @@ from vgpubench.kinds.inference.runner.slots import Slots
 from vgpubench.kinds.inference.runner.triton import open_channel
 from vgpubench.schema.base import Check
 from vgpubench.schema.control import AgentStatus, Stage
-from vgpubench.schema.jobs import JobOutcome
+from vgpubench.schema.jobs import JobOutcome, Load
 
 JOB_FILE = "job.json"
 LOG_FILE = "harness.log"
@@ -83,7 +83,14 @@ class Harness:
         if not self._library.compared:
             outputs = Check(name="outputs", outcome="unverified", detail="the model has no float output to compare")
         requests = Check(name="requests", outcome="pass", detail=f"all {trace.requests} timed requests answered")
-        return JobOutcome(checks=(requests, outputs), trace=trace)
+        load = Load(
+            loaded_from=trace.loaded_from,
+            loaded_until=trace.loaded_until,
+            timed_s=trace.last_reply - trace.first_query,
+            longest_idle_s=trace.longest_idle_s,
+            poisson_qps=settings.qps if settings.mode == "server" else None,
+        )
+        return JobOutcome(checks=(requests, outputs), load=load, details=trace)
 
     def _warm_up_shapes(self) -> None:
         """A GPU provider prepares each shape when it first sees it."""

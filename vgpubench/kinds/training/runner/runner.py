@@ -1,74 +1,80 @@
-"""Takes one node of a training job through its stages."""
+"""What one node of a training job does at each stage. Files in the job's folder steer its ranks."""
 
-import sys
-import time
-from collections.abc import Callable
-from pathlib import Path
-
-from vgpubench.agent.devices import DeviceWatch, Worker
+from vgpubench.agent.devices import Worker
 from vgpubench.agent.errors import JobFailed
-from vgpubench.agent.mailbox import Mailbox
-from vgpubench.kinds.training.runner import job as files
-from vgpubench.kinds.training.runner.job import TrainingJob, TrainingResult
+from vgpubench.agent.runners import BaseRunner, JobContext
+from vgpubench.agent.stages import StagedJob, WaitUntil, run_stages
+from vgpubench.kinds.training.runner.job import (
+    FINISHED_FILE,
+    GO_FILE,
+    LOADED_FILE,
+    SETTINGS_FILE,
+    STOP_FILE,
+    TrainingJob,
+    TrainingResult,
+    rank_file,
+)
 from vgpubench.kinds.training.runner.torchrun import Torchrun
-from vgpubench.schema.control import OVERRUN, WARM_UP_LIMIT_S, AgentSetup, Stage, TorchInstall
-from vgpubench.schema.jobs import TELEMETRY_FILE, JobOutcome
+from vgpubench.schema.control import TorchInstall
+from vgpubench.schema.jobs import JobOutcome, Load
 
 
-def run_training(
-    job: TrainingJob, setup: AgentSetup, install: TorchInstall, mailbox: Mailbox, folder: Path
-) -> JobOutcome:
-    ranks: Torchrun | None = None
-    watches: list[DeviceWatch] = []
-    try:
-        folder.mkdir()
-        (folder / files.SETTINGS_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
-        worker = Worker("PyTorch", job.settings.device == "cpu", lambda: ranks.processes() if ranks else [])
-        for number, uuid in enumerate(setup.gpu_uuids[: job.ranks] or (None,)):
-            watches.append(DeviceWatch(worker, uuid, folder / (f"gpu{number}-" * bool(number) + TELEMETRY_FILE)))
-        mailbox.post(stage=Stage.STARTED)
-        while mailbox.control.stage < Stage.LOADED:
-            mailbox.tick_in_job()
-        ranks = Torchrun(job, install, folder)
-        outcome = _drive(job, ranks, watches, mailbox, folder)
-    except (JobFailed, OSError, ValueError) as error:
-        outcome = JobOutcome(error=str(error))
-    finally:
-        if ranks:
-            ranks.stop()
-    telemetry = [watch.stop() for watch in watches]
-    versions = {"python": sys.version.split()[0], **(outcome.ranks[0].versions if outcome.ranks else {})}
-    seen = {"device": watches[0].device, "telemetry": telemetry[0]} if watches else {}
-    return outcome.model_copy(update={"versions": versions, **seen})
+class Runner(BaseRunner):
+    """Runs training jobs. The tenant's runtime is a `TorchInstall`."""
+
+    def run(self, context: JobContext) -> JobOutcome:
+        """Run a `TrainingJob`. The outcome's details are the `TrainingResult` of each of this node's ranks."""
+        install = TorchInstall.model_validate(self.setup.runtime)
+        job = TrainingJob.model_validate(context.details)
+        (context.folder / SETTINGS_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
+        return run_stages(_TrainingStages(job, install, context), context)
 
 
-def _drive(job: TrainingJob, ranks: Torchrun, watches: list[DeviceWatch], mailbox: Mailbox, folder: Path) -> JobOutcome:
-    def wait(condition: Callable[[], bool], limit_s: float | None, timed: bool = False) -> None:
-        """The other tenants' deadlines bound a wait at a barrier."""
-        began = time.monotonic()
-        while not condition():
-            mailbox.tick_in_job()
-            if ranks.has_ended() and not condition():
-                raise JobFailed("the ranks ended early")
-            if limit_s is not None and time.monotonic() - began > limit_s:
-                raise JobFailed(f"the ranks made no progress for {limit_s:.0f} s")
-            if timed:
-                mailbox.status = mailbox.status.model_copy(update={"elapsed_s": time.monotonic() - began})
+class _TrainingStages(StagedJob):
+    def __init__(self, job: TrainingJob, install: TorchInstall, context: JobContext) -> None:
+        self._job = job
+        self._folder = context.folder
+        self._torchrun = Torchrun(job, install, context.folder)
+        self._stop_ordered = False
+        self._results: list[TrainingResult] = []
+        self.stall_s = job.stall_s
+        self.worker = Worker("PyTorch", job.settings.device == "cpu", self._torchrun.processes, gpu_count=job.ranks)
 
-    wait((folder / files.LOADED_FILE).exists, WARM_UP_LIMIT_S)
-    expected_s = float((folder / files.LOADED_FILE).read_text())
-    mailbox.post(stage=Stage.LOADED, expected_s=expected_s)
-    wait(lambda: mailbox.control.stage >= Stage.FINISHED, None)
-    (folder / files.GO_FILE).touch()
-    for watch in watches:
-        watch.sampling.set()
-    wait((folder / files.FINISHED_FILE).exists, job.stall_s + OVERRUN * expected_s, timed=True)
-    for watch in watches:
-        watch.sampling.clear()
-    checks = tuple(dict.fromkeys(check for watch in watches for check in watch.checks()))
-    mailbox.post(stage=Stage.FINISHED)
-    wait(lambda: mailbox.control.stage >= Stage.DONE, None)
-    (folder / files.STOP_FILE).touch()
-    wait(ranks.has_ended, job.stall_s)
-    results = [folder / files.rank_file(job.node * job.ranks + rank) for rank in range(job.ranks)]
-    return JobOutcome(checks=checks, ranks=tuple(TrainingResult.model_validate_json(r.read_bytes()) for r in results))
+    def warm_up(self, wait_until: WaitUntil) -> float:
+        self._torchrun.start()
+        loaded_file = self._folder / LOADED_FILE
+        wait_until(loaded_file.exists)
+        return float(loaded_file.read_text())
+
+    def run_timed(self, wait_until: WaitUntil) -> None:
+        (self._folder / GO_FILE).touch()
+        wait_until((self._folder / FINISHED_FILE).exists)
+
+    def stop_load(self, wait_until: WaitUntil) -> None:
+        (self._folder / STOP_FILE).touch()
+        self._stop_ordered = True
+        wait_until(self._torchrun.has_ended)
+
+    def outcome(self) -> JobOutcome:
+        first_rank = self._job.node * self._job.ranks
+        files = [self._folder / rank_file(first_rank + offset) for offset in range(self._job.ranks)]
+        self._results = [TrainingResult.model_validate_json(file.read_bytes()) for file in files]
+        load = Load(
+            loaded_from=self._results[0].loaded_from,
+            loaded_until=self._results[0].loaded_until,
+            timed_s=max(result.seconds for result in self._results),
+        )
+        return JobOutcome(load=load, details=self._results)
+
+    def raise_if_failed(self) -> None:
+        if self._torchrun.has_ended() and not self._stop_ordered:
+            raise JobFailed("the ranks ended early")
+
+    def overrun_error(self, limit_s: float) -> str:
+        return f"the ranks made no progress for {limit_s:.0f} s"
+
+    def close(self, failed: bool) -> None:
+        self._torchrun.stop()
+
+    def versions(self) -> dict[str, str]:
+        return self._results[0].versions if self._results else {}
