@@ -202,7 +202,7 @@ def test_a_refused_key_is_explained(host, tmp_path):
 
 
 def test_a_jump_host_takes_the_labs_key_while_esxi_takes_its_own(host, tmp_path):
-    jump = Guest(tmp_path / "jump", "127.0.0.3", host.port, tmp_path / "ed25519")
+    jump = Sshd(tmp_path / "jump", "127.0.0.3", host.port, tmp_path / "ed25519")
     host.write_lab(ssh={"jump_host": f"{jump.address}:{jump.port}"})
     try:
         assert "already holds" in vgpubench("host", "mig-off").stdout
