@@ -56,6 +56,13 @@ def takes_all_memory(board: Board, profiles: Sequence[str]) -> bool:
     return bool(sizes) and sum(sizes.get(name, 0) for name in profiles) == board.placement_units
 
 
+def fills_the_board(board: Board | None, profiles: Sequence[str], share: float) -> bool:
+    """Whether tenants leave no room for another. `profiles` are those on one GPU, and `share` is their summed share."""
+    if round(share, 9) >= 1:
+        return True
+    return board is not None and takes_all_memory(board, profiles)
+
+
 def why_not(board: Board, slices: Iterable[Slice]) -> str:
     """Explain a split that `place` refuses, and name the nearest that fit."""
     layout = _ordered(board, slices)

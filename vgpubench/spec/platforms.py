@@ -11,6 +11,10 @@ class PlatformKeys:
 
     profile_kinds: tuple[str, ...]
     """The kinds of profile that its tenants can have."""
+    title: str | None = None
+    """How a verdict names it, as in "the whole GPU on vSphere"."""
+    is_bare_metal: bool = False
+    """Whether its results are the reference for those of every platform, and for the cost of virtualization."""
     uses_containers: bool = True
     """Whether tenants run in our container images. Otherwise their software is installed on this computer."""
     uses_vms: bool = False

@@ -2,4 +2,10 @@
 
 from vgpubench.spec.platforms import PlatformKeys
 
-KEYS = PlatformKeys(profile_kinds=("mig", "whole", "cpu"), has_rdma=True, provision_s=60)
+KEYS = PlatformKeys(
+    profile_kinds=("mig", "whole", "cpu"),
+    title="bare metal",
+    is_bare_metal=True,
+    has_rdma=True,
+    provision_s=60,
+)

@@ -2,4 +2,9 @@
 
 from vgpubench.spec.platforms import PlatformKeys
 
-KEYS = PlatformKeys(profile_kinds=("mig", "time-sliced", "passthrough", "whole", "cpu"), uses_vms=True, provision_s=180)
+KEYS = PlatformKeys(
+    profile_kinds=("mig", "time-sliced", "passthrough", "whole", "cpu"),
+    title="vSphere",
+    uses_vms=True,
+    provision_s=180,
+)
