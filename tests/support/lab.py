@@ -1,17 +1,12 @@
-"""The lab commands, called in this process for speed, on `./lab.yaml`."""
+"""The lab commands for `./lab.yaml`, as far as they go without guests. A failure is raised, not printed."""
 
-from vgpubench.api import labs
-from vgpubench.platforms.registry import Platforms
-from vgpubench.progress import Progress
-from vgpubench.spec.files import load_lab, load_scenario
+from tests.support.product import vgpubench
 
 
 def provision(scenario, dry_run=False):
-    with Platforms(load_lab(), Progress(quiet=True)) as platforms:
-        command = labs.plan if dry_run else labs.provision
-        return "\n".join(command(load_scenario(scenario), platforms, vms_only=True))
+    flags = ["--dry-run"] if dry_run else []
+    return vgpubench("--debug", "provision", scenario, "--vms-only", *flags).stdout
 
 
 def teardown():
-    with Platforms(load_lab(), Progress(quiet=True)) as platforms:
-        return labs.teardown(platforms, agreed=lambda _: None)
+    return vgpubench("--debug", "teardown", "--yes").stdout
