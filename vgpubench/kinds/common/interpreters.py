@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 
 from pydantic import ValidationError
 
@@ -13,19 +14,25 @@ from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.control import TorchInstall
 
-TRITON_PYTHONS = ("3.11", "3.12")  # NumPy 1.26 has no wheels for later ones
+TRITON_PYTHONS = ("3.11", "3.12")
+"""The versions that the embedded Triton can load. It needs NumPy 1.26, which has no wheels for later ones."""
 
-_LIMIT_S = 300
-_DESCRIBE = """
-import importlib.util, json, pathlib, sys, sysconfig
+_SCRIPT_LIMIT_S = 300
+_DESCRIBE_SCRIPT = """
+import importlib.util, json, os, sys, sysconfig
+
 version = "%d.%d" % sys.version_info[:2]
-folders = [sysconfig.get_config_var("LIBDIR"), sys.base_prefix + "/lib"]
-folders.append(f"{folders[0]}/{sysconfig.get_config_var('MULTIARCH')}")
-found = [folder for folder in folders if pathlib.Path(f"{folder}/libpython{version}.so.1.0").exists()]
+libdir = sysconfig.get_config_var("LIBDIR")
+multiarch = sysconfig.get_config_var("MULTIARCH")
+library_folder = None
+for folder in (libdir, f"{sys.base_prefix}/lib", f"{libdir}/{multiarch}"):
+    if os.path.exists(f"{folder}/libpython{version}.so.1.0"):
+        library_folder = folder
+        break
 print(json.dumps({
     "executable": sys.executable,
     "version": version,
-    "library_folder": found[0] if found else None,
+    "library_folder": library_folder,
     "path": sys.path,
     "modules": [name for name in ("torch", "numpy", "PIL", "pydantic") if importlib.util.find_spec(name)],
 }))
@@ -33,50 +40,74 @@ print(json.dumps({
 
 
 class Interpreter(Frozen):
+    """A Python interpreter, as it describes itself."""
+
     executable: str
     version: str
     """Such as `3.12`."""
     library_folder: str | None
-    """Holds its shared library, which Triton loads. None if it has none."""
+    """The folder of its shared library, which Triton loads. None if it has no such library."""
     path: tuple[str, ...]
+    """Its `sys.path`."""
     modules: tuple[str, ...]
-    """Of those that PyTorch's work needs, the ones that it has."""
+    """Which of `torch`, `numpy`, `PIL` and `pydantic` it has."""
 
     @property
     def suits_triton(self) -> bool:
+        """Whether Triton's Python backend can load it."""
         return self.version in TRITON_PYTHONS and self.library_folder is not None
 
     def as_install(self) -> TorchInstall:
+        """What an agent needs to know to start this interpreter."""
         return TorchInstall(python=self.executable, packages=self.path)
 
 
-def ask(executable: str, code: str) -> str | None:
-    """The last line that the code prints. None if it fails, as it does before Python 3.11."""
+def run_script(executable: str, script: str) -> str | None:
+    """Run a script in an interpreter, and return the last line that it prints. None if it fails or prints nothing."""
+    # -P keeps the files of the user's folder from being imported. A Python older than 3.11 refuses that flag.
+    command = [executable, "-P", "-c", script]
     try:
-        # -P keeps the files of the user's folder from being imported.
-        done = subprocess.run([executable, "-P", "-c", code], capture_output=True, text=True, timeout=_LIMIT_S)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=_SCRIPT_LIMIT_S)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    lines = done.stdout.splitlines()
-    return lines[-1] if done.returncode == 0 and lines else None
+    lines = result.stdout.splitlines()
+    if result.returncode != 0 or not lines:
+        return None
+    return lines[-1]
 
 
 def describe(executable: str) -> Interpreter | None:
+    """Ask an interpreter what it is and has. None if the program is not Python 3.11 or newer."""
+    description = run_script(executable, _DESCRIBE_SCRIPT)
+    if description is None:
+        return None
     try:
-        return Interpreter.model_validate_json(ask(executable, _DESCRIBE) or "")
+        return Interpreter.model_validate_json(description)
     except ValidationError:
         return None
 
 
+def find_interpreters(*names: str) -> Iterator[Interpreter]:
+    """The interpreter that runs vgpubench, and then those that have these names on the PATH."""
+    executables = [sys.executable]
+    for name in names:
+        executable = shutil.which(name)
+        if executable is not None and executable not in executables:
+            executables.append(executable)
+    for executable in executables:
+        python = describe(executable)
+        if python is not None:
+            yield python
+
+
 def python_for_triton(proxy: Proxy = NO_PROXY) -> Interpreter:
-    """An interpreter that Triton can load. One is fetched if none is installed."""
-    candidates = [sys.executable, *(shutil.which(f"python{version}") for version in TRITON_PYTHONS)]
-    for candidate in filter(None, candidates):
-        python = describe(candidate)
-        if python is not None and python.suits_triton:
+    """An interpreter that Triton can load. One is downloaded if none is installed."""
+    names = [f"python{version}" for version in TRITON_PYTHONS]
+    for python in find_interpreters(*names):
+        if python.suits_triton:
             return python
     try:
-        return _fetch_python(proxy)
+        return _download_python(proxy)
     except VgpubenchError as error:
         raise InstallFailed(
             "The embedded Triton needs Python 3.11 or 3.12 with its shared library. None is on the PATH, "
@@ -85,11 +116,12 @@ def python_for_triton(proxy: Proxy = NO_PROXY) -> Interpreter:
         ) from error
 
 
-def _fetch_python(proxy: Proxy) -> Interpreter:
-    home = {"UV_PYTHON_INSTALL_DIR": str(cache_root() / "python")}
-    uv("python", "install", "--no-bin", TRITON_PYTHONS[-1], **home, **proxy)
-    fetched = uv("python", "find", "--system", "--managed-python", TRITON_PYTHONS[-1], **home).strip()
-    python = describe(fetched)
+def _download_python(proxy: Proxy) -> Interpreter:
+    version = TRITON_PYTHONS[-1]
+    in_our_cache = {"UV_PYTHON_INSTALL_DIR": str(cache_root() / "python")}
+    uv("python", "install", "--no-bin", version, **in_our_cache, **proxy)
+    executable = uv("python", "find", "--system", "--managed-python", version, **in_our_cache).strip()
+    python = describe(executable)
     if python is None or not python.suits_triton:
-        raise VgpubenchError(f"{fetched} has no shared library.")
+        raise VgpubenchError(f"{executable} has no shared library.")
     return python
