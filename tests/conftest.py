@@ -6,7 +6,6 @@ from hypothesis import settings
 
 from tests.support import tiny
 from tests.support.simulator import LABSIM, PASSWORD, Simulator
-from vgpubench.api.selftest import running
 from vgpubench.kinds.common.pytorch import own_pytorch
 from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
 from vgpubench.progress import Progress
@@ -20,20 +19,34 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a lab, or this computer's cores and shared memory, take turns."""
+    """Keep the tests that share a costly fixture on one xdist worker, and leave the short tests for the end."""
     for item in items:
         if "rehearsal" in item.fixturenames:
             # Training needs an image of its own anyway, so a lab of its own costs little.
             item.add_marker(pytest.mark.xdist_group("training lab" if "pytorch" in item.fixturenames else "lab"))
-        elif {"triton", "pytorch"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("local"))
+        elif "pytorch" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("pytorch"))
+    items.sort(key=_turn)
+
+
+def _turn(item):
+    """When a test starts. If the longest came last, the other workers would be idle until it ended."""
+    if item.get_closest_marker("first"):
+        return 0
+    if "rehearsal" in item.fixturenames:
+        return 1
+    if "triton" in item.fixturenames or "pytorch" in item.fixturenames:
+        return 2
+    return 3
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Every session proves the first use, and none touches the user's cache."""
-    own = tmp_path_factory.getbasetemp()
-    os.environ["VGPUBENCH_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
+    """Every session proves the first use, and none touches the user's cache.
+
+    Each xdist worker has its own, because runs that share a cache take turns at this computer's cores.
+    """
+    os.environ["VGPUBENCH_CACHE"] = str(tmp_path_factory.getbasetemp() / "cache")
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +123,8 @@ def triton_with_pytorch(triton, pytorch, quiet):
 @pytest.fixture
 def only_parts(monkeypatch):
     """Call it with the self-test's parts to run. All of them take a minute, and `make selftest` runs those."""
+    from vgpubench.api.selftest import running  # it imports nearly all of vgpubench, which most tests do not need
+
     every_part = running.parts_for
 
     def keep(*names):
