@@ -13,6 +13,11 @@ done
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 echo "Installing with apt-get:$missing" >&2
-$sudo apt-get update -qq
+# The lists of packages are fetched once for all of a build's jobs.
+updated=.tools/apt-updated
+if [ -z "$(find "$updated" -mmin -10 2>/dev/null)" ]; then
+    $sudo apt-get update -qq
+    mkdir -p .tools && touch "$updated"
+fi
 # shellcheck disable=SC2086
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null 9<&-

@@ -5,8 +5,12 @@ set -eu
 root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
-mmdebstrap --quiet --variant=apt --include=python3,libpython3.11,python3-pip-whl --dpkgopt=force-unsafe-io \
-    --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' bookworm "$root"
+# Only unpacked: installing the packages would take several times as long, and add Perl and apt to every copy of the image.
+tools=base-files,base-passwd,coreutils,dash,dpkg,grep,mawk,sed
+mmdebstrap --quiet --variant=extract --include=$tools,libstdc++6,python3,libpython3.11,python3-pip-whl bookworm "$root"
+cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
+cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
+ln -s mawk "$root/usr/bin/awk"
 python3 -m zipfile -e "$root"/usr/share/python-wheels/pip-*.whl "$root/usr/lib/python3/dist-packages"
 
 packages=/opt/tritonserver/packages
@@ -22,7 +26,6 @@ export LD_LIBRARY_PATH=$packages/nvidia_pytriton.libs VGPUBENCH_TRITON_PACKAGES=
 exec $server/bin/tritonserver --backend-directory=$server/backends "\$@"
 SCRIPT
 chmod +x "$root/opt/tritonserver/bin/tritonserver" "$root$server"/bin/* "$root$server"/backends/python/*stub
-chroot "$root" python3 -m compileall -q $packages/numpy $packages/onnxruntime/capi >/dev/null
 
 # A container shares this machine's clock. With /gpu/clock, the agent sees it that many seconds off; see also clock.c.
 # gRPC must not: it hands deadlines to its C core, which reads the true one.
@@ -38,6 +41,9 @@ PYTHON
 cp /etc/ssl/certs/ca-certificates.crt "$root/etc/pip-ca.crt"
 printf '[global]\ncert = /etc/pip-ca.crt\n' >"$root/etc/pip.conf"
 rm -rf "$root$server/python_backend_stubs" "$root$packages"/nvidia_pytriton.libs/libpython* \
-    "$root$packages"/onnxruntime/capi/libonnxruntime.so.*
+    "$root$packages"/onnxruntime/capi/libonnxruntime.so.* "$root$packages"/numpy/tests "$root$packages"/numpy/*/tests \
+    "$root/usr/share/doc" "$root/usr/share/locale" "$root/usr/share/man" "$root/var/cache/apt" "$root/var/lib/apt"
+# Without bytecode, every container would compile these anew.
+chroot "$root" python3 -m compileall -q /usr/lib/python3.11 $packages/numpy $packages/onnxruntime/capi >/dev/null
 tar -cf "$1.new" -C "$root" .
 mv "$1.new" "$1"
