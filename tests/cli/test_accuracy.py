@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import graphs
 from tests.support.product import csv_rows, descendants, measurements, running, vgpubench, write_scenario
+from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.steps.accuracy import accuracy_checks
 from vgpubench.schema.records import Accuracy
 from vgpubench.spec.rulesets import RULESETS
@@ -29,7 +30,9 @@ def test_a_target_picks_the_fastest_passing_precision_for_every_scenario():
 
     speeds = {m.jobs[0].workload.precision: m.jobs[0].metric.value for m in measurements(purpose="tuning")}
     assert set(speeds) == {"fp32", "fp16", "int8"}
-    for row in csv_rows()[1:]:
+    rows = {row["scenario"]: row for row in csv_rows()}
+    assert rows["fixed"]["precision"] == "fp16"
+    for row in (rows["first"], rows["second"]):
         assert (row["precision"], row["accuracy_metric"]) == (max(speeds, key=speeds.get), "top-1")
         assert float(row["accuracy_percent"]) == float(row["accuracy_fp32_percent"]) == pytest.approx(500 / 6)
         assert "accuracy unverified" not in row["label"]
@@ -78,17 +81,22 @@ def test_without_labels_there_is_only_agreement_and_accuracy_can_be_added_later(
     assert (after["value"], after["repeats"], after["accuracy_metric"]) == (before["value"], "1", "top-1")
 
 
-def test_a_sweep_of_an_own_model_gives_a_row_for_each_point_and_a_trivial_one_is_harness_bound():
+def test_a_sweep_of_an_own_model_gives_a_row_for_each_point_and_no_verdict_if_it_is_harness_bound(monkeypatch):
+    # How near a short run comes to the harness's ceiling is a matter of chance, so here any share is too near.
+    monkeypatch.setattr("vgpubench.campaign.checks._HARNESS_SHARE", 0)
     workload = {"model": graphs.linear(Path("my model.onnx")), "modes": "offline", "batch_size": [1, 64]}
 
     done = vgpubench("run", write_scenario("own", workloads=workload))
 
     rows = csv_rows()
     assert [(row["model"], row["variant"]) for row in rows] == [("my model", f"batch_size {n}") for n in (1, 64)]
-    assert {m.jobs[0].inference.serving.batch_size for m in measurements(purpose="result")} == {1, 64}
-    bound = [row for row in rows if row["harness_bound"] == "true"]
-    assert {row["ratio"] for row in bound} == {""}
-    assert "The harness may be the limit, so it gets no verdict" in done.stdout
+    assert [(row["harness_bound"], row["ratio"]) for row in rows] == [("true", "")] * 2
+    assert done.stdout.count("The harness may be the limit, so it gets no verdict") == 2
+    ceiling_jobs = [record.jobs[0] for record in measurements(purpose="ceiling")]
+    ceilings = {details_of(job).serving.batch_size: job.metric.value for job in ceiling_jobs}
+    results = [details_of(record.jobs[0]) for record in measurements(purpose="result")]
+    assert {result.serving.batch_size: result.ceiling for result in results} == ceilings
+    assert set(ceilings) == {1, 64}
 
 
 def test_a_ruleset_with_other_samples_gets_its_own_fp32_reference(brisk, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 from tests.support import graphs
 from tests.support.product import ROOT, csv_rows, measurements, vgpubench, write_scenario
 from tests.support.tenants import supplies
+from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.keys import providers_of
 from vgpubench.kinds.inference.models.prepared import Source
 from vgpubench.spec.files import load_scenario
@@ -99,7 +100,7 @@ def test_a_torch_export_file_is_served_beside_an_onnx_model_and_each_result_name
     assert (exported.provider, onnx.provider) == ("pytorch", "cpu")
     assert ("torch" in exported.versions, "torch" in onnx.versions) == (True, False)
     assert next(check.detail for check in exported.checks if check.name == "outputs").endswith("of PyTorch's")
-    assert exported.inference.ceiling > 0
+    assert details_of(exported).ceiling > 0
 
 
 @pytest.mark.slow

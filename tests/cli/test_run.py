@@ -8,18 +8,19 @@ import pytest
 
 from tests.support import tiny
 from tests.support.product import (
-    alive,
+    Footprint,
     csv_rows,
     descendants,
     harnesses,
     measurements,
+    reasons_against_results,
     running,
-    shared_memory,
     vgpubench,
     wait_for,
     write_scenario,
 )
-from vgpubench.schema.counting import failures
+from vgpubench.kinds.inference.details import details_of
+from vgpubench.schema.counting import assess
 
 pytestmark = pytest.mark.usefixtures("triton", "brisk")
 
@@ -28,6 +29,25 @@ SPLIT = [{"profile": "cpu", "count": 2}]
 
 def offline(weights):
     return [{"model": "distilbert", "weights": weights, "modes": ["offline"]}]
+
+
+def logged_offline_rates(campaign, scenario):
+    """The samples per second in LoadGen's own summaries, for each tenant of each Offline result that counts."""
+    rates = []
+    for assessment in assess(measurements(campaign)):
+        record = assessment.measurement
+        if assessment.counts and (record.scenario.name, record.mode, record.purpose) == (scenario, "offline", "result"):
+            for summary in campaign.glob(f"measurements/{record.id}/*/mlperf_log_summary.txt"):
+                text = summary.read_text()
+                assert "Result is : VALID" in text
+                rates.append(float(re.search(r"Samples per second: (\S+)", text)[1]))
+    return rates
+
+
+def wait_for_timed_run(run, title):
+    """Wait until LoadGen is timing the measurement that the run announces with this title."""
+    wait_for(lambda: f"{title} ..." in Path("output.txt").read_text())
+    wait_for(lambda: any(Path(harness.cwd(), "mlperf_log_detail.txt").exists() for harness in harnesses(run)))
 
 
 def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkeypatch):
@@ -59,17 +79,17 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkey
     rows = {(row["scenario"], row["mode"]): row for row in csv_rows()}
     assert set(rows) == {(name, mode) for name in ("whole", "split") for mode in ("offline", "server")}
     assert {(row["valid"], row["repeats"], row["baseline"]) for row in rows.values()} == {("true", "2", "whole")}
+    assert {row["harness_bound"] for row in rows.values()} == {"false"}
+    for name, tenants in (("whole", 1), ("split", 2)):
+        logged = logged_offline_rates(report.parent, name)
+        assert len(logged) == 2 * tenants
+        assert float(rows[name, "offline"]["value"]) == pytest.approx(sum(logged) / 2)
     split = rows["split", "offline"]
-    logs = [path.read_text() for path in report.parent.glob("*/*split*offline-result/*/mlperf_log_summary.txt")]
-    logged = [float(re.search(r"Samples per second: (\S+)", log)[1]) for log in logs if ": VALID" in log]
-    assert len(logged) >= 4
-    if len(logs) == 4:  # no repeat was made again
-        assert float(split["value"]) == pytest.approx(sum(logged) / 2)
     assert float(split["ratio"]) == pytest.approx(float(split["value"]) / float(rows["whole", "offline"]["value"]))
     assert float(split["ratio_low"]) < float(split["ratio"]) < float(split["ratio_high"])
     assert split["p99_ms"] == split["gpus"] == ""
     jobs = [job for m in measurements(purpose="result") for job in m.jobs]
-    assert len({job.inference.settings.seeds for job in jobs}) == len(jobs)
+    assert len({details_of(job).settings.seeds for job in jobs}) == len(jobs) >= 12
     halves = measurements(purpose="result")[-1].jobs
     assert len({check.detail for job in halves for check in job.checks if check.name == "device"}) == 2
 
@@ -85,7 +105,7 @@ def test_the_fast_tenant_stays_loaded_until_the_slow_one_ends(tiny_resnet, tmp_p
     vgpubench("run", scenario, "--mode", "single-stream")
 
     (result,) = measurements(purpose="result")
-    slow, fast = (job.inference for job in result.jobs)
+    slow, fast = (details_of(job) for job in result.jobs)
     overhang_s = slow.loadgen.ended - fast.loadgen.ended
     assert overhang_s > 0.5
     assert fast.trace.loaded_from < slow.loadgen.began
@@ -108,45 +128,46 @@ def test_a_bound_that_no_rate_can_meet_is_a_result(tiny_resnet):
     assert (row["value"], row["valid"], row["ratio"]) == ("0", "true", "")
 
 
-@pytest.mark.parametrize(
-    ("victim", "reason"), [("tritonserver", "Triton was killed"), ("vgpubench.agent", "agent ended")]
-)
-def test_a_process_killed_mid_run_gives_a_measurement_that_does_not_count(tiny_bert, victim, reason):
-    before = shared_memory()
-    with running("run", write_scenario("killed", tenants=SPLIT, workloads=offline(tiny_bert), repeats=2)) as run:
-        wait_for(lambda: "repeat 1 of 2 ..." in Path("output.txt").read_text())
-        harness = wait_for(lambda: harnesses(run))[0]
-        wait_for((Path(harness.cwd()) / "mlperf_log_detail.txt").exists)
-        started = run.children(recursive=True)
-        descendants(run, victim)[0].kill()
+def test_a_process_killed_mid_run_gives_a_measurement_that_does_not_count(tiny_bert):
+    footprint = Footprint()
+    with running("run", write_scenario("killed", tenants=SPLIT, workloads=offline(tiny_bert), repeats=3)) as run:
+        for repeat, victim in enumerate(["tritonserver", "vgpubench.agent"], start=1):
+            wait_for_timed_run(run, f"repeat {repeat} of 3")
+            footprint.add(run)
+            descendants(run, victim)[0].kill()
         assert run.wait(120) == 0
 
-    first, *_, last = measurements(purpose="result")
-    assert any(reason in text for text in failures(first))
-    assert not failures(last)
+    first, second, *_, last = reasons_against_results()
+    report = vgpubench("report").stdout
+    for reasons, cause in ((first, "Triton was killed"), (second, "agent ended")):
+        assert cause in reasons
+        assert cause in report
+    assert last == ""
     assert csv_rows()[0]["repeats"] == "1"
-    assert reason in vgpubench("report").stdout
-    assert not alive(started)
-    assert shared_memory() == before
+    assert footprint.left_behind() == []
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupt_leaves_nothing_behind_and_keeps_finished_measurements(tiny_bert, how):
-    before = shared_memory()
-    with running("run", write_scenario("cut", tenants=SPLIT, workloads=offline(tiny_bert), repeats=9)) as run:
-        wait_for(lambda: "repeat 2 of 9 ..." in Path("output.txt").read_text())
-        wait_for(lambda: harnesses(run))
-        started = run.children(recursive=True)
-        run.send_signal(how)
-        status = run.wait(60)
+def test_an_interrupt_leaves_nothing_behind_and_keeps_finished_measurements(tiny_bert):
+    """The three runs add to one campaign, so that only the first has to calibrate."""
+    scenario = write_scenario("cut", tenants=SPLIT, workloads=offline(tiny_bert), repeats=9)
 
-    if how == signal.SIGKILL:
-        wait_for(lambda: not alive(started) and shared_memory() == before, limit_s=30)
-    else:
-        assert status == 130
-        assert not alive(started)
-        assert shared_memory() == before
-    assert csv_rows()[0]["repeats"] == "1"
+    def interrupt_second_repeat(how):
+        footprint = Footprint()
+        with running("run", scenario, "--results", "results/cut") as run:
+            wait_for_timed_run(run, "repeat 2 of 9")
+            footprint.add(run)
+            run.send_signal(how)
+            return run.wait(60), footprint
+
+    for repeats, how in enumerate([signal.SIGINT, signal.SIGTERM], start=1):
+        status, footprint = interrupt_second_repeat(how)
+        assert status == 130, how
+        assert footprint.left_behind() == [], how
+        assert csv_rows()[0]["repeats"] == str(repeats), how
+
+    _, footprint = interrupt_second_repeat(signal.SIGKILL)
+    wait_for(lambda: footprint.left_behind() == [], limit_s=30)  # the agents notice, and clear up by themselves
+    assert csv_rows()[0]["repeats"] == "3"
 
 
 def test_a_later_run_adds_repeats_without_calibrating_again(tiny_bert):

@@ -71,7 +71,8 @@ def test_where_the_embedded_triton_cannot_run_a_remote_lab_can_still_be_driven(s
 
 
 @pytest.mark.usefixtures("triton")
-def test_after_fetch_a_run_needs_no_network():
+def test_after_fetch_a_run_needs_no_network(tmp_path, monkeypatch):
+    monkeypatch.setenv("VGPUBENCH_CACHE", str(tmp_path / "cache"))  # other tests have filled the session's
     questions = [{"question": "Who?", "answers": [{"text": "Ada"}]}]
     Path("squad.json").write_text(
         json.dumps({"data": [{"paragraphs": [{"context": "It was Ada.", "qas": questions}]}]})

@@ -6,13 +6,22 @@ import psutil
 import pytest
 
 from tests.support import graphs
-from tests.support.product import alive, csv_rows, measurements, running, vgpubench, wait_for, write_scenario
+from tests.support.product import (
+    alive,
+    csv_rows,
+    measurements,
+    reasons_against_results,
+    running,
+    vgpubench,
+    wait_for,
+    write_scenario,
+)
 from tests.support.tiny import TRANSFORMER
 from vgpubench.agent.errors import JobFailed
 from vgpubench.errors import InputError
+from vgpubench.kinds.training.details import details_of
 from vgpubench.kinds.training.runner.job import TrainingJob
 from vgpubench.kinds.training.runner.torchrun import network_settings
-from vgpubench.schema.counting import failures
 from vgpubench.spec.files import load_scenario
 
 PAIR = {"profile": "cpu", "count": 2}
@@ -27,10 +36,9 @@ def test_independent_jobs_train_side_by_side_on_an_image_folder():
 
     (result,), (row,) = measurements(), csv_rows()
     assert [check.outcome for job in result.jobs for check in job.checks if check.name == "neighbours"] == ["pass"] * 2
-    assert len({job.training.result.weights for job in result.jobs}) == 2
-    assert float(row["value"]) == pytest.approx(
-        sum(4 * j.training.result.steps / j.training.result.seconds for j in result.jobs)
-    )
+    trained = [details_of(job).result for job in result.jobs]
+    assert len({job.weights for job in trained}) == 2
+    assert float(row["value"]) == pytest.approx(sum(4 * job.steps / job.seconds for job in trained))
     assert (row["mode"], row["unit"], row["ranks"]) == ("training", "images/s", "2")
     assert 0 < float(row["data_share"]) < 1
 
@@ -50,7 +58,7 @@ def test_a_rank_that_dies_ends_the_job_with_the_reason_and_no_process_left():
         victim.kill()
         assert run.wait(60) == 1
 
-    assert any("rank 1 was killed by signal 9" in text for text in failures(measurements()[0]))
+    assert "rank 1 was killed by signal 9" in reasons_against_results()[0]
     assert not alive(started)
 
 

@@ -45,8 +45,11 @@ def test_a_board_outside_the_catalogue_is_split_measured_and_advised_on(lab, gpu
         ("1g.12gb", 0.25, 1),
     ]
     facts = result.tenants[0].host_facts
-    assert facts.tenant_numa_nodes or "tenant_numa_nodes" in facts.missing
-    assert facts.gpu_numa_node is not None or "gpu_numa_node" in facts.missing
+    numa_nodes = {int(node.name.removeprefix("node")) for node in Path("/sys/devices/system/node").glob("node[0-9]*")}
+    assert set(facts.tenant_numa_nodes) <= numa_nodes
+    assert facts.tenant_numa_nodes != ()
+    assert facts.gpu_numa_node is None  # the kernel does not know the stand-in
+    assert "NUMA node" in facts.missing["gpu_numa_node"]
     assert [row["valid"] for row in csv_rows()] == ["true"]
     assert "NVIDIA Unlisted 48GB" in next(Path("results").glob("*/report.html")).read_text()
     assert not (gpu / "mig").exists()

@@ -14,16 +14,19 @@ from tests.support.sshd import free_port
 pytestmark = pytest.mark.timeout(600)
 
 
+@pytest.mark.first
+@pytest.mark.usefixtures("brisk")
 def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab):
+    assert lab.docker("images", "--quiet").stdout == "", "this test needs a lab that has not been used"
     lab.write_scenarios(["scenario5", "scenario1", "baseline-vgpu", "baseline-bare-metal"], ["offline"], 1)
     planned = lab.vgpubench("run", "--all", "--dry-run").stdout
-    had_image = lab.docker("images", "--quiet").stdout
-    lab.vgpubench("fetch", "scenario1")
+    fetched = lab.vgpubench("fetch", "scenario1")
 
     done = lab.vgpubench("run", "--all")
 
     assert re.search(r"distilbert: offline; fp32.*synthetic.*About \d+ (s|min) in all", planned, re.DOTALL)
-    assert ("Pushing the image" in done.stderr) != bool(had_image)
+    assert "Building the image" in fetched.stderr
+    assert "Pushing the image" in done.stderr
     assert "Building the image" not in done.stderr
     assert re.search(r"Skipped baseline-vgpu: .*vgpubench host mig-off", done.stderr)
     assert [(m.scenario.name, m.purpose) for m in measurements() if m.purpose in ("result", "drift")][-4:] == [
@@ -33,7 +36,7 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab):
         ("scenario1", "drift"),
     ]
     assert {m.hardware for m in measurements()} == {"rehearsal"}
-    assert all(row["valid"] == "true" and "rehearsal" in row["label"] for row in csv_rows())
+    assert [(row["valid"], "rehearsal" in row["label"]) for row in csv_rows()] == [("true", True)] * 3
     assert "not a GPU result" in done.stdout
     assert "not a GPU result" in next(Path("results").glob("*/report.html")).read_text()
     bare, *_, guest = measurements(purpose="result")
@@ -82,7 +85,7 @@ def test_selftest_reads_the_gpu_in_a_tenant_of_each_machine_and_keeps_no_name(la
 
 
 def test_a_guest_with_another_device_is_refused_and_the_run_goes_on(lab):
-    lab.write_scenarios(["scenario4", "baseline-bare-metal"], ["offline"], 1)
+    lab.write_scenarios(["scenario4", "baseline-bare-metal"], ["single-stream"], 1)
     lab.vgpubench("provision", "scenario4", "--vms-only")
     (lab.guests[0].gpu / "profile").write_text("grid_a100d-3-40c")
 

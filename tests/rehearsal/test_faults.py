@@ -1,15 +1,14 @@
 """Each fault strikes in the middle of a timed run."""
 
-import itertools
 import json
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support.product import csv_rows, measurements, running, wait_for
-from vgpubench.schema.counting import failures
+from tests.support.product import csv_rows, measurements, reasons_against_results, running, wait_for
 
 pytestmark = pytest.mark.timeout(600)
 LEASE_S = 8
@@ -26,10 +25,13 @@ def results():
     return measurements(purpose="result")
 
 
+def stored(purpose):
+    """How many records have this purpose. It is asked often, so it does not read them."""
+    return len(list(Path("results").glob(f"*/measurements/*-{purpose}/record.json")))
+
+
 def about_to_time(finished):
-    return (
-        list(Path("results").glob("*/campaign.json")) and measurements(purpose="ceiling") and len(results()) == finished
-    )
+    return stored("ceiling") > 0 and stored("result") == finished
 
 
 def timed_run(guest, seen):
@@ -60,7 +62,7 @@ def test_each_fault_ends_in_a_right_result_or_a_reason(lab):
     def guest_lost():
         one.stop()
         wait_for(lambda: len(lab.docker.containers()) < 2)  # its agent ends by itself
-        wait_for(lambda: len(results()) > done_before)
+        wait_for(lambda: stored("result") > done_before)
         one.start()
 
     def container_killed():
@@ -68,12 +70,12 @@ def test_each_fault_ends_in_a_right_result_or_a_reason(lab):
 
     def disk_full():
         subprocess.run(["dd", "if=/dev/zero", f"of={agents}/filler", "bs=1M"], capture_output=True)
-        wait_for(lambda: len(results()) > done_before)
+        wait_for(lambda: stored("result") > done_before)
         (agents / "filler").unlink()
 
     def licence_lost():
         (one.gpu / "unlicensed").touch()
-        wait_for(lambda: len(results()) > done_before)
+        wait_for(lambda: stored("result") > done_before)
         (one.gpu / "unlicensed").unlink()
 
     def controller_suspended():
@@ -81,14 +83,14 @@ def test_each_fault_ends_in_a_right_result_or_a_reason(lab):
         wait_for(lambda: not lab.docker.containers())
         run.resume()
 
-    faults = {
-        ssh_cut: None,
+    causes = {
         guest_lost: "the tenant was lost",
         container_killed: "container ended with status 137",
         disk_full: "No space left on device",
         licence_lost: "the vGPU was unlicensed",
         controller_suspended: "nothing was heard from the controller",
     }
+    faults = [ssh_cut, *causes]
     lab.write_lab(timeout_s=LEASE_S)
     write_pair(lab, "vsphere", repeats=len(faults) + 1)
     agents = one.home / ".cache/vgpubench-agent/agents"
@@ -106,8 +108,10 @@ def test_each_fault_ends_in_a_right_result_or_a_reason(lab):
         assert run.wait(200) == 0, Path("output.txt").read_text()
 
     (two.gpu / "clock").unlink()
-    for result, reason in itertools.zip_longest(results(), faults.values()):
-        assert any(reason in text for text in failures(result)) if reason else not failures(result), failures(result)
+    after_ssh_cut, *after_other_faults, after_no_fault = reasons_against_results()
+    assert (after_ssh_cut, after_no_fault) == ("", "")
+    for reasons, cause in zip(after_other_faults, causes.values(), strict=True):
+        assert cause in reasons
     assert measurements()[-1].jobs[1].clock_offset_s == pytest.approx(-420, abs=1)
     assert csv_rows()[0]["repeats"] == "2"
     assert not lab.docker.containers("--all")
@@ -116,22 +120,27 @@ def test_each_fault_ends_in_a_right_result_or_a_reason(lab):
 @pytest.mark.slow
 def test_after_kill_9_resume_repeats_nothing_and_the_mig_state_comes_back(lab):
     write_pair(lab, "bare-metal", repeats=2)
-    mig, before = lab.bare_metal.gpu / "mig", "14 4 2 1\n19 6 1 -1\n"
+    mig = lab.bare_metal.gpu / "mig"
+    before = "14 4 2 1\n19 6 1 -1\n"
+    split = "9 0 4 2\n9 4 4 2\n"
     mig.write_text(before)
 
-    def kill_after(count):
-        with running("run", "--all", *["--resume"] * (count == 1), env=lab.environment) as run:
-            wait_for(lambda: about_to_time(count), 400)
+    @contextmanager
+    def killed_after(finished, *flags):
+        with running("run", "--all", *flags, env=lab.environment) as run:
+            wait_for(lambda: about_to_time(finished), 400)
             timed_run(lab.bare_metal, set())
-            if count == 0:
-                assert "Another vgpubench" in lab.vgpubench("run", "--all", "--resume", status=1).stderr
+            yield
             run.kill()
-        assert mig.read_text() == "9 0 4 2\n9 4 4 2\n"
 
-    kill_after(0)
+    with killed_after(0):
+        assert "Another vgpubench" in lab.vgpubench("run", "--all", "--resume", status=1).stderr
+    assert mig.read_text() == split
     lab.vgpubench("teardown", "--yes")
     assert mig.read_text() == before
-    kill_after(1)
+    with killed_after(1, "--resume"):
+        assert mig.read_text() == split
+    assert mig.read_text() == split
     (first,) = results()
     assert "stopped at step 1" in lab.vgpubench("status").stdout
     assert "ruleset changed" in lab.vgpubench("run", "--all", "--resume", "--ruleset", "screen", status=2).stderr

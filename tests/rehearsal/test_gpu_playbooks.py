@@ -65,7 +65,7 @@ def test_the_kernel_modules_suit_the_gpu(run, machine, installed):
     ("loaded", "status"), [("550.1 OLD", 3), ("570.1 CLOSED", 3), ("570.1 NEW", 1)], ids=["older", "closed", "same"]
 )
 def test_a_reboot_is_asked_for_only_while_another_module_is_loaded(run, loaded, status):
-    assert f"apply gives {status}" in run(f"{ON_DISK}loaded {loaded}; play driver apply")
+    assert f"apply gives {status}\n" in run(f"{ON_DISK}loaded {loaded}; play driver apply")
 
 
 def test_a_module_that_does_not_load_is_explained_within_the_lines_that_the_user_sees(run):
@@ -76,7 +76,7 @@ def test_a_module_that_does_not_load_is_explained_within_the_lines_that_the_user
         f"{OLD_INSTALLER}export KIND=grid; play driver apply"
     )
 
-    said, ended, _ = output.partition("apply gives 1")
+    said, ended, _ = output.partition("apply gives 1\n")
     shown = "\n".join(said.splitlines()[-8:])
     assert ended
     for cause in ("Key was rejected by service", "NVRM: line 9", "Secure Boot is on", "the host driver's release"):
@@ -89,7 +89,7 @@ def test_persistence_mode_is_turned_on_now_and_at_each_boot(run):
         "play persistence check; play persistence apply; play persistence check; cat /etc/systemd/system/vgpubench-*"
     )
 
-    assert output.index("check gives 1") < output.index("check gives 0")
+    assert output.index("check gives 1\n") < output.index("check gives 0")
     assert "ExecStart=/stand-ins/nvidia-smi --persistence-mode=1" in output
     assert "systemctl enable vgpubench-persistence.service" in output
 
@@ -117,17 +117,17 @@ def test_fabric_manager_of_another_version_is_never_installed(run):
     output = run(f"{FABRIC}command_is nvidia-smi 'echo 570.172'; pci 0x10de 0x068000 0x22a3; play fabric-manager apply")
 
     assert "apt offers no Fabric Manager 570.172 " in output
-    assert "apply gives 1" in output
+    assert "apply gives 1\n" in output
 
 
 @pytest.mark.parametrize(
     ("machine", "expected"),
     [
-        ("echo 802 >/cuinit; export WAIT_S=0", ["check gives 1", "the NVSwitches are not ready", "apply gives 1"]),
-        ("echo 802 >/cuinit; command_is sleep 'rm /cuinit'", ["check gives 1", "apply gives 0"]),
-        ("echo 100 >/cuinit", ["check gives 1", "cuInit gives 100"]),
+        ("echo 802 >/cuinit; export WAIT_S=0", ["check gives 1\n", "the NVSwitches are not ready", "apply gives 1\n"]),
+        ("echo 802 >/cuinit; command_is sleep 'rm /cuinit'", ["check gives 1\n", "apply gives 0"]),
+        ("echo 100 >/cuinit", ["check gives 1\n", "cuInit gives 100"]),
         ("echo 100 >/cuinit; export MIG=Enabled", ["check gives 0"]),
-        ("unset LD_LIBRARY_PATH", ["check gives 1", "libcuda.so.1: cannot open"]),
+        ("unset LD_LIBRARY_PATH", ["check gives 1\n", "libcuda.so.1: cannot open"]),
     ],
     ids=["no fabric", "slow fabric", "no device", "MIG with no slice", "no library"],
 )
@@ -157,5 +157,5 @@ def test_docker_is_not_restarted_under_running_containers(run):
         "command_is docker '[ $1 != ps ] || echo 4f2a'; play container-toolkit apply"
     )
 
-    assert "apply gives 1" in output
+    assert "apply gives 1\n" in output
     assert "\nsystemctl restart" not in output

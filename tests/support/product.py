@@ -15,14 +15,20 @@ import psutil
 import pytest
 
 from vgpubench import cli
+from vgpubench.schema.counting import assess
 from vgpubench.store.campaign import Campaign
 
 COMMAND = [sys.executable, "-m", "vgpubench"]
 ROOT = Path(__file__).parents[2]
+SHARED_MEMORY = Path("/dev/shm")
 
 
 def vgpubench(*arguments, status=0, input="", variables=None, **options):
-    """In a new process if there are `options` for one. Its imports take longer than most commands do."""
+    """Run the command, and check its exit status and that it did not crash.
+
+    It runs in this process, because its imports take longer than most commands do. With `options`, which are
+    those of `subprocess.run`, it gets a process of its own.
+    """
     words = list(map(str, arguments))
     if options:
         done = subprocess.run([*COMMAND, *words], input=input, capture_output=True, text=True, **options)
@@ -71,16 +77,29 @@ def csv_rows(*arguments, status=0):
 
 
 def measurements(folder=None, purpose=None):
-    found = Campaign.existing(folder and Path(folder)).read().measurements
-    return [m for m in found if purpose in (None, m.purpose)]
+    """The records of a campaign, which is the latest unless its folder is given."""
+    records = Campaign.existing(folder and Path(folder)).read().measurements
+    return [record for record in records if purpose in (None, record.purpose)]
+
+
+def reasons_against_results():
+    """For each result of the latest campaign, why it does not count. The text is empty if it counts."""
+    assessments = assess(measurements())
+    return ["; ".join(assessment.reasons) for assessment in assessments if assessment.measurement.purpose == "result"]
 
 
 def wait_for(condition, limit_s=120):
+    """Call `condition` until it returns something true, and return that."""
     deadline = time.monotonic() + limit_s
-    while not (found := condition()):
+    while True:
+        asked_at = time.monotonic()
+        answer = condition()
+        if answer:
+            return answer
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
-    return found
+        # A costly question is asked less often, or it would take the cores from what it waits for.
+        cost_s = time.monotonic() - asked_at
+        time.sleep(min(0.05 + 3 * cost_s, 1))
 
 
 def descendants(process, word):
@@ -106,8 +125,29 @@ def alive(processes):
     return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
-def shared_memory():
-    return set(Path("/dev/shm").iterdir())
+class Footprint:
+    """The processes and the shared memory that a run has been seen to use. Other runs may go on beside it."""
+
+    def __init__(self):
+        self._processes = []
+        self._tokens = set()
+
+    def add(self, run):
+        """Note what the run uses now. Its tenants must be serving."""
+        processes = run.children(recursive=True)
+        regions = set()
+        for process in processes:
+            with suppress(psutil.Error):
+                mapped_files = [Path(mapping.path) for mapping in process.memory_maps()]
+                regions.update(file.name for file in mapped_files if file.parent == SHARED_MEMORY)
+        assert regions, "a tenant that is serving has shared memory"
+        self._processes += processes
+        # The names of all of a tenant's regions begin with its token, `vgpubench-<id>`.
+        self._tokens.update("-".join(region.split("-")[:2]) for region in regions)
+
+    def left_behind(self):
+        regions = [file for file in SHARED_MEMORY.iterdir() if file.name.startswith(tuple(self._tokens))]
+        return [*alive(self._processes), *regions]
 
 
 def shared_data(name):
