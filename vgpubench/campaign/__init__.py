@@ -1,1 +1,1 @@
-"""Order of work, barrier, tuning, rate search, checks and resume. Knows tenants, not platforms."""
+"""Orders the scenarios, runs each step behind a barrier, and stores its record. Knows no kind and no platform."""

@@ -1,37 +1,54 @@
-"""Keeps the activity file current, and corrects the estimate by how the finished steps went."""
+"""Tells `vgpubench status` what a run is doing, and when it should finish."""
 
-import os
-import time
-from datetime import UTC, datetime, timedelta
-
-from vgpubench.store.activity import Activity, write_activity
-from vgpubench.store.campaign import Campaign
+_FASTEST_PACE = 0.5
+_SLOWEST_PACE = 2
 
 
 class Tracker:
-    def __init__(self, campaign: Campaign, estimates_s: list[float]) -> None:
+    """Keeps the campaign's activity file current, and corrects the estimate by how the finished scenarios went."""
+
+    def __init__(self, campaign: Campaign, estimates_s: Sequence[float]) -> None:
+        """`estimates_s` has one figure for each scenario, in their order."""
         self._campaign = campaign
         self._estimates_s = estimates_s
-        self._step = 0
-        self._began = self._step_began = time.monotonic()
+        self._scenarios_begun = 0
+        self._run_began = time.monotonic()
+        self._scenario_began = self._run_began
 
-    def next_step(self, doing: str) -> None:
-        self._step, self._step_began = self._step + 1, time.monotonic()
-        self.announce(doing)
+    def begin_scenario(self, name: str) -> None:
+        self._scenarios_begun += 1
+        self._scenario_began = time.monotonic()
+        self.announce(f"{name}, provisioning")
 
-    def announce(self, doing: str, ended: bool = False) -> None:
-        done, (current, *later) = (
-            self._estimates_s[: max(self._step - 1, 0)],
-            self._estimates_s[self._step - 1 :] or [0],
-        )
-        pace = min(max((self._step_began - self._began) / sum(done), 0.5), 2) if done else 1
-        left_s = max(pace * current - (time.monotonic() - self._step_began), 0) + pace * sum(later)
+    def announce(self, doing: str) -> None:
+        self._write(doing, self._left_s(), ended=False)
+
+    def finish(self, problems: int) -> None:
+        doing = f"finished with {problems} problems" if problems else "finished"
+        self._write(doing, left_s=0, ended=True)
+
+    def _left_s(self) -> float:
+        current = self._scenarios_begun - 1
+        pace = self._pace(self._estimates_s[:current])
+        spent_s = time.monotonic() - self._scenario_began
+        current_left_s = max(pace * self._estimates_s[current] - spent_s, 0)
+        return current_left_s + pace * sum(self._estimates_s[current + 1 :])
+
+    def _pace(self, finished_estimates_s: Sequence[float]) -> float:
+        """The time that the finished scenarios took, over the time that they were expected to take."""
+        expected_s = sum(finished_estimates_s)
+        if not expected_s:
+            return 1
+        pace = (self._scenario_began - self._run_began) / expected_s
+        return min(max(pace, _FASTEST_PACE), _SLOWEST_PACE)
+
+    def _write(self, doing: str, left_s: float, ended: bool) -> None:
         activity = Activity(
             pid=os.getpid(),
             doing=doing,
-            scenario=self._step,
+            scenario=self._scenarios_begun,
             scenarios=len(self._estimates_s),
-            finish=datetime.now(UTC) + timedelta(seconds=0 if ended else left_s),
+            finish=datetime.now(UTC) + timedelta(seconds=left_s),
             ended=ended,
         )
         write_activity(self._campaign, activity)

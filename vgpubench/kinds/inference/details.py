@@ -7,12 +7,16 @@ from vgpubench.schema.records import JobRecord, Measurement
 
 
 class Trial(Frozen):
+    """One serving setting that tuning has tried."""
+
     serving: Serving
     score: float | None
     """Offline: samples a second. Server: the reciprocal of the tail latency in ms. None: out of memory."""
 
 
 class Tuning(Frozen):
+    """A search for the best serving settings."""
+
     key: str
     """Equal for tenants of one device, workload, mode and ruleset, which share one search."""
     trials: tuple[Trial, ...] = ()
@@ -20,6 +24,8 @@ class Tuning(Frozen):
 
 
 class InferenceDetails(Frozen):
+    """How one tenant was served and loaded, and what LoadGen and the harness saw."""
+
     settings: LoadGenSettings | None = None
     serving: Serving | None = None
     provider: str | None = None
@@ -32,6 +38,11 @@ class InferenceDetails(Frozen):
     """What the harness reached with a model that does nothing, in the unit of the job's metric."""
     bound_unmet: bool = False
     """Server: even one query at a time breaks the bound, so that is what was sent, and the rate is 0."""
+
+    def latency_ms(self, percentile: float) -> float:
+        """The latency at one of the percentiles that LoadGen logs. The job must have run to its end."""
+        assert self.loadgen is not None
+        return self.loadgen.latency_ms[f"p{percentile:g}"]
 
 
 def details_of(job: JobRecord) -> InferenceDetails:

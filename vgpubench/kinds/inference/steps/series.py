@@ -1,152 +1,208 @@
-"""The order of work for one workload on each tenant: tune, calibrate, find the ceiling, search, then repeat."""
+"""The order of work in one series: tune, calibrate, find the harness's ceiling, search the rate, then repeat."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from statistics import fmean
-
-from vgpubench.campaign.recorder import Recorder, Step
-from vgpubench.kinds.inference.models.prepared import Prepared
-from vgpubench.kinds.inference.steps.ceiling import plan_ceiling
-from vgpubench.kinds.inference.steps.jobs import Seat, Traffic
-from vgpubench.kinds.inference.steps.server_rate import Rate, plan_rate
-from vgpubench.kinds.inference.steps.timing import MAX_FAULTS, time_inference
-from vgpubench.kinds.inference.steps.tuning import peers_of, tuned
-from vgpubench.schema.counting import failures, is_sound, reasons_not_counted
-from vgpubench.schema.loadgen import Mode
-from vgpubench.schema.records import Measurement, Purpose
-
-_MAX_CORRECTIONS = 6
-"""INVALID results, each of which changes the rate, before a mode is given up."""
+_MAX_INVALID_REPEATS = 6
+"""Each INVALID repeat corrects the rate and is made again. After this many, the mode is given up."""
 
 
 class Series:
-    """Every step is decided from the records, so finished work is never repeated."""
+    """One workload on each tenant, as far as the records have taken it."""
 
-    def __init__(self, recorder: Recorder, workloads: Sequence[Prepared]) -> None:
-        self._recorder = recorder
+    def __init__(self, state: ScenarioState, workloads: Sequence[Prepared]) -> None:
+        """`workloads` has one for each of the scenario's tenants."""
+        self._state = state
         self._workloads = workloads
-        self._subject = " + ".join(dict.fromkeys(workload.info.title for workload in workloads))
         providers = [workload.provider for workload in workloads]
-        self._id = recorder.series(providers, *((workload.info, workload.rules) for workload in workloads))
-        self._seats: Sequence[Seat] = ()
-        self._faults = 0
+        self._id = state.series_id(providers, *[(workload.info, workload.rules) for workload in workloads])
+        self._records = state.history.in_series(self._id)
 
-    def measure(self, mode: Mode) -> None:
-        if self._take_seats(mode):
-            self._find_ceilings(mode)
-            self._faults = 0
-            self._repeat(mode)
+    def next_step(self, mode: Mode) -> Step | None:
+        """The next measurement towards this mode's result. None if the result is complete, or has been given up."""
+        repeats = self._state.history.count_repeats(self._results(mode))
+        if self._repeats_used(mode, repeats) >= self._state.scenario.repeats:
+            return None
+        if repeats.invalid >= _MAX_INVALID_REPEATS and mode != "single-stream":
+            return None
 
-    def check_drift(self) -> None:
+        tenants = self._tuned_tenants(mode)
+        if tenants is None:
+            return self._tuning_or_calibration(mode)
+
+        searches = self._ceiling_searches(mode, tenants)
+        if any(search.ceiling is None for search in searches):
+            step = self._ceiling_run(mode, tenants, searches)
+            if not self._state.history.has_given_up(step):  # without a ceiling, a result says that it is unverified
+                return step
+        tenants = [replace(tenant, ceiling=search.ceiling) for tenant, search in zip(tenants, searches, strict=True)]
+
+        if mode == "server":
+            rates = self._server_rates(tenants)
+            if not all(rate.is_settled for rate in rates):
+                return self._probe(tenants, rates)
+        return self._repeat(mode, tenants, repeats)
+
+    def next_drift_step(self) -> Step | None:
         """Measure once more what was measured at the start. Server only repeats a chosen rate, so it cannot tell."""
+        history = self._state.history
+        if any(record.measurement.purpose == "drift" and history.is_recent(record) for record in self._records):
+            return None
         modes: tuple[Mode, ...] = ("offline", "single-stream")
-        if (mode := next(filter(self._counted, modes), None)) and self._take_seats(mode):
-            self._run("drift", mode, self._traffic(mode), f"{mode}, drift check")
+        for mode in modes:
+            if any(record.counts for record in self._results(mode)):
+                tenants = self._tuned_tenants(mode)
+                if tenants is None:
+                    return self._tuning_or_calibration(mode)
+                return self._step("drift", mode, f"{mode}, drift check", tenants, self._full_traffic(mode, tenants))
+        return None
 
-    @property
-    def _history(self) -> list[Measurement]:
-        return [measurement for measurement in self._recorder.context.history if measurement.series == self._id]
+    # Tuning and calibration
 
-    def _run(
-        self, purpose: Purpose, mode: Mode, traffic: Sequence[Traffic], title: str, repeat: int | None = None
-    ) -> Measurement:
-        seats = [seat.doing_nothing() for seat in self._seats] if purpose == "ceiling" else self._seats
-        step = Step(self._id, self._subject, purpose, mode, title, repeat)
-        measurement = time_inference(self._recorder, step, seats, traffic)
-        self._faults += purpose != "result" and not is_sound(measurement)
-        return measurement
-
-    def _take_seats(self, mode: Mode) -> bool:
-        pairs = zip(self._recorder.deployment.tenants, self._workloads, strict=True)
-        self._seats = [
-            Seat.untuned(tenant, workload, self._recorder.scenario.rules, mode) for tenant, workload in pairs
-        ]
-        self._faults = 0
+    def _tuned_tenants(self, mode: Mode) -> list[TenantWorkload] | None:
+        """The tenants with the settings to be timed. None until they are tuned and their Offline rate is known."""
         if mode == "single-stream":
-            return True
-        return self._tune("offline") and self._calibrate(mode) and (mode == "offline" or self._tune("server"))
+            return self._untuned_tenants(mode)  # one query at a time leaves nothing to tune
+        tenants = self._offline_tuner.tuned()
+        if tenants is None or not self._offline_runs():
+            return None
+        if mode == "server":
+            return Tuner(self._state, self._id, tenants, "server").tuned()
+        return tenants
 
-    def _tune(self, mode: Mode) -> bool:
-        self._seats = tuned(self._recorder, self._id, self._seats, mode) or ()
-        return bool(self._seats)
+    def _tuning_or_calibration(self, mode: Mode) -> Step | None:
+        """The next step towards `_tuned_tenants`, or None if it has been given up."""
+        tenants = self._offline_tuner.tuned()
+        if tenants is None:
+            return self._offline_tuner.next_trial()
+        if not self._offline_runs():
+            traffic = [tenant.calibration() for tenant in tenants]
+            return self._unless_given_up(self._step("calibration", mode, "calibration", tenants, traffic))
+        return Tuner(self._state, self._id, tenants, "server").next_trial()
 
-    def _calibrate(self, mode: Mode) -> bool:
-        while not self._offline_runs() and self._faults < MAX_FAULTS:
-            self._run("calibration", mode, [seat.calibration() for seat in self._seats], "calibration")
-        return self._faults < MAX_FAULTS
+    @cached_property
+    def _offline_tuner(self) -> Tuner:
+        return Tuner(self._state, self._id, self._untuned_tenants("offline"), "offline")
 
-    def _find_ceilings(self, mode: Mode) -> None:
-        self._faults = 0
-        while True:
-            runs = [m for m in self._history if (m.purpose, m.mode) == ("ceiling", mode) and is_sound(m)]
-            plans = [
-                plan_ceiling(seat, mode, [run.jobs[i] for run in runs], self._highest_offline_qps(i))
-                for i, seat in enumerate(self._seats)
-            ]
-            if all(plan.value is not None for plan in plans) or self._faults >= MAX_FAULTS:
-                break
-            self._run("ceiling", mode, [plan.traffic for plan in plans], f"{mode}, the harness's ceiling")
-        self._seats = [replace(seat, ceiling=plan.value) for seat, plan in zip(self._seats, plans, strict=True)]
-
-    def _search(self) -> bool:
-        while self._faults < MAX_FAULTS and not all(rate.settled for rate in self._rates()):
-            traffic = [seat.probe(rate.qps) for seat, rate in zip(self._seats, self._rates(), strict=True)]
-            number = 1 + sum(m.purpose == "probe" for m in self._history)
-            self._run("probe", "server", traffic, f"server, probe {number}")
-        return self._faults < MAX_FAULTS
-
-    def _repeat(self, mode: Mode) -> None:
-        """A repeat that goes wrong is spent. An INVALID one changes the rate and is made again."""
-        spent, corrections, repeats = 0, 0, self._recorder.scenario.repeats
-        while corrections < _MAX_CORRECTIONS:
-            counted = self._counted(mode)
-            done = spent + sum(m.run == self._recorder.context.run for m in counted)
-            if done >= repeats or (mode == "server" and not self._search()):
-                return
-            title = f"{mode}, repeat {done + 1} of {repeats}"
-            result = self._run("result", mode, self._traffic(mode), title, repeat=len(counted) + spent + 1)
-            if failures(result):
-                correctable = is_sound(result) and mode != "single-stream"
-                corrections, spent = corrections + correctable, spent + (not correctable)
-
-    def _counted(self, mode: Mode) -> list[Measurement]:
-        results = [m for m in self._history if m.purpose == "result" and m.mode == mode]
-        reasons = reasons_not_counted(results)
-        return [measurement for measurement in results if not reasons[measurement.id]]
+    def _untuned_tenants(self, mode: Mode) -> list[TenantWorkload]:
+        rules = self._state.scenario.rules
+        pairs = zip(self._state.deployment.tenants, self._workloads, strict=True)
+        return [TenantWorkload.untuned(tenant, workload, rules, mode) for tenant, workload in pairs]
 
     def _offline_runs(self) -> list[Measurement]:
-        """A run that ended too early for LoadGen still measured the rate."""
-        return [
-            m
-            for m in self._history
-            if is_sound(m) and (m.purpose == "calibration" or (m.purpose, m.mode) == ("result", "offline"))
-        ]
+        """The runs that measured the Offline rate. One that ended too early for LoadGen still did."""
+        runs = []
+        for run in self._completed_runs():
+            if run.purpose == "calibration" or (run.purpose == "result" and run.mode == "offline"):
+                runs.append(run)
+        return runs
 
-    def _offline_rates(self, position: int, runs: Sequence[Measurement]) -> list[float]:
-        metrics = [run.jobs[peer].metric for run in runs for peer in peers_of(self._seats, position)]
-        return [metric.value for metric in metrics if metric]
+    def _highest_offline_qps(self, tenants: Sequence[TenantWorkload], position: int) -> float:
+        return max(_rates_of(self._offline_runs(), peers_of(tenants, position)), default=0)
 
-    def _highest_offline_qps(self, position: int) -> float:
-        return max(self._offline_rates(position, self._offline_runs()), default=0)
+    # The harness's ceiling
 
-    def _traffic(self, mode: Mode) -> list[Traffic]:
-        if mode == "single-stream":
-            return [seat.single_stream() for seat in self._seats]
-        if mode == "offline":
-            return [seat.offline(self._highest_offline_qps(position)) for position, seat in enumerate(self._seats)]
-        rates = zip(self._seats, self._rates(), strict=True)
-        return [seat.confirmation(rate.qps, rate.limit_qps) for seat, rate in rates]
+    def _ceiling_searches(self, mode: Mode, tenants: Sequence[TenantWorkload]) -> list[CeilingSearch]:
+        runs = [run for run in self._completed_runs() if run.purpose == "ceiling" and run.mode == mode]
+        searches = []
+        for position, tenant in enumerate(tenants):
+            own_jobs = [run.jobs[position] for run in runs]
+            searches.append(search_ceiling(tenant, mode, own_jobs, self._highest_offline_qps(tenants, position)))
+        return searches
 
-    def _rates(self) -> list[Rate]:
-        history = [m for m in self._history if m.purpose in ("probe", "result")]
-        # Offline runs made after the search began must not move its end point.
-        began = next((m.id for m in history if m.purpose == "probe"), None)
+    def _ceiling_run(self, mode: Mode, tenants: Sequence[TenantWorkload], searches: Sequence[CeilingSearch]) -> Step:
+        with_null_models = [tenant.with_null_model() for tenant in tenants]
+        traffic = [search.traffic for search in searches]
+        return self._step("ceiling", mode, f"{mode}, the harness's ceiling", with_null_models, traffic)
+
+    # The Server rate
+
+    def _server_rates(self, tenants: Sequence[TenantWorkload]) -> list[ServerRate]:
+        runs = [run for run in self._completed_runs() if run.mode == "server" and run.purpose in ("probe", "result")]
+        offline_runs = self._offline_runs_before_probes()
+        rates = []
+        for position, tenant in enumerate(tenants):
+            peers = peers_of(tenants, position)
+            # The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up.
+            offline_qps = fmean(_rates_of(offline_runs, peers))
+            rates.append(next_server_rate(runs, peers, offline_qps, tenant.bound_ms, tenant.rules))
+        return rates
+
+    def _offline_runs_before_probes(self) -> list[Measurement]:
+        """The runs that give the search its upper end, which must not move once the search has begun."""
         runs = self._offline_runs()
-        runs = [run for run in runs if began is None or run.id < began] or runs[:1]
-        runs = [run for run in runs if run.purpose == "result"] or runs
-        # The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up.
-        ends = [fmean(self._offline_rates(i, runs)) for i in range(len(self._seats))]
-        return [
-            plan_rate(history, peers_of(self._seats, i), ends[i], seat.bound_ms, seat.rules)
-            for i, seat in enumerate(self._seats)
-        ]
+        probes = self._probes()
+        if probes:
+            before_probes = [run for run in runs if run.id < probes[0].id]
+            runs = before_probes or runs[:1]
+        full_length = [run for run in runs if run.purpose == "result"]
+        return full_length or runs
+
+    def _probes(self) -> list[Measurement]:
+        return [record.measurement for record in self._records if record.measurement.purpose == "probe"]
+
+    def _probe(self, tenants: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
+        traffic = [tenant.probe(rate.qps) for tenant, rate in zip(tenants, rates, strict=True)]
+        title = f"server, probe {len(self._probes()) + 1}"
+        return self._unless_given_up(self._step("probe", "server", title, tenants, traffic))
+
+    # The repeats
+
+    def _results(self, mode: Mode) -> list[Assessment]:
+        results = [record for record in self._records if record.measurement.purpose == "result"]
+        return [record for record in results if record.measurement.mode == mode]
+
+    def _repeats_used(self, mode: Mode, repeats: Repeats) -> int:
+        """A failed repeat is used up. An INVALID one is made again at a corrected rate, if the mode has a rate."""
+        if mode == "single-stream":
+            return repeats.tried
+        return repeats.counted + repeats.failed
+
+    def _repeat(self, mode: Mode, tenants: Sequence[TenantWorkload], repeats: Repeats) -> Step:
+        number_in_run = self._repeats_used(mode, repeats) + 1
+        title = f"{mode}, repeat {number_in_run} of {self._state.scenario.repeats}"
+        counted_in_all_runs = len([record for record in self._results(mode) if record.counts])
+        counted_in_other_runs = counted_in_all_runs - repeats.counted
+        step = self._step("result", mode, title, tenants, self._full_traffic(mode, tenants))
+        return replace(step, repeat=counted_in_other_runs + number_in_run)
+
+    def _full_traffic(self, mode: Mode, tenants: Sequence[TenantWorkload]) -> list[Traffic]:
+        """Each tenant's traffic in a run of the ruleset's full length."""
+        if mode == "single-stream":
+            return [tenant.single_stream() for tenant in tenants]
+        if mode == "offline":
+            rates_qps = [self._highest_offline_qps(tenants, position) for position in range(len(tenants))]
+            return [tenant.offline(qps) for tenant, qps in zip(tenants, rates_qps, strict=True)]
+        rates = self._server_rates(tenants)
+        return [tenant.confirmation(rate.qps, rate.limit_qps) for tenant, rate in zip(tenants, rates, strict=True)]
+
+    # For all steps
+
+    def _completed_runs(self) -> list[Measurement]:
+        """The series' measurements without those that went wrong. Their figures are true, even if they do not count."""
+        return [record.measurement for record in self._records if not record.went_wrong]
+
+    def _step(
+        self, purpose: Purpose, mode: Mode, title: str, tenants: Sequence[TenantWorkload], traffic: Sequence[Traffic]
+    ) -> TimedStep:
+        titles = dict.fromkeys(workload.info.title for workload in self._workloads)
+        return TimedStep(
+            series=self._id,
+            subject=" + ".join(titles),
+            purpose=purpose,
+            mode=mode,
+            title=title,
+            workloads=tenants,
+            traffic=traffic,
+        )
+
+    def _unless_given_up(self, step: Step) -> Step | None:
+        return None if self._state.history.has_given_up(step) else step
+
+
+def _rates_of(runs: Sequence[Measurement], positions: Sequence[int]) -> list[float]:
+    """The samples a second that the tenants at these positions reached in these runs."""
+    rates = []
+    for run in runs:
+        for position in positions:
+            metric = run.jobs[position].metric
+            if metric is not None:
+                rates.append(metric.value)
+    return rates

@@ -1,82 +1,90 @@
-"""Decides each tenant's next Server run from the records so far. Pure, so a resumed run decides alike."""
+"""Decides each tenant's next Server rate from the records so far. Pure, so a resumed run decides alike."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-from vgpubench.kinds.common.rate_search import Probe, RateSearch, tail_ms, tolerated_late
-from vgpubench.kinds.inference.details import InferenceDetails
-from vgpubench.schema.counting import is_sound
-from vgpubench.schema.records import Measurement
-from vgpubench.spec.rulesets import Ruleset
+_HOPELESS_FACTOR = 5
+"""A first probe this many times over the bound suggests that no rate will meet it."""
 
 
 @dataclass(frozen=True)
-class Rate:
+class ServerRate:
+    """The rate at which to load a tenant next."""
+
     qps: float | None
     """None: one query at a time, the lightest load there is."""
     limit_qps: float | None = None
-    settled: bool = True
+    """The lowest rate that is known to be too high."""
+    is_settled: bool = True
+    """Whether the search is over. Then the next run confirms the rate at full length, and otherwise it is a probe."""
 
 
-def plan_rate(
-    history: Sequence[Measurement], peers: Sequence[int], offline_qps: float, bound_ms: float, rules: Ruleset
-) -> Rate:
-    """The rate for the tenants at the positions `peers`, which have one profile and one model."""
-    sound = [m for m in history if m.mode == "server" and is_sound(m)]
+def next_server_rate(
+    runs: Sequence[Measurement], peers: Sequence[int], offline_qps: float, bound_ms: float, rules: Ruleset
+) -> ServerRate:
+    """The rate for the tenants at the positions `peers`, which have one profile and one model.
+
+    `runs` are the series' Server probes and results, oldest first, without those that went wrong.
+    """
     search = RateSearch(offline_qps, bound_ms, rules.resolution, rules.probes, rules.aim)
-    unloaded_ms = None
-    for measurement in sound:
-        runs = _runs(measurement, peers)
-        if (probe := _as_probe(runs, rules)) is None:
-            # Disturbances only add latency, so one run within the bound reopens the search.
-            unloaded_ms = min([unloaded_ms or math.inf, *(unloaded_latency_ms(run, rules) for run in runs)])
-        elif measurement.purpose == "probe" and search.next_qps() is not None:  # later ones only kept others company
-            search = replace(search, probes=(*search.probes, probe))
-    if unloaded_ms is not None and unloaded_ms > bound_ms:
-        return Rate(None)
-    if unloaded_ms is None and _looks_hopeless(search):
-        return Rate(None, settled=False)
-    if (qps := search.next_qps()) is not None:
-        return Rate(qps, settled=False)
+    unloaded_latencies_ms = []
+    for run in runs:
+        jobs = [run.jobs[position] for position in peers]
+        if jobs[0].rate is None:
+            unloaded_latencies_ms += [details_of(job).latency_ms(rules.percentile) for job in jobs]
+        # Once this search is over, its tenants take part in further probes only to keep their neighbours company.
+        elif run.purpose == "probe" and search.next_qps() is not None:
+            search = search.with_probe(_as_probe(jobs, rules))
 
-    qps, limit, failures = search.best_qps, search.limit_qps, 0
-    for measurement in (m for m in sound if m.purpose == "result"):
-        runs = _runs(measurement, peers)
-        if any(run.loadgen and not run.loadgen.valid for run in runs) and (failed := _as_probe(runs, rules)):
+    # Disturbances only add latency, so one unloaded run within the bound reopens the search.
+    if unloaded_latencies_ms and min(unloaded_latencies_ms) > bound_ms:
+        return ServerRate(None)
+    # Probes at ever lower rates take ever longer, so first see whether any rate can pass.
+    if not unloaded_latencies_ms and _looks_hopeless(search):
+        return ServerRate(None, is_settled=False)
+    next_qps = search.next_qps()
+    if next_qps is not None:
+        return ServerRate(next_qps, is_settled=False)
+    results = [run for run in runs if run.purpose == "result"]
+    return _rate_to_confirm(search, results, peers, rules)
+
+
+def _rate_to_confirm(
+    search: RateSearch, results: Sequence[Measurement], peers: Sequence[int], rules: Ruleset
+) -> ServerRate:
+    """The rate that the search found, lowered once for each result in which LoadGen found these tenants INVALID."""
+    qps = search.best_qps
+    limit_qps = search.limit_qps
+    failures = 0
+    for result in results:
+        jobs = [result.jobs[position] for position in peers]
+        if jobs[0].rate is not None and any(_is_invalid(job) for job in jobs):
+            failed = _as_probe(jobs, rules)
             failures += 1
-            qps, limit = search.lowered(failed, failures), failed.qps
-    return Rate(qps, max(limit, qps)) if qps >= search.lowest_qps else Rate(None)
+            qps = search.lowered(failed, failures)
+            limit_qps = failed.qps
+    if qps < search.lowest_qps:
+        return ServerRate(None)
+    return ServerRate(qps, max(limit_qps, qps))
 
 
-def full_queries(qps: float, rules: Ruleset) -> int:
-    return max(rules.server_queries, round(qps * rules.min_duration_s))
-
-
-def unloaded_latency_ms(run: InferenceDetails, rules: Ruleset) -> float:
-    assert run.loadgen is not None
-    return run.loadgen.latency_ms[f"p{rules.percentile:g}"]
+def _is_invalid(job: JobRecord) -> bool:
+    result = details_of(job).loadgen
+    return result is not None and not result.valid
 
 
 def _looks_hopeless(search: RateSearch) -> bool:
-    """Probes at ever lower rates take ever longer, so first see whether any rate can pass."""
     if not search.probes or any(probe.tail_ms <= search.bound_ms for probe in search.probes):
         return False
-    return len(search.probes) > 1 or search.probes[0].tail_ms > 5 * search.bound_ms
+    return len(search.probes) > 1 or search.probes[0].tail_ms > _HOPELESS_FACTOR * search.bound_ms
 
 
-def _runs(measurement: Measurement, peers: Sequence[int]) -> list[InferenceDetails]:
-    return [run for position in peers if (run := measurement.jobs[position].inference)]
-
-
-def _as_probe(runs: Sequence[InferenceDetails], rules: Ruleset) -> Probe | None:
-    """The worst tenant's latency, at the percentile to which early stopping holds a full-length run."""
-    settings = runs[0].settings
-    if settings is None or settings.mode != "server" or settings.qps is None:
-        return None
-    queries = full_queries(settings.qps, rules)
-    late_share = tolerated_late(queries, rules.percentile) / queries
-    tails = [
-        tail_ms(run.loadgen.latency_ms, run.trace.samples, late_share) for run in runs if run.loadgen and run.trace
-    ]
-    return Probe(settings.qps, max(tails))
+def _as_probe(jobs: Sequence[JobRecord], rules: Ruleset) -> Probe:
+    """The jobs' rate, and their worst latency at the percentile to which early stopping holds a full-length run."""
+    rate = jobs[0].rate
+    assert rate is not None
+    full_length_queries = max(rules.server_queries, round(rate.qps * rules.min_duration_s))
+    late_share = tolerated_late(full_length_queries, rules.percentile) / full_length_queries
+    tails_ms = []
+    for job in jobs:
+        details = details_of(job)
+        assert details.loadgen is not None and details.trace is not None
+        tails_ms.append(tail_ms(details.loadgen.latency_ms, details.trace.samples, late_share))
+    return Probe(rate.qps, max(tails_ms))

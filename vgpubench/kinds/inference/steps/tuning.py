@@ -1,112 +1,191 @@
-"""Gives every seat the best serving settings that its profile's search found."""
+"""Finds the best serving settings for each profile, with the same search for all of them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from statistics import fmean
-
-from vgpubench._version import __version__
-from vgpubench.cache import cached, is_cached
-from vgpubench.campaign.recorder import Recorder, Step, lasting
-from vgpubench.kinds.inference.details import Trial, Tuning
-from vgpubench.kinds.inference.runner.job import Serving
-from vgpubench.kinds.inference.steps.jobs import Seat
-from vgpubench.kinds.inference.steps.serving_search import ServingSearch, best
-from vgpubench.kinds.inference.steps.timing import MAX_FAULTS, time_inference
-from vgpubench.schema.base import fingerprint
-from vgpubench.schema.counting import is_sound, ran_out_of_memory
-from vgpubench.schema.loadgen import Mode
-from vgpubench.schema.records import Measurement
-
-_FILE = "tuning.json"
+_CACHE_SECTION = "tuning"
+_CACHE_FILE = "tuning.json"
 _MAX_BATCH_SIZE = 2048
 _MAX_GPU_INSTANCES = 8
 _SERVER_LOAD = 0.75
 """Server trials are sent this part of the best Offline rate."""
 
 
-def peers_of(seats: Sequence[Seat], position: int) -> list[int]:
-    """The positions of the seats with this one's profile and workload."""
-    kinds = [(seat.tenant.info.profile, seat.workload.info) for seat in seats]
-    return [other for other, kind in enumerate(kinds) if kind == kinds[position]]
+class Tuner:
+    """Tunes all tenants of a series for one mode. Tuning for Server starts from tenants that are tuned for Offline."""
+
+    def __init__(self, state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode) -> None:
+        self._workloads = workloads
+        self._searches: dict[tuple[int, ...], _ProfileSearch] = {}
+        """By the positions of the tenants that share a search."""
+        for position, workload in enumerate(workloads):
+            peers = tuple(peers_of(workloads, position))
+            if peers in self._searches or not _needs_tuning(workload):
+                continue
+            # A MIG slice has its own hardware, so one stands for its peers. Other tenants contend, so all take part.
+            is_mig = state.scenario.profiles[position].kind == "mig"
+            taking_part = [workload] if is_mig else [workloads[peer] for peer in peers]
+            self._searches[peers] = _ProfileSearch(state, series, taking_part, mode)
+
+    def tuned(self) -> list[TenantWorkload] | None:
+        """The tenants with their best settings, or None while a profile has none."""
+        workloads = list(self._workloads)
+        for peers, search in self._searches.items():
+            if search.winner is None:
+                return None
+            for peer in peers:
+                workloads[peer] = replace(workloads[peer], serving=search.winner.serving, tuning=search.finished)
+        return workloads
+
+    def next_trial(self) -> Step | None:
+        """The next trial of the first profile that has no best settings. None if its search has failed."""
+        for search in self._searches.values():
+            if search.winner is None:
+                return search.next_trial()
+        return None
 
 
-def tuned(recorder: Recorder, series: str, seats: Sequence[Seat], mode: Mode) -> list[Seat] | None:
-    """None if a search failed. For Server, `seats` are those tuned for Offline."""
-    result = list(seats)
-    for peers in dict.fromkeys(tuple(peers_of(seats, position)) for position in range(len(seats))):
-        if not seats[0].rules.tuning_trials or len(seats[peers[0]].workload.fixed_serving) == len(Serving.model_fields):
-            continue
-        # A MIG slice has its own hardware, so one stands for its peers. Other tenants contend.
-        alone = recorder.scenario.profiles[peers[0]].kind == "mig"
-        tuning = _Search(recorder, series, [seats[peer] for peer in (peers[:1] if alone else peers)], mode).run()
-        if tuning is None or (winner := best(tuning.trials)) is None:
-            return None
-        for peer in peers:
-            result[peer] = replace(seats[peer], serving=winner.serving, tuning=tuning)
-    return result
+def cache_tunings(measurement: Measurement) -> None:
+    """Keep the finished searches that chose a measurement's settings, so that other campaigns can skip them."""
+    for job in measurement.jobs:
+        tuning = details_of(job).tuning
+        if tuning is not None and tuning.trials:
+            cached(_CACHE_SECTION, tuning.key, partial(_write_tuning, tuning))
 
 
-class _Search:
-    def __init__(self, recorder: Recorder, series: str, seats: Sequence[Seat], mode: Mode) -> None:
-        first = seats[0]
-        tenant, workload = first.tenant, first.workload
-        self._recorder, self._series, self._seats, self._mode = recorder, series, seats, mode
-        device = lasting(tenant.info) | {"name": None, "share": None} | ({"host": None} if tenant.info.device else {})
-        self._key = fingerprint(
-            *(__version__, recorder.scenario.platform, device, workload.provider, tenant.engines, len(seats)),
-            *([folder.name for folder in workload.folders], workload.rules, workload.fixed_serving, mode, first.rules),
-            *(["with CUDA graphs"] if workload.cuda_graphs else []),
-        )
+def _write_tuning(tuning: Tuning, folder: Path) -> None:
+    (folder / _CACHE_FILE).write_text(tuning.model_dump_json(), encoding="utf-8")
+
+
+def _cached_tuning(key: str) -> Tuning | None:
+    folder = is_cached(_CACHE_SECTION, key)
+    if folder is None:
+        return None
+    return Tuning.model_validate_json((folder / _CACHE_FILE).read_bytes())
+
+
+def _needs_tuning(workload: TenantWorkload) -> bool:
+    has_free_setting = len(workload.workload.fixed_serving) < len(Serving.model_fields)
+    return has_free_setting and workload.rules.tuning_trials > 0
+
+
+class _ProfileSearch:
+    """The search for tenants of one profile and workload, as far as the records have taken it."""
+
+    def __init__(self, state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode) -> None:
+        self._history = state.history
+        self._series = series
+        self._workloads = workloads
+        self._mode = mode
+        self._key = _search_key(state.scenario, workloads, mode)
+        first = workloads[0]
+        cores = first.tenant.info.cores or 1
         self._search = ServingSearch(
             start=first.serving,
-            fixed=workload.fixed_serving,
-            max_batch_size=min(workload.facts.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
-            max_instances=_MAX_GPU_INSTANCES if workload.on_gpu else tenant.info.cores or 1,
+            fixed=first.workload.fixed_serving,
+            max_batch_size=min(first.workload.facts.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
+            max_instances=_MAX_GPU_INSTANCES if first.workload.on_gpu else cores,
             budget=first.rules.tuning_trials,
         )
 
-    def run(self) -> Tuning | None:
-        """The campaign's own outcome comes before the cache's, so that its repeats stay alike."""
-        own = [(m, run.tuning) for m in self._recorder.context.history for job in m.jobs if (run := job.inference)]
-        own = [(m, tuning) for m, tuning in own if tuning and tuning.key == self._key]
-        if finished := next((tuning for _, tuning in own if tuning and tuning.trials), None):
-            return finished
-        trials = [trial for m in {m.id: m for m, _ in own}.values() if (trial := self._as_trial(m))]
-        if not trials and (folder := is_cached("tuning", self._key)):
-            return Tuning.model_validate_json((folder / _FILE).read_bytes())
-        faults = 0
-        while (serving := self._search.next(trials)) is not None:
-            if trial := self._as_trial(self._try(serving, len(trials) + 1)):
-                trials.append(trial)
-            elif (faults := faults + 1) >= MAX_FAULTS:
-                return None
-        tuning = Tuning(key=self._key, trials=tuple(trials))
+    @cached_property
+    def finished(self) -> Tuning | None:
+        """The whole search, or None if trials are left.
 
-        if best(trials):
-            text = tuning.model_dump_json()
-            cached("tuning", self._key, lambda folder: (folder / _FILE).write_text(text, encoding="utf-8"))
-        return tuning
+        The campaign's own search comes before the cache's, so that its repeats stay alike.
+        """
+        for _, tuning in self._records:
+            if tuning.trials:
+                return tuning
+        if not self._trials:
+            return _cached_tuning(self._key)
+        if self._search.next_serving(self._trials) is None:
+            return Tuning(key=self._key, trials=tuple(self._trials))
+        return None
 
-    def _try(self, serving: Serving, number: int) -> Measurement:
-        first = self._seats[0]
-        traffic = first.calibration()
-        if self._mode == "server":
-            offline = best(first.tuning.trials) if first.tuning else None
-            assert offline and offline.score
-            traffic = first.probe(offline.score * _SERVER_LOAD)
-        seats = [replace(seat, serving=serving, tuning=Tuning(key=self._key)) for seat in self._seats]
-        title = f"{self._mode}, tuning {first.tenant.info.profile}, {number} of {self._search.budget} ({serving})"
-        step = Step(self._series, first.workload.info.title, "tuning", self._mode, title)
-        return time_inference(self._recorder, step, seats, [traffic] * len(seats))
+    @property
+    def winner(self) -> Trial | None:
+        return best_trial(self.finished.trials) if self.finished else None
 
-    def _as_trial(self, measurement: Measurement) -> Trial | None:
-        """None if it went wrong for a reason that says nothing of the settings."""
-        runs = [job.inference for job in measurement.jobs if job.inference]
-        assert runs[0].serving is not None
-        if not is_sound(measurement):
-            return Trial(serving=runs[0].serving, score=None) if ran_out_of_memory(measurement) else None
+    def next_trial(self) -> Step | None:
+        """None if the search is over, or too many of its trials went wrong."""
+        serving = self._search.next_serving(self._trials)
+        if serving is None or self._recent_faults() >= MAX_FAULTS:
+            return None
+        first = self._workloads[0]
+        number = f"{len(self._trials) + 1} of {self._search.budget}"
+        return TimedStep(
+            series=self._series,
+            subject=first.workload.info.title,
+            purpose="tuning",
+            mode=self._mode,
+            title=f"{self._mode}, tuning {first.tenant.info.profile}, {number} ({serving})",
+            workloads=[replace(each, serving=serving, tuning=Tuning(key=self._key)) for each in self._workloads],
+            traffic=[self._traffic()] * len(self._workloads),
+        )
+
+    def _traffic(self) -> Traffic:
+        first = self._workloads[0]
         if self._mode == "offline":
-            return Trial(serving=runs[0].serving, score=fmean(j.metric.value for j in measurement.jobs if j.metric))
-        percentile = f"p{self._seats[0].rules.percentile:g}"
-        tail_ms = max(run.loadgen.latency_ms[percentile] for run in runs if run.loadgen)
-        return Trial(serving=runs[0].serving, score=1 / tail_ms)
+            return first.calibration()
+        assert first.tuning is not None, "Offline is tuned first"
+        best_offline = best_trial(first.tuning.trials)
+        assert best_offline is not None and best_offline.score is not None
+        return first.probe(best_offline.score * _SERVER_LOAD)
+
+    @cached_property
+    def _records(self) -> list[tuple[Assessment, Tuning]]:
+        """The records of this search's trials, and of the measurements that used its winner."""
+        records = []
+        for record in self._history.records:
+            if record.measurement.kind != InferenceWorkload.KIND:
+                continue
+            for job in record.measurement.jobs:
+                tuning = details_of(job).tuning
+                if tuning is not None and tuning.key == self._key:
+                    records.append((record, tuning))
+                    break
+        return records
+
+    @cached_property
+    def _trials(self) -> list[Trial]:
+        """A fault says nothing of the settings that were tried, but running out of memory does."""
+        return [self._as_trial(record) for record, _ in self._records if record.status is not Status.FAULT]
+
+    def _recent_faults(self) -> int:
+        faults = [record for record, _ in self._records if record.status is Status.FAULT]
+        return len([record for record in faults if self._history.is_recent(record)])
+
+    def _as_trial(self, record: Assessment) -> Trial:
+        jobs = record.measurement.jobs
+        serving = details_of(jobs[0]).serving
+        assert serving is not None
+        if record.status is Status.OUT_OF_MEMORY:
+            return Trial(serving=serving, score=None)
+        if self._mode == "offline":
+            return Trial(serving=serving, score=fmean(job.metric.value for job in jobs if job.metric))
+        percentile = self._workloads[0].rules.percentile
+        worst_latency_ms = max(details_of(job).latency_ms(percentile) for job in jobs)
+        return Trial(serving=serving, score=1 / worst_latency_ms)
+
+
+def _search_key(scenario: Scenario, workloads: Sequence[TenantWorkload], mode: Mode) -> str:
+    """A name that is equal wherever the search would come out the same, in any scenario and campaign."""
+    tenant = workloads[0].tenant
+    workload = workloads[0].workload
+    device = stable_identity(tenant.info) | {"name": None, "share": None}
+    if tenant.info.device is not None:
+        device["host"] = None  # equal cards are tuned alike, but one host's CPUs are not another's
+    parts = [
+        __version__,
+        scenario.platform,
+        device,
+        workload.provider,
+        tenant.engines,
+        len(workloads),
+        [folder.name for folder in workload.folders],
+        workload.rules,
+        workload.fixed_serving,
+        mode,
+        scenario.rules,
+    ]
+    if workload.cuda_graphs:
+        parts.append("with CUDA graphs")
+    return fingerprint(*parts)

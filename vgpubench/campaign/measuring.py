@@ -1,0 +1,100 @@
+"""Makes a scenario's measurements: asks its plan for a step, runs it, has it judged, and stores the record."""
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Adds measurements to a campaign that is locked for writing."""
+
+    campaign: Campaign
+    measurements: list[Measurement]
+    """Every record of the campaign, oldest first. Each new one is appended."""
+    progress: Progress
+    tracker: Tracker
+
+    def follow(self, plan: Plan, scenario: Scenario, deployment: Deployment, run: str) -> list[str]:
+        """Make the plan's measurements on tenants that are ready. Returns the plan's problems."""
+        earlier = list(self.measurements)
+        recent: list[Measurement] = []
+        with Barrier(deployment.tenants) as barrier:
+            while True:
+                state = ScenarioState(scenario, deployment, History(run, earlier, recent), self.campaign.folder_of)
+                step = plan.next_step(state)
+                if step is None:
+                    return plan.problems(state)
+                measurement = self._measure(step, state, barrier)
+                recent.append(measurement)
+                plan.after_step(measurement)
+
+    def _measure(self, step: Step, state: ScenarioState, barrier: Barrier) -> Measurement:
+        scenario = state.scenario
+        deployment = state.deployment
+        measurement_id = self.campaign.next_id("measurements", scenario.name, step.subject, step.mode, step.purpose)
+        jobs = step.write_jobs(measurement_id)
+        title = f"{scenario.name}, {step.subject}, {step.title}"
+        self.tracker.announce(title)
+
+        with self.campaign.draft() as folder, self.progress.task(title) as update:
+            started = datetime.now(UTC)
+            checks_before = deployment.inspect(None)
+            ended_jobs = barrier.run(step.tenants, jobs, folder, update)
+            ended = datetime.now(UTC)
+            checks_after = deployment.inspect(_longest_timed_s(ended_jobs))
+            job_records = [with_neighbour_check(record, ended_jobs) for record in step.judge(ended_jobs)]
+            measurement = Measurement(
+                id=measurement_id,
+                run=state.history.run,
+                series=step.series,
+                purpose=step.purpose,
+                mode=step.mode,
+                repeat=step.repeat,
+                started=started,
+                ended=ended,
+                hardware=deployment.hardware,
+                scenario=_scenario_info(scenario, step.gpus),
+                ruleset=scenario.rules.name,
+                rules=scenario.rules.model_dump(mode="json"),
+                tenants=_tenants_with_devices(step.tenants, ended_jobs),
+                checks=tuple(dict.fromkeys([*checks_before, *checks_after])),
+                jobs=tuple(job_records),
+                vgpubench=__version__,
+            )
+            self.campaign.commit(folder, measurement)
+        self.measurements.append(measurement)
+        self.progress.note(f"{title}: {_progress_text(measurement)}")
+        return measurement
+
+
+def _longest_timed_s(ended_jobs: Sequence[EndedJob]) -> float:
+    loads = [job.outcome.load for job in ended_jobs]
+    return max((load.timed_s for load in loads if load is not None), default=0)
+
+
+def _tenants_with_devices(tenants: Sequence[ReadyTenant], ended_jobs: Sequence[EndedJob]) -> tuple[Tenant, ...]:
+    """The tenants as a record describes them: with the device that their agents saw, where they saw one."""
+    described = []
+    for tenant, job in zip(tenants, ended_jobs, strict=True):
+        device = job.outcome.device or tenant.info.device
+        described.append(tenant.info.model_copy(update={"device": device}))
+    return tuple(described)
+
+
+def _scenario_info(scenario: Scenario, gpus_in_use: int | None) -> ScenarioInfo:
+    return ScenarioInfo(
+        name=scenario.name,
+        platform=scenario.platform,
+        gpu=scenario.gpu,
+        gpus=gpus_in_use or scenario.gpus,
+        resolved=scenario.resolved(),
+    )
+
+
+def _progress_text(measurement: Measurement) -> str:
+    """What a measurement has found, or why it is of no use. A probe is useful even if its rate was too high."""
+    (assessment,) = assess([measurement])
+    reasons = "; ".join(assessment.reasons)
+    if measurement.purpose == "result" and not assessment.counts:
+        return f"does not count: {reasons}"
+    if assessment.went_wrong or (measurement.purpose == "accuracy" and not assessment.counts):
+        return f"failed: {reasons}"
+    results = results_of(measurement.kind)
+    return ", ".join(results.progress_text(job, measurement.purpose) for job in measurement.jobs)

@@ -1,0 +1,72 @@
+"""Decides whether an earlier run can go on, and whether it has anything left to do. Pure."""
+
+_MEND = "Undo that, or leave out --resume."
+
+
+@dataclass(frozen=True)
+class BegunScenario:
+    """A scenario that an earlier run was asked for."""
+
+    run: str
+    keys: dict[str, Any]
+    """The scenario as it was then."""
+    measurements: tuple[Measurement, ...]
+    """All that the campaign holds of it, also from other runs, whose accuracy scores it may use."""
+
+    @property
+    def results(self) -> list[Measurement]:
+        return [measurement for measurement in self._own_measurements() if measurement.purpose == "result"]
+
+    def is_finished(self, scenario: Scenario) -> bool:
+        """Whether every requested result has all its repeats."""
+        history = History(self.run, self.measurements)
+        for point in scenario.points:
+            for mode in point.workload.modes:
+                if history.counted_repeats(scenario, point, mode) < scenario.repeats:
+                    return False
+        return True
+
+    def refuse_other_keys(self, scenario: Scenario) -> None:
+        """Refuse a changed scenario, which would mix unlike measurements under one name. More repeats are welcome."""
+        keys_now = scenario.resolved()
+        changed = []
+        for key in keys_now | self.keys:
+            if key != "repeats" and keys_now.get(key) != self.keys.get(key):
+                changed.append(key)
+        if changed:
+            raise InputError(
+                f"Cannot resume {scenario.name}: its {' and '.join(changed)} changed since the run began "
+                f"({changed[0]} was {self.keys.get(changed[0])}). {_MEND}"
+            )
+
+    def refuse_other_files(self, workloads: Sequence[WorkloadInfo]) -> None:
+        """Refuse weights or data whose content has changed under the same name."""
+        files_now = {_files_of(workload) for workload in workloads}
+        for measurement in self._own_measurements():
+            if measurement.purpose == "accuracy":
+                continue
+            for job in measurement.jobs:
+                if _files_of(job.workload) not in files_now:
+                    raise InputError(
+                        f"Cannot resume {measurement.scenario.name}: the weights or data of {job.workload.model} "
+                        f"changed since the run began. {_MEND}"
+                    )
+
+    def _own_measurements(self) -> list[Measurement]:
+        return [measurement for measurement in self.measurements if measurement.run == self.run]
+
+
+def begun_scenarios(runs: Sequence[Run], measurements: Sequence[Measurement]) -> dict[str, BegunScenario]:
+    """By name, each scenario as the latest run that asked for it left it."""
+    by_scenario = defaultdict(list)
+    for measurement in measurements:
+        by_scenario[measurement.scenario.name].append(measurement)
+    begun = {}
+    for run in runs:
+        for keys in run.scenarios:
+            begun[keys["name"]] = BegunScenario(run.id, keys, tuple(by_scenario[keys["name"]]))
+    return begun
+
+
+def _files_of(workload: WorkloadInfo) -> tuple[str | None, ...]:
+    return workload.title, workload.weights, workload.dataset

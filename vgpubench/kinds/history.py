@@ -1,0 +1,113 @@
+"""The records from which a kind of work decides its next step."""
+
+MAX_FAULTS = 2
+"""How often a step that prepares a result, such as a calibration, may go wrong before it is given up."""
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How far one requested result has come in this run."""
+
+    counted: int
+    invalid: int
+    """Recent repeats that ran well, but at a rate that made them too slow or too short."""
+    failed: int
+    """Recent repeats that do not count for another reason, which a new rate would not mend."""
+
+    @property
+    def tried(self) -> int:
+        return self.counted + self.invalid + self.failed
+
+
+class History:
+    """A campaign's records, oldest first, each with its status.
+
+    The recent records are those made since the scenario's tenants became ready. Only recent faults are held
+    against a step, so that `run --resume` tries again what had been given up.
+    """
+
+    def __init__(self, run: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = ()) -> None:
+        self.run = run
+        self.records = assess([*earlier, *recent])
+        self._recent_ids = {measurement.id for measurement in recent}
+        self._by_series: dict[str, list[Assessment]] = defaultdict(list)
+        self._by_purpose: dict[Purpose, list[Assessment]] = defaultdict(list)
+        for record in self.records:
+            self._by_series[record.measurement.series].append(record)
+            self._by_purpose[record.measurement.purpose].append(record)
+
+    def is_recent(self, record: Assessment) -> bool:
+        return record.measurement.id in self._recent_ids
+
+    def in_series(self, series: str) -> list[Assessment]:
+        return self._by_series[series]
+
+    def with_purpose(self, purpose: Purpose) -> list[Assessment]:
+        return self._by_purpose[purpose]
+
+    def results(self, scenario: Scenario, point: Point[Workload], mode: str) -> list[Assessment]:
+        """This run's repeats of one requested result, whether or not they count."""
+        title = point.title
+        results = []
+        for record in self.with_purpose("result"):
+            measurement = record.measurement
+            is_asked = (measurement.run, measurement.scenario.name, measurement.mode) == (self.run, scenario.name, mode)
+            if is_asked and any(job.workload.title == title for job in measurement.jobs):
+                results.append(record)
+        return results
+
+    def count_repeats(self, results: Iterable[Assessment]) -> Repeats:
+        """Sort this run's repeats by their status. One that was superseded is simply made again."""
+        counted = 0
+        invalid = 0
+        failed = 0
+        for record in results:
+            if record.measurement.run != self.run:
+                continue
+            if record.counts:
+                counted += 1
+            elif not self.is_recent(record) or record.status is Status.SUPERSEDED:
+                continue
+            elif record.status is Status.INVALID_RATE:
+                invalid += 1
+            else:
+                failed += 1
+        return Repeats(counted, invalid, failed)
+
+    def counted_repeats(self, scenario: Scenario, point: Point[Workload], mode: str) -> int:
+        return self.count_repeats(self.results(scenario, point, mode)).counted
+
+    def has_given_up(self, step: Step) -> bool:
+        """Whether steps like this one have recently gone wrong too often to try another."""
+        faults = 0
+        for record in self.in_series(step.series):
+            is_alike = (record.measurement.purpose, record.measurement.mode) == (step.purpose, step.mode)
+            if is_alike and record.went_wrong and self.is_recent(record):
+                faults += 1
+        return faults >= MAX_FAULTS
+
+
+@dataclass(frozen=True)
+class ScenarioState:
+    """A scenario that is being measured: its ready tenants, and the records so far."""
+
+    scenario: Scenario
+    deployment: Deployment
+    history: History
+    folder_of: Callable[[Measurement], Path]
+    """Where a measurement's logs are."""
+
+    def series_id(self, providers: Sequence[str], *workloads: object) -> str:
+        """A name that is equal for measurements under equal conditions, also in a later run.
+
+        `providers` says what computes in each tenant, and `workloads` is whatever else tells this series from others.
+        """
+        identities = [stable_identity(tenant.info) for tenant in self.deployment.tenants]
+        tenants = list(zip(identities, providers, strict=True))
+        layout = self.scenario.resolved() | {"workloads": None, "repeats": None}
+        return fingerprint(layout, self.scenario.rules, self.deployment.hardware, tenants, workloads)
+
+
+def stable_identity(tenant: Tenant) -> dict[str, object]:
+    """The facts about a tenant that stay the same when its scenario is provisioned again."""
+    return tenant.model_dump(exclude={"vm": True, "host_facts": True, "device": {"uuid", "missing", "memory_mib"}})

@@ -1,0 +1,75 @@
+"""Inference: Triton serves a model in each tenant, and MLPerf's LoadGen loads and judges it."""
+
+from vgpubench.kinds.inference.steps import estimates
+
+
+class Inference(Kind):
+    """The kind of work whose modes are Offline, Server and SingleStream."""
+
+    checks_drift = True
+    scores_accuracy = True
+
+    def __init__(self, lab: Lab, progress: Progress) -> None:
+        super().__init__(lab, progress)
+        self._find_pytorch = partial(pytorch_for_reading, lab, progress)
+        self._sources = Sources(Supplies(lab.datasets, self._find_pytorch, progress))
+
+    def software(self, scenario: Scenario) -> Software:
+        return InferenceSoftware(scenario, self.lab, self.progress)
+
+    def plan(self, scenario: Scenario) -> Plan:
+        return ResultsPlan(self._sources_of(scenario))
+
+    def drift_plan(self, scenario: Scenario) -> Plan:
+        return DriftPlan(self._sources_of(scenario))
+
+    def accuracy_plan(self, scenario: Scenario) -> Plan | None:
+        sources = self._sources_of(scenario)
+        unlabelled = [source for source in sources if source.data.metric is None]
+        for source in unlabelled:
+            self.progress.note(f"Skipped {scenario.name}, {source.point.title}: it has no labelled data.")
+        if len(unlabelled) == len(sources):
+            return None
+        return AccuracyPlan(sources)
+
+    def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
+        return estimates.estimates_s(scenarios)
+
+    def single_pass_s(self, scenario: Scenario) -> float:
+        return estimates.single_pass_s(scenario)
+
+    def describe(self, scenario: Scenario) -> list[str]:
+        on_gpu = uses_gpu(scenario, self.lab)
+        lines = []
+        for point in scenario.points_as(InferenceWorkload):
+            inputs = describe_inputs(point, self.lab.datasets, provider_of(point, scenario, self.lab), on_gpu)
+            lines.append(f"{point.title}: {', '.join(point.workload.modes)}; {inputs}")
+        return lines
+
+    def fetch(self, scenario: Scenario) -> None:
+        for point in scenario.points_as(InferenceWorkload):
+            fetch_files(point.workload, provider_of(point, scenario, self.lab), self.progress)
+            if point.workload.torch_export is not None:
+                self._find_pytorch()
+
+    def check_resume(self, scenario: Scenario, results: Sequence[Measurement]) -> None:
+        """The lab's provider is no part of the scenario, so a change of it would otherwise go unseen."""
+        providers_now = providers_of(scenario, self.lab)
+        for measurement in results:
+            for job in measurement.jobs:
+                if job.provider is not None and job.provider not in providers_now:
+                    raise InputError(
+                        f"Cannot resume {scenario.name}: it was measured with the provider {job.provider}, and the "
+                        "lab's has changed since. Undo that, or leave out --resume."
+                    )
+
+    def _sources_of(self, scenario: Scenario) -> list[Source]:
+        on_gpu = uses_gpu(scenario, self.lab)
+        sources = []
+        for point in scenario.points_as(InferenceWorkload):
+            provider = provider_of(point, scenario, self.lab)
+            sources.append(self._sources.of(point, scenario.rules, provider, on_gpu))
+        return sources
+
+
+KIND = Inference

@@ -1,0 +1,178 @@
+"""Chooses the precision in which a workload is timed: the fastest that keeps its accuracy target."""
+
+
+class PrecisionChoice:
+    """The accuracy and speed runs of one workload, as far as the records have taken them. They use one tenant."""
+
+    def __init__(self, state: ScenarioState, tenant: ReadyTenant, source: Source) -> None:
+        self._state = state
+        self._tenant = tenant
+        self._source = source
+
+    def next_step(self) -> Step | None:
+        """The next run that the choice needs, or None if it can be made."""
+        for precision in self._candidates():
+            step = self.next_accuracy_step(precision) if self._needs_score(precision) else None
+            if step is not None:
+                return step
+        passing = self._passing()
+        if len(passing) > 1:
+            for precision in passing:
+                step = self._speed_step(precision)
+                if self._speed_run(step) is None and not self._state.history.has_given_up(step):
+                    return step
+        return None
+
+    def chosen(self) -> Precision | None:
+        """The precision to time. None if each misses its target here, which the records then say."""
+        passing = self._passing()
+        if len(passing) > 1:
+            return max(passing, key=self._speed)
+        return passing[0] if passing else None
+
+    def timed_precisions(self) -> list[Precision]:
+        """The precisions in which this scenario's results were timed, on whatever data."""
+        own = self._source.info("fp32")
+        timed = set()
+        for record in self._completed_runs("result", in_any_scenario=False):
+            for info in self._workloads_on_own_provider(record):
+                if (info.point, info.weights) == (own.point, own.weights):
+                    timed.add(info.precision)
+        return [precision for precision in PRECISIONS if precision in timed]
+
+    def next_accuracy_step(self, precision: Precision) -> Step | None:
+        """The next run towards this precision's score. FP32 is scored first, as the others are compared with it."""
+        fp32_run = self._fp32_run(precision)
+        if fp32_run is None:
+            return self._accuracy_step("fp32", fp32=None)
+        if self.deciding_run(precision) is not None:
+            return None
+        measurement = fp32_run.measurement
+        return self._accuracy_step(precision, Fp32Run(measurement.jobs[0], self._state.folder_of(measurement)))
+
+    def deciding_run(self, precision: Precision) -> Assessment | None:
+        """The accuracy run that judges this precision, if there is one. It is FP32's if that has already failed."""
+        fp32_run = self._fp32_run(precision)
+        if precision == "fp32" or fp32_run is None or not fp32_run.counts:
+            return fp32_run
+        return self._accuracy_run(precision, in_any_scenario=False)
+
+    def _candidates(self) -> tuple[Precision, ...]:
+        """The precisions to choose from. An earlier scenario's choice holds, or ratios would compare precisions."""
+        offered = self._source.precisions
+        if len(offered) == 1:
+            return offered
+        chosen_earlier = []
+        calibrations = self._completed_runs("calibration", in_any_scenario=True)
+        results = self._completed_runs("result", in_any_scenario=True)
+        for record in [*calibrations, *results]:
+            workloads = self._workloads_on_own_provider(record)
+            chosen_earlier += [_without_sweep(info) for info in workloads if "precision" not in info.fixed]
+        for precision in offered:
+            if _without_sweep(self._source.info(precision)) in chosen_earlier:
+                return (precision,)
+        return offered
+
+    def _needs_score(self, precision: Precision) -> bool:
+        """Without labels a precision is compared with FP32, so FP32 itself has no score."""
+        return self._source.data.metric is not None or precision != "fp32"
+
+    def _passing(self) -> list[Precision]:
+        return [precision for precision in self._candidates() if self._passes(precision)]
+
+    def _passes(self, precision: Precision) -> bool:
+        if not self._needs_score(precision):
+            return True
+        run = self.deciding_run(precision)
+        if run is not None:
+            return run.counts
+        # Without a target, a score that could not be had stops nothing: the results say that it is unverified.
+        return self._source.point.workload.accuracy is None or self._source.data.metric is None
+
+    def _fp32_run(self, precision: Precision) -> Assessment | None:
+        """The FP32 run with which this precision is compared. For a smaller precision, any scenario's will do."""
+        run = self._accuracy_run("fp32", in_any_scenario=precision != "fp32")
+        if run is not None and not run.counts:  # it may have been another scenario's fault
+            return self._accuracy_run("fp32", in_any_scenario=False)
+        return run
+
+    def _accuracy_run(self, precision: Precision, in_any_scenario: bool) -> Assessment | None:
+        """The newest run that scored these weights, in this precision, on the same samples."""
+        wanted = _without_sweep(self._source.info(precision))
+        has_labels = self._source.data.metric is not None
+        for record in reversed(self._completed_runs("accuracy", in_any_scenario)):
+            # Without labels the timed samples are scored, and the ruleset says how many those are.
+            has_same_samples = has_labels or record.measurement.ruleset == self._state.scenario.rules.name
+            scored = [_without_sweep(info) for info in self._workloads_on_own_provider(record)]
+            if has_same_samples and wanted in scored:
+                return record
+        return None
+
+    def _accuracy_step(self, precision: Precision, fp32: Fp32Run | None) -> Step | None:
+        """None if such runs have gone wrong too often."""
+        step = AccuracyStep(
+            series=self._series_id("accuracy", precision),
+            subject=self._source.point.title,
+            purpose="accuracy",
+            mode="offline",
+            title=f"{self._source.data.metric or AGREEMENT} in {precision}",
+            workload=self._untuned(self._source.scored(precision)),
+            data=self._source.data,
+            fp32=fp32,
+        )
+        return None if self._state.history.has_given_up(step) else step
+
+    def _speed_step(self, precision: Precision) -> Step:
+        workload = self._untuned(self._source.timed(precision))
+        return TimedStep(
+            series=self._series_id("tuning", precision),
+            subject=self._source.point.title,
+            purpose="tuning",
+            mode="offline",
+            title=f"speed in {precision}",
+            workloads=[workload],
+            traffic=[workload.calibration()],
+        )
+
+    def _speed_run(self, step: Step) -> Measurement | None:
+        for record in self._state.history.in_series(step.series):
+            if not record.went_wrong:
+                return record.measurement
+        return None
+
+    def _speed(self, precision: Precision) -> float:
+        """Samples a second in a short Offline run, or 0 if that could not be made."""
+        run = self._speed_run(self._speed_step(precision))
+        metric = run.jobs[0].metric if run else None
+        return metric.value if metric else 0
+
+    def _untuned(self, workload: Prepared) -> TenantWorkload:
+        return TenantWorkload.untuned(self._tenant, workload, self._state.scenario.rules)
+
+    def _series_id(self, purpose: Purpose, precision: Precision) -> str:
+        providers = [self._source.provider] * len(self._state.deployment.tenants)
+        return self._state.series_id(providers, purpose, self._source.info(precision))
+
+    def _completed_runs(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
+        """The runs with this purpose, on this kind of hardware, without those that went wrong."""
+        runs = []
+        for record in self._state.history.with_purpose(purpose):
+            measurement = record.measurement
+            is_alike = measurement.hardware == self._state.deployment.hardware
+            is_in_scope = in_any_scenario or measurement.scenario.name == self._state.scenario.name
+            if is_alike and is_in_scope and not record.went_wrong:
+                runs.append(record)
+        return runs
+
+    def _workloads_on_own_provider(self, record: Assessment) -> list[WorkloadInfo]:
+        """Providers round differently, so one's score and choice of precision say nothing of another's."""
+        workloads = []
+        for job in record.measurement.jobs:
+            if job.provider == self._source.provider and not has_outdated_int8(record.measurement, job):
+                workloads.append(job.workload)
+        return workloads
+
+
+def _without_sweep(info: WorkloadInfo) -> WorkloadInfo:
+    """Serving settings change no score, so the points of a sweep share one."""
+    return info.model_copy(update={"sweep": {}, "fixed": {}})

@@ -1,0 +1,90 @@
+"""A measurement in which LoadGen times some tenants at once, and how their logs are judged."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimedStep(Step):
+    """A tuning trial, calibration, ceiling run, probe, repeat or drift check."""
+
+    workloads: Sequence[TenantWorkload]
+    traffic: Sequence[Traffic]
+    """For each of `workloads`."""
+
+    @property
+    def tenants(self) -> list[ReadyTenant]:
+        return [workload.tenant for workload in self.workloads]
+
+    def write_jobs(self, measurement_id: str) -> list[Job]:
+        on_each(self.workloads, TenantWorkload.upload_files)  # to all tenants at once
+        restart = self.purpose in ("result", "drift")  # so that repeats are independent
+        jobs = []
+        for workload, traffic in zip(self.workloads, self.traffic, strict=True):
+            jobs.append(workload.job(traffic, measurement_id, restart))
+        return jobs
+
+    def judge(self, ended: Sequence[EndedJob]) -> list[JobRecord]:
+        records = []
+        for workload, traffic, job in zip(self.workloads, self.traffic, ended, strict=True):
+            record = self._judge_job(workload, traffic, job)
+            records.append(RESULTS.with_named_metrics(record))
+        return records
+
+    def _judge_job(self, workload: TenantWorkload, traffic: Traffic, ended: EndedJob) -> JobRecord:
+        job: InferenceJob = ended.job.details
+        logs = _Logs() if ended.outcome.error else _read_logs(ended.folder, traffic.mode, workload.rules)
+        details = InferenceDetails(
+            settings=job.loadgen,
+            serving=job.serving,
+            provider=job.provider,
+            loadgen=logs.result,
+            trace=ended.outcome.details,
+            rate_limit_qps=traffic.rate_limit_qps,
+            tuning=workload.tuning,
+            ceiling=workload.ceiling,
+            bound_unmet=self.purpose == "result" and self.mode == "server" and traffic.mode == "single-stream",
+        )
+        record = ended.record(InferenceWorkload.KIND, workload.workload.info, logs.error).with_details(details)
+        if logs.result is None or logs.headline is None or logs.timed is None:
+            return record
+
+        metric = logs.headline
+        checks = loadgen_checks(logs.result)
+        if details.bound_unmet:
+            name = f"{workload.rules.server_headline} samples per second"
+            metric = Metric(name=name, unit="samples/s", better="higher", value=0)
+            checks.append(_unmet_bound_check(details, workload))
+        if self.purpose == "result":
+            checks.append(harness_check(metric, workload.ceiling))
+        return record.model_copy(update={"metric": metric, "timed": logs.timed}).with_checks(*checks)
+
+
+@dataclass(frozen=True)
+class _Logs:
+    """What could be read of one job's LoadGen logs, and why that is not all."""
+
+    result: LoadGenResult | None = None
+    headline: Metric | None = None
+    timed: TimedRun | None = None
+    error: str | None = None
+
+
+def _read_logs(folder: Path, mode: Mode, rules: Ruleset) -> _Logs:
+    try:
+        result = read_logs(folder / SUMMARY).result
+    except DamagedLog as damage:
+        return _Logs(error=f"LoadGen's log is damaged: {damage}")
+    metric = headline(mode, result, rules.server_headline, rules.single_stream_headline)
+    if metric is None or not result.began or not result.ended:
+        return _Logs(result, error="LoadGen's logs are incomplete. Is the disk full?")
+    return _Logs(result, metric, TimedRun(began=result.began, ended=result.ended))
+
+
+def _unmet_bound_check(details: InferenceDetails, workload: TenantWorkload) -> Check:
+    """A Server rate of 0 is a true result only if even one query at a time breaks the bound."""
+    latency_ms = details.latency_ms(workload.rules.percentile)
+    finding = f"p{workload.rules.percentile:g} is {latency_ms:.3g} ms with one query at a time"
+    return Check.that(
+        UNMET_BOUND,
+        latency_ms > workload.bound_ms,
+        otherwise=f"the search found no rate, yet {finding}",
+        detail=f"no rate meets {workload.bound_ms:g} ms: {finding}",
+    )

@@ -1,0 +1,100 @@
+"""What the API and the campaign may ask of a kind of work."""
+
+
+class Plan(ABC):
+    """The measurements of one scenario, whose models and data are ready."""
+
+    @property
+    @abstractmethod
+    def workloads(self) -> Sequence[WorkloadInfo]:
+        """What it will run. A run is not resumed if the weights or data of these have changed."""
+
+    @abstractmethod
+    def next_step(self, state: ScenarioState) -> Step | None:
+        """The next measurement, or None if there is none left to make.
+
+        It is decided from the records and changes nothing, so a resumed run goes on where it stopped.
+        """
+
+    def after_step(self, measurement: Measurement) -> None:  # noqa: B027 - most plans need nothing here
+        """Keep what other campaigns can use of a measurement that has just been stored."""
+
+    def problems(self, state: ScenarioState) -> list[str]:
+        """After the last step, a sentence for each requested result that has no measurement that counts."""
+        scenario = state.scenario
+        problems = []
+        for point in scenario.points:
+            for mode in point.workload.modes:
+                if state.history.counted_repeats(scenario, point, mode) == 0:
+                    problems.append(f"{scenario.name}, {point.title}, {mode}: no measurement counts.")
+        return problems
+
+
+class Kind(ABC):
+    """A family of workloads. Each kind has a subclass, named `KIND` in its module `kind`.
+
+    Its keys in a scenario are a `spec.workload.Workload`, and its records are read by a `kinds.results.Results`.
+    """
+
+    in_run_all: ClassVar[bool] = True
+    """Whether `run --all` includes its scenarios without being asked to."""
+    checks_drift: ClassVar[bool] = False
+    """Whether it has a `drift_plan`."""
+    scores_accuracy: ClassVar[bool] = False
+    """Whether it has an `accuracy_plan`."""
+
+    def __init__(self, lab: Lab, progress: Progress) -> None:
+        self.lab = lab
+        self.progress = progress
+
+    @abstractmethod
+    def software(self, scenario: Scenario) -> Software:
+        """What a platform must install in the scenario's tenants."""
+
+    @abstractmethod
+    def plan(self, scenario: Scenario) -> Plan:
+        """Prepare the scenario's models and data, so that a fault in them shows before any machine is changed."""
+
+    @abstractmethod
+    def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
+        """Roughly how long each of these scenarios takes to measure, if they run in this order."""
+
+    def describe(self, scenario: Scenario) -> list[str]:
+        """A line for each of the scenario's points, for `--dry-run`. Nothing is fetched or prepared."""
+        return [f"{point.title}: {', '.join(point.workload.modes)}" for point in scenario.points]
+
+    def fetch(self, scenario: Scenario) -> None:  # noqa: B027 - a kind may need nothing from the network
+        """Download the scenario's models into the cache."""
+
+    def check_resume(self, scenario: Scenario, results: Sequence[Measurement]) -> None:  # noqa: B027
+        """Raise `InputError` if this lab would measure the scenario otherwise than these earlier results were."""
+
+    def drift_plan(self, scenario: Scenario) -> Plan:
+        """Measure a baseline once more at the end of a run, to expose drift."""
+        raise NotImplementedError
+
+    def accuracy_plan(self, scenario: Scenario) -> Plan | None:
+        """Score the models whose results the campaign holds. None if the scenario has no labelled data."""
+        raise NotImplementedError
+
+    def single_pass_s(self, scenario: Scenario) -> float:
+        """Roughly how long its `drift_plan` or its `accuracy_plan` takes."""
+        raise NotImplementedError
+
+
+class _KindsOnFirstUse(dict[str, Kind]):
+    """A kind's libraries take seconds to import, so only the kinds that are asked for are loaded."""
+
+    def __init__(self, lab: Lab, progress: Progress) -> None:
+        super().__init__()
+        self._lab = lab
+        self._progress = progress
+
+    def __missing__(self, name: str) -> Kind:
+        self[name] = kind_module(name, "kind").KIND(self._lab, self._progress)
+        return self[name]
+
+
+def open_kinds(lab: Lab, progress: Progress) -> Mapping[str, Kind]:
+    """The kinds of work in this lab, to be looked up by name."""
+    return _KindsOnFirstUse(lab, progress)
