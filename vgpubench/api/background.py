@@ -1,15 +1,5 @@
 """A run that survives logout."""
 
-import os
-import subprocess
-import sys
-import time
-from collections.abc import Sequence
-from pathlib import Path
-
-from vgpubench.errors import VgpubenchError
-from vgpubench.store.campaign import Campaign
-
 _LOG = "run.log"
 _EARLY_S = 3
 """A run that fails this soon is reported at once."""
@@ -17,10 +7,16 @@ _WINDOWS_FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess
 """Windows has no sessions: there, a hidden console of its own keeps the run from ending with the user's."""
 
 
-def detach(arguments: Sequence[str], results: Path | None, secrets: dict[str, str]) -> str:
-    """Start `vgpubench` with these arguments in a session of its own. `secrets` go through its environment."""
-    campaign = Campaign.for_writing(results)
-    with campaign.locked():
+def detach(request: Request, arguments: Sequence[str], lab: Lab, progress: Progress) -> str:
+    """Check the request, and start `vgpubench` with its arguments in a session of its own. Returns what to say."""
+    secrets: dict[str, str] = {}
+    with open_platforms(lab, progress) as platforms:
+        selection = select(request, lab, platforms, progress)
+        for platform in platforms.values():
+            secrets |= platform.secrets()
+
+    campaign = Campaign.for_writing(selection.results)
+    with campaign.locked():  # refuses a campaign that another run is writing to
         log = campaign.folder / _LOG
     with log.open("ab") as output:
         process = subprocess.Popen(
@@ -32,9 +28,9 @@ def detach(arguments: Sequence[str], results: Path | None, secrets: dict[str, st
             start_new_session=True,
             creationflags=_WINDOWS_FLAGS,
         )
-    deadline = time.monotonic() + _EARLY_S
-    while time.monotonic() < deadline and process.poll() is None:
-        time.sleep(0.1)
-    if process.poll():
-        raise VgpubenchError("\n".join(log.read_text(errors="replace").splitlines()[-5:]))
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(_EARLY_S)
+    if process.returncode:
+        last_lines = log.read_text(errors="replace").splitlines()[-5:]
+        raise VgpubenchError("\n".join(last_lines))
     return f"Running as process {process.pid}, logging to {log}. `vgpubench status` shows its progress."

@@ -1,135 +1,230 @@
-"""Decides which scenarios a `run` measures."""
+"""Decides which scenarios a `run` measures, and in which order."""
 
-from collections import Counter
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-
-from vgpubench.campaign import ledger
-from vgpubench.campaign.schedule import drift_baseline, drift_estimate_s, estimates_s, in_order
-from vgpubench.errors import InputError, VgpubenchError
-from vgpubench.kinds.inference.keys import providers_of
-from vgpubench.platforms.registry import Platforms
-from vgpubench.progress import Progress
-from vgpubench.schema.records import Measurement
-from vgpubench.spec.files import all_scenarios, load_scenario
-from vgpubench.spec.overrides import NotApplicable, Overrides
-from vgpubench.spec.scenario import Scenario
-from vgpubench.store.campaign import Campaign
+from vgpubench.campaign import schedule
 
 
 @dataclass(frozen=True)
 class Request:
-    names: Sequence[str] = ()
+    """What `run` was asked for."""
+
+    names: Sequence[str | Path | Scenario] = ()
+    """The scenarios that were named, by name or path, or given whole."""
     everything: bool = False
     overrides: Overrides = field(default_factory=Overrides)
     resume: bool = False
     results: Path | None = None
     accuracy_only: bool = False
     training: bool = False
-    """Whether `everything` includes the training scenarios."""
+    """Whether `everything` includes the kinds of work that it leaves out by default."""
 
 
 @dataclass(frozen=True)
 class Selection:
+    """What `run` will do."""
+
     scenarios: tuple[Scenario, ...]
     overrides: Overrides
     results: Path | None
-    continues: dict[str, str]
-    """By scenario name, the earlier run whose repeats count towards it."""
+    """The campaign's folder, or None for a new one."""
+    begun: Mapping[str, BegunScenario]
+    """By name, the scenarios whose earlier repeats count towards this run."""
     whole_lab: bool
     drift: Scenario | None
+    """The baseline to measure once more at the end."""
     accuracy_only: bool
-
-    @property
-    def estimates_s(self) -> list[float]:
-        """For each scenario, then for the drift check."""
-        if self.accuracy_only:
-            return list(map(drift_estimate_s, self.scenarios))
-        return estimates_s(self.scenarios) + ([drift_estimate_s(self.drift)] if self.drift else [])
+    estimates_s: tuple[float, ...]
+    """For each scenario, and then for the drift check."""
 
 
-def select(request: Request, platforms: Platforms) -> Selection:
-    if request.everything == bool(request.names) and (request.names or not request.resume):
-        raise InputError("Name the scenarios to run, or give --all, but not both.")
-    results, overrides, asked = request.results, request.overrides, {}
-    history: Sequence[Measurement] = ()
-    if request.accuracy_only:
-        if request.resume:
-            raise InputError("--accuracy-only repeats nothing finished, so leave out --resume.")
-        campaign = Campaign.existing(results)
-        results, history = campaign.folder, campaign.read().measurements
-    elif request.resume:
-        campaign = Campaign.existing(results)
-        contents = campaign.read()
-        results, runs, history = campaign.folder, contents.runs, contents.measurements
-        asked = ledger.last_asked(runs)
-        if not asked and not request.names and not request.everything:
-            raise InputError("\n".join([*contents.damaged, f"{results} has no run to resume. Name the scenarios."]))
-        overrides = overrides.falling_back_on(runs[-1].overrides if runs else {})
-    if request.names or request.everything:
-        found = all_scenarios() if request.everything else [load_scenario(n) for n in dict.fromkeys(request.names)]
-    else:
-        found, overrides = [Scenario.model_validate(before) for _, before in asked.values()], request.overrides
-    if twice := [name for name, count in Counter(one.name for one in found).items() if count > 1]:
-        raise InputError(f"Two scenarios are named {twice[0]!r}. Give each a name of its own.")
+def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progress: Progress) -> Selection:
+    """Find the requested scenarios that the lab can host and that are not finished. Nothing is changed."""
+    _check_request(request)
+    kinds = open_kinds(lab, progress)
+    earlier = _read_earlier_work(request)
+    candidates, overrides = _find_scenarios(request, earlier)
     if request.everything or request.accuracy_only:
-        found = _of_the_kinds_asked(found, request, overrides, asked, platforms.progress)
-    chosen, finished = [], []
-    for scenario in found:
-        try:
-            scenario = overrides.apply(scenario)
-        except NotApplicable as error:
-            if request.names:
-                raise
-            platforms.progress.note(f"Skipped {error}")
+        candidates = _of_requested_kinds(candidates, request, overrides, earlier.begun, kinds, progress)
+
+    chosen = []
+    finished = []
+    for scenario in _with_overrides(candidates, overrides, request, progress):
+        kind = kinds[scenario.kind]
+        if request.accuracy_only and not request.names and scenario.name not in earlier.measured:
             continue
-        if request.accuracy_only and not request.names and all(m.scenario.name != scenario.name for m in history):
-            continue
-        if scenario.name in asked:
-            ledger.refuse_changes(scenario, asked[scenario.name][1])
-            providers = providers_of(scenario, platforms.lab)
-            ledger.refuse_other_providers(history, asked[scenario.name][0], scenario.name, providers)
-            if ledger.is_finished(history, asked[scenario.name][0], scenario):
-                platforms.progress.note(f"{scenario.name} is already finished.")
-                finished.append(scenario)
-                continue
-        try:
-            reason = platforms.obstacle(scenario)
-        except InputError as error:
-            if request.names:
-                raise
-            platforms.progress.note(f"Skipped {error}")
-            continue
-        if reason is None:
+        if _is_finished(scenario, earlier.begun, kind):
+            progress.note(f"{scenario.name} is already finished.")
+            finished.append(scenario)
+        elif _can_be_hosted(scenario, platforms[scenario.platform], kind, request, progress):
             chosen.append(scenario)
-        elif request.names:
-            raise VgpubenchError(f"Cannot run {scenario.name}: {reason}.")
-        else:
-            platforms.progress.note(f"Skipped {scenario.name}: {reason}.")
     if not chosen and not finished:
         raise VgpubenchError("The lab can host none of the scenarios.")
-    chosen = chosen if request.names else in_order(chosen)
-    platforms_in_use = {scenario.platform for scenario in chosen}
-    drift = drift_baseline([*(one for one in finished if one.platform in platforms_in_use), *chosen])
-    continues = {name: run for name, (run, _) in asked.items()}
+
+    if not request.names:
+        chosen = schedule.in_order(chosen)
+    drift = None if request.accuracy_only else _drift_baseline(chosen, finished, kinds)
     return Selection(
         scenarios=tuple(chosen),
         overrides=overrides,
-        results=results,
-        continues=continues,
+        results=earlier.folder or request.results,
+        begun=earlier.begun,
         whole_lab=not request.names,
-        drift=None if request.accuracy_only else drift,
+        drift=drift,
         accuracy_only=request.accuracy_only,
+        estimates_s=_estimates_s(chosen, drift, request.accuracy_only, kinds),
     )
 
 
-def _of_the_kinds_asked(
-    found: Sequence[Scenario], request: Request, overrides: Overrides, begun: Container[str], progress: Progress
+def _check_request(request: Request) -> None:
+    has_both = request.everything and bool(request.names)
+    has_neither = not request.everything and not request.names and not request.resume
+    if has_both or has_neither:
+        raise InputError("Name the scenarios to run, or give --all, but not both.")
+    if request.accuracy_only and request.resume:
+        raise InputError("--accuracy-only repeats nothing finished, so leave out --resume.")
+
+
+@dataclass(frozen=True)
+class _EarlierWork:
+    """What the campaign holds, if the request builds on it."""
+
+    folder: Path | None = None
+    measured: Collection[str] = ()
+    """The names of the scenarios that have measurements."""
+    begun: Mapping[str, BegunScenario] = field(default_factory=dict)
+    flags: Mapping[str, Any] = field(default_factory=dict)
+    """The overrides of the last run."""
+
+
+def _read_earlier_work(request: Request) -> _EarlierWork:
+    if not request.resume and not request.accuracy_only:
+        return _EarlierWork()
+    campaign = Campaign.existing(request.results)
+    contents = campaign.read()
+    if request.accuracy_only:
+        measured = {measurement.scenario.name for measurement in contents.measurements}
+        return _EarlierWork(campaign.folder, measured)
+
+    begun = begun_scenarios(contents.runs, contents.measurements)
+    if not begun and not request.names and not request.everything:
+        problem = f"{campaign.folder} has no run to resume. Name the scenarios."
+        raise InputError("\n".join([*contents.damaged, problem]))
+    return _EarlierWork(campaign.folder, begun=begun, flags=contents.runs[-1].overrides if contents.runs else {})
+
+
+def _find_scenarios(request: Request, earlier: _EarlierWork) -> tuple[list[Scenario], Overrides]:
+    """The scenarios that the request means, and the overrides that they still need."""
+    overrides = request.overrides.falling_back_on(earlier.flags)
+    if request.everything:
+        scenarios = all_scenarios()
+    elif request.names:
+        scenarios = _load_named(request.names)
+    else:  # these were stored with the earlier overrides applied
+        scenarios = [Scenario.model_validate(begun.keys) for begun in earlier.begun.values()]
+        overrides = request.overrides
+    for name, count in Counter(scenario.name for scenario in scenarios).items():
+        if count > 1:
+            raise InputError(f"Two scenarios are named {name!r}. Give each a name of its own.")
+    return scenarios, overrides
+
+
+def _load_named(names: Sequence[str | Path | Scenario]) -> list[Scenario]:
+    scenarios = []
+    for position, name in enumerate(names):
+        if name not in names[:position]:
+            scenarios.append(name if isinstance(name, Scenario) else load_scenario(name))
+    return scenarios
+
+
+def _of_requested_kinds(
+    scenarios: Sequence[Scenario],
+    request: Request,
+    overrides: Overrides,
+    begun: Container[str],
+    kinds: Mapping[str, Kind],
+    progress: Progress,
 ) -> list[Scenario]:
-    if overrides.ask_for_training:
-        return [one for one in found if one.trains]
-    left_out = [one.name for one in found if one.trains and not (request.training or one.name in begun)]
-    if left_out and not request.accuracy_only:
-        progress.note(f"Left out, as they are training: {', '.join(left_out)}. --training adds them.")
-    return [one for one in found if one.name not in left_out and not (one.trains and request.accuracy_only)]
+    """Leave out the kinds of work that run only on request. Naming one's mode asks for that kind alone."""
+    if request.accuracy_only:
+        return [scenario for scenario in scenarios if kinds[scenario.kind].scores_accuracy]
+
+    named_kinds = set()
+    for workload_type in workload_types():
+        if set(workload_type.MODES) & set(overrides.chosen_modes) and not kinds[workload_type.KIND].in_run_all:
+            named_kinds.add(workload_type.KIND)
+    if named_kinds:
+        return [scenario for scenario in scenarios if scenario.kind in named_kinds]
+
+    kept = []
+    left_out = defaultdict(list)
+    for scenario in scenarios:
+        if request.training or scenario.name in begun or kinds[scenario.kind].in_run_all:
+            kept.append(scenario)
+        else:
+            left_out[scenario.kind].append(scenario.name)
+    for kind, names in left_out.items():
+        progress.note(f"Left out, as they are {kind}: {', '.join(names)}. --training adds them.")
+    return kept
+
+
+def _with_overrides(
+    scenarios: Sequence[Scenario], overrides: Overrides, request: Request, progress: Progress
+) -> Iterator[Scenario]:
+    for scenario in scenarios:
+        try:
+            yield overrides.apply(scenario)
+        except NotApplicable as problem:
+            _skip_or_refuse(problem, request, progress)
+
+
+def _can_be_hosted(scenario: Scenario, platform: Platform, kind: Kind, request: Request, progress: Progress) -> bool:
+    try:
+        obstacle = platform.obstacle(scenario, kind.software(scenario))
+    except InputError as problem:
+        _skip_or_refuse(problem, request, progress)
+        return False
+    if obstacle is None:
+        return True
+    if request.names:
+        raise VgpubenchError(f"Cannot run {scenario.name}: {obstacle}.")
+    progress.note(f"Skipped {scenario.name}: {obstacle}.")
+    return False
+
+
+def _skip_or_refuse(problem: InputError, request: Request, progress: Progress) -> None:
+    """A scenario with a problem is passed over, unless the request names it."""
+    if request.names:
+        raise problem
+    progress.note(f"Skipped {problem}")
+
+
+def _is_finished(scenario: Scenario, begun: Mapping[str, BegunScenario], kind: Kind) -> bool:
+    """Whether an earlier run has all of its repeats. Raises `InputError` if that run cannot be resumed."""
+    if scenario.name not in begun:
+        return False
+    earlier = begun[scenario.name]
+    earlier.refuse_other_keys(scenario)
+    kind.check_resume(scenario, earlier.results)
+    return earlier.is_finished(scenario)
+
+
+def _drift_baseline(
+    chosen: Sequence[Scenario], finished: Sequence[Scenario], kinds: Mapping[str, Kind]
+) -> Scenario | None:
+    """A baseline that was finished earlier will do, if its platform is in use."""
+    platforms_in_use = {scenario.platform for scenario in chosen}
+    candidates = []
+    for scenario in [*finished, *chosen]:
+        if scenario.platform in platforms_in_use and kinds[scenario.kind].checks_drift:
+            candidates.append(scenario)
+    return schedule.drift_baseline(candidates)
+
+
+def _estimates_s(
+    scenarios: Sequence[Scenario], drift: Scenario | None, accuracy_only: bool, kinds: Mapping[str, Kind]
+) -> tuple[float, ...]:
+    if accuracy_only:
+        return tuple(schedule.single_pass_s(scenario, kinds[scenario.kind]) for scenario in scenarios)
+    estimates_s = schedule.estimates_s(scenarios, kinds)
+    if drift is not None:
+        estimates_s.append(schedule.single_pass_s(drift, kinds[drift.kind]))
+    return tuple(estimates_s)
