@@ -16,21 +16,14 @@ class Priority(IntEnum):
 def priority(scenario: Scenario) -> Priority:
     if scenario.is_distributed:
         return Priority.DISTRIBUTED
-    if not _uses_all_of_the_gpu(scenario):
+    total_share = sum(scenario.share(profile) for profile in scenario.profiles)
+    if not fills_the_board(scenario.board, [profile.name for profile in scenario.per_host], total_share):
         return Priority.PART_OF_THE_GPU
     if len(scenario.profiles) > 1:
         return Priority.FULL_SPLIT
     if scenario.profiles[0].kind == "mig":
         return Priority.LARGEST_SLICE
     return Priority.WHOLE_GPU
-
-
-def _uses_all_of_the_gpu(scenario: Scenario) -> bool:
-    total_share = sum(scenario.share(profile) for profile in scenario.profiles)
-    if round(total_share, 9) >= 1:
-        return True
-    profiles = [profile.name for profile in scenario.per_host]
-    return scenario.board is not None and takes_all_memory(scenario.board, profiles)
 
 
 def in_order(scenarios: Sequence[Scenario]) -> list[Scenario]:

@@ -1,12 +1,15 @@
 """The `run` and `fetch` commands."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, Scenarios, open_lab
+from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, Scenarios
 from vgpubench.errors import VgpubenchError
+
+if TYPE_CHECKING:
+    from vgpubench.api.results import CampaignResults
 
 
 def run(
@@ -24,7 +27,7 @@ def run(
     model: Annotated[list[str] | None, typer.Option(help="Run this model. Can be repeated.")] = None,
     mode: Annotated[list[str] | None, typer.Option(help="offline, server, single-stream or training.")] = None,
     gpu: Gpu = None,
-    lab: LabFile = None,
+    lab_file: LabFile = None,
     results: Results = None,
     provider: Annotated[
         list[str] | None, typer.Option(help="cpu, cuda, tensorrt, tensorrt-plan or pytorch. Can be repeated.")
@@ -32,38 +35,55 @@ def run(
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
-    from vgpubench.api.preview import describe_selection
-    from vgpubench.api.running import run_scenarios
-    from vgpubench.api.selection import Request, select
-    from vgpubench.report.terminal import render
+    from vgpubench.api.preview import preview
+    from vgpubench.api.running import run_request
+    from vgpubench.api.selection import Request
+    from vgpubench.progress import Progress
+    from vgpubench.spec.files import load_lab
     from vgpubench.spec.overrides import Overrides
 
-    overrides = Overrides(ruleset, repeats, tuple(model or ()), tuple(mode or ()), gpu, tuple(provider or ()))
-    with open_lab(lab) as platforms:
-        selection = select(
-            Request(scenarios or (), run_all, overrides, resume, results, accuracy_only, training), platforms
-        )
-        if dry_run:
-            print(*describe_selection(selection, platforms.lab), sep="\n")
-            return
-        if detach:
-            arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
-            print(background.detach(arguments, selection.results, platforms.vsphere.secrets()))
-            return
-        try:
-            outcome = run_scenarios(selection, platforms)
-        except KeyboardInterrupt:
-            platforms.progress.note("Interrupted. Finished measurements are kept, and `run --resume` goes on.")
-            raise typer.Exit(130) from None
-    print(render(outcome.analysis).decode())
-    print(f"Report: {outcome.report}")
-    if outcome.problems:
-        raise VgpubenchError("\n".join(outcome.problems))
+    request = Request(
+        names=scenarios or (),
+        everything=run_all,
+        overrides=Overrides(ruleset, repeats, tuple(model or ()), tuple(mode or ()), gpu, tuple(provider or ())),
+        resume=resume,
+        results=results,
+        accuracy_only=accuracy_only,
+        training=training,
+    )
+    lab = load_lab(lab_file)
+    progress = Progress()
+    if dry_run:
+        print(*preview(request, lab, progress), sep="\n")
+        return
+    if detach:
+        arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
+        print(background.detach(request, arguments, lab, progress))
+        return
+
+    try:
+        campaign = run_request(request, lab, progress)
+    except KeyboardInterrupt:
+        progress.note("Interrupted. Finished measurements are kept, and `run --resume` goes on.")
+        raise typer.Exit(130) from None
+    _print_results(campaign)
+    if campaign.problems:
+        raise VgpubenchError("\n".join(campaign.problems))
+
+
+def _print_results(campaign: "CampaignResults") -> None:
+    from vgpubench.api.reporting import REPORT_FILE
+    from vgpubench.report.terminal import render
+
+    print(render(campaign.analysis).decode())
+    print(f"Report: {campaign.folder / REPORT_FILE}")
 
 
 def fetch(scenarios: Scenarios = None, lab: LabFile = None) -> None:
     """Fill the cache with all that these scenarios need from the network. Default: all but training."""
     from vgpubench.api.fetching import fill_cache
+    from vgpubench.progress import Progress
+    from vgpubench.spec.files import load_lab
 
-    with open_lab(lab) as platforms:
-        print(f"{fill_cache(scenarios or (), platforms)} holds all that these scenarios download.")
+    cache = fill_cache(scenarios or (), load_lab(lab), Progress())
+    print(f"{cache} holds all that these scenarios download.")

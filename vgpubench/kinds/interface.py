@@ -16,7 +16,7 @@ class Plan(ABC):
         It is decided from the records and changes nothing, so a resumed run goes on where it stopped.
         """
 
-    def after_step(self, measurement: Measurement) -> None:  # noqa: B027 - most plans need nothing here
+    def after_step(self, measurement: Measurement) -> None:
         """Keep what other campaigns can use of a measurement that has just been stored."""
 
     def problems(self, state: ScenarioState) -> list[str]:
@@ -63,10 +63,10 @@ class Kind(ABC):
         """A line for each of the scenario's points, for `--dry-run`. Nothing is fetched or prepared."""
         return [f"{point.title}: {', '.join(point.workload.modes)}" for point in scenario.points]
 
-    def fetch(self, scenario: Scenario) -> None:  # noqa: B027 - a kind may need nothing from the network
+    def fetch(self, scenario: Scenario) -> None:
         """Download the scenario's models into the cache."""
 
-    def check_resume(self, scenario: Scenario, results: Sequence[Measurement]) -> None:  # noqa: B027
+    def check_resume(self, scenario: Scenario, results: Sequence[Measurement]) -> None:
         """Raise `InputError` if this lab would measure the scenario otherwise than these earlier results were."""
 
     def drift_plan(self, scenario: Scenario) -> Plan:

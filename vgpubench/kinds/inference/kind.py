@@ -1,6 +1,7 @@
 """Inference: Triton serves a model in each tenant, and MLPerf's LoadGen loads and judges it."""
 
 from vgpubench.kinds.inference.steps import estimates
+from vgpubench.kinds.inference.software import InferenceSoftware, pytorch_for_reading
 
 
 class Inference(Kind):
@@ -12,7 +13,7 @@ class Inference(Kind):
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
         self._find_pytorch = partial(pytorch_for_reading, lab, progress)
-        self._sources = Sources(Supplies(lab.datasets, self._find_pytorch, progress))
+        self._sources = Sources(Supplies(lab.datasets, self._find_pytorch, progress, lab.download_proxy))
 
     def software(self, scenario: Scenario) -> Software:
         return InferenceSoftware(scenario, self.lab, self.progress)
@@ -48,7 +49,8 @@ class Inference(Kind):
 
     def fetch(self, scenario: Scenario) -> None:
         for point in scenario.points_as(InferenceWorkload):
-            fetch_files(point.workload, provider_of(point, scenario, self.lab), self.progress)
+            provider = provider_of(point, scenario, self.lab)
+            fetch_files(point.workload, provider, self.progress, self.lab.download_proxy)
             if point.workload.torch_export is not None:
                 self._find_pytorch()
 
