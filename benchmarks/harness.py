@@ -13,13 +13,13 @@ from statistics import median
 import numpy as np
 import onnxruntime
 import psutil
+from vgpubench.kinds.inference.steps.jobs import Traffic
 
 from benchmarks.rig import CORES, OUT, PAYLOADS, null_workload, serving, source
 from vgpubench.kinds.common.rate_search import Probe, RateSearch
 from vgpubench.kinds.inference.models.samples import Samples
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, input_file
 from vgpubench.kinds.inference.runner.library import Library
-from vgpubench.kinds.inference.steps.jobs import Traffic
 
 ROUNDS = 3
 TARGETS = {

@@ -7,10 +7,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
+from vgpubench.kinds.inference.steps.jobs import Traffic
 
 from benchmarks.rig import null_workload, serving
 from vgpubench.kinds.inference.runner import loadgen
-from vgpubench.kinds.inference.steps.jobs import Traffic
 
 QUERIES = 25_000_000
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from vgpubench.kinds.inference.steps.jobs import Seat
 
 from vgpubench.hosts.local_agent import LocalAgent
 from vgpubench.hosts.tenants import ReadyTenant
@@ -25,7 +26,6 @@ from vgpubench.kinds.inference.runner.harness_process import HarnessProcess
 from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
 from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import Triton
-from vgpubench.kinds.inference.steps.jobs import Seat
 from vgpubench.platforms.local.platform import LocalPlatform
 from vgpubench.progress import Progress
 from vgpubench.schema.control import AgentSetup, Stage

@@ -7,15 +7,15 @@ import time
 import numpy as np
 import psutil
 import pytest
+from vgpubench.campaign.crew import Crew
+from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.product import descendants, harnesses, wait_for
 from tests.support.tenants import supplies
 from vgpubench.agent.errors import JobFailed
-from vgpubench.campaign.crew import Crew
 from vgpubench.kinds.inference.models.prepared import Source
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
-from vgpubench.kinds.inference.steps.jobs import Seat
 from vgpubench.platforms.local.platform import LocalPlatform
 from vgpubench.schema.control import AgentSetup
 from vgpubench.spec.lab import Lab

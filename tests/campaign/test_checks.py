@@ -1,6 +1,6 @@
 import pytest
-
 from vgpubench.campaign.checks import Load, harness_check, neighbour_check, transport_check
+
 from vgpubench.hosts.tenants import Exchange
 from vgpubench.kinds.common.loadgen_logs import loadgen_checks
 from vgpubench.kinds.training.nccl_logs import transports

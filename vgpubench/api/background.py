@@ -1,5 +1,18 @@
 """A run that survives logout."""
 
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from vgpubench.api.selection import Request, select
+from vgpubench.errors import VgpubenchError
+from vgpubench.platforms.registry import open_platforms
+from vgpubench.progress import Progress
+from vgpubench.spec.lab import Lab
+from vgpubench.store.campaign import Campaign
+
 _LOG = "run.log"
 _EARLY_S = 3
 """A run that fails this soon is reported at once."""

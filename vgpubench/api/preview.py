@@ -1,5 +1,11 @@
 """What `run --dry-run` says."""
 
+from vgpubench.api.selection import Request, select
+from vgpubench.kinds.interface import open_kinds
+from vgpubench.platforms.registry import open_platforms
+from vgpubench.progress import Progress, duration
+from vgpubench.spec.lab import Lab
+
 
 def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
     """The scenarios that would run, with their workloads and rough times."""

@@ -1,5 +1,32 @@
 """From scenarios to a campaign."""
 
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from vgpubench._version import __version__
+from vgpubench.analysis.result import Analysis
+from vgpubench.api.reporting import REPORT_FILE, analyse_campaign, write_report
+from vgpubench.api.results import CampaignResults
+from vgpubench.api.selection import Request, Selection, select
+from vgpubench.campaign.measuring import Recorder
+from vgpubench.campaign.tracker import Tracker
+from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.hosts.software import Software
+from vgpubench.kinds.interface import Kind, Plan, open_kinds
+from vgpubench.platforms.interface import Platform
+from vgpubench.platforms.registry import open_platforms
+from vgpubench.progress import Progress
+from vgpubench.schema.records import Run
+from vgpubench.spec.files import load_lab, scenario_from_keys
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.overrides import Overrides
+from vgpubench.spec.scenario import Scenario
+from vgpubench.store.campaign import Campaign, Contents
+
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any]
 """A scenario's name, the path of its file, or the keys that such a file would hold."""
 

@@ -1,6 +1,23 @@
 """Decides which scenarios a `run` measures, and in which order."""
 
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
 from vgpubench.campaign import schedule
+from vgpubench.campaign.resuming import BegunScenario, begun_scenarios
+from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.kinds.interface import Kind, open_kinds
+from vgpubench.platforms.interface import Platform
+from vgpubench.progress import Progress
+from vgpubench.spec.files import all_scenarios, load_scenario
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.overrides import NotApplicable, Overrides
+from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.workload import workload_types
+from vgpubench.store.campaign import Campaign
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,13 @@
 """The controller's connection to one agent."""
 
+import threading
+import time
+
+from vgpubench.errors import VgpubenchError
+from vgpubench.hosts.tenants import AgentLink, Exchange, Unreachable
+from vgpubench.schema.control import AgentStatus, Control, Stage
+from vgpubench.schema.jobs import Job
+
 _MIN_ATTEMPTS = 3
 """Silence is judged by attempts as well as by time, since the controller itself may have been suspended."""
 

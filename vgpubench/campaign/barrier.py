@@ -1,5 +1,20 @@
 """Runs jobs on several tenants at once, and keeps them in step."""
 
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+from vgpubench.campaign.agent_connection import AgentConnection
+from vgpubench.errors import VgpubenchError
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.interrupts import uninterrupted
+from vgpubench.kinds.step import EndedJob
+from vgpubench.progress import Update
+from vgpubench.schema.control import Stage
+from vgpubench.schema.jobs import Job, JobOutcome
+
 _POLL_S = 0.05
 
 

@@ -1,5 +1,24 @@
 """Makes a scenario's measurements: asks its plan for a step, runs it, has it judged, and stores the record."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from vgpubench._version import __version__
+from vgpubench.campaign.barrier import Barrier
+from vgpubench.campaign.neighbours import with_neighbour_check
+from vgpubench.campaign.tracker import Tracker
+from vgpubench.hosts.tenants import Deployment, ReadyTenant
+from vgpubench.kinds.history import History, ScenarioState
+from vgpubench.kinds.interface import Plan
+from vgpubench.kinds.results import results_of
+from vgpubench.kinds.step import EndedJob, Step
+from vgpubench.progress import Progress
+from vgpubench.schema.counting import assess
+from vgpubench.schema.records import Measurement, ScenarioInfo, Tenant
+from vgpubench.spec.scenario import Scenario
+from vgpubench.store.campaign import Campaign
+
 
 @dataclass(frozen=True)
 class Recorder:

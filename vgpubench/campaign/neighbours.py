@@ -1,5 +1,12 @@
 """Checks that all other tenants were loaded throughout a job's timed run."""
 
+from collections.abc import Sequence
+
+from vgpubench.hosts.tenants import Exchange
+from vgpubench.kinds.step import EndedJob
+from vgpubench.schema.base import Check
+from vgpubench.schema.records import JobRecord, TimedRun
+
 _IDLE_LIMIT_S = 0.5
 _IDLE_LIMIT_SHARE = 0.01
 _POISSON_GAPS = 25

@@ -1,5 +1,15 @@
 """Decides whether an earlier run can go on, and whether it has anything left to do. Pure."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vgpubench.errors import InputError
+from vgpubench.kinds.history import History
+from vgpubench.schema.records import Measurement, Run, WorkloadInfo
+from vgpubench.spec.scenario import Scenario
+
 _MEND = "Undo that, or leave out --resume."
 
 

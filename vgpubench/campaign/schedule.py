@@ -1,6 +1,13 @@
 """The order of a run's scenarios, and how long each may take. Pure."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
+
+from vgpubench.gpus.placement import fills_the_board
+from vgpubench.kinds.interface import Kind
+from vgpubench.spec.platforms import keys_of
+from vgpubench.spec.scenario import Scenario
 
 
 class Priority(IntEnum):

@@ -1,5 +1,13 @@
 """Tells `vgpubench status` what a run is doing, and when it should finish."""
 
+import os
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from vgpubench.store.activity import Activity, write_activity
+from vgpubench.store.campaign import Campaign
+
 _FASTEST_PACE = 0.5
 _SLOWEST_PACE = 2
 

@@ -1,5 +1,19 @@
 """The records from which a kind of work decides its next step."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vgpubench.hosts.tenants import Deployment
+from vgpubench.kinds.step import Step
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.counting import Assessment, Status, assess
+from vgpubench.schema.records import Measurement, Purpose, Tenant
+from vgpubench.spec.points import Point
+from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.workload import Workload
+
 MAX_FAULTS = 2
 """How often a step that prepares a result, such as a calibration, may go wrong before it is given up."""
 

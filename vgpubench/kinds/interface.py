@@ -1,5 +1,18 @@
 """What the API and the campaign may ask of a kind of work."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from vgpubench.hosts.software import Software
+from vgpubench.kinds.history import ScenarioState
+from vgpubench.kinds.step import Step
+from vgpubench.plugins import kind_module
+from vgpubench.progress import Progress
+from vgpubench.schema.records import Measurement, WorkloadInfo
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.scenario import Scenario
+
 
 class Plan(ABC):
     """The measurements of one scenario, whose models and data are ready."""

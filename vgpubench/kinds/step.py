@@ -1,5 +1,15 @@
 """One measurement that a kind of work asks for, and what comes back from it."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vgpubench.hosts.tenants import Exchange, ReadyTenant
+from vgpubench.schema.base import Check
+from vgpubench.schema.jobs import Job, JobOutcome
+from vgpubench.schema.records import JobRecord, Purpose, WorkloadInfo
+
 
 @dataclass(frozen=True)
 class EndedJob:

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from vgpubench.campaign.crew import Crew
+from vgpubench.kinds.inference.steps.jobs import Seat, Traffic
 
 from tests.support.tenants import local_tenant, supplies
 from vgpubench.agent.errors import JobFailed
-from vgpubench.campaign.crew import Crew
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner import engines
 from vgpubench.kinds.inference.runner.job import Engine, TritonInstalls
-from vgpubench.kinds.inference.steps.jobs import Seat, Traffic
 from vgpubench.spec.rulesets import RULESETS
 
 TRTEXEC = """#!/bin/sh

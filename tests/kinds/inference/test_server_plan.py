@@ -2,11 +2,11 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
+from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.records import measurement
 from vgpubench.kinds.inference.runner.job import LoadTrace
 from vgpubench.kinds.inference.steps.ceiling import plan_ceiling
-from vgpubench.kinds.inference.steps.jobs import Seat
 from vgpubench.kinds.inference.steps.server_rate import plan_rate
 from vgpubench.schema.base import Check
 from vgpubench.schema.loadgen import LoadGenResult

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
+from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.tenants import local_tenant, supplies
 from vgpubench.kinds.inference.models.prepared import Source
@@ -15,7 +16,6 @@ from vgpubench.kinds.inference.models.random_weights import write_resnet
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, engine_of, triton_config
 from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
-from vgpubench.kinds.inference.steps.jobs import Seat
 from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS

@@ -5,7 +5,14 @@ reciprocal of the tail latency falls almost linearly with the rate, and reaches 
 aimed along that line, but kept where bisection could still close the bracket with the probes that are left.
 """
 
+import math
 from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from typing import Self
+
 from scipy.special import bdtr
 
 _FIRST_PROBE = 0.75

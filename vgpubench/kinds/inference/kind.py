@@ -1,7 +1,22 @@
 """Inference: Triton serves a model in each tenant, and MLPerf's LoadGen loads and judges it."""
 
-from vgpubench.kinds.inference.steps import estimates
+from collections.abc import Sequence
+from functools import partial
+
+from vgpubench.errors import InputError
+from vgpubench.hosts.software import Software
+from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
+from vgpubench.kinds.inference.models.prepared import Source, Sources, Supplies, describe_inputs
+from vgpubench.kinds.inference.models.sources import fetch_files
+from vgpubench.kinds.inference.providers import provider_of
 from vgpubench.kinds.inference.software import InferenceSoftware, pytorch_for_reading
+from vgpubench.kinds.inference.steps import estimates
+from vgpubench.kinds.inference.steps.plans import AccuracyPlan, DriftPlan, ResultsPlan
+from vgpubench.kinds.interface import Kind, Plan
+from vgpubench.progress import Progress
+from vgpubench.schema.records import Measurement
+from vgpubench.spec.lab import Lab, uses_gpu
+from vgpubench.spec.scenario import Scenario
 
 
 class Inference(Kind):

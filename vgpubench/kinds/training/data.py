@@ -1,7 +1,24 @@
 """The precision and the images of a training workload."""
 
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
+
+from vgpubench.cache import cached
+from vgpubench.errors import InputError
+from vgpubench.kinds.common.datasets import images_in, named_data
+from vgpubench.kinds.training.keys import TrainingPoint
+from vgpubench.kinds.training.runner.job import IMAGES_FILE, INDEX_FILE
+from vgpubench.progress import Progress
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.records import WorkloadInfo
+from vgpubench.spec.lab import Datasets
 
 _MAX_IMAGES = 50_000
 

@@ -1,5 +1,17 @@
 """Turns what the ranks of a training job report into its throughput and its checks."""
 
+from collections.abc import Sequence
+from statistics import fmean
+
+from vgpubench.kinds.step import EndedJob
+from vgpubench.kinds.training.details import TrainingDetails
+from vgpubench.kinds.training.keys import TrainingWorkload
+from vgpubench.kinds.training.nccl_logs import GPUDIRECT, read_transports
+from vgpubench.kinds.training.results import RESULTS
+from vgpubench.kinds.training.runner.job import TrainingJob, TrainingResult
+from vgpubench.schema.base import Check
+from vgpubench.schema.records import JobRecord, Metric, TimedRun, WorkloadInfo
+
 
 def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     """The record of one training job. `nodes` are its tenants' parts, the master's first."""

@@ -1,5 +1,18 @@
 """Training: PyTorch's ranks train a model, in one job over several tenants or in one job on each."""
 
+from collections.abc import Sequence
+
+from vgpubench.hosts.software import Software
+from vgpubench.kinds.common.datasets import named_data
+from vgpubench.kinds.interface import Kind, Plan
+from vgpubench.kinds.training.data import precision_of, prepare_point
+from vgpubench.kinds.training.keys import TrainingWorkload
+from vgpubench.kinds.training.runner.job import TRAINING
+from vgpubench.kinds.training.software import TrainingSoftware
+from vgpubench.kinds.training.steps import TrainingPlan
+from vgpubench.spec.lab import uses_gpu
+from vgpubench.spec.scenario import Scenario
+
 _START_S = 20
 """A guess at starting the ranks."""
 _WITH_WARM_UP = 1.3

@@ -1,5 +1,11 @@
 """Reads from NCCL's logs which transports carried a job's gradients."""
 
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from vgpubench.kinds.training.runner.job import NCCL_LOGS
+
 GPUDIRECT = "GDRDMA"
 _CHANNEL = re.compile(r"NCCL INFO (?:Channel|Ring) .* via (\S+)")
 _ADAPTER_NUMBER = re.compile(r"/[0-9]+(\([0-9]+\))?(?=/|$)")

@@ -1,6 +1,23 @@
 """Decides the next training measurement, and writes the job of each node."""
 
 import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from vgpubench.hosts.host import on_each
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.history import ScenarioState
+from vgpubench.kinds.interface import Plan
+from vgpubench.kinds.step import EndedJob, Step
+from vgpubench.kinds.training.data import PreparedPoint
+from vgpubench.kinds.training.judging import judge_job
+from vgpubench.kinds.training.keys import JobShape, shape_of
+from vgpubench.kinds.training.runner.job import RUNNER, TRAINING, TrainingJob, TrainingSettings
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.jobs import Job
+from vgpubench.schema.records import JobRecord, WorkloadInfo
+from vgpubench.spec.rulesets import TrainingRules
+from vgpubench.spec.splits import is_whole
 
 _STALL_S = 300
 _VOCABULARY = 32_768

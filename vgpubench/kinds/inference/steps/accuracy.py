@@ -1,5 +1,23 @@
 """A measurement that scores a model's answers through LoadGen's accuracy mode."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vgpubench.errors import VgpubenchError
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.inference.details import InferenceDetails
+from vgpubench.kinds.inference.keys import InferenceWorkload
+from vgpubench.kinds.inference.models.samples import Dataset
+from vgpubench.kinds.inference.models.scoring import agreement, read_answers
+from vgpubench.kinds.inference.results import RESULTS
+from vgpubench.kinds.inference.runner.job import InferenceJob
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.step import EndedJob, Step
+from vgpubench.schema.base import Check
+from vgpubench.schema.jobs import Job
+from vgpubench.schema.records import ACCURACY_TARGET, AGREEMENT, Accuracy, JobRecord
+
 _PLAUSIBLE_PERCENT = 20
 """A target is relative to the FP32 score, so a broken model would meet it. Working ones score 75 to 94."""
 

@@ -1,5 +1,14 @@
 """The harness's ceiling: what it reaches in a tenant with a model that does nothing. Pure."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from vgpubench.kinds.inference.details import details_of
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
+from vgpubench.schema.base import Check
+from vgpubench.schema.loadgen import Mode
+from vgpubench.schema.records import HARNESS, JobRecord, Metric
+
 _MAX_DURATION_S = 10
 _SERVER_RATES = (3, 2.1, 1.5, 1, 0.7)
 """The rates to try, as multiples of the Offline rate. No result is above that, so a higher ceiling changes nothing."""

@@ -1,5 +1,10 @@
 """Roughly how long inference scenarios take to measure. Pure."""
 
+from collections.abc import Sequence
+
+from vgpubench.schema.loadgen import OFFLINE_SLACK
+from vgpubench.spec.scenario import Scenario
+
 _ENGINE_BUILD_S = 180
 """A guess at one TensorRT engine build."""
 _SHORTEST_RUN_S = 5

@@ -1,5 +1,21 @@
 """The three plans for an inference scenario: its results, its drift check, and its accuracy alone."""
 
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from vgpubench.kinds.history import ScenarioState
+from vgpubench.kinds.inference.keys import InferencePoint
+from vgpubench.kinds.inference.models.prepared import Prepared, Source
+from vgpubench.kinds.inference.runner.job import Precision
+from vgpubench.kinds.inference.steps.precision import PrecisionChoice
+from vgpubench.kinds.inference.steps.series import Series
+from vgpubench.kinds.inference.steps.tuning import cache_tunings
+from vgpubench.kinds.interface import Plan
+from vgpubench.kinds.step import Step
+from vgpubench.schema.loadgen import Mode
+from vgpubench.schema.records import Measurement, WorkloadInfo
+from vgpubench.spec.scenario import Scenario
+
 
 class InferencePlan(Plan):
     """What the three plans share."""
@@ -111,7 +127,7 @@ class AccuracyPlan(InferencePlan):
 
 
 def _was_finished_before(state: ScenarioState, point: InferencePoint, mode: Mode) -> bool:
-    """Whether a result had all its repeats before the run was resumed. It is then left alone, even on other hardware."""
+    """Whether a result had all its repeats before the run was resumed, on whatever hardware."""
     history = state.history
     earlier = [record for record in history.results(state.scenario, point, mode) if not history.is_recent(record)]
     return history.count_repeats(earlier).counted >= state.scenario.repeats

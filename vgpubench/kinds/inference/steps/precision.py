@@ -1,5 +1,17 @@
 """Chooses the precision in which a workload is timed: the fastest that keeps its accuracy target."""
 
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.history import ScenarioState
+from vgpubench.kinds.inference.details import has_outdated_int8
+from vgpubench.kinds.inference.models.prepared import Prepared, Source
+from vgpubench.kinds.inference.runner.job import PRECISIONS, Precision
+from vgpubench.kinds.inference.steps.accuracy import AccuracyStep, Fp32Run
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.inference.steps.timed import TimedStep
+from vgpubench.kinds.step import Step
+from vgpubench.schema.counting import Assessment
+from vgpubench.schema.records import AGREEMENT, Measurement, Purpose, WorkloadInfo
+
 
 class PrecisionChoice:
     """The accuracy and speed runs of one workload, as far as the records have taken them. They use one tenant."""

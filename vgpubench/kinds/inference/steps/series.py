@@ -1,5 +1,22 @@
 """The order of work in one series: tune, calibrate, find the harness's ceiling, search the rate, then repeat."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from statistics import fmean
+
+from vgpubench.kinds.history import Repeats, ScenarioState
+from vgpubench.kinds.inference.models.prepared import Prepared
+from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
+from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
+from vgpubench.kinds.inference.steps.timed import TimedStep
+from vgpubench.kinds.inference.steps.tuning import Tuner
+from vgpubench.kinds.step import Step
+from vgpubench.schema.counting import Assessment
+from vgpubench.schema.loadgen import Mode
+from vgpubench.schema.records import Measurement, Purpose
+
 _MAX_INVALID_REPEATS = 6
 """Each INVALID repeat corrects the rate and is made again. After this many, the mode is given up."""
 

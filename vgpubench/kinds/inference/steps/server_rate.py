@@ -1,5 +1,13 @@
 """Decides each tenant's next Server rate from the records so far. Pure, so a resumed run decides alike."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vgpubench.kinds.common.rate_search import Probe, RateSearch, tail_ms, tolerated_late
+from vgpubench.kinds.inference.details import details_of
+from vgpubench.schema.records import JobRecord, Measurement
+from vgpubench.spec.rulesets import Ruleset
+
 _HOPELESS_FACTOR = 5
 """A first probe this many times over the bound suggests that no rate will meet it."""
 

@@ -4,6 +4,12 @@ It tries the settings one move away from the best so far, and repeats a move tha
 those around the next best. So every search spends the same number of trials.
 """
 
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from vgpubench.kinds.inference.details import Trial
+from vgpubench.kinds.inference.runner.job import Serving
+
 _MAX_IN_FLIGHT_PER_INSTANCE = 4
 _MIN_GAIN = 1.005
 """A later trial must be this much better to win. Less is noise."""

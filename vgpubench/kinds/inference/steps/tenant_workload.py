@@ -1,5 +1,21 @@
 """Writes the job for one tenant: its traffic under a ruleset, and how it is served."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.inference.details import Tuning
+from vgpubench.kinds.inference.models.prepared import Prepared
+from vgpubench.kinds.inference.models.triton_config import GRAPH_LENGTH_STEP, ModelSetup, engine_of, triton_config
+from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS
+from vgpubench.kinds.inference.runner.job import EXACT, RUNNER, InferenceJob, Precision, Serving
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.jobs import Job
+from vgpubench.schema.loadgen import OFFLINE_SLACK, Answers, LoadGenSettings, Mode, Seeds
+from vgpubench.spec.rulesets import Ruleset
+
 _STALL_S = 120
 _TENSOR_CORE_STEP = 8
 _CALIBRATION_SAMPLES = 64

@@ -1,5 +1,25 @@
 """A measurement in which LoadGen times some tenants at once, and how their logs are judged."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vgpubench.hosts.host import on_each
+from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.common.loadgen_logs import SUMMARY, DamagedLog, headline, loadgen_checks, read_logs
+from vgpubench.kinds.inference.details import InferenceDetails
+from vgpubench.kinds.inference.keys import InferenceWorkload
+from vgpubench.kinds.inference.results import RESULTS
+from vgpubench.kinds.inference.runner.job import InferenceJob
+from vgpubench.kinds.inference.steps.ceiling import harness_check
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
+from vgpubench.kinds.step import EndedJob, Step
+from vgpubench.schema.base import Check
+from vgpubench.schema.jobs import Job
+from vgpubench.schema.loadgen import LoadGenResult, Mode
+from vgpubench.schema.records import UNMET_BOUND, JobRecord, Metric, TimedRun
+from vgpubench.spec.rulesets import Ruleset
+
 
 @dataclass(frozen=True, kw_only=True)
 class TimedStep(Step):

@@ -1,5 +1,27 @@
 """Finds the best serving settings for each profile, with the same search for all of them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from statistics import fmean
+
+from vgpubench._version import __version__
+from vgpubench.cache import cached, is_cached
+from vgpubench.kinds.history import MAX_FAULTS, ScenarioState, stable_identity
+from vgpubench.kinds.inference.details import Trial, Tuning, details_of
+from vgpubench.kinds.inference.keys import InferenceWorkload
+from vgpubench.kinds.inference.runner.job import Serving
+from vgpubench.kinds.inference.steps.serving_search import ServingSearch, best_trial
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
+from vgpubench.kinds.inference.steps.timed import TimedStep
+from vgpubench.kinds.step import Step
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.counting import Assessment, Status
+from vgpubench.schema.loadgen import Mode
+from vgpubench.schema.records import Measurement
+from vgpubench.spec.scenario import Scenario
+
 _CACHE_SECTION = "tuning"
 _CACHE_FILE = "tuning.json"
 _MAX_BATCH_SIZE = 2048
