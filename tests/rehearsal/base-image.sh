@@ -6,7 +6,7 @@ root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
 # Only unpacked: installing the packages would take several times as long, and add Perl and apt to every copy of the image.
-tools=base-files,base-passwd,coreutils,dash,dpkg,grep,mawk,sed
+tools=base-files,base-passwd,bash,coreutils,dash,dpkg,grep,mawk,sed
 mmdebstrap --quiet --variant=extract --include=$tools,libstdc++6,python3,libpython3.11,python3-pip-whl bookworm "$root"
 cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
 cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
