@@ -21,7 +21,7 @@ from vgpubench.platforms.interface import Platform
 from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress
 from vgpubench.schema.records import Run
-from vgpubench.spec.files import load_lab, scenario_from_keys
+from vgpubench.spec.files import load_lab
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.scenario import Scenario
@@ -180,7 +180,7 @@ def _named_scenarios(scenarios: ScenarioLike | Iterable[ScenarioLike] | None) ->
     named: list[str | Path | Scenario] = []
     for scenario in given:
         if isinstance(scenario, Mapping):
-            named.append(scenario_from_keys(scenario))
+            named.append(Scenario.model_validate(scenario))
         else:
             named.append(os.fspath(scenario))
     return named

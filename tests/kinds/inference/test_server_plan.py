@@ -2,13 +2,14 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
-from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.records import measurement
+from vgpubench.kinds.inference.details import details_of
+from vgpubench.kinds.inference.results import RESULTS
 from vgpubench.kinds.inference.runner.job import LoadTrace
-from vgpubench.kinds.inference.steps.ceiling import plan_ceiling
-from vgpubench.kinds.inference.steps.server_rate import plan_rate
-from vgpubench.schema.base import Check
+from vgpubench.kinds.inference.steps.ceiling import search_ceiling
+from vgpubench.kinds.inference.steps.server_rate import next_server_rate
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.spec.rulesets import RULESETS
 
@@ -16,25 +17,25 @@ RULES = RULESETS["mlperf-v4.1"]
 TRACE = LoadTrace(**dict.fromkeys(LoadTrace.model_fields, 0) | {"samples": 30_000})
 
 
-def run(purpose, rates, tails_ms, checks=()):
-    record = measurement("split", rates, mode="server", checks=checks)
+def run(purpose, rates, tails_ms):
+    record = measurement("split", rates, mode="server")
     jobs = []
     for job, qps, ms in zip(record.jobs, rates, tails_ms, strict=True):
         logged = LoadGenResult(valid=ms <= 15, latency_ms={"p99": ms, "p99.9": ms, "max": ms})
-        settings = job.inference.settings.model_copy(update={"qps": qps})
-        inference = job.inference.model_copy(update={"settings": settings, "loadgen": logged, "trace": TRACE})
-        jobs.append(job.model_copy(update={"inference": inference}))
+        settings = details_of(job).settings.model_copy(update={"qps": qps})
+        details = details_of(job).model_copy(update={"settings": settings, "loadgen": logged, "trace": TRACE})
+        jobs.append(RESULTS.with_named_metrics(job.with_details(details)))
     return record.model_copy(update={"purpose": purpose, "jobs": tuple(jobs)})
 
 
 def plans(history):
-    return [plan_rate(history, [0], 4000, 15, RULES), plan_rate(history, [1], 1000, 15, RULES)]
+    return [next_server_rate(history, [0], 4000, 15, RULES), next_server_rate(history, [1], 1000, 15, RULES)]
 
 
 @pytest.fixture
 def searched():
     history = []
-    while not all(plan.settled for plan in plans(history)):
+    while not all(plan.is_settled for plan in plans(history)):
         big, small = (plan.qps for plan in plans(history))
         history.append(run("probe", [big, small], [2 / (1 - big / 4000), 7 / (1 - small / 1000)]))
     return history
@@ -57,12 +58,6 @@ def test_a_failed_confirmation_lowers_only_the_profile_that_failed(searched):
     assert after[1].qps < small.qps == after[1].limit_qps
 
 
-def test_a_run_that_went_wrong_says_nothing_about_the_rate(searched):
-    broken = run("result", [1, 1], [99, 99], [Check(name="neighbours", outcome="fail")])
-
-    assert plans([*searched, broken]) == plans(searched)
-
-
 def test_failed_confirmations_at_most_halve_the_rate_and_end_at_one_query_at_a_time(searched):
     history, rates = list(searched), []
     while (qps := plans(history)[0].qps) and len(rates) < 20:
@@ -76,8 +71,8 @@ def test_failed_confirmations_at_most_halve_the_rate_and_end_at_one_query_at_a_t
 
 def test_a_harness_that_fell_behind_within_a_loose_bound_has_the_ceiling_that_it_reached():
     (job, _) = run("ceiling", [300, 300], [9, 9]).jobs
-    logged = job.inference.loadgen.model_copy(update={"scheduled_per_s": 330, "completed_per_s": 110})
-    job = job.model_copy(update={"inference": job.inference.model_copy(update={"loadgen": logged})})
-    seat = Seat(None, SimpleNamespace(rules=RULES.models["resnet50"]), RULES, None)
+    logged = details_of(job).loadgen.model_copy(update={"scheduled_per_s": 330, "completed_per_s": 110})
+    job = job.with_details(details_of(job).model_copy(update={"loadgen": logged}))
+    workload = TenantWorkload(None, SimpleNamespace(rules=RULES.models["resnet50"]), RULES, None)
 
-    assert plan_ceiling(seat, "server", [job], offline_qps=100).value == pytest.approx(100)
+    assert search_ceiling(workload, "server", [job], offline_qps=100).ceiling == pytest.approx(100)

@@ -1,0 +1,70 @@
+"""A kind of work and a platform that the package has never heard of run to a report.
+
+They are installed as any plug-in is: `toys/` holds their packages, and the entry points that name them.
+"""
+
+import csv
+import io
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.product import csv_rows, measurements, vgpubench, write_scenario
+from vgpubench.report.columns import COLUMNS
+
+TOYS = Path(__file__).parent / "toys"
+WORKLOAD = {"model": "SHA-256", "modes": "hashing", "block_kb": 256}
+
+
+def with_toys(*arguments, status=0):
+    search_path = os.pathsep.join(filter(None, [str(TOYS), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+    return vgpubench(*arguments, status=status, env=environment)
+
+
+def write_toy_scenario(name, tenants, workload=WORKLOAD):
+    write_scenario(
+        name, platform="sandbox", tenants={"profile": "cpu", "count": tenants}, workloads=workload, repeats=2
+    )
+
+
+def test_a_toy_kind_on_a_toy_platform_runs_to_a_report():
+    write_toy_scenario("whole", tenants=1)
+    write_toy_scenario("split", tenants=2)
+
+    run = with_toys("run", "whole", "split", "--results", "campaign")
+
+    records = measurements("campaign")
+    assert [(record.scenario.name, record.repeat) for record in records] == [
+        ("whole", 1),
+        ("whole", 2),
+        ("split", 1),
+        ("split", 2),
+    ]
+    for job in records[-1].jobs:
+        outcomes = {check.name: check.outcome for check in job.checks}
+        assert outcomes == {"completed": "pass", "device": "pass", "neighbours": "pass"}
+        assert job.details["blocks"] > 0
+
+    whole, split = csv.DictReader(io.StringIO(with_toys("report", "--format", "csv").stdout))
+    totals = [sum(job.metric.value for job in record.jobs) for record in records]
+    assert list(whole) == [*COLUMNS, "slowest_block_ms"]
+    assert (split["platform"], split["mode"], split["unit"]) == ("sandbox", "hashing", "blocks/s")
+    assert min(totals[2:]) * 0.999 <= float(split["value"]) <= max(totals[2:]) * 1.001
+    assert float(split["ratio"]) == pytest.approx(float(split["value"]) / float(whole["value"]), rel=0.001)
+    assert float(split["slowest_block_ms"]) > 0
+    for text in (run.stdout, Path("campaign/report.html").read_text()):
+        assert "SHA-256" in text
+        assert "Slowest block" in text
+
+    # The records say all that a report needs, so they still open where the plug-ins are not installed.
+    assert [row["value"] for row in csv_rows()] == [whole["value"], split["value"]]
+
+
+def test_a_toy_kind_has_its_own_keys_and_a_toy_platform_its_own_status():
+    write_toy_scenario("wrong", tenants=1, workload=WORKLOAD | {"seconds": "long"})
+
+    assert "seconds must be a number" in with_toys("validate", "wrong", status=2).stderr
+    assert "The sandbox is empty." in with_toys("status").stdout
+    assert "'sandbox'" in vgpubench("validate", "wrong", status=2).stderr

@@ -1,0 +1,1 @@
+"""A toy kind of work: each tenant hashes blocks of zeros."""

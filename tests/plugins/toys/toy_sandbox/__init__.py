@@ -1,0 +1,1 @@
+"""A toy platform: each tenant is one core of this computer."""

@@ -1,0 +1,28 @@
+"""Gives each tenant an agent on one core."""
+
+import os
+from contextlib import contextmanager
+
+from vgpubench.hosts.local_agent import LocalAgent
+from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
+from vgpubench.platforms.interface import Platform
+from vgpubench.schema.records import Tenant
+
+
+class Sandbox(Platform):
+    @contextmanager
+    def deploy(self, scenario, software):
+        cores = sorted(os.sched_getaffinity(0))
+        count = len(scenario.profiles)
+        tenants = []
+        for position in range(count):
+            info = Tenant(name=tenant_name(position), profile="cpu", host="sandbox", cores=1, share=1 / count)
+            agent = LocalAgent(software.install_locally(), cores=(cores[position % len(cores)],))
+            tenants.append(ReadyTenant(info, agent, on_gpu=False))
+        yield Deployment(tuple(tenants), "cpu")
+
+    def status(self):
+        return ["The sandbox is empty."]
+
+
+PLATFORM = Sandbox
