@@ -1,0 +1,42 @@
+from types import SimpleNamespace
+
+from tests.support.records import INVALID, measurement
+from vgpubench.kinds.history import History, Repeats
+from vgpubench.schema.base import Check
+
+FAULT = Check(name="completed", outcome="fail", detail="Triton ended")
+
+
+def server_repeat(qps, checks=()):
+    return measurement("whole", [qps], mode="server", qps=qps, checks=checks)
+
+
+def test_repeats_are_sorted_by_status_and_a_superseded_one_is_made_again():
+    superseded = server_repeat(100)
+    recent = [superseded, server_repeat(100, [INVALID]), server_repeat(90, [FAULT]), server_repeat(90)]
+    history = History("000001", [], recent)
+
+    assert history.count_repeats(history.records) == Repeats(counted=1, invalid=1, failed=1)
+
+
+def test_a_resumed_run_keeps_what_counted_and_forgets_what_failed():
+    earlier = [server_repeat(100, [INVALID]), server_repeat(90, [FAULT]), server_repeat(90)]
+    history = History("000001", earlier)
+
+    assert history.count_repeats(history.records) == Repeats(counted=1, invalid=0, failed=0)
+
+
+def test_another_runs_repeats_are_not_this_runs():
+    history = History("000002", [server_repeat(90)])
+
+    assert history.count_repeats(history.records).tried == 0
+
+
+def test_a_step_is_given_up_after_two_recent_faults_of_its_own_purpose():
+    faults = [measurement("whole", [1], purpose="calibration", checks=[FAULT]) for _ in range(2)]
+    calibration = SimpleNamespace(series=faults[0].series, purpose="calibration", mode="offline")
+    ceiling = SimpleNamespace(series=faults[0].series, purpose="ceiling", mode="offline")
+
+    assert History("000001", [], faults).has_given_up(calibration)
+    assert not History("000001", [], faults).has_given_up(ceiling)
+    assert not History("000001", faults[:1], faults[1:]).has_given_up(calibration)
