@@ -37,10 +37,29 @@ def test_an_error_in_the_detail_log_is_kept():
     assert (result.completed_per_s, result.scheduled_per_s, result.latency_ms) == (98.5, None, {"p99": 15.5})
 
 
+def verdict(summary, detail=""):
+    try:
+        return "VALID" if parse_logs(summary, detail).result.valid else "INVALID"
+    except DamagedLog as damage:
+        return f"damaged: {damage}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("INVALID", "INVALID", "INVALID"),
+        ("INVALID", "VALID", "VALID"),
+        ("INVALID", "IN VALID", "damaged: it states no scenario and result"),
+        ("percentile", "perc", "damaged: it is cut short"),
+        ("98.5", "nan", "damaged: 'completed samples per second' is 'nan', which is not a measurement"),
+    ],
+)
+def test_a_summary_gives_its_verdict_or_says_how_it_is_damaged(old, new, expected):
+    assert verdict(SUMMARY.replace(old, new)) == expected
+
+
 @given(st.integers(0, len(SUMMARY)), st.text(max_size=12), st.text(max_size=40))
 def test_damage_never_makes_an_invalid_run_valid_or_crashes(position, noise, detail):
-    try:
-        log = parse_logs(SUMMARY[:position] + noise + SUMMARY[position:], f':::MLLOG "power_{detail}')
-    except DamagedLog:
-        return
-    assert not log.result.valid
+    damaged_summary = SUMMARY[:position] + noise + SUMMARY[position:]
+
+    assert verdict(damaged_summary, f':::MLLOG "power_{detail}') != "VALID"
