@@ -1,7 +1,8 @@
-"""NVIDIA's Triton server binary, in an environment of its own in the user's cache.
+"""Installs the embedded Triton: NVIDIA's server binary from the `nvidia-pytriton` package, run without a container.
 
-Triton's Python backend silently returns empty tensors with NumPy 2, and the CPU and GPU
-builds of ONNX Runtime cannot be installed together, so ONNX Runtime's server cannot live beside vgpubench.
+The package has only Triton's Python backend. For ONNX models, `onnx_backend.py` runs ONNX Runtime in that backend, in
+a Python environment of its own in the user's cache. It cannot share vgpubench's, because the backend silently returns
+empty tensors with NumPy 2, and ONNX Runtime's CPU and GPU builds cannot be installed together.
 """
 
 import importlib.metadata
@@ -22,119 +23,151 @@ from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import fingerprint
 
 _HERE = Path(__file__).parent
-_BACKEND = _HERE / "onnx_backend.py"
+_ONNX_BACKEND = _HERE / "onnx_backend.py"
+"""Its text is part of the cache key, so any edit to it makes every user install the server again."""
 _SERVER_REQUIREMENTS = _HERE / "triton-server.txt"
 _SERVER_PACKAGE = "nvidia-pytriton"
 _INSTALL_FILE = "install.json"
+_MIN_GLIBC = (2, 35)
 
 
 def why_unavailable() -> str | None:
-    libc, release = platform.libc_ver()
-    if sys.platform == "linux" and platform.machine() == "x86_64" and libc == "glibc":
-        if tuple(int(part) for part in release.split(".")[:2]) >= (2, 35):
-            return None
-        found = f"has glibc {release}"
+    """Why this computer cannot run the embedded Triton, as a clause for a message. None if it can."""
+    libc, libc_version = platform.libc_ver()
+    if sys.platform != "linux" or platform.machine() != "x86_64" or libc != "glibc":
+        obstacle = f"runs {platform.system()} on {platform.machine()}"
+    elif _major_and_minor(libc_version) < _MIN_GLIBC:
+        obstacle = f"has glibc {libc_version}"
     else:
-        found = f"runs {platform.system()} on {platform.machine()}"
+        return None
     return (
-        f"the embedded Triton needs Linux on x86-64 with glibc 2.35 or newer, and this computer {found}. "
+        f"the embedded Triton needs Linux on x86-64 with glibc 2.35 or newer, and this computer {obstacle}. "
         "It can still drive a remote lab"
     )
 
 
 def embedded_triton(gpu: bool, progress: Progress, proxy: Proxy = NO_PROXY) -> TritonInstall:
-    """Install the server with ONNX Runtime on first use, and say how to start it."""
+    """How to start a Triton that serves ONNX models. It is installed, with ONNX Runtime, on first use."""
     _refuse_if_unavailable()
-    flavour = "gpu" if gpu else "cpu"
-    requirements = _HERE / f"triton-{flavour}.txt"
-    key = fingerprint(requirements.read_text(), _BACKEND.read_text(), str(cache_root()))
+    device = "gpu" if gpu else "cpu"
+    requirements = _HERE / f"triton-{device}.txt"
 
     def build(folder: Path) -> None:
-        with progress.task(f"Installing the embedded Triton for the {flavour.upper()}"):
+        with progress.task(f"Installing the embedded Triton for the {device.upper()}"):
             install = _install_with_onnx_runtime(folder, requirements, proxy)
         (folder / _INSTALL_FILE).write_text(install.model_dump_json(), encoding="utf-8")
 
-    folder = cached("triton", f"{flavour}-{key}", build, needs=PYTHON)
+    # The environment holds absolute paths, so a cache that was moved needs a new one.
+    key = fingerprint(requirements.read_text(), _ONNX_BACKEND.read_text(), str(cache_root()))
+    folder = cached("triton", f"{device}-{key}", build, needs=PYTHON)
     install = TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
-    return _with_users_paths(install, folder / PYTHON)
+    return _with_search_paths(install, folder / PYTHON)
 
 
 def embedded_triton_with(pytorch: Interpreter, progress: Progress, proxy: Proxy = NO_PROXY) -> TritonInstall:
-    """Say how to start the server so that its Python backend is this interpreter, which has PyTorch."""
+    """How to start a Triton for the `pytorch` provider. Its Python backend runs in this interpreter."""
     _refuse_if_unavailable()
-    packages = _server_packages(progress, proxy)
-    key = fingerprint(str(packages), _SERVER_REQUIREMENTS.read_text(), pytorch.version)
-    folder = cached("triton", f"programs-{key}", lambda folder: _copy_programs(packages, pytorch, folder))
-    install = _started_from(folder, packages, pytorch, {PATH_VARIABLE: os.pathsep.join(pytorch.path)})
-    return _with_users_paths(install, Path(pytorch.executable))
+    site_packages = _server_site_packages(progress, proxy)
+
+    def build(folder: Path) -> None:
+        _copy_executables(site_packages, pytorch, folder)
+
+    key = fingerprint(str(site_packages), _SERVER_REQUIREMENTS.read_text(), pytorch.version)
+    folder = cached("triton", f"programs-{key}", build)
+    variables = {PATH_VARIABLE: os.pathsep.join(pytorch.path)}
+    install = _describe_install(folder, site_packages, pytorch, variables)
+    return _with_search_paths(install, Path(pytorch.executable))
+
+
+def _major_and_minor(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".")[:2])
 
 
 def _refuse_if_unavailable() -> None:
-    if reason := why_unavailable():
+    reason = why_unavailable()
+    if reason is not None:
         raise VgpubenchError(f"Cannot run here: {reason}.")
 
 
 def _install_with_onnx_runtime(folder: Path, requirements: Path, proxy: Proxy) -> TritonInstall:
     python = python_for_triton(proxy)
     uv("venv", "--python", python.executable, str(folder / "env"))
-    uv(
-        *("pip", "install", "--python", str(folder / PYTHON)),
-        *("--no-deps", "--compile-bytecode", "--require-hashes", "--requirements", str(requirements)),
-        **proxy,
-    )
-    packages = folder / f"env/lib/python{python.version}/site-packages"
-    _copy_programs(packages, python, folder)
-    (folder / "backends/onnxruntime").mkdir()
-    shutil.copy(_BACKEND, folder / "backends/onnxruntime/model.py")
+    _install_pinned(requirements, ["--python", str(folder / PYTHON), "--compile-bytecode"], proxy)
 
-    install = _started_from(folder, packages, python, {"VGPUBENCH_TRITON_PACKAGES": str(packages)})
-    runtime = next(packages.glob("onnxruntime*.dist-info")).name.removesuffix(".dist-info")
-    return install.model_copy(update={"versions": {"onnxruntime": runtime.partition("-")[2], **install.versions}})
+    site_packages = folder / f"env/lib/python{python.version}/site-packages"
+    _copy_executables(site_packages, python, folder)
+    backend_folder = folder / "backends/onnxruntime"
+    backend_folder.mkdir()
+    shutil.copy(_ONNX_BACKEND, backend_folder / "model.py")
+
+    install = _describe_install(folder, site_packages, python, {"VGPUBENCH_TRITON_PACKAGES": str(site_packages)})
+    versions = {"onnxruntime": _onnx_runtime_version(site_packages), **install.versions}
+    return install.model_copy(update={"versions": versions})
 
 
-def _server_packages(progress: Progress, proxy: Proxy) -> Path:
-    """The folder that holds the server's package. One that is installed beside vgpubench needs no network."""
+def _install_pinned(requirements: Path, options: list[str], proxy: Proxy) -> None:
+    """Install exactly the files that a lock file lists. `options` tell uv where."""
+    uv("pip", "install", *options, "--no-deps", "--require-hashes", "--requirements", str(requirements), **proxy)
+
+
+def _onnx_runtime_version(site_packages: Path) -> str:
+    """The version of `onnxruntime` or `onnxruntime-gpu`, whichever is installed."""
+    metadata_folder = next(site_packages.glob("onnxruntime*.dist-info"))
+    return importlib.metadata.Distribution.at(metadata_folder).version
+
+
+def _server_site_packages(progress: Progress, proxy: Proxy) -> Path:
+    """The folder that holds the server's package. If it is installed beside vgpubench, nothing is downloaded."""
     requirements = _SERVER_REQUIREMENTS.read_text()
     for installed in importlib.metadata.distributions(name=_SERVER_PACKAGE):
-        if f"{_SERVER_PACKAGE}=={installed.version} " in requirements:
+        is_pinned_version = f"{_SERVER_PACKAGE}=={installed.version} " in requirements
+        if is_pinned_version:
             return Path(str(installed.locate_file("")))
 
     def build(folder: Path) -> None:
         with progress.task("Installing the embedded Triton"):
-            uv(
-                *("pip", "install", "--python", sys.executable, "--target", str(folder)),
-                *("--no-deps", "--require-hashes", "--requirements", str(_SERVER_REQUIREMENTS)),
-                **proxy,
-            )
+            _install_pinned(_SERVER_REQUIREMENTS, ["--python", sys.executable, "--target", str(folder)], proxy)
 
     return cached("triton", f"server-{fingerprint(requirements)}", build)
 
 
-def _copy_programs(packages: Path, python: Interpreter, folder: Path) -> None:
-    """The package holds them without the right to execute, and with one backend stub for each version of Python."""
-    server = packages / "pytriton/tritonserver"
-    backend = folder / "backends/python"
-    shutil.copytree(server / "backends/python", backend)
-    stub = shutil.copy(server / "python_backend_stubs" / python.version / "triton_python_backend_stub", backend)
-    executable = shutil.copy(server / "bin/tritonserver", folder)
-    for program in (stub, executable):
-        Path(program).chmod(0o755)
+def _copy_executables(site_packages: Path, python: Interpreter, folder: Path) -> None:
+    """Copy the server and its Python backend into `folder`, ready to run.
+
+    The package holds them without the right to execute, and with one backend stub for each version of Python.
+    """
+    packaged = site_packages / "pytriton/tritonserver"
+    backend_folder = folder / "backends/python"
+    shutil.copytree(packaged / "backends/python", backend_folder)
+    packaged_stub = packaged / "python_backend_stubs" / python.version / "triton_python_backend_stub"
+    stub = shutil.copy(packaged_stub, backend_folder)
+    server = shutil.copy(packaged / "bin/tritonserver", folder)
+    for executable in (stub, server):
+        Path(executable).chmod(0o755)
 
 
-def _started_from(folder: Path, packages: Path, python: Interpreter, variables: dict[str, str]) -> TritonInstall:
-    libraries = f"{packages / 'nvidia_pytriton.libs'}:{python.library_folder}"
+def _describe_install(
+    folder: Path, site_packages: Path, python: Interpreter, variables: dict[str, str]
+) -> TritonInstall:
+    """How to start the executables in `folder`. `variables` tell the Python backend where its packages are."""
+    library_path = f"{site_packages / 'nvidia_pytriton.libs'}:{python.library_folder}"
     return TritonInstall(
         executable=str(folder / "tritonserver"),
         arguments=(f"--backend-directory={folder / 'backends'}",),
-        environment={"LD_LIBRARY_PATH": libraries, **variables},
+        environment={"LD_LIBRARY_PATH": library_path, **variables},
         versions={"server": "embedded"},
     )
 
 
-def _with_users_paths(install: TritonInstall, python: Path) -> TritonInstall:
+def _with_search_paths(install: TritonInstall, python: Path) -> TritonInstall:
+    """Add the user's `PATH` and `LD_LIBRARY_PATH`. They can change between runs, so they are not cached."""
+    environment = dict(install.environment)
+
     # Triton's interpreter ignores PYTHONHOME, and takes its standard library from the first python3 on the PATH.
-    paths = {"PATH": f"{python.parent}:{os.environ.get('PATH', os.defpath)}"}
-    users_libraries = os.environ.get("LD_LIBRARY_PATH")
-    if users_libraries:  # the driver's libraries may be found through nothing else
-        paths["LD_LIBRARY_PATH"] = f"{install.environment['LD_LIBRARY_PATH']}:{users_libraries}"
-    return install.model_copy(update={"environment": install.environment | paths})
+    users_path = os.environ.get("PATH", os.defpath)
+    environment["PATH"] = f"{python.parent}:{users_path}"
+
+    users_library_path = os.environ.get("LD_LIBRARY_PATH")
+    if users_library_path:  # it may be the only way to the driver's libraries
+        environment["LD_LIBRARY_PATH"] += f":{users_library_path}"
+    return install.model_copy(update={"environment": environment})
