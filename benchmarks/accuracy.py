@@ -13,15 +13,32 @@ from benchmarks.rig import source
 from tests.support.product import COMMAND, csv_rows, write_scenario
 from vgpubench.kinds.inference.models.samples import feeds
 
-workload = {"model": "distilbert", "modes": "offline", "dataset": str(Path(sys.argv[1]).absolute())}
-with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-    subprocess.run([*COMMAND, "run", write_scenario("f1", workloads=workload)], check=True, stdout=subprocess.DEVNULL)
-    print("Through Triton:", csv_rows()[0]["accuracy_percent"])
 
-squad = source(workload, library=8)
-prepared, answers = squad.scored("fp32"), []
-session = onnxruntime.InferenceSession(prepared.model.path)
-for feed in feeds(prepared.model, prepared.samples):
-    length = feed["attention_mask"].sum()
-    answers.append(np.concatenate(session.run(None, {name: ids[:, :length] for name, ids in feed.items()})).tobytes())
-print("ONNX Runtime called directly:", squad.data.score(answers))
+def f1_through_triton(workload):
+    """The accuracy that `vgpubench run` reports."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        scenario = write_scenario("f1", workloads=workload)
+        subprocess.run([*COMMAND, "run", scenario], check=True, stdout=subprocess.DEVNULL)
+        return csv_rows()[0]["accuracy_percent"]
+
+
+def f1_without_triton(workload):
+    """The score of the same model and samples, with ONNX Runtime called on one sample at a time."""
+    preparer = source(workload, library=8)
+    prepared = preparer.scored("fp32")
+    session = onnxruntime.InferenceSession(prepared.model.path)
+
+    answers = []
+    for feed in feeds(prepared.model, prepared.samples):
+        length = feed["attention_mask"].sum()
+        without_padding = {name: tokens[:, :length] for name, tokens in feed.items()}
+        logits = session.run(None, without_padding)
+        answers.append(np.concatenate(logits).tobytes())
+    return preparer.data.score(answers)
+
+
+if __name__ == "__main__":
+    squad_file = Path(sys.argv[1]).absolute()
+    distilbert = {"model": "distilbert", "modes": "offline", "dataset": str(squad_file)}
+    print("Through Triton:", f1_through_triton(distilbert))
+    print("ONNX Runtime called directly:", f1_without_triton(distilbert))

@@ -6,7 +6,7 @@ from tests.support.product import shared_data
 from tests.support.tenants import serving
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models import synthetic
-from vgpubench.kinds.inference.models.built_in import built_in_model, built_in_network
+from vgpubench.kinds.inference.models.built_in import built_in_model, built_in_pytorch_model
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 
 BUILT_IN = [
@@ -33,10 +33,10 @@ def test_the_hubs_weights_give_pytorchs_outputs(name, file, quiet):
 @pytest.mark.parametrize(("name", "file"), BUILT_IN)
 def test_the_pytorch_provider_gives_transformers_outputs_through_triton(name, file, triton_with_pytorch, quiet):
     reference = np.load(shared_data(f"models/{file}.npz"))
-    network = built_in_network(name, None, built_in_model(name, None, quiet), quiet)
-    signature = network.facts.signature
+    model = built_in_pytorch_model(name, None, built_in_model(name, None, quiet), quiet)
+    signature = model.facts.signature
 
-    with serving(network, TritonInstalls(pytorch=triton_with_pytorch), "pytorch") as infer:
+    with serving(model, TritonInstalls(pytorch=triton_with_pytorch), "pytorch") as infer:
         outputs = infer([reference[tensor.name] for tensor in signature.inputs])
 
     for tensor, output in zip(signature.outputs, outputs, strict=True):

@@ -7,26 +7,28 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from tests.support import graphs
 from tests.support.product import shared_data
 from tests.support.tenants import supplies
 from vgpubench.errors import InputError
+from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.images import list_images
 from vgpubench.kinds.inference.models.prepared import Source
 from vgpubench.kinds.inference.models.samples import feeds
+from vgpubench.kinds.inference.models.sources import data_path
 from vgpubench.kinds.inference.models.squad import f1
 from vgpubench.kinds.inference.runner.job import reference_file
+from vgpubench.spec.lab import Datasets
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS
-from vgpubench.spec.workload import Workload
 
 
 @pytest.fixture
 def source():
     def make(on_cpu=True, **keys):
-        (point,) = points_of([Workload(**{"modes": "offline"} | keys)])
+        (point,) = points_of([InferenceWorkload(**{"modes": "offline"} | keys)])
         return Source(point, RULESETS["quick"], "cpu" if on_cpu else "tensorrt", not on_cpu, supplies())
 
     return make
@@ -41,19 +43,26 @@ def output(prepared, position=0):
     return np.load(prepared.references / reference_file(position))
 
 
-def error(found, wanted):
-    return np.linalg.norm(output(found) - output(wanted)) / np.linalg.norm(output(wanted))
+def error(prepared, reference):
+    return np.linalg.norm(output(prepared) - output(reference)) / np.linalg.norm(output(reference))
 
 
-def test_fp16_keeps_the_signature_and_casts_pixels_to_fp32_first(tiny):
+def test_fp16_keeps_the_signature_and_nearly_the_outputs(tiny):
     half = tiny.timed("fp16")
     model = onnx.load(half.model.path)
 
     onnx.checker.check_model(model, full_check=True)
     assert model.graph.input == onnx.load(tiny.timed("fp32").model.path).graph.input
     assert onnx.TensorProto.FLOAT not in {tensor.data_type for tensor in model.graph.initializer}
-    assert all(node.attribute[0].i == onnx.TensorProto.FLOAT for node in model.graph.node if "pixels" in node.input)
     assert 0 < error(half, tiny.timed("fp32")) < 0.01
+
+
+def test_fp16_casts_pixels_to_fp32_first(source, tiny_resnet):
+    graph = onnx.load(source(model="resnet50", weights=tiny_resnet).timed("fp16").model.path).graph
+
+    (cast,) = [node for node in graph.node if "pixels" in node.input]
+
+    assert (cast.op_type, cast.attribute[0].i) == ("Cast", onnx.TensorProto.FLOAT)
 
 
 def test_int8_is_explicit_and_symmetric_with_biases_in_fp32(tiny):
@@ -108,10 +117,57 @@ def test_what_is_wrong_with_an_own_model_is_named(source, tmp_path):
         ({"model": str(graphs.linear(tmp_path / "open.onnx", ("n", "m")))}, "leaves the shape of 'x:0' open"),
         ({"model": str(graphs.linear(tmp_path / "a.onnx")), "dataset": "wide.npy"}, "do not fit"),
         ({"model": str(graphs.linear(tmp_path / "b.onnx", (1, 6))), "batch_size": 8}, "one sample at a time"),
+        ({"model": "a.onnx", "shapes": {"y": [6]}}, "has no input 'y'. It has: x:0"),
         ({"model": "resnet50", "onnx": "a.onnx"}, "is not MLPerf's reference ResNet50"),
+        ({"model": "bert", "onnx": "a.onnx"}, "is not MLPerf's reference BERT"),
     ]:
         with pytest.raises(InputError, match=message):
             source(**keys)
+
+
+def test_an_own_model_that_returns_a_sequence_is_refused(source):
+    split = helper.make_node("SplitToSequence", ["x"], ["rows"])
+    inputs = [helper.make_tensor_value_info("x", graphs.FLOAT, ["n", 6])]
+    outputs = [helper.make_tensor_sequence_value_info("rows", graphs.FLOAT, None)]
+    graph = helper.make_graph([split], "graph", inputs, outputs)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), "rows.onnx")
+
+    with pytest.raises(InputError, match="the output 'rows' is not a tensor of numbers"):
+        source(model="rows.onnx")
+
+
+@pytest.mark.parametrize(
+    ("keys", "path"),
+    [
+        ({"model": "resnet50"}, Path("/lab/images")),
+        ({"model": "resnet50", "dataset": "imagenet"}, Path("/lab/images")),
+        ({"model": "resnet50", "dataset": "/own/images"}, Path("/own/images")),
+        ({"model": "resnet50", "dataset": "synthetic"}, None),
+        ({"model": "bert"}, None),
+        ({"model": "own.onnx", "modes": "offline"}, None),
+    ],
+)
+def test_a_workload_takes_the_data_that_it_names_or_else_the_labs(keys, path):
+    (point,) = points_of([InferenceWorkload(**keys)])
+
+    assert data_path(point, Datasets(imagenet="/lab/images")) == path
+
+
+def test_a_data_set_that_the_lab_lacks_is_named():
+    (point,) = points_of([InferenceWorkload(model="bert", dataset="squad")])
+
+    with pytest.raises(InputError, match=r"bert asks for the lab's `datasets\.squad`, which is not set"):
+        data_path(point, Datasets())
+
+
+@pytest.mark.parametrize(("folders", "classes", "labels"), [(["10", "2"], 1000, [10, 2]), (["cat", "dog"], 2, [0, 1])])
+def test_class_folders_give_labels_by_number_or_by_order(tmp_path, folders, classes, labels):
+    files = [tmp_path / folder / "image.png" for folder in folders]
+    for file in files:
+        file.parent.mkdir()
+        file.touch()
+
+    assert list_images(tmp_path, classes) == (files, labels)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -157,4 +213,4 @@ def test_a_long_paragraph_is_read_in_windows_and_its_answer_is_found_in_the_last
     logits[-1][0, -4] = logits[-1][1, -3] = 9
 
     assert len(lengths) == 3
-    assert real.data.score([one.tobytes() for one in logits]) == 100
+    assert real.data.score([window.tobytes() for window in logits]) == 100

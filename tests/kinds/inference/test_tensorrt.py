@@ -11,6 +11,7 @@ from tritonclient.grpc import model_config_pb2
 from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.tenants import local_tenant, supplies
+from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.prepared import Source
 from vgpubench.kinds.inference.models.random_weights import write_resnet
 from vgpubench.kinds.inference.models.small import small_workload
@@ -19,7 +20,6 @@ from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, Tri
 from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS
-from vgpubench.spec.workload import Workload
 
 AWKWARD = 'in "put"\\:0 é\n'
 TOKENS = Signature(
@@ -61,6 +61,21 @@ def test_configurations_parse_with_tritons_own_schema(provider):
     assert bool(config.instance_group[0].gpus) == (provider != "cpu")
     assert config.optimization.HasField("execution_accelerators") == (provider == "tensorrt")
     assert config.optimization.cuda.graphs == (provider == "tensorrt-plan")
+
+
+@pytest.mark.parametrize(
+    ("provider", "on_gpu", "parameters"),
+    [
+        ("cpu", False, {"intra_op_thread_count": "2", "inter_op_thread_count": "1"}),
+        ("cuda", True, {"intra_op_thread_count": "1", "inter_op_thread_count": "1", "cudnn_conv_algo_search": "1"}),
+        ("pytorch", False, {"intra_op_thread_count": "2", "precision": "fp16"}),
+        ("tensorrt-plan", True, {}),
+    ],
+)
+def test_each_backend_gets_its_own_parameters_and_instances_share_the_cores(provider, on_gpu, parameters):
+    config = parsed(triton_config(replace(setup(provider), on_gpu=on_gpu)))
+
+    assert {key: value.string_value for key, value in config.parameters.items()} == parameters
 
 
 def test_onnx_runtimes_engine_takes_every_shape_and_is_built_by_one_instance():
@@ -112,6 +127,15 @@ def dequantized_types(graph):
     }
 
 
+def has_weights(node, graph):
+    """Whether its second input is a constant, quantized or not. Attention's products have none."""
+    constants = {tensor.name for tensor in graph.initializer}
+    for other in graph.node:
+        if other.op_type == "DequantizeLinear" and other.input[0] in constants:
+            constants.add(other.output[0])
+    return node.input[1] in constants
+
+
 @pytest.mark.parametrize("model", ["resnet50", "bert"])
 def test_the_int8_graph_reaches_tensorrt_with_float_biases_and_outputs(model):
     workload = small_workload(model, "tensorrt", "int8", True, supplies())
@@ -123,8 +147,8 @@ def test_the_int8_graph_reaches_tensorrt_with_float_biases_and_outputs(model):
     producers = {output: node.op_type for node in graph.node for output in node.output}
     quantized = {producers.get(node.input[0]) for node in graph.node if node.op_type == "QuantizeLinear"}
     assert quantized and not quantized & {"Conv", "Gemm", "MatMul"}
-    convolutions = [node for node in graph.node if node.op_type in ("Conv", "Gemm")]
-    assert all(producers[node.input[0]] == "DequantizeLinear" for node in convolutions)
+    weighted = [node for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul") and has_weights(node, graph)]
+    assert {producers[node.input[0]] for node in weighted} == {"DequantizeLinear"}
 
 
 def test_onnx_runtimes_optimiser_would_give_the_cpus_int8_graph_int32_biases():
@@ -151,7 +175,7 @@ def test_a_plans_cuda_graphs_can_be_turned_off():
 def test_the_path_around_a_residual_block_is_in_int8_too():
     """TensorRT fuses the sum into the block's last convolution only then."""
     weights = write_resnet(Path("weights"), depths=[2], width=8, classes=4)
-    (point,) = points_of([Workload(model="resnet50", weights=weights, precision="int8")])
+    (point,) = points_of([InferenceWorkload(model="resnet50", weights=weights, precision="int8")])
 
     graph = onnx.load(Source(point, RULESETS["quick"], "tensorrt", True, supplies()).timed("int8").model.path).graph
 

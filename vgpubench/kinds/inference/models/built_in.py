@@ -1,8 +1,9 @@
-"""The built-in models in FP32, from the hub's weights or a folder of the user's."""
+"""The built-in models in FP32, from the hub's checkpoint or from the folder that a workload names as `weights`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,72 +15,111 @@ from safetensors.numpy import load_file
 from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models import hub
-from vgpubench.kinds.inference.models.bert import bert_for_pytorch, build_bert
+from vgpubench.kinds.inference.models.bert import bert_for_onnx, bert_for_pytorch
 from vgpubench.kinds.inference.models.graph import Weights
-from vgpubench.kinds.inference.models.model import Facts, Model, cached_model, cached_network, signature_of
-from vgpubench.kinds.inference.models.resnet import build_resnet, resnet_for_pytorch
+from vgpubench.kinds.inference.models.model import (
+    Facts,
+    Model,
+    NetworkConfig,
+    Task,
+    cached_onnx_model,
+    cached_pytorch_model,
+    signature_of,
+)
+from vgpubench.kinds.inference.models.resnet import resnet_for_onnx, resnet_for_pytorch
 from vgpubench.kinds.inference.runner.pytorch.files import WEIGHTS_FILE
 from vgpubench.progress import Progress
 from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import fingerprint
 
-_SOURCES = ("config.json", "model.safetensors")
-_ARCHITECTURES = {"resnet50": "resnet", "bert": "bert", "distilbert": "distilbert"}
+_CHECKPOINT_FILES = ("config.json", "model.safetensors")
 
 
-def built_in_model(name: str, weights: Path | None, progress: Progress, proxy: Proxy = NO_PROXY) -> Model:
-    source: object = hub.REPOSITORIES[name]
-    if weights is not None:
-        if missing := [file for file in _SOURCES if not (weights / file).is_file()]:
-            raise InputError(f"The weights folder {weights} has no {' and no '.join(missing)}.")
-        source = [file_digest(weights / file) for file in _SOURCES]
+@dataclass(frozen=True)
+class Architecture:
+    """What a built-in model does, and how it is built from a checkpoint's `config.json` and weights."""
+
+    model_type: str
+    """As `config.json` states it."""
+    task: Task
+    for_onnx: Callable[[dict[str, Any], Weights], onnx.ModelProto]
+    for_pytorch: Callable[[dict[str, Any], Weights], tuple[NetworkConfig, Weights]]
+
+
+ARCHITECTURES = {
+    "resnet50": Architecture("resnet", "images", resnet_for_onnx, resnet_for_pytorch),
+    "bert": Architecture("bert", "questions", bert_for_onnx, bert_for_pytorch),
+    "distilbert": Architecture("distilbert", "questions", bert_for_onnx, bert_for_pytorch),
+}
+
+
+def built_in_model(name: str, weights_folder: Path | None, progress: Progress, proxy: Proxy = NO_PROXY) -> Model:
+    """A built-in model as ONNX. Without a `weights_folder`, its checkpoint is downloaded on first use."""
+    architecture = ARCHITECTURES[name]
 
     def build() -> tuple[onnx.ModelProto, Facts]:
-        config_path, weights_path = _files(name, weights, progress, proxy)
-        with progress.task(f"Building {name} as ONNX"), _reading(name, weights_path.parent):
-            config, tensors = _load(name, config_path, weights_path)
-            model = build_resnet(config, tensors) if name == "resnet50" else build_bert(config, tensors)
-            return model, Facts(
+        config_file, weights_file = _checkpoint_files(name, weights_folder, progress, proxy)
+        with progress.task(f"Building {name} as ONNX"), _explaining_bad_checkpoint(name, weights_file.parent):
+            config = _read_config(config_file, architecture)
+            model = architecture.for_onnx(config, _read_weights(weights_file))
+            facts = Facts(
                 signature=signature_of(model),
-                weights_sha256=file_digest(weights_path),
-                task="images" if name == "resnet50" else "questions",
+                weights_sha256=file_digest(weights_file),
+                task=architecture.task,
                 vocabulary=config.get("vocab_size"),
             )
+        return model, facts
 
-    return cached_model(f"{name}-{fingerprint(source)}", build)
+    return cached_onnx_model(f"{name}-{_checkpoint_key(name, weights_folder)}", build)
 
 
-def built_in_network(
-    name: str, weights: Path | None, as_onnx: Model, progress: Progress, proxy: Proxy = NO_PROXY
+def built_in_pytorch_model(
+    name: str, weights_folder: Path | None, as_onnx: Model, progress: Progress, proxy: Proxy = NO_PROXY
 ) -> Model:
-    """The model that `built_in_model` gave as ONNX, for the `pytorch` provider."""
+    """A built-in model for the `pytorch` provider. `as_onnx` is what `built_in_model` gave for the same weights."""
+    architecture = ARCHITECTURES[name]
 
-    def build(folder: Path) -> tuple[dict[str, Any], Facts]:
-        config_path, weights_path = _files(name, weights, progress, proxy)
-        with progress.task(f"Building {name} for PyTorch"), _reading(name, weights_path.parent):
-            convert = resnet_for_pytorch if name == "resnet50" else bert_for_pytorch
-            description, tensors = convert(*_load(name, config_path, weights_path))
-            np.savez(folder / WEIGHTS_FILE, **tensors)  # type: ignore[arg-type]
-        return description, as_onnx.facts
+    def build(folder: Path) -> tuple[NetworkConfig, Facts]:
+        config_file, weights_file = _checkpoint_files(name, weights_folder, progress, proxy)
+        with progress.task(f"Building {name} for PyTorch"), _explaining_bad_checkpoint(name, weights_file.parent):
+            config = _read_config(config_file, architecture)
+            network_config, weights = architecture.for_pytorch(config, _read_weights(weights_file))
+            np.savez(folder / WEIGHTS_FILE, **weights)  # type: ignore[arg-type]
+        return network_config, as_onnx.facts
 
-    return cached_network(as_onnx.folder.name, build)
-
-
-def _files(name: str, weights: Path | None, progress: Progress, proxy: Proxy) -> list[Path]:
-    if weights is not None:
-        return [weights / file for file in _SOURCES]
-    return [hub.fetch(name, file, progress, proxy) for file in _SOURCES]
+    return cached_pytorch_model(as_onnx.folder.name, build)
 
 
-def _load(name: str, config_path: Path, weights_path: Path) -> tuple[dict[str, Any], Weights]:
-    config = json.loads(config_path.read_bytes())
-    if config["model_type"] != _ARCHITECTURES[name]:
-        raise ValueError(f"its model_type is {config['model_type']!r}, not {_ARCHITECTURES[name]!r}")
-    return config, {key: value.astype(np.float32, copy=False) for key, value in load_file(weights_path).items()}
+def _checkpoint_key(name: str, weights_folder: Path | None) -> str:
+    """Identifies the checkpoint without downloading it."""
+    if weights_folder is None:
+        return fingerprint(hub.REPOSITORIES[name])
+    missing = [file for file in _CHECKPOINT_FILES if not (weights_folder / file).is_file()]
+    if missing:
+        raise InputError(f"The weights folder {weights_folder} has no {' and no '.join(missing)}.")
+    return fingerprint([file_digest(weights_folder / file) for file in _CHECKPOINT_FILES])
+
+
+def _checkpoint_files(name: str, weights_folder: Path | None, progress: Progress, proxy: Proxy) -> list[Path]:
+    if weights_folder is None:
+        return [hub.fetch(name, file, progress, proxy) for file in _CHECKPOINT_FILES]
+    return [weights_folder / file for file in _CHECKPOINT_FILES]
+
+
+def _read_config(file: Path, architecture: Architecture) -> dict[str, Any]:
+    config: dict[str, Any] = json.loads(file.read_bytes())
+    if config["model_type"] != architecture.model_type:
+        raise ValueError(f"its model_type is {config['model_type']!r}, not {architecture.model_type!r}")
+    return config
+
+
+def _read_weights(file: Path) -> Weights:
+    return {name: values.astype(np.float32, copy=False) for name, values in load_file(file).items()}
 
 
 @contextmanager
-def _reading(name: str, folder: Path) -> Iterator[None]:
+def _explaining_bad_checkpoint(name: str, folder: Path) -> Iterator[None]:
+    """Turn the errors that a checkpoint of another model causes into a message that names its folder."""
     try:
         yield
     except KeyError as error:

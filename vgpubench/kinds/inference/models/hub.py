@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.progress import Progress
+from vgpubench.progress import Progress, Update
 from vgpubench.proxy import NO_PROXY, Proxy
 
 REPOSITORIES = {
@@ -21,39 +21,44 @@ REPOSITORIES = {
         "564e9b582944a57a3e586bbb98fd6f0a4118db7f",
     ),
 }
+"""Each built-in model's repository and revision."""
 
-_PROGRAM = Path(__file__).with_name("hub_download.py")
+_DOWNLOAD_PROGRAM = Path(__file__).with_name("hub_download.py")
 
 
-def fetch(model: str, name: str, progress: Progress, proxy: Proxy = NO_PROXY) -> Path:
-    """Download one file of a built-in model, and return its path in the hub's cache.
-
-    The download has a process of its own, because the hub's transport for large files (Xet) takes a proxy only from
-    the environment.
-    """
+def fetch(model: str, file_name: str, progress: Progress, proxy: Proxy = NO_PROXY) -> Path:
+    """Download one file of a built-in model, and return its path in the hub's cache."""
     repository, revision = REPOSITORIES[model]
-    command = [sys.executable, "-P", str(_PROGRAM), repository, revision, name]
-    environment = {**os.environ, **proxy}
-    outcome = {"error": "the download ended with no answer"}
-    with (
-        progress.task(f"Downloading {name} of {repository}") as update,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as download,
-    ):
-        assert download.stdout is not None
-        try:
-            for line in download.stdout:
-                news = json.loads(line)
-                if "done" in news:
-                    update(news["done"], news["total"])
-                else:
-                    outcome = news
-        except BaseException:
-            download.kill()
-            raise
+    with progress.task(f"Downloading {file_name} of {repository}") as update:
+        outcome = _run_download([repository, revision, file_name], proxy, update)
     if "error" in outcome:
         raise VgpubenchError(
-            f"Cannot download {name} of {repository} from huggingface.co: {outcome['error']}\n"
+            f"Cannot download {file_name} of {repository} from huggingface.co: {outcome['error']}\n"
             "Check the network, or copy the model's files to a folder and name it as the "
             "workload's `weights`."
         )
     return Path(outcome["path"])
+
+
+def _run_download(arguments: list[str], proxy: Proxy, update: Update) -> dict[str, str]:
+    """Run `hub_download.py`, pass its progress on, and return its last message, which has a `path` or an `error`.
+
+    The download has a process of its own, because the hub's transport for large files (Xet) takes a proxy only from
+    the environment.
+    """
+    command = [sys.executable, "-P", str(_DOWNLOAD_PROGRAM), *arguments]
+    environment = {**os.environ, **proxy}
+    outcome = {"error": "the download ended with no answer"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as process:
+        assert process.stdout is not None
+        try:
+            for line in process.stdout:
+                message = json.loads(line)
+                if "done" in message:
+                    update(message["done"], message["total"])
+                else:
+                    outcome = message
+        except BaseException:
+            process.kill()  # leaving the block would wait for the whole download
+            raise
+    return outcome

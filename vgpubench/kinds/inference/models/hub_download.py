@@ -19,19 +19,22 @@ class _PrintedProgress(tqdm):  # type: ignore[type-arg]
 
     def update(self, n: float | None = 1) -> None:
         self.n += n or 0
-        _tell(done=self.n, total=self.total)
+        _print_message(done=self.n, total=self.total)
 
 
-def _tell(**news: object) -> None:
-    sys.stdout.write(json.dumps(news) + "\n")
+def _print_message(**message: object) -> None:
+    sys.stdout.write(json.dumps(message) + "\n")
     sys.stdout.flush()
 
 
-def main(repository: str, revision: str, name: str) -> None:
+def main(repository: str, revision: str, file_name: str) -> None:
+    """Download the file. A failure is printed, not raised."""
     try:
-        _tell(path=hf_hub_download(repository, name, revision=revision, tqdm_class=_PrintedProgress))
+        path = hf_hub_download(repository, file_name, revision=revision, tqdm_class=_PrintedProgress)
     except Exception as error:  # the hub's client raises its HTTP library's errors too
-        _tell(error=str(error))
+        _print_message(error=str(error))
+    else:
+        _print_message(path=path)
 
 
 if __name__ == "__main__":

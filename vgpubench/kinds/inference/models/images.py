@@ -11,100 +11,142 @@ from PIL import Image
 
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.datasets import images_in
-from vgpubench.kinds.inference.models.resnet import IMAGE_SIZE
-from vgpubench.kinds.inference.models.samples import fair_pick
+from vgpubench.kinds.inference.models.resnet import IMAGE_SIZE, PIXELS
+from vgpubench.kinds.inference.models.samples import pick_evenly
 from vgpubench.kinds.inference.runner.job import input_file
 from vgpubench.progress import Update
 from vgpubench.schema.base import fingerprint
 from vgpubench.text import read_text
 
-_LABELS = "val_map.txt"
-_SHORT_SIDE = 256
-_WITH_BACKGROUND = 1001
-"""MLPerf's reference model has a class 0 that no image belongs to."""
+_LABEL_FILE = "val_map.txt"
+_LABEL_LINE = re.compile(r'\s*"?(?P<file>.+?)"?\s*[\s,;]\s*"?(?P<label>[0-9]{1,9})"?\s*')
+"""A file name and a class number, each perhaps in quotes, with a space, comma or semicolon between them."""
+_RESIZED_SHORT_SIDE = 256
+_OUTPUTS_WITH_BACKGROUND = 1001
+"""MLPerf's reference model has an output 0 for the background, ahead of ImageNet's classes."""
 
 
 class ImageFolder:
+    """A `Dataset` of image files, for a classifier with this many outputs. With labels, it scores top-1 accuracy."""
+
     def __init__(self, path: Path, outputs: int) -> None:
-        self._offset = int(outputs == _WITH_BACKGROUND)
-        self.files, self.labels = list_images(path, outputs - self._offset)
-        found = [(file.name, file.stat()) for file in self.files]
-        content = fingerprint([(name, stat.st_size) for name, stat in found], self.labels)
-        self.size: int | None = len(self.files)
-        self.name = f"{len(self.files):,} images, {content[:8]}"
-        self.key = fingerprint(content, [stat.st_mtime_ns for _, stat in found])
-        self.metric = "top-1" if self.labels else None
+        self._first_class_output = 1 if outputs == _OUTPUTS_WITH_BACKGROUND else 0
+        self._files, self._labels = list_images(path, classes=outputs - self._first_class_output)
+
+        # Names and sizes stand for the content, because reading every image would take minutes.
+        stats = [file.stat() for file in self._files]
+        names_and_sizes = [(file.name, stat.st_size) for file, stat in zip(self._files, stats, strict=True)]
+        content = fingerprint(names_and_sizes, self._labels)
+        self.name = f"{len(self._files):,} images, {content[:8]}"
+        self.key = fingerprint(content, [stat.st_mtime_ns for stat in stats])
+        self.size: int | None = len(self._files)
+        self.metric = "top-1" if self._labels else None
 
     def write(self, count: int, folder: Path, update: Update) -> None:
-        shape = (count, IMAGE_SIZE, IMAGE_SIZE, 3)
-        images = np.lib.format.open_memmap(folder / input_file(0), "w+", np.uint8, shape)
-        files = [self.files[index] for index in fair_pick(range(len(self.files)), count)]
+        images = np.lib.format.open_memmap(folder / input_file(0), "w+", np.uint8, (count, *PIXELS.shape))
+        files = [self._files[index] for index in pick_evenly(range(len(self._files)), count)]
         pool = ThreadPoolExecutor()
         try:
-            for done, pixels in enumerate(pool.map(load_image, files)):
-                images[done] = pixels
-                update(done, count)
+            for row, pixels in enumerate(pool.map(_preprocess, files)):
+                images[row] = pixels
+                update(row, count)
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(cancel_futures=True)  # a `with` block would decode all the others after an error
 
     def score(self, answers: Sequence[bytes]) -> float:
-        classes = np.frombuffer(b"".join(answers), np.int32) - self._offset
-        return 100 * float(np.mean(classes == self.labels))
+        predicted = np.frombuffer(b"".join(answers), np.int32) - self._first_class_output
+        return 100 * float(np.mean(predicted == self._labels))
 
 
-def load_image(file: Path) -> NDArray[np.uint8]:
-    """The short side to 256, then the centre."""
+def _preprocess(file: Path) -> NDArray[np.uint8]:
+    """Resize the image so that its short side has 256 pixels, and crop its centre."""
     try:
         with Image.open(file) as opened:
             image = opened.convert("RGB")
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} is not a readable image: {error}") from error
-    width, height = (side * _SHORT_SIDE // min(image.size) for side in image.size)
-    left, top = (width - IMAGE_SIZE) // 2, (height - IMAGE_SIZE) // 2
+
+    short_side = min(image.size)
+    width = image.width * _RESIZED_SHORT_SIDE // short_side
+    height = image.height * _RESIZED_SHORT_SIDE // short_side
     resized = image.resize((width, height), Image.Resampling.BICUBIC)
+
+    left = (width - IMAGE_SIZE) // 2
+    top = (height - IMAGE_SIZE) // 2
     return np.asarray(resized.crop((left, top, left + IMAGE_SIZE, top + IMAGE_SIZE)))
 
 
 def list_images(path: Path, classes: int) -> tuple[list[Path], list[int]]:
-    """The labels are empty if there are none."""
+    """The image files of a folder or a label file, and the class of each. Without labels, the second list is empty."""
     if path.is_file():
-        return _from_label_file(path, classes)
+        return _list_from_label_file(path, classes)
     if not path.is_dir():
         raise InputError(f"There is no image folder {path}.")
-    if label_file := next((file for file in path.iterdir() if file.name.lower() == _LABELS), None):
-        return _from_label_file(label_file, classes)
-    by_class = {one.name: files for one in sorted(path.glob("[!._]*")) if one.is_dir() and (files := images_in(one))}
-    loose = images_in(path)
-    if bool(loose) == bool(by_class):
-        found = "both images and folders of images" if loose else "no images"
-        raise InputError(f"{path} holds {found}. It needs images with a {_LABELS}, or a folder for each class.")
-    if loose:
-        return loose, []
-    numbered = all(name.isdecimal() and int(name) < classes for name in by_class)
-    if not numbered and len(by_class) != classes:
+    for file in path.iterdir():
+        if file.name.lower() == _LABEL_FILE:
+            return _list_from_label_file(file, classes)
+
+    loose_images = images_in(path)
+    class_folders = _class_folders(path)
+    advice = f"It needs images with a {_LABEL_FILE}, or a folder for each class."
+    if loose_images and class_folders:
+        raise InputError(f"{path} holds both images and folders of images. {advice}")
+    if loose_images:
+        return loose_images, []
+    if class_folders:
+        return _list_from_class_folders(path, class_folders, classes)
+    raise InputError(f"{path} holds no images. {advice}")
+
+
+def _class_folders(path: Path) -> dict[str, list[Path]]:
+    """The images in each subfolder that has any, by the subfolder's name, in sorted order."""
+    images_by_folder = {}
+    for folder in sorted(path.glob("[!._]*")):  # not hidden ones, nor `__MACOSX`
+        images = images_in(folder) if folder.is_dir() else []
+        if images:
+            images_by_folder[folder.name] = images
+    return images_by_folder
+
+
+def _list_from_class_folders(
+    path: Path, class_folders: dict[str, list[Path]], classes: int
+) -> tuple[list[Path], list[int]]:
+    """A folder's class is its name if all are class numbers, and otherwise its place in sorted order."""
+    named_by_number = all(name.isdecimal() and int(name) < classes for name in class_folders)
+    if not named_by_number and len(class_folders) != classes:
         raise InputError(
-            f"{path} has {len(by_class)} class folders and the model has {classes} classes, so their order "
-            f"cannot give the labels. Name the folders by class number, or add a {_LABELS}."
+            f"{path} has {len(class_folders)} class folders and the model has {classes} classes, so their order "
+            f"cannot give the labels. Name the folders by class number, or add a {_LABEL_FILE}."
         )
-    labels = [int(name) if numbered else rank for rank, name in enumerate(by_class) for _ in by_class[name]]
-    return [file for files in by_class.values() for file in files], labels
+
+    files = []
+    labels = []
+    for place, (name, images) in enumerate(class_folders.items()):
+        label = int(name) if named_by_number else place
+        files += images
+        labels += [label] * len(images)
+    return files, labels
 
 
-def _from_label_file(path: Path, classes: int) -> tuple[list[Path], list[int]]:
+def _list_from_label_file(path: Path, classes: int) -> tuple[list[Path], list[int]]:
     labels: dict[Path, int] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        if not (found := re.fullmatch(r'\s*"?(.+?)"?\s*[\s,;]\s*"?([0-9]{1,9})"?\s*', line)):
+        entry = _LABEL_LINE.fullmatch(line)
+        if entry is None:
             raise InputError(f"{path}:{number}: expected a file name and a class number, not {line.strip()[:80]!r}.")
-        file, label = path.parent / found[1].replace("\\", "/"), int(found[2])
+
+        file = path.parent / entry["file"].replace("\\", "/")
+        label = int(entry["label"])
         if label >= classes:
             raise InputError(f"{path}:{number}: the model's classes are 0 to {classes - 1}, so there is no {label}.")
         if file in labels:
-            raise InputError(f"{path}:{number}: {found[1]} is listed twice.")
+            raise InputError(f"{path}:{number}: {entry['file']} is listed twice.")
         if not file.is_file():
             raise InputError(f"{path}:{number}: there is no image {file}.")
         labels[file] = label
+
     if not labels:
         raise InputError(f"{path} lists no image.")
     return list(labels), list(labels.values())

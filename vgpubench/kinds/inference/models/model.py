@@ -1,4 +1,4 @@
-"""A cached model with a known signature."""
+"""A model's folder in the user's cache, and the metadata that is stored with it."""
 
 import json
 from collections.abc import Callable
@@ -14,30 +14,38 @@ from vgpubench.kinds.inference.runner.pytorch.files import NETWORK_FILE
 from vgpubench.schema.base import Frozen
 
 Task = Literal["images", "questions", "other"]
+"""Image classification, question answering, or whatever the user's own model does."""
+NetworkConfig = dict[str, Any]
+"""Tells the `pytorch` provider which of its networks to construct, and with which sizes."""
 
 GRAPH_REVISION = 2
 """Raise this when a builder's output changes, or caches keep serving the old graph."""
-PROTOBUF_BYTES = 1800 << 20
-"""A larger model keeps its weights in a second file, as protobuf ends at 2 GB."""
 
-_FACTS_FILE = "model.json"
+_MAX_INLINE_WEIGHT_BYTES = 1800 * 2**20
+"""A larger model keeps its weights in a second file, because a protobuf message cannot exceed 2 GB."""
+_METADATA_FILE = "model.json"
 
 
 class Facts(Frozen):
+    """A model's inputs, outputs and limits. The fields' names are part of cached files and of cache keys."""
+
     signature: Signature
     weights_sha256: str
     task: Task = "other"
     vocabulary: int | None = None
+    """For question answering: how many token ids the model knows."""
     input_names: tuple[str, ...] = ()
     """The inputs' names in the user's own file."""
     batches: bool = True
     """False if the model takes one sample at a time."""
     largest_batch: int | None = None
-    """The limit that an exported program sets on its batches."""
+    """The limit that a `torch.export` program sets on its batch size."""
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model in the cache. The folder's name is its cache key, so equal names mean equal models."""
+
     folder: Path
     facts: Facts
 
@@ -47,51 +55,58 @@ class Model:
         return self.folder / MODEL_FILE
 
 
-def cached_model(key: str, build: Callable[[], tuple[onnx.ModelProto, Facts]]) -> Model:
-    """An ONNX model."""
+def cached_onnx_model(key: str, build: Callable[[], tuple[onnx.ModelProto, Facts]]) -> Model:
+    """The ONNX model with this key. `build` is called only if the cache lacks it."""
 
-    def write(folder: Path) -> Facts:
+    def write_files(folder: Path) -> Facts:
         model, facts = build()
-        save(model, folder / MODEL_FILE)
+        save_onnx(model, folder / MODEL_FILE)
         return facts
 
-    return _cached(key, write)
+    return _cached_model(key, write_files)
 
 
-def cached_network(key: str, build: Callable[[Path], tuple[dict[str, Any], Facts]]) -> Model:
-    """A model for the `pytorch` provider. `build` writes the weights, and returns the network's description."""
+def cached_pytorch_model(key: str, build: Callable[[Path], tuple[NetworkConfig, Facts]]) -> Model:
+    """The `pytorch` provider's model with this key. If the cache lacks it, `build` writes its weights to a folder."""
 
-    def write(folder: Path) -> Facts:
-        description, facts = build(folder)
-        (folder / NETWORK_FILE).write_text(json.dumps(description), encoding="utf-8")
+    def write_files(folder: Path) -> Facts:
+        network_config, facts = build(folder)
+        (folder / NETWORK_FILE).write_text(json.dumps(network_config), encoding="utf-8")
         return facts
 
-    return _cached(f"pytorch-{key}", write)
+    return _cached_model(f"pytorch-{key}", write_files)
 
 
-def _cached(key: str, write: Callable[[Path], Facts]) -> Model:
-    def write_with_facts(folder: Path) -> None:
-        (folder / _FACTS_FILE).write_text(write(folder).model_dump_json(exclude_none=True), encoding="utf-8")
+def _cached_model(key: str, write_files: Callable[[Path], Facts]) -> Model:
+    def build(folder: Path) -> None:
+        facts = write_files(folder)
+        (folder / _METADATA_FILE).write_text(facts.model_dump_json(exclude_none=True), encoding="utf-8")
 
-    folder = cached("models", f"{key}-{GRAPH_REVISION}", write_with_facts)
-    return Model(folder, Facts.model_validate_json((folder / _FACTS_FILE).read_bytes()))
-
-
-def is_large(model: onnx.ModelProto) -> bool:
-    return sum(len(tensor.raw_data) for tensor in model.graph.initializer) > PROTOBUF_BYTES
+    folder = cached("models", f"{key}-{GRAPH_REVISION}", build)
+    facts = Facts.model_validate_json((folder / _METADATA_FILE).read_bytes())
+    return Model(folder, facts)
 
 
-def save(model: onnx.ModelProto, path: Path) -> None:
-    onnx.save(model, path, save_as_external_data=is_large(model), location="weights.bin")
+def needs_external_data(model: onnx.ModelProto) -> bool:
+    """Whether the model's weights are too large to be stored inside its ONNX file."""
+    weight_bytes = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
+    return weight_bytes > _MAX_INLINE_WEIGHT_BYTES
+
+
+def save_onnx(model: onnx.ModelProto, path: Path) -> None:
+    """Write an ONNX file. A large model's weights move out of `model`, into a second file beside it."""
+    onnx.save(model, path, save_as_external_data=needs_external_data(model), location="weights.bin")
 
 
 def signature_of(model: onnx.ModelProto) -> Signature:
-    def tensor(value: onnx.ValueInfoProto) -> Tensor:
-        kind = value.type.tensor_type
-        return Tensor(
-            name=value.name,
-            dtype=onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name,
-            shape=tuple(size.dim_value or SEQUENCE for size in kind.shape.dim[1:]),
-        )
+    """The inputs and outputs of a built-in model, in which only the batch and the sequence length are dynamic."""
+    inputs = tuple(_tensor_of(value) for value in model.graph.input)
+    outputs = tuple(_tensor_of(value) for value in model.graph.output)
+    return Signature(inputs=inputs, outputs=outputs)
 
-    return Signature(inputs=tuple(map(tensor, model.graph.input)), outputs=tuple(map(tensor, model.graph.output)))
+
+def _tensor_of(value: onnx.ValueInfoProto) -> Tensor:
+    tensor_type = value.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor_type.elem_type)
+    sample_dims = tensor_type.shape.dim[1:]
+    return Tensor(name=value.name, dtype=dtype.name, shape=tuple(dim.dim_value or SEQUENCE for dim in sample_dims))

@@ -1,4 +1,4 @@
-"""All that a tenant needs to run one workload."""
+"""Prepares a workload for a tenant: its model in one precision, its samples, and their reference outputs."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ import numpy as np
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.keys import SERVING_KEYS, InferencePoint
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
-from vgpubench.kinds.inference.models.built_in import built_in_network
+from vgpubench.kinds.inference.models.built_in import built_in_pytorch_model
 from vgpubench.kinds.inference.models.exported_files import FindPytorch, exported_references
 from vgpubench.kinds.inference.models.model import Facts, Model
 from vgpubench.kinds.inference.models.precision import fp16_model, int8_model
 from vgpubench.kinds.inference.models.samples import Samples, reference_outputs, sample_library
-from vgpubench.kinds.inference.models.sources import data_path, model_and_data
-from vgpubench.kinds.inference.models.trivial import null_model, null_network
+from vgpubench.kinds.inference.models.sources import data_path, load_model_and_dataset
+from vgpubench.kinds.inference.models.trivial import null_model, null_pytorch_model
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
-from vgpubench.kinds.inference.runner.job import Precision
+from vgpubench.kinds.inference.runner.job import SEQUENCE, Precision, Signature
 from vgpubench.progress import Progress
 from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
@@ -26,150 +26,201 @@ from vgpubench.schema.records import WorkloadInfo
 from vgpubench.spec.lab import Datasets
 from vgpubench.spec.rulesets import ModelRules, Ruleset
 
-_CALIBRATION_SAMPLES = 128
-_LIBRARY_BYTES = 1 << 30
+_INT8_CALIBRATION_SAMPLES = 128
+_MAX_LIBRARY_BYTES = 2**30
+"""A tenant holds the samples of a timed run in memory, so large samples get a smaller library than the ruleset's."""
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """One workload in one precision, with all the files that a tenant needs to serve it."""
+
     info: WorkloadInfo
     rules: ModelRules
     model: Model
     samples: Samples
     references: Path
+    """The folder with the right outputs for the first few samples."""
     provider: Provider = "cpu"
     on_gpu: bool = False
     reference_runtime: str = "ONNX Runtime"
+    """What computed the reference outputs."""
 
     @property
     def facts(self) -> Facts:
+        """The model's inputs, outputs and limits."""
         return self.model.facts
 
     @property
     def folders(self) -> tuple[Path, ...]:
+        """The folders to copy to a tenant."""
         return self.model.folder, self.samples.folder, self.references
 
     @property
     def fixed_serving(self) -> dict[str, int]:
-        """What the scenario or the model leaves no choice in."""
+        """The serving settings that tuning may not change, because the scenario or the model fixes them."""
         fixed = {key: int(value) for key, value in self.info.fixed.items() if key in SERVING_KEYS}
-        return fixed if self.facts.batches else fixed | {"batch_size": 1}
+        if not self.facts.batches:
+            fixed["batch_size"] = 1
+        return fixed
 
     @property
     def cuda_graphs(self) -> bool:
+        """Whether Triton serves it with CUDA graphs."""
         return self.provider == "tensorrt-plan" and self.info.fixed.get("cuda_graphs") != "off"
 
     def doing_nothing(self) -> "Prepared":
-        """The same samples and replies, with no work between them. No device has a part in it, so the CPU serves."""
-        model = null_model(self.facts)
-        references = reference_outputs(model, self.samples)
+        """The same samples with the null model, served on the CPU, to measure the harness's ceiling."""
+        as_onnx = null_model(self.facts)
+        references = reference_outputs(as_onnx, self.samples)
         if self.provider == "pytorch":  # its tenant may have no ONNX Runtime
-            return Prepared(self.info, self.rules, null_network(self.facts), self.samples, references, "pytorch")
-        return Prepared(self.info, self.rules, model, self.samples, references)
+            return Prepared(self.info, self.rules, null_pytorch_model(self.facts), self.samples, references, "pytorch")
+        return Prepared(self.info, self.rules, as_onnx, self.samples, references, "cpu")
 
 
 @dataclass(frozen=True)
 class Supplies:
-    """Where workloads get what their own keys do not name."""
+    """What preparing a workload needs besides the workload's own keys."""
 
     datasets: Datasets
+    """The lab's data sets."""
     pytorch: FindPytorch
+    """Called only for a `torch.export` file."""
     progress: Progress
     proxy: Proxy = field(default_factory=dict)
+    """For downloads from the hub."""
 
 
 class Source:
-    """One point of a workload on one provider, which can be prepared in any of its precisions."""
+    """Prepares one point of a workload for one provider, in any precision. All that it builds is cached on disk.
+
+    Creating it builds the model in every precision that the point may use, so that a fault in a model or a data set
+    shows before any machine is changed.
+    """
 
     def __init__(
-        self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool, supplies: Supplies
+        self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool, context: Supplies
     ) -> None:
-        workload = point.workload
         self.point = point
         self.provider = provider
         self._on_gpu = on_gpu
-        self._progress = supplies.progress
-        self._pytorch = supplies.pytorch
-        self._proxy = supplies.proxy
-        self._fp32, self.data = model_and_data(
-            point, supplies.datasets, supplies.pytorch, supplies.progress, supplies.proxy
+        self._progress = context.progress
+        self._find_pytorch = context.pytorch
+        self._proxy = context.proxy
+
+        self._fp32_model, self.data = load_model_and_dataset(
+            point, context.datasets, context.pytorch, context.progress, context.proxy
         )
-        _check_batch_size(point, self._fp32.facts)
-        rules = ruleset.models.get(workload.model, ruleset.own_model)
-        sample_bytes = sum(
-            math.prod(size if size > 0 else MAX_TOKENS for size in tensor.shape) * np.dtype(tensor.dtype).itemsize
-            for tensor in self._fp32.facts.signature.inputs
-        )
-        self._library = self._samples(min(rules.library, max(_LIBRARY_BYTES // sample_bytes, 1)))
-        self._rules = rules.model_copy(
-            update={"bound_ms": workload.latency_bound_ms or rules.bound_ms, "library": self._library.count}
-        )
-        self.precisions = _precisions(point, provider, on_gpu, labelled=self.data.metric is not None)
-        for precision in self.precisions:  # so that what is wrong with a model shows before any machine is changed
+        _check_batch_size(point, self._fp32_model.facts)
+
+        rules = ruleset.models.get(point.workload.model, ruleset.own_model)
+        samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(self._fp32_model.facts.signature), 1)
+        self._performance_samples = self._samples(min(rules.library, samples_that_fit))
+        bound_ms = point.workload.latency_bound_ms or rules.bound_ms
+        self._rules = rules.model_copy(update={"bound_ms": bound_ms, "library": self._performance_samples.count})
+
+        self.precisions = _candidate_precisions(point, provider, on_gpu, labelled=self.data.metric is not None)
+        for precision in self.precisions:
             self.timed(precision)
 
     def info(self, precision: Precision) -> WorkloadInfo:
-        workload = self.point.workload
-        return WorkloadInfo(
-            model=workload.model,
-            variant=workload.variant,
+        """How a record describes the workload in this precision."""
+        return self.point.info(
             precision=precision,
-            weights=self._fp32.facts.weights_sha256,
+            weights=self._fp32_model.facts.weights_sha256,
             dataset=self.data.name,
             synthetic=self.data.size is None,
-            sweep=self.point.swept,
-            fixed={key: str(value) for key, value in self.point.values.items() if key != "dataset"},
-            accuracy_target=workload.accuracy,
+            accuracy_target=self.point.workload.accuracy,
         )
 
     def timed(self, precision: Precision) -> Prepared:
-        return self._prepared(precision, self._library)
+        """The workload for LoadGen's performance mode, with as many samples as the ruleset holds in memory."""
+        return self._prepare(precision, self._performance_samples)
 
     def scored(self, precision: Precision) -> Prepared:
-        """With every labelled sample, or without labels the timed ones."""
-        everything = self.data.size if self.data.metric else None
-        return self._prepared(precision, self._samples(everything) if everything else self._library)
+        """The workload for LoadGen's accuracy mode: with the whole data set, if that has labels."""
+        if self.data.metric is None or self.data.size is None:
+            return self._prepare(precision, self._performance_samples)
+        return self._prepare(precision, self._samples(self.data.size))
 
     def _samples(self, count: int) -> Samples:
-        return sample_library(self._fp32, self.data, count, self._progress)
+        return sample_library(self._fp32_model, self.data, count, self._progress)
 
-    def _prepared(self, precision: Precision, samples: Samples) -> Prepared:
-        reference_runtime = "ONNX Runtime"
-        if self.point.workload.torch_export is not None:
-            model = self._fp32
-            references = exported_references(model, samples, precision, self._pytorch)
+    def _prepare(self, precision: Precision, samples: Samples) -> Prepared:
+        workload = self.point.workload
+        # The `pytorch` provider converts an FP32 model as it loads it, so only ONNX models are converted here.
+        if workload.torch_export is not None:
+            model = self._fp32_model
+            references = exported_references(model, samples, precision, self._find_pytorch)
             reference_runtime = "PyTorch"
         elif self.provider == "pytorch":
-            workload = self.point.workload
-            model = built_in_network(workload.model, workload.weights, self._fp32, self._progress, self._proxy)
-            references = reference_outputs(self._fp32, samples)
+            model = built_in_pytorch_model(
+                workload.model, workload.weights, self._fp32_model, self._progress, self._proxy
+            )
+            references = reference_outputs(self._fp32_model, samples)
+            reference_runtime = "ONNX Runtime"
         else:
-            model = self._as_onnx(precision)
+            model = self._onnx_model(precision)
             references = reference_outputs(model, samples)
-        info = self.info(precision)
-        return Prepared(info, self._rules, model, samples, references, self.provider, self._on_gpu, reference_runtime)
+            reference_runtime = "ONNX Runtime"
+        return Prepared(
+            info=self.info(precision),
+            rules=self._rules,
+            model=model,
+            samples=samples,
+            references=references,
+            provider=self.provider,
+            on_gpu=self._on_gpu,
+            reference_runtime=reference_runtime,
+        )
 
-    def _as_onnx(self, precision: Precision) -> Model:
+    def _onnx_model(self, precision: Precision) -> Model:
         if precision == "fp16":
-            return fp16_model(self._fp32, self._progress)
+            return fp16_model(self._fp32_model, self._progress)
         if precision == "int8":
-            calibration = self._samples(_CALIBRATION_SAMPLES)
-            return int8_model(self._fp32, calibration, self.provider in TENSORRT_PROVIDERS, self._progress)
-        return self._fp32
+            calibration = self._samples(_INT8_CALIBRATION_SAMPLES)
+            for_tensorrt = self.provider in TENSORRT_PROVIDERS
+            return int8_model(self._fp32_model, calibration, for_tensorrt, self._progress)
+        return self._fp32_model
 
 
 class Sources:
-    """A study's scenarios share their workloads, whose data sets take seconds and much memory to load."""
+    """Lets scenarios with the same workload share a `Source`, as a data set takes seconds and much memory to load."""
 
-    def __init__(self, supplies: Supplies) -> None:
-        self._supplies = supplies
-        self._known: dict[str, Source] = {}
+    def __init__(self, context: Supplies) -> None:
+        self._context = context
+        self._by_key: dict[str, Source] = {}
 
     def of(self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool) -> Source:
+        """The `Source` for these arguments, which is created on first use."""
         key = fingerprint(point, ruleset, provider, on_gpu)
-        if key not in self._known:
-            self._known[key] = Source(point, ruleset, provider, on_gpu, self._supplies)
-        return self._known[key]
+        if key not in self._by_key:
+            self._by_key[key] = Source(point, ruleset, provider, on_gpu, self._context)
+        return self._by_key[key]
+
+
+def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Provider, on_gpu: bool) -> str:
+    """One line on the precision, data and provider that the point would run with. It loads and fetches nothing."""
+    path = data_path(point, datasets)
+    precisions = _candidate_precisions(point, provider, on_gpu, labelled=path is not None)
+    if len(precisions) > 1:
+        precision = f"the fastest precision that keeps {point.workload.accuracy:g}%"
+    else:
+        precision = precisions[0]
+    if path is None and precisions[0] != "fp32":
+        precision += ", accuracy unverified"
+    return f"{precision}; {path or 'synthetic inputs'}; provider {provider}"
+
+
+def _candidate_precisions(
+    point: InferencePoint, provider: Provider, on_gpu: bool, labelled: bool
+) -> tuple[Precision, ...]:
+    """The precisions to choose from. There are several only if an accuracy target can decide between them."""
+    if "precision" in point.values:
+        return (point.values["precision"],)
+    if point.workload.accuracy and labelled:
+        return precisions_of(provider)
+    return ("fp16",) if on_gpu else ("fp32",)
 
 
 def _check_batch_size(point: InferencePoint, facts: Facts) -> None:
@@ -181,20 +232,10 @@ def _check_batch_size(point: InferencePoint, facts: Facts) -> None:
         raise InputError(f"{file} was exported for a `batch_size` of at most {facts.largest_batch}.")
 
 
-def _precisions(point: InferencePoint, provider: Provider, on_gpu: bool, labelled: bool) -> tuple[Precision, ...]:
-    """Those to choose from."""
-    if "precision" in point.values:
-        return (point.values["precision"],)
-    if point.workload.accuracy and labelled:
-        return precisions_of(provider)
-    return ("fp16",) if on_gpu else ("fp32",)
-
-
-def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Provider, on_gpu: bool) -> str:
-    """The precision, data and provider that a `Source` would use, without fetching anything."""
-    path = data_path(point, datasets)
-    first, *others = _precisions(point, provider, on_gpu, labelled=path is not None)
-    precision = f"the fastest precision that keeps {point.workload.accuracy:g}%" if others else first
-    if path is None and first != "fp32":
-        precision += ", accuracy unverified"
-    return f"{precision}; {path or 'synthetic inputs'}; provider {provider}"
+def _sample_bytes(signature: Signature) -> int:
+    """The size of one sample's inputs, with sequences at their full length."""
+    total = 0
+    for tensor in signature.inputs:
+        shape = [MAX_TOKENS if size == SEQUENCE else size for size in tensor.shape]
+        total += math.prod(shape) * np.dtype(tensor.dtype).itemsize
+    return total

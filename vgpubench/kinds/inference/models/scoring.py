@@ -1,46 +1,68 @@
-"""Reads LoadGen's accuracy log, and compares two of them."""
+"""Reads LoadGen's accuracy log, and compares a model's answers with those that it gave in FP32."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
 from vgpubench.kinds.inference.models.model import Facts
+from vgpubench.kinds.inference.runner.job import Tensor
 
 ACCURACY_LOG = "mlperf_log_accuracy.json"
 
-_CLOSE = 0.02
+_RELATIVE_TOLERANCE = 0.02
 
 
 def read_answers(folder: Path, count: int) -> list[bytes]:
-    """By sample. Raises ValueError if the log is damaged or lacks a sample."""
+    """What LoadGen logged for each of `count` samples, in their order.
+
+    Raises ValueError if the log is damaged or lacks a sample.
+    """
     try:
         entries = json.loads((folder / ACCURACY_LOG).read_bytes())
-        found = {entry["qsl_idx"]: bytes.fromhex(entry["data"]) for entry in entries}
+        answers = {entry["qsl_idx"]: bytes.fromhex(entry["data"]) for entry in entries}
     except (OSError, KeyError, TypeError) as error:
         raise ValueError(str(error)) from error
-    if set(found) != set(range(count)):
-        raise ValueError(f"it has {len(found)} of {count} samples")
-    return [found[index] for index in range(count)]
+    if set(answers) != set(range(count)):
+        raise ValueError(f"it has {len(answers)} of {count} samples")
+    return [answers[index] for index in range(count)]
 
 
-def agreement(facts: Facts, answers: Sequence[bytes], fp32: Sequence[bytes]) -> float:
-    """The percentage of samples with FP32's class, its start and end tokens, or outputs within 2% of its own."""
-    return 100 * fmean(_agrees(facts, *pair) for pair in zip(answers, fp32, strict=True))
+def agreement(facts: Facts, answers: Sequence[bytes], fp32_answers: Sequence[bytes]) -> float:
+    """The percentage of samples whose answer agrees with FP32's. It stands in for accuracy where there are no labels.
+
+    An image must get the same class, a question the same first and last token, and any other sample outputs within 2%.
+    """
+    agreeing = 0
+    for answer, fp32_answer in zip(answers, fp32_answers, strict=True):
+        if _agrees(facts, answer, fp32_answer):
+            agreeing += 1
+    return 100 * (agreeing / len(answers))
 
 
-def _agrees(facts: Facts, answer: bytes, fp32: bytes) -> bool:
+def _agrees(facts: Facts, answer: bytes, fp32_answer: bytes) -> bool:
     if facts.task == "images":
-        return answer == fp32
+        return answer == fp32_answer
     if facts.task == "questions":
-        ours, theirs = (np.frombuffer(one, np.float32).reshape(2, -1).argmax(axis=1) for one in (answer, fp32))
-        return bool((ours == theirs).all())
-    layout = np.dtype([(tensor.name, tensor.dtype, tensor.shape) for tensor in facts.signature.outputs])
-    for tensor in facts.signature.outputs:
-        got, wanted = (np.frombuffer(one, layout)[tensor.name].astype(np.float64).ravel() for one in (answer, fp32))
-        allowed = _CLOSE * np.linalg.norm(wanted) if np.dtype(tensor.dtype).kind == "f" else 0
-        if not np.linalg.norm(got - wanted) <= allowed:
+        return _likeliest_span(answer) == _likeliest_span(fp32_answer)
+    return _outputs_are_close(facts.signature.outputs, answer, fp32_answer)
+
+
+def _likeliest_span(answer: bytes) -> tuple[int, int]:
+    start_logits, end_logits = np.frombuffer(answer, np.float32).reshape(2, -1)
+    return int(start_logits.argmax()), int(end_logits.argmax())
+
+
+def _outputs_are_close(outputs: Sequence[Tensor], answer: bytes, fp32_answer: bytes) -> bool:
+    """An answer holds the outputs one after another. Those that are not floats must be equal."""
+    layout = np.dtype([(tensor.name, tensor.dtype, tensor.shape) for tensor in outputs])
+    for tensor in outputs:
+        values = np.frombuffer(answer, layout)[tensor.name].astype(np.float64).ravel()
+        fp32_values = np.frombuffer(fp32_answer, layout)[tensor.name].astype(np.float64).ravel()
+        is_float = np.dtype(tensor.dtype).kind == "f"
+        allowed_error = _RELATIVE_TOLERANCE * np.linalg.norm(fp32_values) if is_float else 0
+        is_close = np.linalg.norm(values - fp32_values) <= allowed_error  # never with a NaN
+        if not is_close:
             return False
     return True

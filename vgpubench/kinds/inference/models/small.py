@@ -1,4 +1,4 @@
-"""Small workloads that show whether a tenant can serve at all. They need no download."""
+"""Smoke-test workloads, which show whether a tenant can serve at all. They need no download."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,9 +21,15 @@ SMALL_MODELS: dict[str, Callable[[Path], Path]] = {
 
 
 def small_workload(
-    model: str, provider: Provider, precision: Precision, on_gpu: bool, supplies: Supplies, batch_size: int = 4
+    model: str, provider: Provider, precision: Precision, on_gpu: bool, context: Supplies, batch_size: int = 4
 ) -> Prepared:
-    weights = cached("random-weights", f"small-{model}", SMALL_MODELS[model])
-    keys = {"model": model, "weights": weights, "dataset": "synthetic", "precision": precision}
-    (point,) = points_of([InferenceWorkload.model_validate(keys | {"batch_size": batch_size})])
-    return Source(point, RULESETS["quick"], provider, on_gpu, supplies).timed(precision)
+    """One of `SMALL_MODELS`, with random weights and synthetic samples, under the `quick` ruleset."""
+    keys = {
+        "model": model,
+        "weights": cached("random-weights", f"small-{model}", SMALL_MODELS[model]),
+        "dataset": "synthetic",
+        "precision": precision,
+        "batch_size": batch_size,
+    }
+    (point,) = points_of([InferenceWorkload.model_validate(keys)])
+    return Source(point, RULESETS["quick"], provider, on_gpu, context).timed(precision)

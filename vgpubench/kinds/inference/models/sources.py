@@ -1,8 +1,6 @@
-"""Finds a workload's model and data."""
+"""Loads the FP32 model and the data set that a workload's keys name."""
 
 import shutil
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from vgpubench.cache import cached
@@ -11,90 +9,115 @@ from vgpubench.kinds.common.datasets import named_data
 from vgpubench.kinds.inference.keys import InferencePoint, InferenceWorkload
 from vgpubench.kinds.inference.models import hub
 from vgpubench.kinds.inference.models.arrays import Arrays, load_arrays
-from vgpubench.kinds.inference.models.built_in import built_in_model, built_in_network
+from vgpubench.kinds.inference.models.built_in import ARCHITECTURES, built_in_model, built_in_pytorch_model
 from vgpubench.kinds.inference.models.exported_files import ExportedFile, FindPytorch
 from vgpubench.kinds.inference.models.images import ImageFolder
+from vgpubench.kinds.inference.models.mlperf_files import mlperf_model
 from vgpubench.kinds.inference.models.model import Model
-from vgpubench.kinds.inference.models.onnx_files import Shapes, input_names, onnx_model
+from vgpubench.kinds.inference.models.onnx_files import OnnxFile
 from vgpubench.kinds.inference.models.samples import Dataset
 from vgpubench.kinds.inference.models.squad import Squad
 from vgpubench.kinds.inference.models.synthetic import Synthetic
 from vgpubench.progress import Progress
-from vgpubench.proxy import NO_PROXY, Proxy
+from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.providers import Provider
 from vgpubench.spec.lab import Datasets
 
-_TOKENIZERS = ("tokenizer.json", "vocab.txt")
+_TOKENIZER_FILE = "tokenizer.json"
+_VOCABULARY_FILE = "vocab.txt"
 
 
 def data_path(point: InferencePoint, datasets: Datasets) -> Path | None:
     """The data that the point names, or else the lab's data set for its model. None for synthetic inputs."""
     if "dataset" in point.values:
         return named_data(point, datasets)
-    defaults = {"resnet50": datasets.imagenet, "bert": datasets.squad, "distilbert": datasets.squad}
-    return defaults.get(point.workload.model)
+    if not point.workload.is_built_in:
+        return None
+    if ARCHITECTURES[point.workload.model].task == "images":
+        return datasets.imagenet
+    return datasets.squad
 
 
-def model_and_data(
-    point: InferencePoint, datasets: Datasets, pytorch: FindPytorch, progress: Progress, proxy: Proxy = NO_PROXY
+def load_model_and_dataset(
+    point: InferencePoint, datasets: Datasets, find_pytorch: FindPytorch, progress: Progress, proxy: Proxy
 ) -> tuple[Model, Dataset]:
-    """The model is in FP32, and is ONNX unless it comes from a `torch.export` file."""
-    workload, path = point.workload, data_path(point, datasets)
+    """The point's model in FP32, and its data set. The model is ONNX unless it comes from a `torch.export` file."""
+    workload = point.workload
+    path = data_path(point, datasets)
+    if workload.is_built_in:
+        return _load_built_in(workload, path, progress, proxy)
     if workload.torch_export is not None:
-        exported = ExportedFile(workload.torch_export, pytorch)
-        return _own_model_and_data(workload, path, exported.input_names, exported.model)
-    if workload.onnx is None:
-        model = built_in_model(workload.model, workload.weights, progress, proxy)
-    elif workload.is_built_in:
-        model = onnx_model(workload.model, workload.onnx, {})
-    else:
-        names = input_names(workload.onnx)
-        return _own_model_and_data(workload, path, names, partial(onnx_model, workload.model, workload.onnx))
-    if path is None:
-        return model, Synthetic(model.facts)
-    if model.facts.task == "images":
-        return model, ImageFolder(path, outputs=model.facts.signature.outputs[0].shape[0])
-    if path.is_dir():
-        if len(found := sorted(path.glob("*.json"))) != 1:
-            raise InputError(f"{path} holds {len(found)} JSON files. Name the SQuAD file itself.")
-        path = found[0]
-    return model, Squad(path, _tokenizer(workload, progress, proxy), model.facts)
-
-
-def _own_model_and_data(
-    workload: InferenceWorkload, path: Path | None, names: Sequence[str], with_shapes: Callable[[Shapes], Model]
-) -> tuple[Model, Dataset]:
-    """A model that leaves a shape open takes it from the data, or else from the workload."""
-    given_shapes = workload.shapes or {}
-    if path is None:
-        model = with_shapes(given_shapes)
-        return model, Synthetic(model.facts)
-    arrays = load_arrays(path, names)
-    shapes = {name: array.shape[1:] or (1,) for name, array in zip(names, arrays, strict=True)}
-    if any(shapes.get(name) != shape for name, shape in given_shapes.items()):
-        raise InputError(f"`shapes` of {workload.model} differs from the shapes in {path}. Remove it.")
-    model = with_shapes(shapes)
-    return model, Arrays(path, arrays, model.facts.signature.inputs)
+        return _load_own(workload, ExportedFile(workload.torch_export, find_pytorch), path)
+    assert workload.onnx is not None, "a model that is not built in has one of the two files"
+    return _load_own(workload, OnnxFile(workload.model, workload.onnx), path)
 
 
 def fetch_files(workload: InferenceWorkload, provider: Provider, progress: Progress, proxy: Proxy) -> None:
-    """All that it could need from the hub, with or without a data set."""
-    if workload.is_built_in and workload.onnx is None:
+    """Put into the cache everything that the workload could need from the hub, with or without a data set."""
+    if not workload.is_built_in:
+        return
+    if workload.onnx is None:
         as_onnx = built_in_model(workload.model, workload.weights, progress, proxy)
         if provider == "pytorch":
-            built_in_network(workload.model, workload.weights, as_onnx, progress, proxy)
-    if workload.model in ("bert", "distilbert"):
-        _tokenizer(workload, progress, proxy)
+            built_in_pytorch_model(workload.model, workload.weights, as_onnx, progress, proxy)
+    if ARCHITECTURES[workload.model].task == "questions":
+        _tokenizer_file(workload, progress, proxy)
 
 
-def _tokenizer(workload: InferenceWorkload, progress: Progress, proxy: Proxy) -> Path:
-    """The one beside the user's weights, or else the built-in model's."""
-    own = [workload.weights / name for name in _TOKENIZERS] if workload.weights else []
-    if found := next(filter(Path.is_file, own), None):
-        return found
+def _load_built_in(
+    workload: InferenceWorkload, path: Path | None, progress: Progress, proxy: Proxy
+) -> tuple[Model, Dataset]:
+    if workload.onnx is None:
+        model = built_in_model(workload.model, workload.weights, progress, proxy)
+    else:
+        model = mlperf_model(workload.model, workload.onnx)
 
-    def copy(folder: Path) -> None:
-        shutil.copyfile(hub.fetch(workload.model, _TOKENIZERS[0], progress, proxy), folder / _TOKENIZERS[0])
+    if path is None:
+        return model, Synthetic(model.facts)
+    if model.facts.task == "images":
+        (logits,) = model.facts.signature.outputs
+        return model, ImageFolder(path, outputs=logits.shape[0])
+    return model, Squad(_squad_file(path), _tokenizer_file(workload, progress, proxy), model.facts)
 
-    return cached("tokenizers", fingerprint(hub.REPOSITORIES[workload.model]), copy) / _TOKENIZERS[0]
+
+def _load_own(workload: InferenceWorkload, file: OnnxFile | ExportedFile, path: Path | None) -> tuple[Model, Dataset]:
+    """The model's dynamic dimensions take their sizes from the data, or without data from the workload's `shapes`."""
+    stated_shapes = workload.shapes or {}
+    if path is None:
+        model = file.model(stated_shapes)
+        return model, Synthetic(model.facts)
+
+    arrays = load_arrays(path, file.input_names)
+    data_shapes = {}
+    for name, array in zip(file.input_names, arrays, strict=True):
+        data_shapes[name] = array.shape[1:] or (1,)  # Triton needs a dimension besides the batch
+    for name, shape in stated_shapes.items():
+        if data_shapes.get(name) != shape:
+            raise InputError(f"`shapes` of {workload.model} differs from the shapes in {path}. Remove it.")
+    model = file.model(data_shapes)
+    return model, Arrays(path, arrays, model.facts.signature.inputs)
+
+
+def _squad_file(path: Path) -> Path:
+    """The path itself, or the only JSON file in it if it is a folder."""
+    if not path.is_dir():
+        return path
+    files = list(path.glob("*.json"))
+    if len(files) != 1:
+        raise InputError(f"{path} holds {len(files)} JSON files. Name the SQuAD file itself.")
+    return files[0]
+
+
+def _tokenizer_file(workload: InferenceWorkload, progress: Progress, proxy: Proxy) -> Path:
+    """The tokenizer beside the user's weights, or else the one from the hub."""
+    if workload.weights is not None:
+        for name in (_TOKENIZER_FILE, _VOCABULARY_FILE):
+            if (workload.weights / name).is_file():
+                return workload.weights / name
+
+    def build(folder: Path) -> None:
+        shutil.copyfile(hub.fetch(workload.model, _TOKENIZER_FILE, progress, proxy), folder / _TOKENIZER_FILE)
+
+    folder = cached("tokenizers", fingerprint(hub.REPOSITORIES[workload.model]), build)
+    return folder / _TOKENIZER_FILE

@@ -1,15 +1,15 @@
-"""A SQuAD v1.1 file: its features, and F1, both with MLPerf's settings."""
+"""A SQuAD v1.1 file: its questions as BERT's inputs, and the F1 of BERT's answers, both with MLPerf's settings."""
 
 import json
+import math
 import re
 import string
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,18 +20,23 @@ from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.model import Facts
-from vgpubench.kinds.inference.models.samples import fair_pick
+from vgpubench.kinds.inference.models.samples import pick_evenly
 from vgpubench.kinds.inference.models.synthetic import save_tokens
 from vgpubench.progress import Update
 from vgpubench.schema.base import fingerprint, first_problem
 from vgpubench.text import read_text
 
-_STRIDE = 128
-_QUESTION_TOKENS = 64
-_BEST_SPANS = 20
-_ANSWER_TOKENS = 30
+_WINDOW_STRIDE = 128
+_MAX_QUESTION_TOKENS = 64
+_MAX_ANSWER_TOKENS = 30
+_CANDIDATES = 20
+"""An answer starts at one of this many likeliest starts, and ends at one of as many ends."""
+
+_WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
 
 
+# The parts of the file's JSON that are used.
 class _Answer(BaseModel):
     text: str
 
@@ -50,114 +55,177 @@ class _Article(BaseModel):
     paragraphs: list[_Paragraph]
 
 
-class _File(BaseModel):
+class _SquadFile(BaseModel):
     data: list[_Article]
+
+
+class _Example(NamedTuple):
+    """One question with its paragraph."""
+
+    context: str
+    qa: _Question
 
 
 @dataclass(frozen=True)
 class _Feature:
-    """One question with one window of its paragraph."""
+    """One sample, `[CLS] question [SEP] window [SEP]`. A long paragraph is read in several overlapping windows."""
 
-    question: int
+    example_index: int
     ids: list[int]
-    context_from: int
+    window_start: int
+    """The position in `ids` of the window's first token."""
     offsets: Sequence[tuple[int, int]]
-    """Each context token's characters in the paragraph."""
+    """For each token of the window, where its characters start and end in the paragraph."""
+
+
+class _Span(NamedTuple):
+    """A possible answer, as its first and last token in a window. Spans compare by score."""
+
+    score: float
+    first: int
+    last: int
 
 
 class Squad:
-    def __init__(self, path: Path, tokenizer: Path, facts: Facts) -> None:
-        self._facts = facts
-        self._tokenizer = tokenizer
-        self._questions = _read(path)
-        answered = [bool(question.answers) for _, question in self._questions]
-        if any(answered) and not all(answered):
-            raise InputError(f"{path} has questions without an answer, as SQuAD v2.0 does. Use v1.1.")
-        content = fingerprint(self._questions)
-        self.name = f"{len(self._questions):,} questions, {content[:8]}"
-        self.key = fingerprint(content, file_digest(tokenizer))
-        self.metric = "F1" if all(answered) else None
-        self.size: int | None = len(self._features)
+    """A `Dataset` of questions on paragraphs. If the file has their answers, it scores F1."""
 
-    @cached_property
-    def _features(self) -> list[_Feature]:
-        tokenizer = _load_tokenizer(self._tokenizer, self._facts.vocabulary)
-        first, separator = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
-        contexts = list(dict.fromkeys(context for context, _ in self._questions))
-        paragraphs = {
-            context: (encoded.ids, encoded.offsets)
-            for context, encoded in zip(
-                contexts, tokenizer.encode_batch(contexts, add_special_tokens=False), strict=True
-            )
-        }
-        features = []
-        for number, (context, question) in enumerate(self._questions):
-            asked = tokenizer.encode(question.question, add_special_tokens=False).ids[:_QUESTION_TOKENS]
-            (ids, offsets), head = paragraphs[context], [first, *asked, separator]
-            room = MAX_TOKENS - len(head) - 1
-            for start in range(0, max(len(ids) - room, 0) + _STRIDE, _STRIDE):
-                window = slice(start, start + room)
-                features.append(_Feature(number, [*head, *ids[window], separator], len(head), offsets[window]))
-        return features
+    def __init__(self, path: Path, tokenizer_file: Path, facts: Facts) -> None:
+        self._inputs = facts.signature.inputs
+        self._examples = _read_examples(path)
+        has_answer = [bool(example.qa.answers) for example in self._examples]
+        if any(has_answer) and not all(has_answer):
+            raise InputError(f"{path} has questions without an answer, as SQuAD v2.0 does. Use v1.1.")
+        self._features = _features_of(self._examples, _load_tokenizer(tokenizer_file, facts.vocabulary))
+
+        content = fingerprint(self._examples)
+        self.name = f"{len(self._examples):,} questions, {content[:8]}"
+        self.key = fingerprint(content, file_digest(tokenizer_file))
+        self.size: int | None = len(self._features)
+        self.metric = "F1" if all(has_answer) else None
 
     def write(self, count: int, folder: Path, update: Update) -> None:
+        ids = np.zeros((count, MAX_TOKENS), np.int32)
+        attention_mask = np.zeros_like(ids)
+        token_types = np.zeros_like(ids)
+
+        # Picking along the lengths gives a small library the same mix of lengths as the whole file.
         by_length = sorted(range(len(self._features)), key=lambda index: len(self._features[index].ids))
-        ids, mask, segments = np.zeros((3, count, MAX_TOKENS), np.int32)
-        for row, feature in enumerate(self._features[index] for index in fair_pick(by_length, count)):
+        for row, index in enumerate(pick_evenly(by_length, count)):
+            feature = self._features[index]
             length = len(feature.ids)
-            ids[row, :length], mask[row, :length], segments[row, feature.context_from : length] = feature.ids, 1, 1
-        by_role = {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments}
-        save_tokens(by_role, self._facts.signature.inputs, folder)
+            ids[row, :length] = feature.ids
+            attention_mask[row, :length] = 1
+            token_types[row, feature.window_start : length] = 1
+
+        tokens = {"input_ids": ids, "attention_mask": attention_mask, "token_type_ids": token_types}
+        save_tokens(tokens, self._inputs, folder)
 
     def score(self, answers: Sequence[bytes]) -> float:
-        best = [(-np.inf, "")] * len(self._questions)
+        f1_scores = []
+        for example, prediction in zip(self._examples, self._predictions(answers), strict=True):
+            f1_scores.append(max(f1(prediction, answer.text) for answer in example.qa.answers))
+        return 100 * fmean(f1_scores)
+
+    def _predictions(self, answers: Sequence[bytes]) -> list[str]:
+        """For each question, the text of the best span in any of its windows."""
+        predictions = [""] * len(self._examples)
+        best_scores = [-math.inf] * len(self._examples)
         for feature, answer in zip(self._features, answers, strict=True):
-            logits = np.frombuffer(answer, np.float32).reshape(2, -1)
-            starts, ends = logits[:, feature.context_from : feature.context_from + len(feature.offsets)]
-            if (span := _best_span(starts, ends)) and span[0] > best[feature.question][0]:
-                context = self._questions[feature.question][0]
-                best[feature.question] = span[0], context[feature.offsets[span[1]][0] : feature.offsets[span[2]][1]]
-        return 100 * fmean(
-            max(f1(text, gold.text) for gold in question.answers)
-            for (_, text), (_, question) in zip(best, self._questions, strict=True)
-        )
+            start_logits, end_logits = np.frombuffer(answer, np.float32).reshape(2, -1)
+            window = slice(feature.window_start, feature.window_start + len(feature.offsets))
+            span = _best_span(start_logits[window], end_logits[window])
+
+            index = feature.example_index
+            if span is not None and span.score > best_scores[index]:
+                text_start, _ = feature.offsets[span.first]
+                _, text_end = feature.offsets[span.last]
+                predictions[index] = self._examples[index].context[text_start:text_end]
+                best_scores[index] = span.score
+        return predictions
 
 
-def _best_span(starts: NDArray[np.float32], ends: NDArray[np.float32]) -> tuple[float, int, int] | None:
-    firsts, lasts = (np.argsort(-logits)[:_BEST_SPANS].tolist() for logits in (starts, ends))
-    spans = [(float(starts[a] + ends[b]), a, b) for a in firsts for b in lasts if 0 <= b - a < _ANSWER_TOKENS]
+def f1(prediction: str, truth: str) -> float:
+    """SQuAD's F1, from 0 to 1: the overlap of two answers' words."""
+    predicted_words = _count_words(prediction)
+    true_words = _count_words(truth)
+    shared = (predicted_words & true_words).total()
+    if shared == 0:
+        return 0.0
+    return 2 * shared / (predicted_words.total() + true_words.total())
+
+
+def _count_words(text: str) -> Counter[str]:
+    """Count the words, without case, punctuation and articles."""
+    text = text.lower().translate(_WITHOUT_PUNCTUATION)
+    return Counter(_ARTICLES.sub(" ", text).split())
+
+
+def _best_span(start_logits: NDArray[np.float32], end_logits: NDArray[np.float32]) -> _Span | None:
+    """None if no likely end follows a likely start closely enough."""
+    likely_starts = np.argsort(-start_logits)[:_CANDIDATES].tolist()
+    likely_ends = np.argsort(-end_logits)[:_CANDIDATES].tolist()
+    spans = []
+    for first in likely_starts:
+        for last in likely_ends:
+            if first <= last < first + _MAX_ANSWER_TOKENS:
+                spans.append(_Span(float(start_logits[first] + end_logits[last]), first, last))
     return max(spans, default=None)
 
 
-def f1(found: str, gold: str) -> float:
-    """The overlap of words, without case, punctuation and articles."""
-    ours, theirs = (
-        Counter(re.sub(r"\b(a|an|the)\b", " ", "".join(c for c in text.lower() if c not in string.punctuation)).split())
-        for text in (found, gold)
-    )
-    shared = (ours & theirs).total()
-    return 2 * shared / (ours.total() + theirs.total()) if shared else 0.0
-
-
-def _read(path: Path) -> list[tuple[str, _Question]]:
+def _read_examples(path: Path) -> list[_Example]:
     try:
-        articles = _File.model_validate_json(read_text(path)).data
+        articles = _SquadFile.model_validate_json(read_text(path)).data
     except ValidationError as error:
         raise InputError(f"{path} is not SQuAD JSON: {first_problem(error)}.") from error
-    questions = [(p.context, question) for article in articles for p in article.paragraphs for question in p.qas]
-    if not questions:
+
+    examples = []
+    for article in articles:
+        for paragraph in article.paragraphs:
+            examples += [_Example(paragraph.context, qa) for qa in paragraph.qas]
+    if not examples:
         raise InputError(f"{path} holds no question.")
-    return questions
+    return examples
+
+
+def _features_of(examples: Sequence[_Example], tokenizer: Any) -> list[_Feature]:
+    cls_id = tokenizer.token_to_id("[CLS]")
+    sep_id = tokenizer.token_to_id("[SEP]")
+
+    # Several questions share a paragraph. An encoding copies its lists on every access, so each is taken once.
+    contexts = list(dict.fromkeys(example.context for example in examples))
+    encodings = tokenizer.encode_batch(contexts, add_special_tokens=False)
+    tokenized = {}
+    for context, encoding in zip(contexts, encodings, strict=True):
+        tokenized[context] = (encoding.ids, encoding.offsets)
+
+    features = []
+    for index, example in enumerate(examples):
+        question_ids = tokenizer.encode(example.qa.question, add_special_tokens=False).ids
+        prefix = [cls_id, *question_ids[:_MAX_QUESTION_TOKENS], sep_id]
+        context_ids, offsets = tokenized[example.context]
+        window_length = MAX_TOKENS - len(prefix) - 1  # the last token is another [SEP]
+        for window in _windows(len(context_ids), window_length):
+            ids = [*prefix, *context_ids[window], sep_id]
+            features.append(_Feature(index, ids, window_start=len(prefix), offsets=offsets[window]))
+    return features
+
+
+def _windows(tokens: int, window_length: int) -> list[slice]:
+    """Overlapping windows on a paragraph of this many tokens, up to the first that reaches its end."""
+    windows = [slice(0, window_length)]
+    while windows[-1].stop < tokens:
+        start = windows[-1].start + _WINDOW_STRIDE
+        windows.append(slice(start, start + window_length))
+    return windows
 
 
 def _load_tokenizer(path: Path, vocabulary: int | None) -> Any:
+    """Read a `tokenizer.json` or a `vocab.txt`. `vocabulary` is the number of token ids that the model knows."""
     try:
         if path.suffix == ".json":
             tokenizer = Tokenizer.from_file(str(path))
         else:
-            settings = path.with_name("tokenizer_config.json")
-            lower = json.loads(read_text(settings)).get("do_lower_case", True) if settings.exists() else True
-            tokenizer = BertWordPieceTokenizer(str(path), lowercase=lower)
+            tokenizer = BertWordPieceTokenizer(str(path), lowercase=_is_uncased(path))
     except Exception as error:  # the library raises plain exceptions
         raise InputError(f"{path} is not a tokenizer: {error}") from error
     if vocabulary is not None and tokenizer.get_vocab_size() > vocabulary:
@@ -165,3 +233,11 @@ def _load_tokenizer(path: Path, vocabulary: int | None) -> Any:
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
+
+
+def _is_uncased(vocabulary_file: Path) -> bool:
+    settings_file = vocabulary_file.with_name("tokenizer_config.json")
+    if not settings_file.exists():
+        return True
+    uncased: bool = json.loads(read_text(settings_file)).get("do_lower_case", True)
+    return uncased

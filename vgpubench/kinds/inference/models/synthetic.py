@@ -1,4 +1,4 @@
-"""Seeded inputs for runs without a data set."""
+"""Seeded random inputs, for workloads without a data set."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,8 +22,13 @@ _LOG_DEVIATION = 0.38
 _MIN_TOKENS = 36
 _QUESTION_TOKENS = 14
 
+_NOISE_LEVELS = 32
+"""An image's noise takes this many of a pixel's 256 levels, and its colours take the rest."""
+
 
 class Synthetic:
+    """A `Dataset` of random images, token sequences or arrays, whichever the model takes."""
+
     size: int | None = None
     metric: str | None = None
 
@@ -33,62 +38,70 @@ class Synthetic:
         self.key = fingerprint(facts.task, facts.vocabulary, facts.input_names, SEED)
 
     def write(self, count: int, folder: Path, update: Update) -> None:
-        inputs = self._facts.signature.inputs
-        if self._facts.task == "images":
-            fill_images(np.lib.format.open_memmap(folder / input_file(0), "w+", np.uint8, (count, *inputs[0].shape)))
-        elif self._facts.task == "questions":
-            assert self._facts.vocabulary is not None
-            save_tokens(token_inputs(token_lengths(count), self._facts.vocabulary), inputs, folder)
+        facts = self._facts
+        inputs = facts.signature.inputs
+        if facts.task == "images":
+            images = np.lib.format.open_memmap(folder / input_file(0), "w+", np.uint8, (count, *inputs[0].shape))
+            _fill_images(images)
+        elif facts.task == "questions":
+            assert facts.vocabulary is not None, "every model that answers questions has one"
+            save_tokens(_random_tokens(token_lengths(count), facts.vocabulary), inputs, folder)
         else:
-            for position, (name, tensor) in enumerate(zip(self._facts.input_names, inputs, strict=True)):
-                np.save(folder / input_file(position), array(name, tensor.dtype, (count, *tensor.shape)))
+            for position, (name, tensor) in enumerate(zip(facts.input_names, inputs, strict=True)):
+                np.save(folder / input_file(position), random_input(name, tensor.dtype, (count, *tensor.shape)))
 
     def score(self, answers: Sequence[bytes]) -> float:
         raise ValueError("synthetic inputs have no labels")
 
 
-def save_tokens(by_role: Mapping[str, NDArray[np.int32]], inputs: Sequence[Tensor], folder: Path) -> None:
-    np.save(folder / LENGTHS_FILE, by_role["attention_mask"].sum(axis=1, dtype=np.int32))
-    for position, tensor in enumerate(inputs):
-        values = next(values for role, values in by_role.items() if tensor.name.endswith(role))
-        np.save(folder / input_file(position), values.astype(tensor.dtype))
-
-
-def array(name: str, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    """For any model. Integers may be indices, so they are 0 or 1, and a mask hides nothing."""
-    random = np.random.default_rng([SEED, *name.encode()])
+def random_input(name: str, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Values that are safe for an input of any model. Equal names get equal values."""
     if "mask" in name.lower():
-        return np.ones(shape, dtype)
+        return np.ones(shape, dtype)  # it hides nothing
+    random = np.random.default_rng([SEED, *name.encode()])
     if np.dtype(dtype).kind == "f":
         return np.asarray(random.random(shape, np.float32), dtype)
-    return np.asarray(random.integers(256 if dtype == "uint8" else 2, size=shape, dtype=np.uint8), dtype)
-
-
-def fill_images(images: NDArray[np.uint8]) -> None:
-    """Coloured blocks under noise. Pure noise would give every image nearly the same output."""
-    random = np.random.default_rng(SEED)
-    size = images.shape[1]
-    for image in images:
-        blocks = random.integers(2, 15)
-        block_of = np.arange(size) * blocks // size
-        colours = random.integers(0, 224, (blocks, blocks, 3), np.uint8)
-        image[:] = colours[block_of][:, block_of] + random.integers(0, 32, image.shape, np.uint8)
+    # Bytes are most likely pixels. Other integers may be indices, of which only 0 and 1 are likely to exist.
+    limit = 256 if dtype == "uint8" else 2
+    return np.asarray(random.integers(limit, size=shape, dtype=np.uint8), dtype)
 
 
 def token_lengths(count: int) -> NDArray[np.int32]:
-    """Evenly spaced quantiles in random order, so that even a few samples have SQuAD's spread."""
-    normal = np.array([NormalDist().inv_cdf((i + 0.5) / count) for i in range(count)])
-    lengths = np.clip(np.rint(_MEDIAN_TOKENS * np.exp(_LOG_DEVIATION * normal)), _MIN_TOKENS, MAX_TOKENS)
+    """Sequence lengths like SQuAD's: evenly spaced quantiles in random order, so that even a few have its spread."""
+    z_scores = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)])
+    lengths = np.rint(_MEDIAN_TOKENS * np.exp(_LOG_DEVIATION * z_scores))
+    lengths = np.clip(lengths, _MIN_TOKENS, MAX_TOKENS)
     return np.random.default_rng(SEED).permutation(lengths).astype(np.int32)
 
 
-def token_inputs(lengths: NDArray[np.int32], vocabulary: int) -> dict[str, NDArray[np.int32]]:
-    position = np.arange(MAX_TOKENS)
-    mask = position < lengths[:, None]
-    ids = np.random.default_rng(SEED).integers(1, vocabulary, mask.shape)
-    inputs = {
-        "input_ids": ids * mask,
-        "attention_mask": mask,
-        "token_type_ids": mask & (position >= _QUESTION_TOKENS),
+def save_tokens(tokens: Mapping[str, NDArray[np.int32]], inputs: Sequence[Tensor], folder: Path) -> None:
+    """Write the sample files of a BERT. `tokens` has the built-in model's input names, which `inputs` may prefix."""
+    lengths = tokens["attention_mask"].sum(axis=1, dtype=np.int32)
+    np.save(folder / LENGTHS_FILE, lengths)
+    for position, tensor in enumerate(inputs):
+        (name,) = [name for name in tokens if tensor.name.endswith(name)]
+        np.save(folder / input_file(position), tokens[name].astype(tensor.dtype))
+
+
+def _random_tokens(lengths: NDArray[np.int32], vocabulary: int) -> dict[str, NDArray[np.int32]]:
+    positions = np.arange(MAX_TOKENS)
+    is_token = positions < lengths[:, None]
+    is_context = is_token & (positions >= _QUESTION_TOKENS)
+    ids = np.random.default_rng(SEED).integers(1, vocabulary, is_token.shape)
+    return {
+        "input_ids": np.where(is_token, ids, 0).astype(np.int32),
+        "attention_mask": is_token.astype(np.int32),
+        "token_type_ids": is_context.astype(np.int32),
     }
-    return {name: values.astype(np.int32) for name, values in inputs.items()}
+
+
+def _fill_images(images: NDArray[np.uint8]) -> None:
+    """Draw a grid of coloured blocks under noise. Pure noise would give every image nearly the same output."""
+    random = np.random.default_rng(SEED)
+    pixels_per_side = images.shape[1]
+    for image in images:
+        blocks_per_side = random.integers(2, 15)
+        block_of_pixel = np.arange(pixels_per_side) * blocks_per_side // pixels_per_side
+        colours = random.integers(0, 256 - _NOISE_LEVELS, (blocks_per_side, blocks_per_side, 3), np.uint8)
+        noise = random.integers(0, _NOISE_LEVELS, image.shape, np.uint8)
+        image[:] = colours[block_of_pixel][:, block_of_pixel] + noise

@@ -1,35 +1,59 @@
-"""The model that does nothing, with which the harness measures itself."""
+"""The null model, which computes nothing. Serving it shows the highest rate that the harness can reach."""
 
-import numpy as np
+from pathlib import Path
+
 import onnx
 
-from vgpubench.kinds.inference.models.graph import Graph
-from vgpubench.kinds.inference.models.model import Facts, Model, cached_model, cached_network
-from vgpubench.kinds.inference.runner.job import SEQUENCE
+from vgpubench.kinds.inference.models.graph import GraphBuilder, element_type
+from vgpubench.kinds.inference.models.model import Facts, Model, NetworkConfig, cached_onnx_model, cached_pytorch_model
+from vgpubench.kinds.inference.runner.job import SEQUENCE, Signature
 from vgpubench.schema.base import fingerprint
 
 
-def null_model(like: Facts) -> Model:
-    """Takes and returns the same tensors, and does no work: it repeats each sample's first value."""
+def null_model(facts: Facts) -> Model:
+    """An ONNX model with a real model's inputs and outputs. It fills each output with the sample's first value."""
 
     def build() -> tuple[onnx.ModelProto, Facts]:
-        graph, first = Graph("null", like.signature), like.signature.inputs[0]
-        axes = range(1, len(first.shape) + 1)
-        bounds = (graph.integers(*[0] * len(axes)), graph.integers(*[1] * len(axes)), graph.integers(*axes))
-        values, sizes = graph.op("Slice", first.name, *bounds), graph.op("Shape", first.name)
-        for output in like.signature.outputs:
-            leading = 1 + (SEQUENCE in output.shape)
-            taken = graph.op("Slice", sizes, graph.integers(0), graph.integers(leading))
-            shape = graph.op("Concat", taken, graph.integers(*output.shape[leading - 1 :]), axis=0)
-            x = graph.op("Cast", values, to=onnx.TensorProto.FLOAT)
-            x = graph.op("Expand", graph.op("Reshape", x, graph.integers(-1, *[1] * len(output.shape))), shape)
-            graph.op("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(output.dtype)), output=output.name)
-        return graph.model, like
+        return _null_graph(facts.signature), facts
 
-    return cached_model(f"null-{fingerprint(like)}", build)
+    return cached_onnx_model(f"null-{fingerprint(facts)}", build)
 
 
-def null_network(like: Facts) -> Model:
-    """The null model, for the `pytorch` provider."""
-    description = {"kind": "null", "outputs": [tensor.model_dump() for tensor in like.signature.outputs]}
-    return cached_network(f"null-{fingerprint(like)}", lambda _: (description, like))
+def null_pytorch_model(facts: Facts) -> Model:
+    """The null model for the `pytorch` provider."""
+
+    def build(folder: Path) -> tuple[NetworkConfig, Facts]:
+        outputs = [tensor.model_dump() for tensor in facts.signature.outputs]
+        return {"kind": "null", "outputs": outputs}, facts
+
+    return cached_pytorch_model(f"null-{fingerprint(facts)}", build)
+
+
+def _null_graph(signature: Signature) -> onnx.ModelProto:
+    graph = GraphBuilder("null", signature)
+    first_input = signature.inputs[0]
+    sample_rank = len(first_input.shape)
+
+    starts = graph.integers(*[0] * sample_rank)
+    ends = graph.integers(*[1] * sample_rank)
+    sample_axes = graph.integers(*range(1, sample_rank + 1))
+    first_values = graph.op("Slice", first_input.name, starts, ends, sample_axes)
+    input_shape = graph.op("Shape", first_input.name)
+
+    for output in signature.outputs:
+        # The batch size and any sequence length come from the input. The other dimensions are fixed.
+        if SEQUENCE in output.shape:
+            dynamic_rank = 2
+            fixed_dims = output.shape[1:]
+        else:
+            dynamic_rank = 1
+            fixed_dims = output.shape
+        dynamic_dims = graph.op("Slice", input_shape, graph.integers(0), graph.integers(dynamic_rank))
+        output_shape = graph.op("Concat", dynamic_dims, graph.integers(*fixed_dims), axis=0)
+
+        ones = [1] * len(output.shape)
+        values = graph.op("Cast", first_values, to=onnx.TensorProto.FLOAT)
+        values = graph.op("Reshape", values, graph.integers(-1, *ones))
+        values = graph.op("Expand", values, output_shape)
+        graph.op("Cast", values, to=element_type(output), output=output.name)
+    return graph.model
