@@ -10,19 +10,20 @@ from pathlib import Path
 import psutil
 
 from vgpubench.agent.errors import JobFailed
-from vgpubench.agent.nvml import SLICE_MEND, Gpu
-from vgpubench.agent.telemetry import Sampler
+from vgpubench.agent.nvml import SLICE_MEND, NvmlDevice
+from vgpubench.agent.telemetry import CpuMeter, Readings, Sampler
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device, Telemetry
 
 
 @dataclass(frozen=True)
 class Worker:
-    """What is meant to compute on the device."""
+    """The software that is meant to compute on the device, such as Triton."""
 
     name: str
     on_cpu: bool
     processes: Callable[[], list[psutil.Process]]
+    """Lists its processes of the moment."""
     gpu_count: int = 1
     """How many of the tenant's GPUs it uses."""
     outlives_load: bool = False
@@ -30,87 +31,104 @@ class Worker:
 
 
 class DeviceWatch:
-    """Lives for one job. Set `sampling` while the run is timed."""
+    """Watches one GPU, or with none the tenant's cores, for the length of a job.
+
+    Making one fails the job if the GPU is not fit to be measured.
+    """
 
     def __init__(self, worker: Worker, gpu_uuid: str | None, telemetry_file: Path) -> None:
         self._worker = worker
         self._cores = os.sched_getaffinity(0)
-        self._gpu = Gpu.by_uuid(gpu_uuid) if gpu_uuid else None
-        self.device = self._gpu.identity() if self._gpu else Device(kind="cpu", name=_cpu_name())
-        if self._gpu is not None:
-            _refuse_other_slices(self._gpu)
-        before = self._gpu.licence("before") if self._gpu else None
-        if before and before.outcome == "fail":
-            raise JobFailed(before.detail)
-        self._licences = {before: None}
-        self._users: set[int] = set()
-        self._throttles: set[str] = set()
-        self._cpu_times: tuple[float, float] | None = None
-        self._sampler = Sampler(self._read, telemetry_file)
-        self.sampling = self._sampler.active
-
-    def _read(self) -> dict[str, float | None]:
-        before, self._cpu_times = self._cpu_times, (now := _cpu_times(self._cores))
-        busy, elapsed = (now[0] - before[0], now[1] - before[1]) if before else (0, 0)
-        readings = {"cpu_percent": round(100 * busy / elapsed, 1) if elapsed else None}
+        self._cpu_meter = CpuMeter(self._cores)
+        self._licence_checks: list[Check] = []
+        self._seen_process_ids: set[int] = set()
+        self._throttle_reasons: set[str] = set()
+        self._gpu = NvmlDevice.by_uuid(gpu_uuid) if gpu_uuid else None
         if self._gpu is None:
-            return readings
-        self._users |= self._gpu.users() or set()
-        self._throttles |= self._gpu.throttles()
-        self._licences[self._gpu.licence("during")] = None
-        return readings | self._gpu.readings()
-
-    def stop(self) -> Telemetry:
-        return self._sampler.stop(self._gpu.missing if self._gpu else {})
+            self.device = Device(kind="cpu", name=_cpu_name())
+        else:
+            self.device = self._gpu.identity()
+            _refuse_other_slices(self._gpu)
+            self._refuse_unlicensed(self._gpu)
+        self._sampler = Sampler(self._sample, telemetry_file)
+        self.sampling = self._sampler.active
+        """Set it while the run is timed."""
 
     def checks(self) -> list[Check]:
-        checks = [self._stayed_on_its_cores()] if self._worker.on_cpu else []
+        """What was seen during the timed run, and what holds now. The worker must still be running."""
+        checks = []
+        if self._worker.on_cpu:
+            checks.append(self._cores_check())
         if self._gpu is not None:
-            checks += filter(None, dict.fromkeys([*self._licences, self._gpu.licence("after")]))
-            checks += self._usage(self._gpu)
-        if self._throttles:
-            slowed = f"the GPU was slowed by {' and '.join(sorted(self._throttles))}"
+            self._check_licence(self._gpu, "after")
+            checks += self._licence_checks
+            checks += self._process_checks(self._gpu)
+        if self._throttle_reasons:
+            slowed = f"the GPU was slowed by {' and '.join(sorted(self._throttle_reasons))}"
             checks.append(Check(name="throttling", outcome="warn", detail=slowed))
         return checks
 
-    def _usage(self, gpu: Gpu) -> list[Check]:
-        if (users := gpu.users()) is None:
+    def stop(self) -> Telemetry:
+        """Write the telemetry file, and sum it up."""
+        return self._sampler.stop(self._gpu.missing if self._gpu else {})
+
+    def _sample(self) -> Readings:
+        """Take one row of telemetry, and note what the checks need to know of this moment."""
+        readings = {"cpu_percent": self._cpu_meter.busy_percent()}
+        if self._gpu is None:
+            return readings
+        self._seen_process_ids |= self._gpu.process_ids() or set()
+        self._throttle_reasons |= self._gpu.throttle_reasons()
+        self._check_licence(self._gpu, "during")
+        return readings | self._gpu.readings()
+
+    def _check_licence(self, gpu: NvmlDevice, when: str) -> None:
+        check = gpu.licence_check(when)
+        if check is not None and check not in self._licence_checks:
+            self._licence_checks.append(check)
+
+    def _refuse_unlicensed(self, gpu: NvmlDevice) -> None:
+        self._check_licence(gpu, "before")
+        for check in self._licence_checks:
+            if check.outcome == "fail":
+                raise JobFailed(check.detail)
+
+    def _process_checks(self, gpu: NvmlDevice) -> list[Check]:
+        """That the worker computed on the GPU, and that nothing else did."""
+        on_gpu = gpu.process_ids()
+        if on_gpu is None:
             why = f"NVML does not list the GPU's processes ({gpu.missing['processes']})"
             return [Check(name="device", outcome="unverified", detail=why)]
-        users |= self._users
+        on_gpu |= self._seen_process_ids
+
         ours = {process.pid for process in self._worker.processes()}
-        strangers = sorted(users - ours)
+        strangers = sorted(on_gpu - ours)
         alone = Check.that("no-stranger", not strangers, f"other processes used the GPU: {strangers}")
         if self._worker.on_cpu:
             return [alone]
-        if not users & ours:
+        if on_gpu.isdisjoint(ours):
             # A worker refuses to start without its GPU, so this is NVML's blindness and not a fallback.
             why = f"NVML does not show {self._worker.name} on the GPU, as in a container with its own process ids"
             return [Check(name="device", outcome="unverified", detail=why)]
         return [Check(name="device", outcome="pass", detail=f"{self._worker.name} computed on the GPU"), alone]
 
-    def _stayed_on_its_cores(self) -> Check:
+    def _cores_check(self) -> Check:
+        """That every thread of the worker is pinned to the tenant's cores."""
         used: set[int] = set()
         for process in self._worker.processes():
             with contextlib.suppress(psutil.Error, ProcessLookupError):
                 for thread in process.threads():
                     used |= os.sched_getaffinity(thread.id)
-        found, given = f"{self._worker.name} ran on cores {sorted(used)}", sorted(self._cores)
-        return Check.that("device", bool(used) and used <= self._cores, f"{found}, not on {given}", found)
+        kept_to_its_cores = bool(used) and used <= self._cores
+        ran_on = f"{self._worker.name} ran on cores {sorted(used)}"
+        return Check.that("device", kept_to_its_cores, f"{ran_on}, not on {sorted(self._cores)}", ran_on)
 
 
-def _refuse_other_slices(gpu: Gpu) -> None:
+def _refuse_other_slices(gpu: NvmlDevice) -> None:
     """CUDA computes on the first slice that it sees, so a tenant must see no slice but its own."""
     others = gpu.other_slices()
     if others:
         raise JobFailed(f"the container sees other MIG slices beside its own: {', '.join(others)}. {SLICE_MEND}")
-
-
-def _cpu_times(cores: set[int]) -> tuple[float, float]:
-    """Busy and total seconds of these cores."""
-    times = [one for core, one in enumerate(psutil.cpu_times(percpu=True)) if core in cores]
-    total = sum(sum(one) for one in times)
-    return total - sum(one.idle + one.iowait for one in times), total
 
 
 def _cpu_name() -> str:

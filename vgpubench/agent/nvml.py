@@ -1,7 +1,7 @@
-"""Reads a GPU, or a MIG slice of one, through NVIDIA's management library."""
+"""Lists and reads GPUs and their MIG slices through NVML, NVIDIA's management library."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pynvml
 
@@ -11,22 +11,50 @@ from vgpubench.schema.jobs import Device
 
 T = TypeVar("T")
 
-_THROTTLES = {0x08: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "the power brake"}
-"""Clock event reasons that mean trouble. Reaching the power cap is normal under load."""
+_THROTTLE_REASONS = {0x08: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "the power brake"}
+"""The bits of NVML's clock event reasons that mean trouble. Reaching the power cap is normal under load."""
 
 SLICE_MEND = "Check that `mode` is `auto` in /etc/nvidia-container-runtime/config.toml, and update the toolkit"
 
 
-class Gpu:
+class MigMode(NamedTuple):
+    """Whether MIG is on."""
+
+    current: bool
+    pending: bool
+    """What it will be after the GPU's next reset."""
+
+
+def list_gpus() -> list["NvmlDevice"]:
+    """This machine's whole GPUs, in NVML's order. Raises `NVMLError` if the driver does not work."""
+    pynvml.nvmlInit()
+    return [NvmlDevice(pynvml.nvmlDeviceGetHandleByIndex(index)) for index in range(pynvml.nvmlDeviceGetCount())]
+
+
+def driver_version() -> str:
+    """Such as `580.65.06`."""
+    return str(pynvml.nvmlSystemGetDriverVersion())
+
+
+class NvmlDevice:
+    """A GPU, a vGPU or a MIG slice, opened through NVML.
+
+    Its properties raise `NVMLError`. Its methods do without a reading that fails, and note why in `missing`.
+    """
+
     def __init__(self, handle: Any) -> None:
-        self._handle = handle
+        self.handle = handle
         self.missing: dict[str, str] = {}
         """Why each reading that failed did."""
         self._is_slice = bool(self._read("mig", lambda: pynvml.nvmlDeviceIsMigDeviceHandle(handle)))
-        self._board = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle) if self._is_slice else handle
+        self._board = handle
+        """The whole GPU. Power, clocks and the licence can be read only from it."""
+        if self._is_slice:
+            self._board = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle)
 
     @classmethod
-    def by_uuid(cls, uuid: str) -> "Gpu":
+    def by_uuid(cls, uuid: str) -> "NvmlDevice":
+        """Open a tenant's device, or fail its job."""
         try:
             pynvml.nvmlInit()
             return cls(pynvml.nvmlDeviceGetHandleByUUID(uuid))
@@ -36,59 +64,135 @@ class Gpu:
                 cause += f". The container was not given this slice. {SLICE_MEND}"
             raise JobFailed(cause) from error
 
-    def _read(self, name: str, reading: Callable[[], T]) -> T | None:
+    @property
+    def uuid(self) -> str:
+        """Begins with `GPU-` or `MIG-`."""
+        return str(pynvml.nvmlDeviceGetUUID(self.handle))
+
+    @property
+    def name(self) -> str:
+        """The board's, also for a slice."""
+        return str(pynvml.nvmlDeviceGetName(self._board))
+
+    @property
+    def pci_id(self) -> int:
+        """The board's PCI device id, without the vendor's id that NVML puts in the low half."""
+        return int(pynvml.nvmlDeviceGetPciInfo(self._board).pciDeviceId >> 16)
+
+    @property
+    def pci_address(self) -> str:
+        """As sysfs and the lab file write it: `0000:3b:00.0`."""
+        pci = pynvml.nvmlDeviceGetPciInfo(self._board)
+        return f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        """CUDA's major and minor number."""
+        major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(self._board)
+        return major, minor
+
+    @property
+    def mig_mode(self) -> MigMode | None:
+        """None for a board that has no MIG."""
         try:
-            return reading()
-        except pynvml.NVMLError as error:
-            self.missing[name] = str(error)
+            current, pending = pynvml.nvmlDeviceGetMigMode(self._board)
+        except pynvml.NVMLError_NotSupported:
             return None
+        return MigMode(bool(current), bool(pending))
+
+    @property
+    def mig_enabled(self) -> bool:
+        """Whether the board has MIG, and it is on now."""
+        mode = self.mig_mode
+        return mode is not None and mode.current
 
     def identity(self) -> Device:
-        own, board = self._handle, self._board
-        readings: dict[str, Callable[[], Any]] = {
-            "uuid": lambda: pynvml.nvmlDeviceGetUUID(own),
-            "driver": pynvml.nvmlSystemGetDriverVersion,
-            "memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(own).total >> 20,
-            "power_limit_w": lambda: pynvml.nvmlDeviceGetEnforcedPowerLimit(board) / 1000,
-            "ecc": lambda: bool(pynvml.nvmlDeviceGetCurrentEccMode(board)),
-            "pci_id": lambda: pynvml.nvmlDeviceGetPciInfo(board).pciDeviceId >> 16,
+        """What a record says of this device."""
+        readers: dict[str, Callable[[], Any]] = {
+            "uuid": lambda: self.uuid,
+            "driver": driver_version,
+            "memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(self.handle).total >> 20,
+            "power_limit_w": lambda: pynvml.nvmlDeviceGetEnforcedPowerLimit(self._board) / 1000,
+            "ecc": lambda: bool(pynvml.nvmlDeviceGetCurrentEccMode(self._board)),
+            "pci_id": lambda: self.pci_id,
             "virtual": self._is_virtual,
         }
         if self._is_slice:
-            readings["mig_slices"] = lambda: pynvml.nvmlDeviceGetAttributes(own).gpuInstanceSliceCount
-        values = {name: self._read(name, reading) for name, reading in readings.items()}
-        name = self._read("name", lambda: pynvml.nvmlDeviceGetName(board)) or "unknown GPU"
-        missing = {key: why for key, why in self.missing.items() if key in readings}
-        return Device(kind="gpu", name=name, missing=missing, **values)
-
-    def _is_virtual(self) -> bool:
-        return bool(pynvml.nvmlDeviceGetVirtualizationMode(self._board) == pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU)
+            readers["mig_slices"] = lambda: pynvml.nvmlDeviceGetAttributes(self.handle).gpuInstanceSliceCount
+        fields = {field: self._read(field, reader) for field, reader in readers.items()}
+        name = self._read("name", lambda: self.name) or "unknown GPU"
+        missing = {field: why for field, why in self.missing.items() if field in readers}
+        return Device(kind="gpu", name=name, missing=missing, **fields)
 
     def other_slices(self) -> list[str]:
         """The UUIDs of the board's other MIG slices that this process can reach. Empty for a whole GPU."""
         if not self._is_slice:
             return []
-        own_uuid = pynvml.nvmlDeviceGetUUID(self._handle)
-        most = self._read("other slices", lambda: pynvml.nvmlDeviceGetMaxMigDeviceCount(self._board))
+        most_slices = self._read("other slices", lambda: pynvml.nvmlDeviceGetMaxMigDeviceCount(self._board))
         reachable = []
-        for index in range(most or 0):
+        for index in range(most_slices or 0):
             try:
                 handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(self._board, index)
                 reachable.append(pynvml.nvmlDeviceGetUUID(handle))
             except pynvml.NVMLError:
                 continue  # there is no such slice, or it is hidden from this container
-        return [uuid for uuid in reachable if uuid != own_uuid]
+        return [uuid for uuid in reachable if uuid != self.uuid]
 
     def readings(self) -> dict[str, float | None]:
-        own, board = self._handle, self._board
-        readings: dict[str, Callable[[], float]] = {
-            "gpu_memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(own).used >> 20,
-            "gpu_percent": lambda: pynvml.nvmlDeviceGetUtilizationRates(own).gpu,
-            "board_power_w": lambda: pynvml.nvmlDeviceGetPowerUsage(board) / 1000,
-            "sm_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(board, pynvml.NVML_CLOCK_SM),
+        """One row of telemetry."""
+        readers: dict[str, Callable[[], float]] = {
+            "gpu_memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(self.handle).used >> 20,
+            "gpu_percent": lambda: pynvml.nvmlDeviceGetUtilizationRates(self.handle).gpu,
+            "board_power_w": lambda: pynvml.nvmlDeviceGetPowerUsage(self._board) / 1000,
+            "sm_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(self._board, pynvml.NVML_CLOCK_SM),
             "temperature_c": self._temperature_c,
         }
-        return {name: self._read(name, reading) for name, reading in readings.items()}
+        return {column: self._read(column, reader) for column, reader in readers.items()}
+
+    def throttle_reasons(self) -> set[str]:
+        """What is slowing the board now."""
+        bits = self._read("throttling", self._clock_event_reasons) or 0
+        return {reason for bit, reason in _THROTTLE_REASONS.items() if bits & bit}
+
+    def process_ids(self) -> set[int] | None:
+        """The processes that compute on it. None if NVML does not list them."""
+        processes = self._read("processes", lambda: pynvml.nvmlDeviceGetComputeRunningProcesses(self.handle))
+        if processes is None:
+            return None
+        return {process.pid for process in processes}
+
+    def licence_check(self, when: str) -> Check | None:
+        """Check the licence "before", "during" or "after" a run. None where no licence is needed.
+
+        Unlicensed, a vGPU runs at full speed for 20 minutes, and then crawls.
+        """
+        virtual = self._read("virtual", self._is_virtual)
+        licensing = self._read("licence", lambda: pynvml.nvmlDeviceGetGridLicensableFeatures(self._board))
+        if licensing is None or not licensing.isGridLicenseSupported:
+            if not virtual:
+                return None
+            why = f"the vGPU's licence cannot be read ({self.missing.get('licence', 'not supported')})"
+            return Check(name="licence", outcome="unverified", detail=why)
+
+        features = licensing.gridLicensableFeatures[: licensing.licensableFeaturesCount]
+        if any(feature.featureState for feature in features):
+            return Check(name="licence", outcome="pass", detail=f"licensed {when} the run")
+        if virtual is False:  # a passthrough GPU, under the driver that is meant for vGPUs
+            if not any(feature.featureEnabled for feature in features):
+                return None
+            return Check(name="licence", outcome="warn", detail="the vGPU driver drives this GPU with no licence")
+        mend = "Check `drivers.license_token` and the licence server"
+        return Check(name="licence", outcome="fail", detail=f"the vGPU was unlicensed {when} the run. {mend}")
+
+    def _read(self, name: str, reader: Callable[[], T]) -> T | None:
+        try:
+            return reader()
+        except pynvml.NVMLError as error:
+            self.missing[name] = str(error)
+            return None
+
+    def _is_virtual(self) -> bool:
+        return bool(pynvml.nvmlDeviceGetVirtualizationMode(self._board) == pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU)
 
     def _temperature_c(self) -> float:
         try:
@@ -101,29 +205,3 @@ class Gpu:
             return int(pynvml.nvmlDeviceGetCurrentClocksEventReasons(self._board))
         except pynvml.NVMLError_FunctionNotFound:  # as for the temperature
             return int(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._board))
-
-    def throttles(self) -> set[str]:
-        reasons = self._read("throttling", self._clock_event_reasons)
-        return {name for bit, name in _THROTTLES.items() if (reasons or 0) & bit}
-
-    def users(self) -> set[int] | None:
-        """The ids of the processes that compute on it."""
-        running = self._read("processes", lambda: pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle))
-        return None if running is None else {process.pid for process in running}
-
-    def licence(self, when: str) -> Check | None:
-        """None where no licence is needed. Unlicensed, a vGPU runs at full speed for 20 minutes, then crawls."""
-        virtual = self._read("virtual", self._is_virtual)
-        found = self._read("licence", lambda: pynvml.nvmlDeviceGetGridLicensableFeatures(self._board))
-        if found is None or not found.isGridLicenseSupported:
-            why = f"the vGPU's licence cannot be read ({self.missing.get('licence', 'not supported')})"
-            return Check(name="licence", outcome="unverified", detail=why) if virtual else None
-        features = found.gridLicensableFeatures[: found.licensableFeaturesCount]
-        if any(feature.featureState for feature in features):
-            return Check(name="licence", outcome="pass", detail=f"licensed {when} the run")
-        if virtual is False:
-            if not any(feature.featureEnabled for feature in features):
-                return None
-            return Check(name="licence", outcome="warn", detail="the vGPU driver drives this GPU with no licence")
-        mend = "Check `drivers.license_token` and the licence server"
-        return Check(name="licence", outcome="fail", detail=f"the vGPU was unlicensed {when} the run. {mend}")

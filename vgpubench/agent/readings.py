@@ -5,7 +5,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from vgpubench.agent.nvml import Gpu
+from vgpubench.agent.nvml import NvmlDevice
 from vgpubench.agent.runners import BaseRunner, JobContext
 from vgpubench.schema.jobs import JobOutcome, Telemetry
 
@@ -19,15 +19,15 @@ class Runner(BaseRunner):
         """The readings as they came stay in the job's folder, beside what `nvidia-smi` says of the same GPU."""
         _save_nvidia_smi(context.folder / "nvidia-smi.txt")
 
-        gpu = Gpu.by_uuid(context.gpu_uuids[0])
+        gpu = NvmlDevice.by_uuid(context.gpu_uuids[0])
         device = gpu.identity()
         readings = gpu.readings()
-        process_ids = gpu.users()
-        licence = gpu.licence("before")
+        process_ids = gpu.process_ids()
+        licence = gpu.licence_check("before")
         raw = {
             "device": device.model_dump(),
             "readings": readings,
-            "throttles": sorted(gpu.throttles()),
+            "throttles": sorted(gpu.throttle_reasons()),
             "processes": None if process_ids is None else len(process_ids),
             "licence": None if licence is None else licence.model_dump(),
             "missing": gpu.missing,

@@ -6,49 +6,101 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
+
+import psutil
 
 from vgpubench.schema.jobs import Telemetry
 
 _INTERVAL_S = 1.0
+_TIME_COLUMN = "time"
+
+Readings = dict[str, float | None]
+"""One row of telemetry, by column. A reading that failed is None."""
 
 
 class Sampler:
-    """On a thread of its own, so that a reading that fails or hangs cannot end a run."""
+    """Takes readings each second while `active` is set.
 
-    def __init__(self, read: Callable[[], dict[str, float | None]], file: Path) -> None:
+    It has a thread of its own, so that a reading that fails or hangs cannot end a run.
+    """
+
+    def __init__(self, read: Callable[[], Readings], file: Path) -> None:
         self._read = read
         self._file = file
-        self._rows: list[dict[str, float | None]] = []
+        self._rows: list[Readings] = []
         self._stopped = threading.Event()
-        self._trouble: dict[str, str] = {}
+        self._errors: dict[str, str] = {}
         self.active = threading.Event()
         threading.Thread(target=self._sample, daemon=True).start()
+
+    def stop(self, reasons: dict[str, str]) -> Telemetry:
+        """Write the rows to the file, and sum them up. `reasons` says why readings failed, by column."""
+        self._stopped.set()
+        rows = list(self._rows)  # the thread may still add one
+        if not rows:
+            return Telemetry(missing=self._errors or {"all": "the run ended before the first reading"})
+        self._write(rows)
+
+        mean = {}
+        peak = {}
+        missing = dict(self._errors)
+        for column in rows[0]:
+            if column == _TIME_COLUMN:
+                continue
+            cells = [row[column] for row in rows]
+            values = [cell for cell in cells if cell is not None]
+            if values:
+                mean[column] = fmean(values)
+                peak[column] = max(values)
+            else:
+                missing[column] = reasons.get(column, "no reading")
+        return Telemetry(mean=mean, peak=peak, missing=missing)
 
     def _sample(self) -> None:
         while not self._stopped.wait(_INTERVAL_S):
             try:
                 if self.active.is_set():
-                    self._rows.append({"time": round(time.time(), 2), **self._read()})
+                    self._rows.append({_TIME_COLUMN: round(time.time(), 2), **self._read()})
             except Exception as error:
-                self._trouble["all"] = repr(error)
+                self._errors["all"] = repr(error)
 
-    def stop(self, reasons: dict[str, str]) -> Telemetry:
-        """`reasons` says why readings failed, by name."""
-        self._stopped.set()
-        rows = list(self._rows)
-        if not rows:
-            return Telemetry(missing=self._trouble or {"all": "the run ended before the first reading"})
+    def _write(self, rows: list[Readings]) -> None:
         try:
             with self._file.open("w", newline="") as file:
-                writer = csv.DictWriter(file, list(rows[0]))
+                writer = csv.DictWriter(file, fieldnames=list(rows[0]))
                 writer.writeheader()
                 writer.writerows(rows)
         except OSError as error:
-            self._trouble["file"] = str(error)
-        columns = {name: [v for row in rows if (v := row[name]) is not None] for name in rows[0] if name != "time"}
-        absent = {name: reasons.get(name, "no reading") for name, values in columns.items() if not values}
-        return Telemetry(
-            mean={name: fmean(values) for name, values in columns.items() if values},
-            peak={name: max(values) for name, values in columns.items() if values},
-            missing=self._trouble | absent,
-        )
+            self._errors["file"] = str(error)
+
+
+class _CpuTimes(NamedTuple):
+    busy_s: float
+    total_s: float
+
+
+class CpuMeter:
+    """Measures how busy some cores are, whoever uses them."""
+
+    def __init__(self, cores: set[int]) -> None:
+        self._cores = cores
+        self._last: _CpuTimes | None = None
+
+    def busy_percent(self) -> float | None:
+        """Since the last call. None at the first."""
+        before = self._last
+        now = self._times()
+        self._last = now
+        if before is None or now.total_s == before.total_s:
+            return None
+        return round(100 * (now.busy_s - before.busy_s) / (now.total_s - before.total_s), 1)
+
+    def _times(self) -> _CpuTimes:
+        total_s = 0.0
+        idle_s = 0.0
+        for core, times in enumerate(psutil.cpu_times(percpu=True)):
+            if core in self._cores:
+                total_s += sum(times)
+                idle_s += times.idle + times.iowait
+        return _CpuTimes(busy_s=total_s - idle_s, total_s=total_s)

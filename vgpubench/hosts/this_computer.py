@@ -1,19 +1,26 @@
 """The cores and GPUs of this computer."""
 
-import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import pynvml
 
+from vgpubench.agent.nvml import driver_version, list_gpus
+
+_DISPLAY_CONTROLLER_CLASS = "0x03"
+_NVIDIA_VENDOR_ID = "0x10de"
+
 
 @dataclass(frozen=True)
 class LocalGpu:
+    """One whole GPU of this computer."""
+
     uuid: str
     name: str
     pci_id: int
     mig: bool
+    """Whether MIG is on."""
     address: str
     driver: str
     compute_capability: tuple[int, int]
@@ -21,37 +28,45 @@ class LocalGpu:
 
 def usable_cores() -> list[list[int]]:
     """The hardware threads that we may use, by physical core, within any container's CPU quota."""
-    by_core: dict[str, list[int]] = {}
-    for thread in sorted(os.sched_getaffinity(0)):
+    threads = sorted(os.sched_getaffinity(0))
+    threads_by_core: dict[str, list[int]] = {}
+    for thread in threads:
         siblings = Path(f"/sys/devices/system/cpu/cpu{thread}/topology/thread_siblings_list")
-        by_core.setdefault(siblings.read_text() if siblings.exists() else str(thread), []).append(thread)
-    cores = list(by_core.values())
-    with contextlib.suppress(OSError, ValueError):  # no cgroup, or "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        if (allowed := max(quota // period, 1)) < sum(map(len, cores)):
-            return [threads[:1] for threads in cores[:allowed]]
+        core = siblings.read_text() if siblings.exists() else str(thread)
+        threads_by_core.setdefault(core, []).append(thread)
+    cores = list(threads_by_core.values())
+
+    quota = _cpu_quota()
+    if quota is not None and quota < len(threads):
+        return [core_threads[:1] for core_threads in cores[:quota]]
     return cores
 
 
 def visible_gpus() -> list[LocalGpu]:
-    """NVIDIA GPUs, narrowed by `CUDA_VISIBLE_DEVICES`. Empty without a driver."""
+    """NVIDIA GPUs, narrowed and ordered by `CUDA_VISIBLE_DEVICES`. Empty without a driver."""
     try:
-        pynvml.nvmlInit()
-        gpus = [_gpu(pynvml.nvmlDeviceGetHandleByIndex(i)) for i in range(pynvml.nvmlDeviceGetCount())]
+        gpus = _all_gpus()
     except pynvml.NVMLError:
         return []
-    if (wanted := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    selection = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if selection is None:
         return gpus
-    names = [name.strip() for name in wanted.split(",") if name.strip()]
-    return [gpu for name in names for i, gpu in enumerate(gpus) if name == str(i) or gpu.uuid.startswith(name)]
+
+    visible = []
+    for entry in selection.split(","):
+        index_or_uuid = entry.strip()
+        if not index_or_uuid:
+            continue
+        for index, gpu in enumerate(gpus):
+            if index_or_uuid == str(index) or gpu.uuid.startswith(index_or_uuid):
+                visible.append(gpu)
+    return visible
 
 
 def driver_fault(devices: Path = Path("/sys/bus/pci/devices")) -> str | None:
     """Why NVML does not work, with the mend, on a computer that has an NVIDIA GPU. None on any other."""
     try:
-        pynvml.nvmlInit()
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            _gpu(pynvml.nvmlDeviceGetHandleByIndex(index))
+        _all_gpus()
         return None
     except pynvml.NVMLError as error:
         cause = str(error).rstrip(".")
@@ -63,23 +78,30 @@ def driver_fault(devices: Path = Path("/sys/bus/pci/devices")) -> str | None:
     )
 
 
-def _is_nvidia_gpu(device: Path) -> bool:
-    is_display_controller = (device / "class").read_text().startswith("0x03")
-    return is_display_controller and (device / "vendor").read_text().strip() == "0x10de"
-
-
-def _gpu(handle: object) -> LocalGpu:
+def _cpu_quota() -> int | None:
+    """How many CPUs' worth of time our cgroup may use. None if it has no limit."""
     try:
-        mig = pynvml.nvmlDeviceGetMigMode(handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE
-    except pynvml.NVMLError_NotSupported:
-        mig = False
-    pci = pynvml.nvmlDeviceGetPciInfo(handle)
-    return LocalGpu(
-        uuid=pynvml.nvmlDeviceGetUUID(handle),
-        name=pynvml.nvmlDeviceGetName(handle),
-        pci_id=pci.pciDeviceId >> 16,
-        mig=mig,
-        address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0",
-        driver=pynvml.nvmlSystemGetDriverVersion(),
-        compute_capability=pynvml.nvmlDeviceGetCudaComputeCapability(handle),
-    )
+        quota_us, period_us = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(int(quota_us) // int(period_us), 1)
+    except (OSError, ValueError):  # no cgroup, or the quota is "max"
+        return None
+
+
+def _all_gpus() -> list[LocalGpu]:
+    return [
+        LocalGpu(
+            uuid=gpu.uuid,
+            name=gpu.name,
+            pci_id=gpu.pci_id,
+            mig=gpu.mig_enabled,
+            address=gpu.pci_address,
+            driver=driver_version(),
+            compute_capability=gpu.compute_capability,
+        )
+        for gpu in list_gpus()
+    ]
+
+
+def _is_nvidia_gpu(device: Path) -> bool:
+    is_display_controller = (device / "class").read_text().startswith(_DISPLAY_CONTROLLER_CLASS)
+    return is_display_controller and (device / "vendor").read_text().strip() == _NVIDIA_VENDOR_ID

@@ -15,16 +15,18 @@ STATUS_FILE = "status.json"
 AGENT_LOG = "agent.log"
 
 WARM_UP_LIMIT_S = 1800
+"""How long a job may take from `Stage.STARTED` to `Stage.LOADED`."""
 OVERRUN = 5
 """A timed run may take this many times its expected length, plus the stall limit."""
 
 
 def job_folder(number: int) -> str:
+    """Where a job's files go, within the agent's folder."""
     return f"job{number}"
 
 
 class Stage(IntEnum):
-    """The controller names the stage that an agent may reach; the agent names the one it has."""
+    """How far a job has come. The controller names the stage that an agent may reach, and the agent the one it has."""
 
     IDLE = 0
     STARTED = 1
@@ -38,6 +40,8 @@ class Stage(IntEnum):
 
 
 class TorchInstall(Frozen):
+    """How to start PyTorch in a tenant."""
+
     python: str
     """An interpreter that has PyTorch."""
     packages: tuple[str, ...] = ()
@@ -49,28 +53,44 @@ Runtime = Any
 
 
 class AgentSetup(Frozen):
+    """What an agent is told once, before it starts."""
+
     token: str
     """Unique to this agent, and the start of the name of all its shared memory."""
     runtime: Runtime
     cores: tuple[int, ...] | None = None
+    """The agent pins itself, and so all that it starts, to these."""
     gpu_uuids: tuple[str, ...] = ()
     lease_s: float
     """The agent ends itself when the control file has not changed for this long."""
     parent_pid: int | None = None
+    """The controller's, if it starts the agent itself. The agent ends when that process does."""
 
 
 class Control(Frozen):
+    """What the controller orders."""
+
     beat: int
+    """Counts the writes, so that the file changes and the lease is renewed."""
     number: int = 0
+    """The job's. A new number starts `job`, and stops any other."""
     job: Job | None = None
     stage: Stage = Stage.IDLE
+    """The furthest that the job may go."""
     abort: bool = False
 
 
 class AgentStatus(Frozen):
+    """What the agent answers."""
+
     beat: int = 0
+    """Counts the writes, so that the controller can tell a live agent from a frozen one."""
     number: int = 0
+    """Of the job that the other fields describe."""
     stage: Stage = Stage.IDLE
     elapsed_s: float = 0
+    """How long the timed run has lasted."""
     expected_s: float | None = None
+    """How long it should last. Known from `Stage.LOADED` on."""
     outcome: JobOutcome | None = None
+    """Set at `Stage.DONE`, to which a job that fails goes from any stage."""

@@ -9,12 +9,16 @@ class Instance(Frozen):
 
     profile_id: int
     start: int
+    """The first of the GPU's memory slices that it takes."""
     size: int
+    """How many memory slices it takes."""
     compute_profiles: tuple[int, ...] | None = None
     """Its compute instances. None asks for one that fills it."""
 
 
 class MigState(Frozen):
+    """How one GPU is split."""
+
     uuid: str
     enabled: bool
     instances: tuple[Instance, ...] = ()
@@ -28,13 +32,19 @@ class MigProfile(Frozen):
     name: str
     """Such as `1g.10gb` or `1g.10gb+me`."""
     compute: int
+    """How many compute slices it takes."""
     starts: tuple[int, ...]
+    """The memory slices at which an instance can begin."""
     size: int
+    """How many memory slices it takes."""
 
 
 class GpuState(Frozen):
+    """One whole GPU, or in a guest one vGPU."""
+
     device: Device
     address: str
+    """On the PCI bus, such as `0000:3b:00.0`."""
     compute_capability: tuple[int, int]
     has_mig: bool
     mig: MigState
@@ -43,7 +53,10 @@ class GpuState(Frozen):
     slices: dict[int, Device] = {}
     """The MIG devices, by their instance's start, or by their index where a guest may not read that."""
     processes: int | None
+    """How many compute on it or on its slices. None if NVML does not list them."""
 
 
 class Gpus(Frozen):
+    """All GPUs of a machine, as the tool prints them."""
+
     gpus: tuple[GpuState, ...]
