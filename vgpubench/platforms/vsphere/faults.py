@@ -1,4 +1,4 @@
-"""Words vSphere's faults, each with its mend."""
+"""Turns a vSphere fault into an error that names its causes and its mend."""
 
 from typing import Any
 
@@ -13,8 +13,13 @@ POWER_ON_MEND = (
     "The VM's vmware.log names the cause. Common ones are too little MMIO space (raise `vm.mmio_gb` in the "
     "scenario), SR-IOV being off in the server's firmware, and a GPU that another VM holds."
 )
-_MENDS_BY_TEXT = {"MMIO": _MMIO_MEND, "Could not initialize plugin": _VGPU_MEND}
-_MENDS = {
+_MENDS_BY_TEXT = {
+    "MMIO": _MMIO_MEND,
+    "Could not initialize plugin": _VGPU_MEND,
+    "DevicePowerOn": POWER_ON_MEND,
+}
+"""The first text that a fault's description holds decides, so the most general comes last."""
+_MENDS_BY_FAULT_TYPE = {
     "InvalidLogin": "Check `vsphere.user` and the password.",
     "NoPermission": "Grant the privileges that docs/vsphere.md lists.",
     "InsufficientGraphicsResourcesFault": (
@@ -36,17 +41,23 @@ _MENDS = {
 }
 
 
-def explain(doing: str, fault: Any) -> VgpubenchError:
+def error_for(purpose: str, fault: Any) -> VgpubenchError:
+    """The error to show for a fault. `purpose` is what was tried, and completes "Cannot ..."."""
     faults = _with_causes(fault)
-    said = ", because of ".join(dict.fromkeys(map(_describe, faults)))
-    return VgpubenchError(f"Cannot {doing}: {said}. {_mend(faults, said)}".strip())
+    descriptions = dict.fromkeys(map(_describe, faults))
+    description = ", because of ".join(descriptions)
+    mend = _mend(faults, description)
+    return VgpubenchError(f"Cannot {purpose}: {description}. {mend}".strip())
 
 
 def _with_causes(fault: Any) -> list[Any]:
-    """The fault, then those nested in it. `NoCompatibleHost` gives each host's reason as `error`."""
-    nested = getattr(fault, "error", None)
-    causes = list(nested) if isinstance(nested, list) else []
+    """The fault, then those nested in it."""
+    causes = []
+    host_faults = getattr(fault, "error", None)  # `NoCompatibleHost` gives each host's reason here
+    if isinstance(host_faults, list):
+        causes += host_faults
     causes.append(getattr(fault, "faultCause", None))
+
     faults = [fault]
     for cause in causes:
         if isinstance(cause, Exception):
@@ -55,30 +66,32 @@ def _with_causes(fault: Any) -> list[Any]:
 
 
 def _describe(fault: Any) -> str:
-    sentences = [fault.msg]
+    """One fault's type and messages."""
+    messages = [fault.msg]
     for detail in fault.faultMessage or []:
-        sentences.append(detail.message)
-    said = " ".join(dict.fromkeys(filter(None, sentences))).rstrip(".")
+        messages.append(detail.message)
+    distinct_messages = dict.fromkeys(filter(None, messages))
+    text = " ".join(distinct_messages).rstrip(".")
     privilege = getattr(fault, "privilegeId", None)
     if privilege:
-        said += f" (the privilege {privilege} is missing)"
-    kind = _short_name(type(fault))
-    return f"{kind}: {said}" if said else kind
+        text += f" (the privilege {privilege} is missing)"
+    type_name = _short_name(type(fault))
+    return f"{type_name}: {text}" if text else type_name
 
 
-def _mend(faults: list[Any], said: str) -> str:
-    """The mend for the innermost cause that we know."""
+def _mend(faults: list[Any], description: str) -> str:
+    """The mend for the innermost cause that we know, or an empty string."""
     for text, mend in _MENDS_BY_TEXT.items():
-        if text in said:
+        if text in description:
             return mend
-    if "DevicePowerOn" in said:
-        return POWER_ON_MEND
     for fault in reversed(faults):
-        for kind in map(_short_name, type(fault).__mro__):
-            if kind in _MENDS:
-                return _MENDS[kind]
+        for fault_type in type(fault).__mro__:
+            type_name = _short_name(fault_type)
+            if type_name in _MENDS_BY_FAULT_TYPE:
+                return _MENDS_BY_FAULT_TYPE[type_name]
     return ""
 
 
-def _short_name(kind: type) -> str:
-    return kind.__name__.rpartition(".")[2]
+def _short_name(fault_type: type) -> str:
+    """`NoPermission` for `vim.fault.NoPermission`."""
+    return fault_type.__name__.rpartition(".")[2]

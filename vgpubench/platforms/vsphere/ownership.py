@@ -1,4 +1,4 @@
-"""Marks VMs as ours, on the VM itself. A standalone host has no custom fields, so it is in `extraConfig`."""
+"""Which VMs are ours: the pool's name, its VMs' names, and the marks that we keep on each VM."""
 
 import getpass
 import re
@@ -9,86 +9,137 @@ from vgpubench.platforms.vsphere.state import Vm
 from vgpubench.schema.base import fingerprint
 from vgpubench.spec.lab import Vsphere
 
-PREFIX = "vgpubench-"
-
-POOL = "vgpubench.pool"
-SLOT = "vgpubench.slot"
-UUID = "vgpubench.uuid"
-"""The VM's own instance UUID. Someone's copy of our VM has our marks but another UUID, and is not ours."""
-ADOPTED = "vgpubench.adopted"
-"""On a VM that we did not create: its vCPUs, memory and reservation before, to be given back."""
-SCENARIO = "vgpubench.scenario"
-KEYS = "vgpubench.keys"
-"""The settings that we made, so that the next scenario can take them away."""
-HOST = "vgpubench.host"
-"""The host that it was made for, so that it is fetched back only if someone else moved it."""
-OWNER = "vgpubench.owner"
-"""A hash of its maker's SSH keys, which tells apart colleagues who share both logins."""
-FORMER = "vgpubench.former"
-"""On an adopted VM: the settings of its own that we replaced, as JSON."""
-NIC = "vgpubench.nic"
-"""The address of the fast network adapter that we added. Any other is the VM's own, and is left alone."""
-OWN_DRS = "vgpubench.owndrs"
-"""On an adopted VM that came with a DRS override, which is then never removed."""
-ORIGINAL = "vgpubench.original"
-"""On an adopted VM: its own GPUs, limits, network, DRS override and power state, as JSON."""
-GROWN_FROM = "vgpubench.grownfrom"
-"""On a clone whose disk we extended: the bytes that it had before."""
-MARKS = (OWN_DRS, NIC, POOL, SLOT, UUID, HOST, OWNER, ADOPTED, FORMER, SCENARIO, KEYS, ORIGINAL, GROWN_FROM)
+VM_NAME_PREFIX = "vgpubench-"
 
 
-def pool_name(config: Vsphere) -> str:
-    """Unless the lab file names it: from both logins, as colleagues often share one of the two."""
+class Mark:
+    """The keys of our marks. A mark is an advanced setting, because a standalone host has no custom fields."""
+
+    POOL = "vgpubench.pool"
+    """The name of the VM's pool."""
+    NUMBER = "vgpubench.slot"
+    """The VM's number in its pool, from 1. It gives a clone its name and its static address."""
+    UUID = "vgpubench.uuid"
+    """The VM's own instance UUID. Someone's copy of our VM has our marks but another UUID, and is not ours."""
+    OWNER = "vgpubench.owner"
+    """A hash of its maker's SSH keys, which tells apart colleagues who share both logins."""
+    HOST = "vgpubench.host"
+    """The host that it was made for, so that it is fetched back only if someone else moved it."""
+    SCENARIO = "vgpubench.scenario"
+    """The scenario that it was last configured for."""
+    SETTING_KEYS = "vgpubench.keys"
+    """The settings that we made, so that the next scenario can take them away."""
+    NIC = "vgpubench.nic"
+    """The address of the fast network adapter that we added. Any other is the VM's own, and is left alone."""
+    GROWN_FROM = "vgpubench.grownfrom"
+    """On a clone whose disk we extended: the bytes that it had before."""
+    ADOPTED = "vgpubench.adopted"
+    """On a VM that we did not create: its vCPUs, memory and reservation before, to be given back."""
+    ORIGINAL_SETTINGS = "vgpubench.former"
+    """On an adopted VM: the settings of its own that we replaced, as JSON."""
+    ORIGINAL_STATE = "vgpubench.original"
+    """On an adopted VM: its own GPUs, limits, network, DRS override and power state, as JSON."""
+    HAD_DRS_OVERRIDE = "vgpubench.owndrs"
+    """On an adopted VM that came with a DRS override, which is then never removed."""
+
+
+ALL_MARKS = (
+    Mark.HAD_DRS_OVERRIDE,
+    Mark.NIC,
+    Mark.POOL,
+    Mark.NUMBER,
+    Mark.UUID,
+    Mark.HOST,
+    Mark.OWNER,
+    Mark.ADOPTED,
+    Mark.ORIGINAL_SETTINGS,
+    Mark.SCENARIO,
+    Mark.SETTING_KEYS,
+    Mark.ORIGINAL_STATE,
+    Mark.GROWN_FROM,
+)
+
+
+def pool_name_for(config: Vsphere) -> str:
+    """The pool that the lab file names, or else this user's own.
+
+    The default comes from the login on this computer and vCenter's, as colleagues often share one of the two.
+    """
     if config.pool:
         return config.pool
     try:
         login = getpass.getuser()
     except (KeyError, OSError):
         login = ""
-    readable = re.sub(r"[^a-z0-9]", "", login.lower())[:16] or "user"
-    return f"{readable}-{fingerprint(login, config.user.lower())[:4]}"
+    readable_part = re.sub(r"[^a-z0-9]", "", login.lower())[:16] or "user"
+    digest = fingerprint(login, config.user.lower())[:4]
+    return f"{readable_part}-{digest}"
 
 
-def owner_mark(keys: Sequence[str]) -> str:
-    return fingerprint(keys) if keys else ""
+def vm_name(pool_name: str, number: int) -> str:
+    """The name of one of the pool's clones."""
+    return f"{VM_NAME_PREFIX}{pool_name}-{number}"
 
 
-def refuse_a_colleagues(vms: Sequence[Vm], config: Vsphere, keys: Sequence[str]) -> None:
-    """`vms` are the members of the pool that goes by our name."""
-    if config.pool is None and keys and any(vm.settings.get(OWNER) not in (None, "", owner_mark(keys)) for vm in vms):
-        raise VgpubenchError(
-            f"The pool {pool_name(config)} was made with another SSH key, so it may be a colleague's. If it is yours, "
-            f"set `vsphere.pool: {pool_name(config)}`. If not, set `vsphere.pool` to a name of your own."
-        )
+def membership_marks(pool_name: str, number: int, uuid: str) -> dict[str, str]:
+    """The marks that make the VM with this instance UUID a member of the pool."""
+    return {Mark.POOL: pool_name, Mark.NUMBER: str(number), Mark.UUID: uuid}
+
+
+def owner_mark(ssh_keys: Sequence[str]) -> str:
+    """The value of `Mark.OWNER` for the holder of these public keys."""
+    return fingerprint(ssh_keys) if ssh_keys else ""
 
 
 def pool_of(vm: Vm) -> str | None:
-    genuine = not vm.template and vm.uuid and vm.settings.get(UUID) == vm.uuid
-    return (vm.settings.get(POOL) or None) if genuine else None
+    """The name of the VM's pool. None for a VM without marks, a template, or a copy of a marked VM."""
+    if vm.is_template or not vm.uuid or vm.setting(Mark.UUID) != vm.uuid:
+        return None
+    return vm.setting(Mark.POOL) or None
 
 
 def slot_of(vm: Vm) -> int:
-    slot = vm.settings.get(SLOT, "")
-    return int(slot) if slot.isdecimal() else 0
+    """The VM's number in its pool, or 0 if it has none."""
+    number = vm.setting(Mark.NUMBER)
+    return int(number) if number.isdecimal() else 0
 
 
 def is_adopted(vm: Vm) -> bool:
-    return bool(vm.settings.get(ADOPTED))
+    """Whether someone else made the VM, and we must give it back."""
+    return bool(vm.setting(Mark.ADOPTED))
 
 
 def is_configured(vm: Vm) -> bool:
     """Whether we have given the VM a scenario's devices and settings yet."""
-    return bool(vm.settings.get(SCENARIO))
+    return bool(vm.setting(Mark.SCENARIO))
 
 
-def members(vms: Iterable[Vm], pool: str) -> list[Vm]:
-    return sorted((vm for vm in vms if pool_of(vm) == pool), key=lambda vm: (slot_of(vm), vm.name))
+def keys_that_we_set(vm: Vm) -> list[str]:
+    """The keys of the advanced settings that the VM got for its last scenario."""
+    return [key for key in vm.setting(Mark.SETTING_KEYS).split(",") if key]
 
 
-def vm_name(pool: str, slot: int) -> str:
-    return f"{PREFIX}{pool}-{slot}"
+def members(vms: Iterable[Vm], pool_name: str) -> list[Vm]:
+    """Those of the VMs that belong to the pool, by number."""
+    in_pool = [vm for vm in vms if pool_of(vm) == pool_name]
+    return sorted(in_pool, key=lambda vm: (slot_of(vm), vm.name))
 
 
-def unreadable(vms: Iterable[Vm], pool: str) -> list[str]:
-    """VMs with our names whose marks cannot be read, as when their host or datastore is offline."""
-    return [vm.name for vm in vms if vm.uuid is None and vm.name.rstrip("0123456789") == f"{PREFIX}{pool}-"]
+def unreadable_members(vms: Iterable[Vm], pool_name: str) -> list[Vm]:
+    """The VMs with the pool's names whose marks cannot be read, as when their host or datastore is offline."""
+    name_without_number = f"{VM_NAME_PREFIX}{pool_name}-"
+    return [vm for vm in vms if not vm.is_readable and vm.name.rstrip("0123456789") == name_without_number]
+
+
+def refuse_colleagues_pool(pool_members: Sequence[Vm], config: Vsphere, ssh_keys: Sequence[str]) -> None:
+    """Raise if the pool has our default name, but was made with other SSH keys than ours."""
+    if config.pool is not None or not ssh_keys:
+        return
+    for vm in pool_members:
+        owner = vm.setting(Mark.OWNER)
+        if owner and owner != owner_mark(ssh_keys):
+            pool_name = pool_name_for(config)
+            raise VgpubenchError(
+                f"The pool {pool_name} was made with another SSH key, so it may be a colleague's. If it is yours, "
+                f"set `vsphere.pool: {pool_name}`. If not, set `vsphere.pool` to a name of your own."
+            )

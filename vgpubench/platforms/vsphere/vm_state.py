@@ -1,4 +1,4 @@
-"""Reads VMs into plain values."""
+"""Reads VMs into `Vm` values."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,80 +6,112 @@ from urllib.parse import unquote
 
 from pyVmomi import vim
 
-from vgpubench.platforms.vsphere.ownership import NIC
-from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import NO_LIMIT, NVIDIA, FastNic, GpuDevice, Vm
+from vgpubench.platforms.vsphere.ownership import Mark
+from vgpubench.platforms.vsphere.session import Properties, Session
+from vgpubench.platforms.vsphere.state import NO_LIMIT, NVIDIA_VENDOR_ID, FastNic, GpuDevice, MoRef, Vm
 
-_VM = [
-    *("name", "parent", "runtime.host", "runtime.powerState", "config", "summary.storage", "datastore"),
-    *("snapshot", "guest.ipAddress", "guest.net", "guest.toolsRunningStatus", "recentTask", "resourcePool"),
-]
+_VM_PATHS = (
+    "name",
+    "parent",
+    "runtime.host",
+    "runtime.powerState",
+    "config",
+    "summary.storage",
+    "datastore",
+    "snapshot",
+    "guest.ipAddress",
+    "guest.net",
+    "guest.toolsRunningStatus",
+    "recentTask",
+    "resourcePool",
+)
+_DOCKER_BRIDGE_ADDRESS = "172.17.0.1"
+_LINK_LOCAL_PREFIXES = ("169.254.", "fe80")
+_PciPassthrough = vim.vm.device.VirtualPCIPassthrough
 
 
-def read_vms(session: Session, refs: Sequence[Any]) -> tuple[Vm, ...]:
-    return tuple(_vm(ref, found) for ref, found in session.read(refs, _VM).items())
+def read_vms(session: Session, refs: Sequence[MoRef]) -> tuple[Vm, ...]:
+    """Read these VMs in one call. One that has been deleted is left out."""
+    vms = session.read(refs, _VM_PATHS)
+    return tuple(_parse_vm(ref, properties) for ref, properties in vms.items())
 
 
-def name_in(found: dict[str, Any]) -> str:
-    return unquote(found["name"])  # vSphere escapes %, / and \
+def display_name(properties: Properties) -> str:
+    """An object's name as the vSphere client shows it. The API escapes %, / and \\."""
+    return unquote(properties["name"])
 
 
-def _vm(ref: Any, found: dict[str, Any]) -> Vm:
-    name, host, config = name_in(found), found.get("runtime.host"), found.get("config")
-    tasks = tuple(found.get("recentTask", ()))
+def parse_gpu_device(device: Any) -> GpuDevice | None:
+    """The GPU that a `VirtualDevice` stands for, or None if it is another kind of device."""
+    backing = device.backing
+    if isinstance(backing, _PciPassthrough.VmiopBackingInfo):
+        return GpuDevice("vgpu", backing.vgpu or "", virtual_device=device)
+    if isinstance(backing, _PciPassthrough.DynamicBackingInfo):
+        for allowed in backing.allowedDevice:
+            if allowed.vendorId == NVIDIA_VENDOR_ID:
+                address = backing.assignedId or None
+                return GpuDevice("dynamic", f"{allowed.deviceId:04x}", address=address, virtual_device=device)
+    if isinstance(backing, _PciPassthrough.DeviceBackingInfo) and backing.vendorId == NVIDIA_VENDOR_ID:
+        return GpuDevice("fixed", backing.id, address=backing.id, virtual_device=device)
+    return None
+
+
+def _parse_vm(ref: MoRef, properties: Properties) -> Vm:
+    name = display_name(properties)
+    host = properties.get("runtime.host")
+    recent_tasks = tuple(properties.get("recentTask", ()))
+    config = properties.get("config")
     if config is None:
-        return Vm(ref, name, host, tasks=tasks)
-    devices = config.hardware.device
+        return Vm(ref, name, host, recent_tasks=recent_tasks)
+
     settings = {option.key.lower(): str(option.value or "") for option in config.extraConfig}
-    direct = list(filter(None, map(_direct_device, devices)))
-    fast = next((one for one in direct if one.address == settings.get(NIC)), None)
-    cards = [one for one in devices if isinstance(one, vim.vm.device.VirtualEthernetCard)]
-    if fast:
-        cards = [one for one in cards if one is not fast.device]
-    cards.sort(key=lambda card: card.key)
-    nic = cards[0] if cards else None
-    disks = [one for one in devices if isinstance(one, vim.vm.device.VirtualDisk)]
-    storage, snapshots = found.get("summary.storage"), found.get("snapshot")
+    devices = config.hardware.device
+    disks = [device for device in devices if isinstance(device, vim.vm.device.VirtualDisk)]
+    fast_nic = _fast_nic_at(settings.get(Mark.NIC), devices)
+    nics = _ordinary_nics(devices, fast_nic)
+    storage = properties.get("summary.storage")
+    snapshots = properties.get("snapshot")
+    power_state = properties["runtime.powerState"]
     return Vm(
         ref=ref,
         name=name,
         host=host,
-        parent=found.get("parent"),
-        on=found["runtime.powerState"] == "poweredOn",
-        suspended=found["runtime.powerState"] == "suspended",
-        template=config.template,
+        folder=properties.get("parent"),
+        resource_pool=properties.get("resourcePool"),
         uuid=config.instanceUuid or config.uuid,
+        is_template=config.template,
+        is_ubuntu_cloud_image=_is_ubuntu_cloud_image(config.vAppConfig),
+        settings=settings,
+        on=power_state == "poweredOn",
+        suspended=power_state == "suspended",
+        tools_running=properties.get("guest.toolsRunningStatus") == "guestToolsRunning",
+        address=_ip_address(properties),
+        recent_tasks=recent_tasks,
         vcpus=config.hardware.numCPU,
         cores_per_socket=config.hardware.numCoresPerSocket or 1,
-        memory_mb=config.hardware.memoryMB,
-        reserved_mb=(config.memoryAllocation.reservation or 0) if config.memoryAllocation else 0,
-        memory_locked=bool(config.memoryReservationLockedToMax),
         cpu_limit_mhz=_limit(config.cpuAllocation),
-        memory_limit_mb=_limit(config.memoryAllocation),
         cpu_affinity=tuple(config.cpuAffinity.affinitySet) if config.cpuAffinity else (),
-        resource_pool=found.get("resourcePool"),
+        memory_mb=config.hardware.memoryMB,
+        reserved_mb=_reservation(config.memoryAllocation),
+        reserves_all_memory=bool(config.memoryReservationLockedToMax),
+        memory_limit_mb=_limit(config.memoryAllocation),
         firmware=config.firmware or "bios",
         secure_boot=bool(config.bootOptions and config.bootOptions.efiSecureBootEnabled),
         hardware_version=int((config.version or "0").removeprefix("vmx-")),
-        settings=settings,
-        gpus=tuple(filter(None, map(gpu_device, devices))),
-        device_group=_device_group(config),
-        nic=nic,
-        macs=tuple((card.macAddress or "").lower() for card in cards),
-        fast_nic=fast,
-        pci_addresses=tuple(one.address for one in direct if one.kind == "passthrough"),
-        network=_network_key(nic.backing) if nic else None,
-        disk_bytes=sum(disk.capacityInKB for disk in disks) * 1024,
+        gpus=_gpu_devices(devices),
+        device_group=_device_group_name(config),
+        passthrough_addresses=tuple(device.backing.id for device in devices if _is_fixed_passthrough(device)),
+        first_nic=nics[0] if nics else None,
+        network_key=_network_key(nics[0]) if nics else None,
+        macs=tuple((nic.macAddress or "").lower() for nic in nics),
+        fast_nic=fast_nic,
         disks=tuple(disks),
-        thick=any(getattr(disk.backing, "thinProvisioned", None) is False for disk in disks),
-        linked=any(getattr(disk.backing, "parent", None) for disk in disks),
-        ubuntu_cloud_image=_is_ubuntu_cloud_image(config.vAppConfig),
+        disk_bytes=sum(disk.capacityInKB for disk in disks) * 1024,
         used_bytes=storage.committed if storage else 0,
-        datastores=tuple(found.get("datastore", ())),
+        has_thick_disk=any(getattr(disk.backing, "thinProvisioned", None) is False for disk in disks),
+        has_child_disk=any(getattr(disk.backing, "parent", None) for disk in disks),
+        datastores=tuple(properties.get("datastore", ())),
         snapshot=snapshots.currentSnapshot if snapshots else None,
-        address=_address(found),
-        tools_running=found.get("guest.toolsRunningStatus") == "guestToolsRunning",
-        tasks=tasks,
     )
 
 
@@ -89,48 +121,77 @@ def _limit(allocation: Any) -> int:
     return int(allocation.limit)
 
 
-def _device_group(config: Any) -> str | None:
-    groups = config.deviceGroups.deviceGroup if config.deviceGroups else []
-    return getattr(groups[0], "deviceGroupName", None) if groups else None
+def _reservation(allocation: Any) -> int:
+    if allocation is None or allocation.reservation is None:
+        return 0
+    return int(allocation.reservation)
 
 
-def _is_ubuntu_cloud_image(vapp: Any) -> bool:
-    """Its OVA names the product, and declares cloud-init's properties."""
-    if vapp is None:
+def _is_ubuntu_cloud_image(vapp_config: Any) -> bool:
+    """Whether the VM was imported from Ubuntu's OVA, which names the product and declares cloud-init's properties."""
+    if vapp_config is None:
         return False
-    is_ubuntu = any((product.name or "").startswith("Ubuntu") for product in vapp.product)
-    return is_ubuntu and any(one.id == "seedfrom" for one in vapp.property)
+    is_ubuntu = any((product.name or "").startswith("Ubuntu") for product in vapp_config.product)
+    has_cloud_init = any(vapp_property.id == "seedfrom" for vapp_property in vapp_config.property)
+    return is_ubuntu and has_cloud_init
 
 
-def _address(found: dict[str, Any]) -> str | None:
-    """VMware Tools can name Docker's bridge as the main address, so prefer that of a virtual NIC."""
-    on_nics = [ip for nic in found.get("guest.net", ()) if nic.deviceConfigId > 0 for ip in nic.ipAddress]
-    candidates: list[str] = [*(ip for ip in on_nics if "." in ip), found.get("guest.ipAddress", "")]
-    usable = (ip for ip in candidates if ip not in ("", "172.17.0.1") and not ip.startswith(("169.254.", "fe80")))
-    return next(usable, None)
+def _ip_address(properties: Properties) -> str | None:
+    """The guest's address. VMware Tools can name Docker's bridge as the main one, so a virtual NIC's comes first."""
+    candidates: list[str] = []
+    for guest_nic in properties.get("guest.net", ()):
+        is_virtual_nic = guest_nic.deviceConfigId > 0
+        if is_virtual_nic:
+            ipv4_addresses = [address for address in guest_nic.ipAddress if "." in address]
+            candidates += ipv4_addresses
+    candidates.append(properties.get("guest.ipAddress", ""))
 
-
-def _network_key(backing: Any) -> str | None:
-    port = getattr(backing, "port", None)
-    key: str | None = port.portgroupKey if port else getattr(backing, "deviceName", None)
-    return unquote(key) if key else None
-
-
-def _direct_device(device: Any) -> FastNic | None:
-    if isinstance(device.backing, vim.vm.device.VirtualPCIPassthrough.DeviceBackingInfo):
-        return FastNic("passthrough", device.backing.id, device)
-    function = getattr(getattr(device, "sriovBacking", None), "physicalFunctionBacking", None)
-    return FastNic("sr-iov", function.id, device) if function else None
-
-
-def gpu_device(device: Any) -> GpuDevice | None:
-    kinds, backing = vim.vm.device.VirtualPCIPassthrough, device.backing
-    if isinstance(backing, kinds.VmiopBackingInfo):
-        return GpuDevice("vgpu", backing.vgpu or "", device=device)
-    if isinstance(backing, kinds.DynamicBackingInfo):
-        allowed = [one for one in backing.allowedDevice if one.vendorId == NVIDIA]
-        if allowed:
-            return GpuDevice("dynamic", f"{allowed[0].deviceId:04x}", backing.assignedId or None, device)
-    if isinstance(backing, kinds.DeviceBackingInfo) and backing.vendorId == NVIDIA:
-        return GpuDevice("fixed", backing.id, backing.id, device)
+    for address in candidates:
+        if address and address != _DOCKER_BRIDGE_ADDRESS and not address.startswith(_LINK_LOCAL_PREFIXES):
+            return address
     return None
+
+
+def _gpu_devices(devices: Sequence[Any]) -> tuple[GpuDevice, ...]:
+    gpus = []
+    for device in devices:
+        gpu = parse_gpu_device(device)
+        if gpu:
+            gpus.append(gpu)
+    return tuple(gpus)
+
+
+def _device_group_name(config: Any) -> str | None:
+    if not config.deviceGroups or not config.deviceGroups.deviceGroup:
+        return None
+    return getattr(config.deviceGroups.deviceGroup[0], "deviceGroupName", None)
+
+
+def _is_fixed_passthrough(device: Any) -> bool:
+    return isinstance(device.backing, _PciPassthrough.DeviceBackingInfo)
+
+
+def _fast_nic_at(address: str | None, devices: Sequence[Any]) -> FastNic | None:
+    """The passthrough or SR-IOV device that is backed by the physical adapter at this PCI address."""
+    for device in devices:
+        if _is_fixed_passthrough(device) and device.backing.id == address:
+            return FastNic("passthrough", device.backing.id, virtual_device=device)
+        sriov_backing = getattr(device, "sriovBacking", None)
+        physical_function = getattr(sriov_backing, "physicalFunctionBacking", None)
+        if physical_function and physical_function.id == address:
+            return FastNic("sr-iov", physical_function.id, virtual_device=device)
+    return None
+
+
+def _ordinary_nics(devices: Sequence[Any], fast_nic: FastNic | None) -> list[Any]:
+    """The VM's network adapters in order, without the fast one that we added."""
+    nics = [device for device in devices if isinstance(device, vim.vm.device.VirtualEthernetCard)]
+    if fast_nic:
+        nics = [nic for nic in nics if nic is not fast_nic.virtual_device]
+    return sorted(nics, key=lambda nic: nic.key)
+
+
+def _network_key(nic: Any) -> str | None:
+    distributed_port = getattr(nic.backing, "port", None)
+    key = distributed_port.portgroupKey if distributed_port else getattr(nic.backing, "deviceName", None)
+    return unquote(key) if key else None
