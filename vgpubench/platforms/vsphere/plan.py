@@ -1,246 +1,137 @@
-"""Works out what must change for the pool to match a scenario. Pure."""
+"""A plan for one host, and its steps in words, as `provision --dry-run` shows them. Pure."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
+from vgpubench.gpus.placement import power_on_order
 from vgpubench.gpus.profiles import Profile
-from vgpubench.platforms.size import Size, fitting_size
-from vgpubench.platforms.vsphere import cloning, growth
-from vgpubench.platforms.vsphere.capacity import capacity_checks, resource_pool_checks
-from vgpubench.platforms.vsphere.gpu_choice import GpuChoice, choose_gpus
-from vgpubench.platforms.vsphere.guestinfo import Guest, interface_for
-from vgpubench.platforms.vsphere.nic_choice import choose_nics
-from vgpubench.platforms.vsphere.nvlink import GROUP_HARDWARE
-from vgpubench.platforms.vsphere.ownership import (
-    OWNER,
-    is_adopted,
-    is_configured,
-    members,
-    owner_mark,
-    pool_of,
-    refuse_a_colleagues,
-    slot_of,
-    vm_name,
-)
-from vgpubench.platforms.vsphere.placement import placement_checks
-from vgpubench.platforms.vsphere.places import adopted_places, pooled_places
-from vgpubench.platforms.vsphere.seats import (
-    Seat,
-    describe_gpus,
-    describe_settings,
-    differences,
-    has_unified_memory,
-    start_order,
-    vm_settings,
-)
-from vgpubench.platforms.vsphere.state import Host, Inventory, Vm, same_host
+from vgpubench.platforms.size import Size
+from vgpubench.platforms.vsphere.cloning import Cloning
+from vgpubench.platforms.vsphere.desired_vm import DesiredVm, advanced_settings, describe_settings, differences
+from vgpubench.platforms.vsphere.gpu_choice import GpuChoice
+from vgpubench.platforms.vsphere.guestinfo import METADATA
+from vgpubench.platforms.vsphere.ownership import Mark, vm_name
+from vgpubench.platforms.vsphere.state import EsxiHost, Vm
 from vgpubench.schema.base import Check
-from vgpubench.spec.lab import Lab, Vsphere
+from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What must be done on one host for the pool to match a scenario."""
+
     choice: GpuChoice
-    seats: tuple[Seat, ...]
+    desired_vms: tuple[DesiredVm, ...]
     """In the order of the scenario's tenants."""
-    source: cloning.Source | None
-    stop: tuple[Vm, ...]
-    start: tuple[int, ...]
-    """Positions in `seats`. Slices never move, so all start together, on an empty GPU, or none does."""
+    cloning: Cloning | None
+    """None if every VM exists."""
     checks: tuple[Check, ...]
+    """The preflight checks. If one has failed, the plan must not be carried out."""
+    to_power_off: tuple[Vm, ...] = ()
+    """The first of a scenario's plans has those of all its hosts."""
+    start_order: tuple[int, ...] = ()
+    """Positions in `desired_vms`. Slices never move, so all start together, on an empty GPU, or none does."""
+
+    @property
+    def host(self) -> EsxiHost:
+        return self.choice.host
 
     def steps(self) -> list[str]:
-        host, steps = self.choice.host, [f"power off {vm.name}" for vm in self.stop]
-        for seat in self.seats:
-            if seat.vm is None and self.source:
-                kind = "linked" if self.source.linked else "full"
-                steps.append(f"clone {seat.name} from {self.source.template.name} ({kind})")
-            elif seat.adopt:
-                steps.append(f"adopt {seat.name}")
-        steps += [f"move {s.name} back to {host.name}" for s in self.seats if s.vm and s.vm.host != host.ref]
-        for seat in self.seats:
-            if changes := differences(seat, seat.vm) if seat.vm else _all_of(seat, self.source):
-                steps.append(f"configure {seat.name}: {'; '.join(changes)}")
-        if names := [seat.name for seat in self.seats if drs_may_move(seat.vm, host)]:
-            steps.append(f"turn DRS off for {', '.join(names)}")
-        return steps + [f"power on {self.seats[i].name} ({self.seats[i].profile})" for i in self.start]
+        """The plan in words, one step to a line. Empty if the VMs already match the scenario."""
+        steps = [f"power off {vm.name}" for vm in self.to_power_off]
+
+        for desired in self.desired_vms:
+            if desired.existing is None and self.cloning:
+                clone_type = "linked" if self.cloning.linked else "full"
+                steps.append(f"clone {desired.name} from {self.cloning.template.name} ({clone_type})")
+            elif desired.must_be_adopted:
+                steps.append(f"adopt {desired.name}")
+
+        for desired in self.desired_vms:
+            if desired.existing and desired.existing.host != self.host.ref:
+                steps.append(f"move {desired.name} back to {self.host.name}")
+
+        for desired in self.desired_vms:
+            changes = self._describe_changes(desired)
+            if changes:
+                steps.append(f"configure {desired.name}: {'; '.join(changes)}")
+
+        movable_names = [desired.name for desired in self.desired_vms if self.host.drs_may_move(desired.existing)]
+        if movable_names:
+            steps.append(f"turn DRS off for {', '.join(movable_names)}")
+
+        for position in self.start_order:
+            desired = self.desired_vms[position]
+            steps.append(f"power on {desired.name} ({desired.profile_name})")
+        return steps
+
+    def _describe_changes(self, desired: DesiredVm) -> list[str]:
+        """What an existing VM lacks, or all that a new clone must be given."""
+        if desired.existing:
+            return differences(desired, desired.existing)
+        assert self.cloning is not None
+        template = self.cloning.template
+        changes = _describe_hardware(str(desired.size), desired.describe_gpus())
+        if template.hardware_version < desired.minimum_hardware_version:
+            changes.append(f"hardware version {desired.minimum_hardware_version}")
+        if template.needs_larger_disk(desired.minimum_disk_gb):
+            changes.append(f"a disk of {desired.minimum_disk_gb} GB")
+        if desired.network:
+            changes.append(f"network {desired.network.name}")
+        if desired.fast_nic:
+            changes.append(str(desired.fast_nic))
+        return [*changes, *describe_settings(desired.settings), "cloud-init data"]
 
 
-def drs_may_move(vm: Vm | None, host: Host) -> bool:
-    override = host.drs_overrides.get(vm.ref) if vm else None
-    return host.drs and (override is None or override.enabled)
-
-
-def make_plans(
-    scenario: Scenario, lab: Lab, inventory: Inventory, pool: str, keys: Sequence[str], most_tenants: int
-) -> list[Plan]:
-    """One for each of the scenario's hosts."""
-    assert lab.vsphere is not None
-    config, ours = lab.vsphere, members(inventory.vms, pool)
-    models = [vm for vm in inventory.vms if vm.name in (config.vms or (config.template,))]
-    at_hand = [*ours, *(vm for vm in models if config.vms and pool_of(vm) is None)]
-    refuse_a_colleagues(ours, config, keys)
-    # A new clone is upgraded, so only the VMs that we keep as they are can be too old for a device.
-    kept = models if config.vms else [vm for vm in ours if is_configured(vm)]
-    oldest = min((vm.hardware_version for vm in kept), default=growth.DYNAMIC_HARDWARE)
-    plans: list[Plan] = []
-    for choice in choose_gpus(scenario, config, inventory, at_hand, oldest):
-        host, needed = choice.host, len(scenario.per_host)
-        if config.vms:
-            places = adopted_places(config, inventory, pool, host, needed)
-        else:
-            taken = [seat.slot for plan in plans for seat in plan.seats]
-            places = pooled_places(config, inventory, pool, host, needed, taken)
-        size = fitting_size(scenario, lab, host.cores, host.memory_mb // 1024, most_tenants)
-        checks, source = capacity_checks(size, needed, host, inventory, at_hand) + _drs_checks(host), None
-        checks += [*choice.warnings, *_unified_memory_checks(scenario)]
-        if clones := sum(vm is None for _, _, vm in places):
-            source = cloning.clone_source(config, host, inventory)
-            checks += [cloning.template_firmware_check(source.template), cloning.space_check(source, clones)]
-        seats, nics = [], choose_nics(scenario, config, host, inventory, at_hand)
-        for (name, slot, vm), profile, devices, nic in zip(
-            places, scenario.per_host, choice.devices, nics, strict=True
-        ):
-            adopted = vm is not None and (is_adopted(vm) or pool_of(vm) is None)
-            model = vm or (source.template if source else None)
-            assert model is not None
-            seat = Seat(
-                name=name,
-                slot=slot,
-                profile=profile.name,
-                devices=devices,
-                size=size,
-                settings=vm_settings(scenario, {OWNER: owner_mark(keys)}, nic),
-                network=cloning.network_for(config, host, inventory, model),
-                vm=vm,
-                adopt=adopted and pool_of(model) is None,
-                fast_nic=nic,
-                group=choice.group,
-            )
-            if adopted:
-                checks += [cloning.firmware_check(model), *_adoption_checks(seat)]
-            else:
-                guest = Guest(name, interface_for(slot, config), lab.ssh.user, tuple(keys))
-                seat, warnings = _grown(replace(seat, guest=guest), config, host)
-                checks += warnings
-            seats.append(seat)
-        plans.append(Plan(choice, tuple(seats), source, (), (), tuple(checks)))
-    # The same pool may be at work on a host of another lab file.
-    hosts = [one.ref for one in inventory.hosts if any(same_host(name, one.name) for name in config.all_hosts)]
-    hosts += [plan.choice.host.ref for plan in plans]
-    seated = [seat.vm for plan in plans for seat in plan.seats if seat.vm]
-    spare = [vm for vm in ours if (vm.on or vm.suspended) and vm.host in hosts and vm not in seated]
-    if not spare and all(_is_running(plan, inventory) for plan in plans):
-        return plans
-    stop = tuple(vm for vm in sorted([*seated, *spare], key=slot_of) if vm.on or vm.suspended)
-    start = tuple(start_order(scenario))
-    first, *others = [replace(plan, start=start) for plan in plans]
-    pool_checks = resource_pool_checks(_reservations_gb(plans), inventory, stop)
-    return [replace(first, stop=stop, checks=(*first.checks, *pool_checks)), *others]
-
-
-def _grown(seat: Seat, config: Vsphere, host: Host) -> tuple[Seat, list[Check]]:
-    """A clone's seat with the hardware version and disk that it must have, and a warning if it cannot."""
-    vm = seat.vm
-    hardware_version = 0
-    if seat.group:
-        hardware_version = GROUP_HARDWARE
-    elif vm is None or not is_configured(vm):
-        hardware_version = growth.new_hardware_version(host)
-    seat = replace(seat, hardware_version=hardware_version)
-    disk_gb = growth.wanted_disk_gb(config, vm)
-    if vm and (vm.linked or vm.snapshot) and growth.needs_larger_disk(vm, disk_gb):
-        return seat, [growth.fixed_disk_check(vm, disk_gb)]
-    return replace(seat, disk_gb=disk_gb), []
-
-
-def _reservations_gb(plans: Sequence[Plan]) -> Counter[Any]:
-    """The memory that the VMs will reserve, by resource pool."""
-    reservations: Counter[Any] = Counter()
-    for plan in plans:
-        host = plan.choice.host
-        for seat in plan.seats:
-            if seat.vm and seat.vm.host == host.ref:
-                resource_pool = seat.vm.resource_pool
-            elif plan.source:
-                resource_pool = plan.source.resource_pool
-            else:
-                resource_pool = host.root_pool
-            reservations[resource_pool] += seat.size.memory_gb
-    return reservations
-
-
-def _is_running(plan: Plan, inventory: Inventory) -> bool:
-    vms = [seat.vm for seat in plan.seats if seat.vm and not seat.adopt and not differences(seat, seat.vm)]
-    return len(vms) == len(plan.seats) and all(
-        c.outcome != "fail" for c in placement_checks(vms, plan.choice, inventory)
-    )
-
-
-def _drs_checks(host: Host) -> list[Check]:
-    if not host.drs or host.drs_overridable:
-        return []
-    mend = "Enable VM automation under the cluster's DRS advanced options."
-    return [Check(name="DRS", outcome="warn", detail=f"The cluster ignores VM overrides, so DRS may move ours. {mend}")]
-
-
-def _unified_memory_checks(scenario: Scenario) -> list[Check]:
-    profile = scenario.profiles[0]
-    if not scenario.is_distributed or profile.kind != "time-sliced" or has_unified_memory(scenario):
-        return []
-    detail = (
-        f"NCCL may not start on {profile.name}, because a time-sliced vGPU has unified memory only if it is the "
-        "whole GPU. If it fails with `operation not supported`, train on whole GPUs or MIG slices."
-    )
-    return [Check(name="unified memory", outcome="warn", detail=detail)]
-
-
-def _adoption_checks(seat: Seat) -> list[Check]:
-    if not (seat.adopt and seat.vm and seat.vm.suspended):
-        return []
-    detail = f"{seat.name} is suspended. Adopting it powers it off, and its suspended state is lost."
-    return [Check(name="adoption", outcome="warn", detail=detail)]
+def start_order_for(scenario: Scenario) -> list[int]:
+    """The positions of one host's tenants, in an order in which their slices fit."""
+    slices = [profile.slice for profile in scenario.per_host if profile.slice]
+    if not slices or scenario.board is None:
+        return list(range(len(scenario.per_host)))
+    positions: list[int] = []
+    for next_slice in power_on_order(scenario.board, slices):
+        for position, tenant_slice in enumerate(slices):
+            if tenant_slice == next_slice and position not in positions:
+                positions.append(position)
+                break
+    return positions
 
 
 def outline(scenario: Scenario, lab: Lab) -> list[str]:
     """The steps for an empty pool, as far as they can be known with no vCenter to ask."""
-    vcpus, memory_gb = lab.vm.vcpus or scenario.vm.vcpus, lab.vm.memory_gb or scenario.vm.memory_gb
+    profiles = scenario.profiles
+    names = [vm_name("POOL", number) for number in range(1, len(profiles) + 1)]
+    vcpus = lab.vm.vcpus or scenario.vm.vcpus
+    memory_gb = lab.vm.memory_gb or scenario.vm.memory_gb
     size = str(Size(vcpus, memory_gb)) if vcpus and memory_gb else "a size that fits the host"
-    names = [vm_name("POOL", position + 1) for position in range(len(scenario.profiles))]
-    settings = describe_settings(vm_settings(scenario, {"guestinfo.metadata": ""}))
-    settings += [f"a {scenario.vm.nic} NIC"] * bool(scenario.vm.nic)
-    order = [first + i for first in range(0, len(names), len(scenario.per_host)) for i in start_order(scenario)]
-    return [
-        *(f"clone {name} from the template" for name in names),
-        *(
-            f"configure {name}: {'; '.join([*_hardware(size, _unadvertised(profile)), *settings])}"
-            for name, profile in zip(names, scenario.profiles, strict=True)
-        ),
-        *(f"power on {names[i]} ({scenario.profiles[i].name})" for i in order),
-    ]
+    # One key each stands for cloud-init's data and for our marks, whose values are never shown.
+    other_changes = describe_settings(advanced_settings(scenario) | {METADATA: "", Mark.SCENARIO: ""})
+    if scenario.vm.nic:
+        other_changes.append(f"a {scenario.vm.nic} NIC")
+
+    steps = [f"clone {name} from the template" for name in names]
+    for name, profile in zip(names, profiles, strict=True):
+        changes = _describe_hardware(size, _describe_profile(profile)) + other_changes
+        steps.append(f"configure {name}: {'; '.join(changes)}")
+    for first_on_host in range(0, len(profiles), len(scenario.per_host)):
+        for position_on_host in start_order_for(scenario):
+            position = first_on_host + position_on_host
+            steps.append(f"power on {names[position]} ({profiles[position].name})")
+    return steps
 
 
-def _unadvertised(profile: Profile) -> str:
-    one = {"cpu": "no GPU", "passthrough": "a passthrough GPU"}.get(profile.kind, f"vGPU {profile.name}")
-    return one if profile.gpus == 1 else f"{profile.gpus} × {one.removeprefix('a ')}"
+def _describe_hardware(size: str, gpus: str) -> list[str]:
+    return [size, "all memory reserved", "EFI without Secure Boot", gpus]
 
 
-def _hardware(size: Size | str, devices: str) -> list[str]:
-    return [str(size), "all memory reserved", "EFI without Secure Boot", devices]
-
-
-def _all_of(seat: Seat, source: cloning.Source | None) -> list[str]:
-    """What a new clone must be given, in words."""
-    words = _hardware(seat.size, describe_gpus(seat))
-    if source and source.template.hardware_version < seat.hardware_version:
-        words.append(f"hardware version {seat.hardware_version}")
-    if source and growth.needs_larger_disk(source.template, seat.disk_gb):
-        words.append(f"a disk of {seat.disk_gb} GB")
-    if seat.network:
-        words.append(f"network {seat.network.name}")
-    if seat.fast_nic:
-        words.append(str(seat.fast_nic))
-    return [*words, *describe_settings(seat.settings), "cloud-init data"]
+def _describe_profile(profile: Profile) -> str:
+    """A profile's GPUs in words, where there is no host to give its own name for them."""
+    if profile.kind == "cpu":
+        description = "no GPU"
+    elif profile.kind == "passthrough":
+        description = "a passthrough GPU"
+    else:
+        description = f"vGPU {profile.name}"
+    if profile.gpus == 1:
+        return description
+    return f"{profile.gpus} × {description.removeprefix('a ')}"
