@@ -15,7 +15,7 @@ import pytest
 from tests.support.product import vgpubench, wait_for
 from tests.support.sshd import Sshd, free_port, make_key, prepare_ssh_client
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.host import script
+from vgpubench.hosts.host import retry_while_unreachable, script
 from vgpubench.hosts.known_hosts import HostKeyChanged, load_known_hosts
 from vgpubench.hosts.playbooks import Playbook, ensure
 from vgpubench.hosts.ssh import SshHost
@@ -68,7 +68,7 @@ def test_a_changed_host_key_is_refused(guest, alias):
         guest.start()
 
         with pytest.raises(HostKeyChanged, match="ssh-keygen -f"):
-            wait_for(lambda: not host._hops[0].is_connected) and host.run(["true"])
+            retry_while_unreachable(lambda: host.run(["true"]), timeout_s=5)
     with closing(SshHost(guest.address, guest.ssh, alias="a-new-vm-at-that-address")) as host:
         assert host.run(["true"]).ok
 

@@ -1,7 +1,7 @@
-"""Host keys: pinned at first contact, and refused if they change."""
+"""SSH host keys: pinned at the first login, and refused if they change."""
 
-import contextlib
 from pathlib import Path
+from typing import Self
 
 import paramiko
 from filelock import FileLock
@@ -12,51 +12,76 @@ from vgpubench.errors import VgpubenchError
 
 
 class HostKeyChanged(VgpubenchError):
-    pass
+    """A machine showed another host key than the one that is known for it."""
+
+    @classmethod
+    def of(cls, name: str, known_hosts: Path) -> Self:
+        """The error for the machine that has this name in the file `known_hosts`."""
+        return cls(
+            f"The SSH host key of {name} has changed, so it may be another machine. If it was reinstalled, "
+            f"forget the old key with: ssh-keygen -f '{known_hosts}' -R '{name}'"
+        )
 
 
-class Pinning(paramiko.MissingHostKeyPolicy):
-    """For a key that the user's own `known_hosts` says nothing about."""
+class PinOnFirstLogin(paramiko.MissingHostKeyPolicy):
+    """Checks a host that the user's `known_hosts` does not list against a `known_hosts` file of our own."""
 
     def __init__(self, alias: str | None) -> None:
-        """A VM goes by an `alias`, because its address may be another VM's tomorrow."""
+        """A VM's key is pinned under an `alias`, because its address may be another VM's tomorrow."""
         self._alias = alias
         self._file = user_state_path("vgpubench") / "known_hosts"
-        self._new: str | None = None
+        self._new_line: str | None = None
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
-        name, shown = self._alias or hostname, f"{key.get_name()} {key.get_base64()}"
-        lines = self._file.read_text().splitlines() if self._file.exists() else []
-        pinned = [line.partition(" ")[2] for line in lines if line.partition(" ")[0] == name]
+        """Accept the key that is pinned for this host, or any key if none is."""
+        name = self._alias or hostname
+        offered = f"{key.get_name()} {key.get_base64()}"
+        pinned = self._pinned_keys(name)
         if not pinned:
-            self._new = f"{name} {shown}\n"
-        elif shown not in pinned:
-            raise changed(name, self._file)
+            self._new_line = f"{name} {offered}\n"
+        elif offered not in pinned:
+            raise HostKeyChanged.of(name, self._file)
 
-    def logged_in(self) -> None:
-        """Pin only now: until cloud-init has let us in, a clone may still show its template's key."""
-        if self._new:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{self._file}.lock"), self._file.open("a") as file:
-                file.write(self._new)
-            self._new = None
+    def pin_new_key(self) -> None:
+        """Keep a key that was new. Call it only after the login: until then, a clone may show its template's key."""
+        if self._new_line is None:
+            return
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self._file}.lock"), self._file.open("a") as file:
+            file.write(self._new_line)
+        self._new_line = None
+
+    def _pinned_keys(self, name: str) -> list[str]:
+        if not self._file.exists():
+            return []
+        keys = []
+        for line in self._file.read_text().splitlines():
+            host, _, key = line.partition(" ")
+            if host == name:
+                keys.append(key)
+        return keys
 
 
 def load_known_hosts(file: Path, into: paramiko.HostKeys) -> None:
-    """Paramiko's own loader stops at a line that it cannot read, such as a `@cert-authority`."""
+    """Add the keys of an OpenSSH `known_hosts` file, if there is one.
+
+    Paramiko's own loader stops at a line that it cannot read, such as a `@cert-authority`. This skips the line.
+    """
     try:
-        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return
-    for line in map(str.strip, lines):
-        with contextlib.suppress(InvalidHostKey, paramiko.SSHException, ValueError):
-            if not line.startswith(("#", "@")) and (entry := HostKeyEntry.from_line(line)):
-                for name in entry.hostnames:
-                    into.add(name, entry.key.get_name(), entry.key)
+    for line in text.splitlines():
+        entry = _entry_of(line.strip())
+        if entry is not None:
+            for name in entry.hostnames:
+                into.add(name, entry.key.get_name(), entry.key)
 
 
-def changed(name: str, file: Path) -> HostKeyChanged:
-    return HostKeyChanged(
-        f"The SSH host key of {name} has changed, so it may be another machine. If it was reinstalled, "
-        f"forget the old key with: ssh-keygen -f '{file}' -R '{name}'"
-    )
+def _entry_of(line: str) -> HostKeyEntry | None:
+    if line.startswith(("#", "@")):
+        return None
+    try:
+        return HostKeyEntry.from_line(line)
+    except (InvalidHostKey, paramiko.SSHException, ValueError):
+        return None

@@ -24,9 +24,13 @@ from vgpubench.schema.control import (
 )
 
 _GRACE_S = 5
+"""How long an agent may take to end by itself before it is killed."""
+_SHARED_MEMORY = Path("/dev/shm")
 
 
 class LocalAgent:
+    """An `AgentLink` to a child process. The agent's mailbox is a temporary folder."""
+
     poll_s = 0.1
     patience_s = 120.0
 
@@ -49,8 +53,11 @@ class LocalAgent:
         self.stop()
         self._folder.mkdir(mode=0o700)
         (self._folder / SETUP_FILE).write_text(self._setup.model_dump_json(), encoding="utf-8")
-        environment = {"CUDA_VISIBLE_DEVICES": ",".join(self._setup.gpu_uuids), "OPENBLAS_NUM_THREADS": "1"}
-        environment["TMPDIR"] = str(self._folder)  # so that a killed agent leaves nothing that `stop` does not remove
+        environment = {
+            "CUDA_VISIBLE_DEVICES": ",".join(self._setup.gpu_uuids),
+            "OPENBLAS_NUM_THREADS": "1",
+            "TMPDIR": str(self._folder),  # so that a killed agent leaves nothing that `stop` does not remove
+        }
         with (self._folder / AGENT_LOG).open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "vgpubench.agent", str(self._folder)],
@@ -62,17 +69,15 @@ class LocalAgent:
             )
 
     def exchange(self, control: Control) -> Exchange:
-        assert self._process is not None
-        if (status := self._process.poll()) is not None:
-            last = (self._folder / AGENT_LOG).read_text(errors="replace").splitlines()[-1:]
-            raise AgentEnded(": ".join([f"the agent ended with status {status}", *last]))
+        self._check_alive()
         draft = self._folder / f"{CONTROL_FILE}.new"
         draft.write_text(control.model_dump_json(), encoding="utf-8")
         draft.replace(self._folder / CONTROL_FILE)
         try:
-            return Exchange(AgentStatus.model_validate_json((self._folder / STATUS_FILE).read_bytes()))
+            status_json = (self._folder / STATUS_FILE).read_bytes()
         except FileNotFoundError:
             return Exchange(None)
+        return Exchange(AgentStatus.model_validate_json(status_json))
 
     def collect(self, number: int, destination: Path) -> None:
         for file in (self._folder / job_folder(number)).glob("*"):
@@ -80,13 +85,30 @@ class LocalAgent:
 
     def stop(self) -> None:
         if self._process is not None:
-            self._process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_GRACE_S)
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # whatever a killed agent left
-            self._process.wait()
+            _end_process_group(self._process)
             self._process = None
-        for region in Path("/dev/shm").glob(f"{self._setup.token}-*"):
+        for region in _SHARED_MEMORY.glob(f"{self._setup.token}-*"):
             region.unlink(missing_ok=True)
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _check_alive(self) -> None:
+        """Raise `AgentEnded`, with the last line of the agent's log, if its process has ended."""
+        assert self._process is not None
+        exit_status = self._process.poll()
+        if exit_status is None:
+            return
+        message = f"the agent ended with status {exit_status}"
+        log_lines = (self._folder / AGENT_LOG).read_text(errors="replace").splitlines()
+        if log_lines:
+            message += f": {log_lines[-1]}"
+        raise AgentEnded(message)
+
+
+def _end_process_group(leader: subprocess.Popen[bytes]) -> None:
+    """Ask a process to end, and then kill whatever is left of it and its children."""
+    leader.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        leader.wait(_GRACE_S)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader.pid, signal.SIGKILL)
+    leader.wait()

@@ -1,4 +1,4 @@
-"""Our folder on a lab machine: files copied once, and jobs that outlive a connection."""
+"""Our folder on a lab machine: files that are copied once, and scripts that outlive a connection."""
 
 import tarfile
 import threading
@@ -9,110 +9,168 @@ from pathlib import Path
 from typing import TypeVar
 
 from vgpubench.cache import file_digest
-from vgpubench.hosts.host import CommandResult, patiently, script
+from vgpubench.hosts.host import TIMED_OUT, CommandResult, retry_while_unreachable, script
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.progress import Progress, Update
 from vgpubench.schema.base import fingerprint
 
-T = TypeVar("T")
+Result = TypeVar("Result")
 
-_CHUNK = 1 << 20
-_UNPACK = """set -e; part="$1.part$$"; trap 'rm -rf "$part"' EXIT; mkdir -p "$part"; tar -xmf - -C "$part"
-test "$(cat "$part"/* | wc -c)" = "$2"; test -d "$1" || mv "$part" "$1"
+_CHUNK_BYTES = 1024 * 1024
+
+_MAKE_FOLDER = """
+folder=$1
+cd && mkdir -p -m 700 -- "$folder" && cd -- "$folder" && pwd && id -u && id -g
 """
+
+_REPLACE_FILE = """
+file=$1
+umask 077
+mkdir -p "${file%/*}" && cat >"$file.new" && mv "$file.new" "$file"
+"""
+
+# The folder gets its name only once all of its bytes are there, so a folder that exists is complete.
+_UNPACK_TAR = """
+folder=$1 total_bytes=$2
+set -e
+draft="$folder.part$$"
+trap 'rm -rf "$draft"' EXIT
+mkdir -p "$draft"
+tar -xmf - -C "$draft"
+test "$(cat "$draft"/* | wc -c)" = "$total_bytes"
+test -d "$folder" || mv "$draft" "$folder"
+"""
+
 # The lock makes a second start, after a lost reply or by a resumed run, wait for the first.
-_DETACH = """setsid flock "$1.lock" sh -c 'timeout -k 30 "$2" sh "$1" "$4" >"$1.log" 2>&1; echo $? >"$1.$3"' \
-sh "$@" </dev/null >/dev/null 2>&1 &"""
+_START_DETACHED = """
+setsid flock "$1.lock" sh -c '
+    path=$1 argument=$2 limit_s=$3 status_file=$4
+    timeout -k 30 "$limit_s" sh "$path" "$argument" >"$path.log" 2>&1
+    echo $? >"$status_file"
+' sh "$@" </dev/null >/dev/null 2>&1 &
+"""
+
+_PRINT_STATUS_AND_LOG = """
+path=$1 status_file=$2
+test -s "$status_file" && cat "$status_file" && tail -n 20 "$path.log"
+"""
 
 
 class Workspace:
+    """The one folder that we own on a lab machine. Its commands are repeated if the connection drops."""
+
     def __init__(self, host: SshHost, progress: Progress, patience_s: float | None = None) -> None:
-        """`patience_s` is for the first contact only."""
+        """Make the folder. `patience_s` is how long to wait for this first contact, if not the lab's timeout."""
         self.host = host
         self._progress = progress
         self._copying = threading.Lock()
         self._copied: set[str] = set()
+        if patience_s is None:
+            patience_s = host.settings.timeout_s
         folder = f"{host.settings.work_dir}/vgpubench-agent"  # all ours, whatever else its parent holds
-        command = script('cd && mkdir -p -m 700 -- "$1" && cd -- "$1" && pwd && id -u && id -g', folder)
-        wait_s = host.settings.timeout_s if patience_s is None else patience_s
-        found = patiently(lambda: host.run(command), wait_s).check(f"make the folder {folder}")
-        self.path, uid, gid = found.text.splitlines()[-3:]
+        result = retry_while_unreachable(lambda: host.run(script(_MAKE_FOLDER, folder)), patience_s)
+        result.check(f"make the folder {folder}")
+        path, uid, gid = result.text.splitlines()[-3:]  # the user's shell may print something first
+        self.path = path
+        """The folder's absolute path on the machine."""
         self.user = f"{uid}:{gid}"
+        """Its owner, as Docker's `--user` takes it."""
 
-    def patiently(self, action: Callable[[], T]) -> T:
-        return patiently(action, self.host.settings.timeout_s)
+    def patiently(self, action: Callable[[], Result]) -> Result:
+        """Call an action, and repeat it while the machine is unreachable, up to the lab's timeout."""
+        return retry_while_unreachable(action, self.host.settings.timeout_s)
 
     def run(
         self, command: Sequence[str], *, stdin: bytes = b"", sudo: bool = False, limit_s: float = 120
     ) -> CommandResult:
-        """For commands that are safe to repeat."""
+        """Run a command that is safe to repeat."""
         return self.patiently(lambda: self.host.run(command, stdin=stdin, sudo=sudo, limit_s=limit_s))
 
     def write(self, name: str, data: bytes) -> str:
+        """Replace a file of the workspace atomically, and return its absolute path. Only its owner can read it."""
         path = f"{self.path}/{name}"
-        replace = 'umask 077; mkdir -p "${1%/*}" && cat >"$1.new" && mv "$1.new" "$1"'
-        self.run(script(replace, path), stdin=data).check(f"write {path}")
+        self.run(script(_REPLACE_FILE, path), stdin=data).check(f"write {path}")
         return path
 
     def copy(self, source: Path) -> str:
         """Copy a file, or a folder's files, unless their content is there. Return their folder, relative to ours."""
         files = sorted(source.glob("[!.]*")) if source.is_dir() else [source]
-        name = f"files/{fingerprint([(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files])}"
+        contents = [(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files]
+        name = f"files/{fingerprint(contents)}"
+        folder = f"{self.path}/{name}"
         with self._copying:
-            if name not in self._copied and not self.run(["test", "-d", f"{self.path}/{name}"]).ok:
-                command = script(_UNPACK, f"{self.path}/{name}", str(sum(file.stat().st_size for file in files)))
-                with self._progress.task(f"Copying {source.name} to {self.host.name}") as update:
-                    done = self.patiently(lambda: self.host.run(command, stdin=_archive(files, update)))
-                done.check(f"copy {source.name}")
-            self._copied.add(name)
+            if name not in self._copied:
+                is_there = self.run(["test", "-d", folder]).ok
+                if not is_there:
+                    self._send(source.name, files, folder)
+                self._copied.add(name)
         return name
 
+    def _send(self, title: str, files: Sequence[Path], folder: str) -> None:
+        total_bytes = sum(file.stat().st_size for file in files)
+        command = script(_UNPACK_TAR, folder, str(total_bytes))
+        with self._progress.task(f"Copying {title} to {self.host.name}") as update:
+            result = self.patiently(lambda: self.host.run(command, stdin=_tar_stream(files, total_bytes, update)))
+        result.check(f"copy {title}")
+
+    def remove_copy(self, name: str) -> None:
+        """Remove a folder that `copy` returned."""
+        self._copied.discard(name)
+        self.run(["rm", "-rf", f"{self.path}/{name}"])
+
     def holds_files(self) -> bool:
+        """Whether anything is in the folder."""
         return bool(self.run(["ls", "-A", self.path]).text)
 
     def empty(self) -> None:
+        """Remove the folder and all that is in it."""
         self.run(["rm", "-rf", self.path]).check("remove our files")
 
-    def forget(self, folder: str) -> None:
-        """Remove a folder that `copy` made."""
-        self._copied.discard(folder.removeprefix(f"{self.path}/"))
-        self.run(["rm", "-rf", folder])
-
     def run_detached(self, path: str, argument: str, *, sudo: bool, limit_s: int) -> CommandResult:
-        """Run the script at `path`. It survives a dropped connection, and ends by itself at the limit."""
-        tag = f"status{time.time_ns()}"
-        self.run(script(_DETACH, path, str(limit_s), tag, argument), sudo=sudo).check(f"start {path}")
-        deadline, pause_s = time.monotonic() + 2 * limit_s + 60, 0.1
+        """Run the script at `path`, and wait for it. The result's output is the end of `<path>.log`.
+
+        The script survives a dropped connection, and ends by itself at the limit.
+        """
+        status_file = f"{path}.status{time.time_ns()}"
+        start = script(_START_DETACHED, path, argument, str(limit_s), status_file)
+        self.run(start, sudo=sudo).check(f"start {path}")
+        deadline = time.monotonic() + 2 * limit_s + 60  # it may have to wait for an earlier start
+        pause_s = 0.15
         while time.monotonic() < deadline:
-            found = self.run(script('test -s "$1.$2" && cat "$1.$2" && tail -n 20 "$1.log"', path, tag), sudo=sudo)
-            if found.ok:
-                self.run(["rm", "-f", f"{path}.{tag}"])
-                status, _, log = found.text.partition("\n")
-                return CommandResult(self.host.name, int(status), log.encode(), "")
-            time.sleep(pause_s := min(pause_s * 1.5, 5))
-        return CommandResult(self.host.name, 124, b"", "it never ended. Did the machine restart?")
+            poll = self.run(script(_PRINT_STATUS_AND_LOG, path, status_file), sudo=sudo)
+            if poll.ok:
+                self.run(["rm", "-f", status_file])
+                status, _, log = poll.text.partition("\n")
+                return CommandResult(self.host.name, int(status), out=log.encode(), err="")
+            time.sleep(pause_s)
+            pause_s = min(pause_s * 1.5, 5)
+        return CommandResult(self.host.name, TIMED_OUT, out=b"", err="it never ended. Did the machine restart?")
 
 
 def read_in_chunks(file: Path, update: Update, before: int = 0, total: int | None = None) -> Iterator[bytes]:
+    """Yield a file's bytes and report progress. For one of several files, give the bytes `before` it and in `total`."""
     with file.open("rb") as source:
-        while chunk := source.read(_CHUNK):
+        while chunk := source.read(_CHUNK_BYTES):
             yield chunk
             update(before + source.tell(), total or file.stat().st_size)
 
 
 @cache
 def _digest(file: Path, modified_ns: int) -> str:
+    """The file's SHA-256. `modified_ns` is only there to make the cache forget a file that has changed."""
     return file_digest(file)
 
 
-def _archive(files: Sequence[Path], update: Update) -> Iterator[bytes]:
-    """A tar stream that is made as it is read."""
-    sent, total = 0, sum(file.stat().st_size for file in files)
+def _tar_stream(files: Sequence[Path], total_bytes: int, update: Update) -> Iterator[bytes]:
+    """A tar archive that is made as it is read, so that a large model is never in memory."""
+    sent_bytes = 0
     for file in files:
-        entry = tarfile.TarInfo(file.name)
-        entry.size = file.stat().st_size
-        yield entry.tobuf()
-        yield from read_in_chunks(file, update, sent, total)
-        yield bytes(-entry.size % tarfile.BLOCKSIZE)
-        sent += entry.size
-    yield bytes(2 * tarfile.BLOCKSIZE)
+        header = tarfile.TarInfo(file.name)
+        header.size = file.stat().st_size
+        padding = bytes(-header.size % tarfile.BLOCKSIZE)
+        yield header.tobuf()
+        yield from read_in_chunks(file, update, sent_bytes, total_bytes)
+        yield padding
+        sent_bytes += header.size
+    end_of_archive = bytes(2 * tarfile.BLOCKSIZE)
+    yield end_of_archive
