@@ -1,4 +1,4 @@
-"""Ctrl-C and its kin."""
+"""Handles the signals that end a command: Ctrl-C, `kill` and a closed terminal."""
 
 import signal
 import threading
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+"""Windows has no SIGHUP."""
 
 
 def interrupt_on_termination() -> None:
@@ -19,14 +20,20 @@ def interrupt_on_termination() -> None:
 def uninterrupted() -> Iterator[None]:
     """Hold back an interrupt until a short clean-up is over."""
     if threading.current_thread() is not threading.main_thread():
-        yield
+        yield  # only the main thread is interrupted, and only it may set handlers
         return
     held: list[int] = []
-    before = {number: signal.signal(number, lambda got, _: held.append(got)) for number in _SIGNALS}
+
+    def hold(number: int, _frame: object) -> None:
+        held.append(number)
+
+    usual_handlers = {}
+    for number in _SIGNALS:
+        usual_handlers[number] = signal.signal(number, hold)
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in usual_handlers.items():
             signal.signal(number, handler)
         if held:
             signal.raise_signal(held[0])

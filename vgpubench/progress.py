@@ -34,15 +34,19 @@ class Progress:
         )
 
     def note(self, message: str) -> None:
+        """Print a line that stays."""
         self._console.print(Text(printable_lines(message)))
 
     def warn(self, message: str) -> None:
+        """Print a line that stays, as a warning."""
         self._console.print(Text(printable_lines(f"Warning: {message}")), style="yellow")
 
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
+        """Show a piece of work while the block runs. Call what it yields to say how far the work has come."""
         if not self._console.is_terminal:
-            yield self._plain(description)
+            self.note(f"{description} ...")
+            yield _PlainTask(description, self.note).update
             return
         task = self._bars.add_task(description, total=None)
         self._bars.start()
@@ -53,24 +57,31 @@ class Progress:
             if not self._bars.tasks:
                 self._bars.stop()
 
-    def _plain(self, description: str) -> Update:
-        self.note(f"{description} ...")
-        started = printed = time.monotonic()
 
-        def update(done: float, total: float | None) -> None:
-            nonlocal printed, started
-            now = time.monotonic()
-            if not done:
-                started = now  # the wait before the work says nothing of its pace
-            if total and done and now - printed >= _PLAIN_INTERVAL_S:
-                printed = now
-                left_s = (now - started) * max(total - done, 0) / done
-                self.note(f"{description}: {min(done / total, 1):.0%}, about {duration(left_s)} left")
+class _PlainTask:
+    """A task's progress where there is no terminal: a line now and then, with the time that is left."""
 
-        return update
+    def __init__(self, description: str, note: Callable[[str], None]) -> None:
+        self._description = description
+        self._note = note
+        self._started = time.monotonic()
+        self._last_printed = self._started
+
+    def update(self, done: float, total: float | None) -> None:
+        now = time.monotonic()
+        if not done:
+            self._started = now  # the wait before the work says nothing of its pace
+            return
+        if not total or now - self._last_printed < _PLAIN_INTERVAL_S:
+            return
+        self._last_printed = now
+        fraction = min(done / total, 1)
+        left_s = (now - self._started) * max(total - done, 0) / done
+        self._note(f"{self._description}: {fraction:.0%}, about {duration(left_s)} left")
 
 
 def duration(seconds: float) -> str:
+    """A time in the unit that suits it, such as `45 s`, `12 min` or `2.5 h`."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     if seconds < 90 * 60:

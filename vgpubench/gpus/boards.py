@@ -4,25 +4,36 @@ MIG geometry is from NVIDIA's MIG guide, mig-parted's default configuration and 
 vGPU types are from NVIDIA AI Enterprise's tables, and PCI ids from the driver's list of supported GPUs.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+USUAL_COMPUTE_SLICES = 7
+"""How many compute slices most MIG boards have."""
 
 
 @dataclass(frozen=True)
 class Slice:
-    """A MIG profile. It takes `size` placement units, from one of `starts`."""
+    """One of a board's MIG profiles, such as `2g.20gb`."""
 
     name: str
     compute: int
+    """How many of the board's compute slices it takes."""
     memory_slices: int
     memory_gb: int
     starts: tuple[int, ...]
+    """The placement units at which it can start."""
     size: int
+    """How many placement units it takes. On most boards a unit is a memory slice."""
 
 
 @dataclass(frozen=True)
 class Board:
+    """A GPU model with one memory size. Its PCIe and SXM cards are one board."""
+
     name: str
+    """As scenarios spell it."""
     title: str
+    """As messages and reports spell it."""
     memory_gb: int
     compute_capability: tuple[int, int]
     pci_ids: tuple[int, ...]
@@ -33,36 +44,47 @@ class Board:
     slices: tuple[Slice, ...] = ()
     """Largest first. Empty on a board without MIG."""
     placements_inferred: bool = False
+    """Whether the slices' `starts` are those of a similar board, for want of published ones."""
 
     @property
     def compute_slices(self) -> int:
+        """How many compute slices MIG divides it into. 0 without MIG."""
         return self.slices[0].compute if self.slices else 0
 
     @property
     def placement_units(self) -> int:
+        """How many units it has for slices to be placed on. 0 without MIG."""
         return self.slices[0].size if self.slices else 0
 
 
-def _slice(compute: int, memory_slices: int, memory_gb: int, starts: range, unit: int = 1) -> Slice:
+def _slice(compute: int, memory_slices: int, memory_gb: int, starts: Iterable[int], unit: int = 1) -> Slice:
+    """`unit` is the number of placement units in one memory slice."""
     name = f"{compute}g.{memory_gb}gb"
-    return Slice(name, compute, memory_slices, memory_gb, tuple(starts), memory_slices * unit)
+    return Slice(name, compute, memory_slices, memory_gb, tuple(starts), size=memory_slices * unit)
 
 
 def _seven_way(eighth_gb: int, quarter_gb: int, half_gb: int, whole_gb: int) -> tuple[Slice, ...]:
+    """The profiles of a board with seven compute slices and eight memory slices, such as the A100."""
     return (
-        _slice(7, 8, whole_gb, range(1)),
-        _slice(4, 4, half_gb, range(1)),
-        _slice(3, 4, half_gb, range(0, 8, 4)),
-        _slice(2, 2, quarter_gb, range(0, 6, 2)),
-        _slice(1, 2, quarter_gb, range(0, 8, 2)),
-        _slice(1, 1, eighth_gb, range(7)),
+        _slice(compute=7, memory_slices=8, memory_gb=whole_gb, starts=[0]),
+        _slice(compute=4, memory_slices=4, memory_gb=half_gb, starts=[0]),
+        _slice(compute=3, memory_slices=4, memory_gb=half_gb, starts=[0, 4]),
+        _slice(compute=2, memory_slices=2, memory_gb=quarter_gb, starts=[0, 2, 4]),
+        _slice(compute=1, memory_slices=2, memory_gb=quarter_gb, starts=[0, 2, 4, 6]),
+        _slice(compute=1, memory_slices=1, memory_gb=eighth_gb, starts=[0, 1, 2, 3, 4, 5, 6]),
     )
 
 
 def _four_way(quarter_gb: int, unit: int) -> tuple[Slice, ...]:
-    return tuple(_slice(n, n, n * quarter_gb, range(0, 4 * unit, n * unit), unit) for n in (4, 2, 1))
+    """The profiles of a board with four compute slices and four memory slices, such as the A30."""
+    slices = []
+    for quarters in (4, 2, 1):
+        starts = range(0, 4 * unit, quarters * unit)
+        slices.append(_slice(quarters, quarters, quarters * quarter_gb, starts, unit))
+    return tuple(slices)
 
 
+# Name, title, memory in GB, compute capability, PCI ids, vGPU spellings, time-sliced sizes in GB, MIG profiles.
 # fmt: off
 BOARDS = {board.name: board for board in (
     Board("a30", "A30", 24, (8, 0), (0x20B7,), ("a30",), (4, 6, 8, 12, 24), _four_way(6, unit=1)),
@@ -141,5 +163,12 @@ def how_to_name(pci_id: int | None, card_name: str) -> str:
 
 
 def mmio_size_gb(board: Board, gpus: int = 1) -> int:
-    """Broadcom's rule, which gives NVIDIA's figures: all GPU memory up to a power of two, doubled."""
-    return 2 << (board.memory_gb * gpus - 1).bit_length()
+    """The 64-bit MMIO space that a VM needs for its GPUs.
+
+    Broadcom's rule, which gives NVIDIA's figures: round all GPU memory up to a power of two, and double it.
+    """
+    total_gb = board.memory_gb * gpus
+    rounded_gb = 1
+    while rounded_gb < total_gb:
+        rounded_gb *= 2
+    return 2 * rounded_gb

@@ -7,25 +7,31 @@ from typing import Literal
 
 from vgpubench.gpus.boards import BOARDS, Board, Slice
 
-Kind = Literal["mig", "time-sliced", "passthrough", "whole", "cpu"]
+ProfileKind = Literal["mig", "time-sliced", "passthrough", "whole", "cpu"]
 
-_PLAIN: tuple[Kind, ...] = ("passthrough", "whole", "cpu")
+_PLAIN: tuple[ProfileKind, ...] = ("passthrough", "whole", "cpu")
+"""The profiles whose name is their kind."""
 _MIG = re.compile(r"(?:mig[ _-]*)?(?P<compute>[0-9]{1,2})g(?:\.(?P<gb>[0-9]{1,3})gb(?P<extra>[+-].+)?)?")
+"""Such as `2g`, `2g.20gb` or `mig 1g.10gb+me`."""
 _VGPU = re.compile(r"(?P<board>[a-z].*?)(?:-(?P<compute>[1-7]))?-(?P<gb>[0-9]{1,3})(?P<series>[a-z])(?P<extra>me)?")
+"""Such as `grid_a100d-2-20c`, which is backed by MIG, or `nvidia-20c`, which is time-sliced."""
 
 
 class ProfileError(ValueError):
-    pass
+    """A profile is misspelt, or the board does not have it."""
 
 
 @dataclass(frozen=True)
 class Profile:
-    kind: Kind
+    """What one tenant gets: a MIG slice, a time-sliced vGPU, whole GPUs or CPU cores."""
+
+    kind: ProfileKind
     name: str
     """Canonical: `2g.20gb`, `nvidia-20c`, `passthrough`, `whole` or `cpu`."""
     memory_gb: int = 0
     slice: Slice | None = None
     series: str = "c"
+    """A vGPU type's last letter: `c` for compute, `q` for a workstation."""
     gpus: int = 1
     """How many of it the tenant has."""
     compute: int = 0
@@ -37,18 +43,28 @@ class VgpuType:
     """A vGPU type's name, taken apart."""
 
     board: str
+    """In lower case, without separators. Empty in a name such as `nvidia-20c`."""
     compute: int | None
+    """Its MIG compute slices. None for a time-sliced type."""
     memory_gb: int
     series: str
     media: bool
+    """Whether it has extra media engines."""
 
 
 def parse_vgpu_type(text: str) -> VgpuType | None:
-    if not (found := _VGPU.fullmatch(text.strip().lower())):
+    """Take apart a name such as `GRID A100D-2-20C`. None if the text is no vGPU type's name."""
+    match = _VGPU.fullmatch(text.strip().lower())
+    if match is None:
         return None
-    board = re.sub(r"^(grid|nvidia)", "", re.sub(r"[ _-]", "", found["board"]))
-    compute = int(found["compute"]) if found["compute"] else None
-    return VgpuType(board, compute, int(found["gb"]), found["series"], bool(found["extra"]))
+    brand_and_board = re.sub(r"[ _-]", "", match["board"])
+    return VgpuType(
+        board=re.sub(r"^(grid|nvidia)", "", brand_and_board),
+        compute=_optional_number(match["compute"]),
+        memory_gb=int(match["gb"]),
+        series=match["series"],
+        media=bool(match["extra"]),
+    )
 
 
 def parse_profile(text: str, board: Board | None) -> Profile:
@@ -56,52 +72,56 @@ def parse_profile(text: str, board: Board | None) -> Profile:
     spelling = " ".join(text.lower().split())
     for kind in _PLAIN:
         if spelling == kind:
-            return Profile(kind, kind)
-    mig, vgpu = _MIG.fullmatch(spelling), parse_vgpu_type(spelling)
-    if not mig and not vgpu:
-        known = [*_PLAIN, *(_names(board) if board else [])]
-        near = get_close_matches(spelling, known, 1, cutoff=0.5)
-        hint = f"Did you mean {near[0]!r}?" if near else f"Use one of: {', '.join(known)}."
-        raise ProfileError(f"{text!r} is not a profile. {hint}")
-    if (mig and mig["extra"]) or (vgpu and vgpu.media):
+            return Profile(kind, name=kind)
+
+    mig = _MIG.fullmatch(spelling)
+    vgpu = parse_vgpu_type(spelling)
+    has_extra_engines = (mig and mig["extra"]) or (vgpu and vgpu.media)
+    if has_extra_engines:
         raise ProfileError(f"{text!r} differs only in media or graphics engines. Name the plain profile.")
     if mig:
         compute = int(mig["compute"])
-        memory_gb = int(mig["gb"]) if mig["gb"] else None
+        memory_gb = _optional_number(mig["gb"])
         if board is None:
             return _mig_of_any_board(text, compute, memory_gb)
-        return _mig(text, board, compute, memory_gb)
-    if board is None:
-        raise ProfileError(needs_a_board(text))
-    assert vgpu is not None
-    return _vgpu(text, vgpu, board)
+        return _mig_of_board(text, board, compute, memory_gb)
+    if vgpu:
+        if board is None:
+            raise ProfileError(needs_a_board(text))
+        return _vgpu_of_board(text, board, vgpu)
+    raise ProfileError(f"{text!r} is not a profile. {_suggestion(spelling, board)}")
 
 
 def needs_a_board(text: str) -> str:
+    """The message for a profile that means nothing until the scenario names its GPU."""
     return f"the profile {text!r} needs a board. Add a line such as `gpu: a100-80gb`."
 
 
 def time_sliced(memory_gb: int, series: str = "c") -> Profile:
+    """The profile of a time-sliced vGPU."""
     return Profile("time-sliced", f"nvidia-{memory_gb}{series}", memory_gb, series=series)
 
 
 def mig_profile(chosen: Slice) -> Profile:
-    return Profile("mig", chosen.name, chosen.memory_gb, chosen, compute=chosen.compute)
+    """The profile of one of a board's MIG slices."""
+    return Profile("mig", chosen.name, chosen.memory_gb, slice=chosen, compute=chosen.compute)
 
 
 def on_other_board(profile: Profile, old: Board, new: Board) -> Profile:
     """The profile that takes the same part of `new` as this one does of `old`."""
     if profile.slice:
         for other in new.slices:
-            if (other.compute, other.memory_slices) == (profile.slice.compute, profile.slice.memory_slices):
+            if other.compute == profile.slice.compute and other.memory_slices == profile.slice.memory_slices:
                 return mig_profile(other)
     elif profile.kind == "time-sliced":
-        ways = old.memory_gb // profile.memory_gb
-        if sizes := [size for size in new.vgpu_sizes_gb if new.memory_gb // size == ways]:
-            return time_sliced(max(sizes), profile.series)
+        vgpus_per_gpu = old.memory_gb // profile.memory_gb
+        sizes_gb = [size for size in new.vgpu_sizes_gb if new.memory_gb // size == vgpus_per_gpu]
+        if sizes_gb:
+            return time_sliced(max(sizes_gb), profile.series)
     else:
         return profile
-    raise ProfileError(f"the {new.title} has nothing like {profile.name}. It has: {', '.join(_names(new))}.")
+    names = ", ".join(_profile_names(new))
+    raise ProfileError(f"the {new.title} has nothing like {profile.name}. It has: {names}.")
 
 
 def on_any_board(profile: Profile, old: Board) -> Profile:
@@ -119,30 +139,35 @@ def on_any_board(profile: Profile, old: Board) -> Profile:
     return parse_profile(short_name, None)
 
 
-def _vgpu(text: str, vgpu: VgpuType, board: Board) -> Profile:
+def _vgpu_of_board(text: str, board: Board, vgpu: VgpuType) -> Profile:
     if vgpu.board and vgpu.board not in board.vgpu_boards:
         owners = [other.name for other in BOARDS.values() if vgpu.board in other.vgpu_boards]
         whose = f"belongs to {owners[0]}" if owners else "names an unknown board"
         raise ProfileError(f"{text!r} {whose}, and the scenario's GPU is {board.name}.")
-    if vgpu.series != "c" and (vgpu.series != "q" or vgpu.compute):
+    is_time_sliced = vgpu.compute is None
+    runs_cuda = vgpu.series == "c" or (vgpu.series == "q" and is_time_sliced)
+    if not runs_cuda:
         raise ProfileError(f"{text!r} is not a compute type. Use a C type, or a time-sliced Q type.")
-    if vgpu.compute:
-        return _mig(text, board, vgpu.compute, vgpu.memory_gb)
+    if vgpu.compute is not None:
+        return _mig_of_board(text, board, vgpu.compute, vgpu.memory_gb)
     if vgpu.memory_gb not in board.vgpu_sizes_gb:
-        sizes = ", ".join(time_sliced(size).name for size in board.vgpu_sizes_gb) or "none that is published"
-        raise ProfileError(f"the {board.title} has no time-sliced {text!r}. It has: {sizes}.")
+        names = ", ".join(_time_sliced_names(board)) or "none that is published"
+        raise ProfileError(f"the {board.title} has no time-sliced {text!r}. It has: {names}.")
     return time_sliced(vgpu.memory_gb, vgpu.series)
 
 
-def _mig(text: str, board: Board, compute: int, memory_gb: int | None) -> Profile:
+def _mig_of_board(text: str, board: Board, compute: int, memory_gb: int | None) -> Profile:
+    """The board's slice of this size. Without a memory size, as in `1g`, the one with the least memory."""
     if not board.slices:
-        raise ProfileError(f"the {board.title} has no MIG. Use passthrough or one of: {', '.join(_names(board))}.")
-    same_compute = [one for one in reversed(board.slices) if one.compute == compute]
-    for candidate in same_compute:
-        if memory_gb in (None, candidate.memory_gb):
+        names = ", ".join(_profile_names(board))
+        raise ProfileError(f"the {board.title} has no MIG. Use passthrough or one of: {names}.")
+    smallest_first = reversed(board.slices)
+    candidates = [candidate for candidate in smallest_first if candidate.compute == compute]
+    for candidate in candidates:
+        if memory_gb is None or memory_gb == candidate.memory_gb:
             return mig_profile(candidate)
-    hint = f"Did you mean {same_compute[0].name!r}? " if same_compute else ""
-    names = ", ".join(one.name for one in board.slices)
+    hint = f"Did you mean {candidates[0].name!r}? " if candidates else ""
+    names = ", ".join(_mig_names(board))
     raise ProfileError(f"the {board.title} has no slice {text!r}. {hint}It has: {names}.")
 
 
@@ -154,5 +179,28 @@ def _mig_of_any_board(text: str, compute: int, memory_gb: int | None) -> Profile
     return Profile("mig", f"{compute}g.{memory_gb}gb", memory_gb, compute=compute)
 
 
-def _names(board: Board) -> list[str]:
-    return [*(one.name for one in board.slices), *(time_sliced(size).name for size in board.vgpu_sizes_gb)]
+def _suggestion(spelling: str, board: Board | None) -> str:
+    """A sentence that names the nearest profile, or all of them if none is near."""
+    known: list[str] = list(_PLAIN)
+    if board is not None:
+        known += _profile_names(board)
+    matches = get_close_matches(spelling, known, n=1, cutoff=0.5)
+    if matches:
+        return f"Did you mean {matches[0]!r}?"
+    return f"Use one of: {', '.join(known)}."
+
+
+def _profile_names(board: Board) -> list[str]:
+    return _mig_names(board) + _time_sliced_names(board)
+
+
+def _mig_names(board: Board) -> list[str]:
+    return [mig_slice.name for mig_slice in board.slices]
+
+
+def _time_sliced_names(board: Board) -> list[str]:
+    return [time_sliced(size_gb).name for size_gb in board.vgpu_sizes_gb]
+
+
+def _optional_number(digits: str | None) -> int | None:
+    return int(digits) if digits else None

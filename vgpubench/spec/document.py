@@ -5,8 +5,8 @@ is retyped by YAML's own guesses (`no`, `010`, `TRUE`).
 """
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,145 +21,194 @@ MAX_DEPTH = 20
 MAX_VALUES = 5000
 
 Location = tuple[str | int, ...]
+"""The keys and list positions that lead to a value, such as `("tenants", 0, "profile")`."""
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_PLAIN_TAGS = (":str", ":int", ":float", ":bool", ":seq", ":map")
+_MERGE_KEY = "<<"
 
 
 @dataclass(frozen=True)
 class _Node:
+    """A value and its line. A mapping's value has the line of its key."""
+
     value: "str | list[_Node] | dict[str, _Node] | None"
     line: int
     size: int = 1
     """How many values it holds once aliases are expanded."""
     depth: int = 0
+    """How many levels of lists and mappings it has."""
+
+    def child(self, step: str | int) -> "_Node | None":
+        """The value with this key or at this position, if there is one."""
+        if isinstance(self.value, dict) and isinstance(step, str):
+            return self.value.get(step)
+        if isinstance(self.value, list) and isinstance(step, int) and step < len(self.value):
+            return self.value[step]
+        return None
+
+    def without_lines(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.without_lines() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.without_lines() for node in self.value]
+        return self.value
 
 
 @dataclass(frozen=True)
 class Document:
+    """A YAML file's contents."""
+
     path: Path
     root: _Node
 
     @property
     def data(self) -> Any:
-        return _plain(self.root)
+        """The contents as dictionaries, lists, text and None."""
+        return self.root.without_lines()
 
     def message(self, location: Location, problem: str) -> str:
+        """The problem after `file:line:`. For a value that is missing, the line is that of the nearest parent."""
         node = self.root
         for step in location:
-            if isinstance(node.value, dict) and step in node.value:
-                node = node.value[str(step)]
-            elif isinstance(node.value, list) and isinstance(step, int) and step < len(node.value):
-                node = node.value[step]
-            else:
+            child = node.child(step)
+            if child is None:
                 break
+            node = child
         return f"{self.path}:{node.line}: {problem}"
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path, MAX_BYTES)
-    lines = [line.rstrip(" \t") for line in text.split("\n")]
+    """Read a YAML file. Every error names the file and the line."""
+    lines = [line.rstrip(" \t") for line in read_text(path, MAX_BYTES).split("\n")]  # YAML refuses a trailing tab
+    text = "\n".join(lines)
     try:
         with warnings.catch_warnings(action="ignore"):
-            parsed = YAML(typ="safe", pure=True).parse("\n".join(lines))
-            return Document(path, _Reader(path, parsed).document())
+            parser_events = YAML(typ="safe", pure=True).parse(text)
+            return Document(path, _TreeBuilder(path, parser_events).root())
     except MarkedYAMLError as error:
-        raise InputError(f"{path}:{_syntax_problem(error, lines)}") from error
+        line, problem = _syntax_problem(error, lines)
+        raise InputError(f"{path}:{line}: {problem}") from error
     except (YAMLError, AssertionError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
-        raise InputError(f"{path}:{line}: not valid YAML: {str(error).splitlines()[0]}.") from error
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path}:{line}: not valid YAML: {cause}.") from error
 
 
-def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> str:
-    number = min((error.problem_mark or error.context_mark).line, len(lines) - 1)
-    line = lines[number]
-    if "\t" in line[: len(line) - len(line.lstrip())]:
-        return f"{number + 1}: a tab is used for indentation. YAML needs spaces."
-    for near in range(max(number - 1, 0), number + 1):  # YAML may notice it only on the next line
-        if "\N{NO-BREAK SPACE}" in lines[near]:
-            return f"{near + 1}: a no-break space, as web pages have, is not a space to YAML. Type a plain one."
-    opened = error.context_mark
-    context = f" ({error.context}, from line {opened.line + 1})" if error.context and opened else ""
-    return f"{number + 1}: not valid YAML: {error.problem}{context}."
+def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+    """A syntax error's line number and wording. White space that cannot be seen gets a message of its own."""
+    mark = error.problem_mark or error.context_mark
+    number = min(mark.line + 1, len(lines))
+    line = lines[number - 1]
+    indentation = line.removesuffix(line.lstrip())
+    if "\t" in indentation:
+        return number, "a tab is used for indentation. YAML needs spaces."
+    for suspect in range(max(number - 1, 1), number + 1):  # YAML may notice it only on the next line
+        if "\N{NO-BREAK SPACE}" in lines[suspect - 1]:
+            return suspect, "a no-break space, as web pages have, is not a space to YAML. Type a plain one."
+    if error.context and error.context_mark:
+        return number, f"not valid YAML: {error.problem} ({error.context}, from line {error.context_mark.line + 1})."
+    return number, f"not valid YAML: {error.problem}."
 
 
-class _Reader:
-    def __init__(self, path: Path, parsed: Iterator[Any]) -> None:
+class _TreeBuilder:
+    """Builds nodes from the parser's events, and stops as soon as a file is too deep or its aliases too large."""
+
+    def __init__(self, path: Path, parser_events: Iterator[Any]) -> None:
         self._path = path
-        self._events = parsed
+        self._events = parser_events
         self._anchors: dict[str, _Node] = {}
-        self._count = 0
+        self._values_so_far = 0
 
-    def _error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self._path}:{line}: {problem}")
-
-    def document(self) -> _Node:
-        roots = []
+    def root(self) -> _Node:
+        """The file's one document that is not empty, or else an empty mapping."""
+        root = None
         for event in self._events:
-            if isinstance(event, events.DocumentStartEvent):
-                root = self._node(next(self._events), depth=0)
-                if root.value is not None:
-                    roots.append(root)
-            if len(roots) > 1:
-                raise self._error(roots[1].line, "a second YAML document starts here. Give it its own file.")
-        return roots[0] if roots else _Node({}, 1)
+            if not isinstance(event, events.DocumentStartEvent):
+                continue
+            document = self._node(next(self._events), depth=0)
+            if document.value is None:
+                continue
+            if root is not None:
+                raise self._error(document.line, "a second YAML document starts here. Give it its own file.")
+            root = document
+        return root or _Node({}, line=1)
 
     def _node(self, event: Any, depth: int) -> _Node:
+        """The value that starts with this event."""
         line = event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self._error(line, f"*{event.anchor} refers to no finished anchor above it.")
-            node = self._anchors[event.anchor]
-            self._within_limits(line, depth + node.depth, node.size)
-            return node
-        self._within_limits(line, depth, 1)
-        if event.tag and not str(event.tag).endswith((":str", ":int", ":float", ":bool", ":seq", ":map")):
+            return self._alias(event.anchor, line, depth)
+        self._count_values(1, line, depth)
+        if event.tag and not str(event.tag).endswith(_PLAIN_TAGS):
             raise self._error(line, f"the tag {event.tag} is not supported.")
         if isinstance(event, events.ScalarEvent):
-            node = _Node(None if not event.style and event.value in _NULLS else event.value, line)
+            is_null = event.value in _NULLS and not event.style  # with a style, such as quotes, it is text
+            node = _Node(None if is_null else event.value, line)
+        elif isinstance(event, events.SequenceStartEvent):
+            items = self._list(depth)
+            node = _collection(items, items, line)
         else:
-            value = self._list(depth) if isinstance(event, events.SequenceStartEvent) else self._map(depth)
-            parts = list(value.values()) if isinstance(value, dict) else value
-            size, height = sum(p.size for p in parts), max((p.depth for p in parts), default=0)
-            node = _Node(value, line, 1 + size, 1 + height)
+            mapping = self._mapping(depth)
+            node = _collection(mapping, mapping.values(), line)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
 
-    def _within_limits(self, line: int, depth: int, added: int) -> None:
-        self._count += added
-        if depth > MAX_DEPTH:
-            raise self._error(line, f"nested deeper than the limit of {MAX_DEPTH} levels.")
-        if self._count > MAX_VALUES:
-            raise self._error(line, f"more than the limit of {MAX_VALUES} values, with aliases expanded.")
+    def _alias(self, anchor: str, line: int, depth: int) -> _Node:
+        if anchor not in self._anchors:
+            raise self._error(line, f"*{anchor} refers to no finished anchor above it.")
+        node = self._anchors[anchor]
+        self._count_values(node.size, line, depth + node.depth)
+        return node
 
     def _list(self, depth: int) -> list[_Node]:
-        items = []
-        while not isinstance(event := next(self._events), events.SequenceEndEvent):
-            items.append(self._node(event, depth + 1))
-        return items
+        return [self._node(event, depth + 1) for event in self._events_until(events.SequenceEndEvent)]
 
-    def _map(self, depth: int) -> dict[str, _Node]:
-        own: dict[str, _Node] = {}
-        while not isinstance(event := next(self._events), events.MappingEndEvent):
+    def _mapping(self, depth: int) -> dict[str, _Node]:
+        mapping: dict[str, _Node] = {}
+        for event in self._events_until(events.MappingEndEvent):
             key = self._node(event, depth + 1)
             if not isinstance(key.value, str):
                 raise self._error(key.line, "a key must be plain text.")
-            if key.value in own:
-                first = own[key.value].line
-                raise self._error(key.line, f"duplicate key {key.value!r}, first set on line {first}.")
+            if key.value in mapping:
+                first_line = mapping[key.value].line
+                raise self._error(key.line, f"duplicate key {key.value!r}, first set on line {first_line}.")
             value = self._node(next(self._events), depth + 1)
-            own[key.value] = _Node(value.value, key.line, value.size, value.depth)
-        if (merge := own.pop("<<", None)) is not None:
-            for source in merge.value if isinstance(merge.value, list) else [merge]:
-                if not isinstance(source.value, dict):
-                    raise self._error(merge.line, "`<<` must merge a mapping or a list of mappings.")
-                own = source.value | own
-        return own
+            mapping[key.value] = replace(value, line=key.line)
+        return self._merged(mapping)
+
+    def _merged(self, mapping: dict[str, _Node]) -> dict[str, _Node]:
+        """The mapping with the keys that its `<<` brings in. Its own keys win, and then the earlier source's."""
+        merge = mapping.pop(_MERGE_KEY, None)
+        if merge is None:
+            return mapping
+        sources = merge.value if isinstance(merge.value, list) else [merge]
+        for source in sources:
+            if not isinstance(source.value, dict):
+                raise self._error(merge.line, "`<<` must merge a mapping or a list of mappings.")
+            mapping = source.value | mapping
+        return mapping
+
+    def _events_until(self, end: type[events.Event]) -> Iterator[Any]:
+        for event in self._events:
+            if isinstance(event, end):
+                return
+            yield event
+
+    def _count_values(self, count: int, line: int, depth: int) -> None:
+        """Add values that reach down to `depth`, and refuse the file if that passes a limit."""
+        self._values_so_far += count
+        if depth > MAX_DEPTH:
+            raise self._error(line, f"nested deeper than the limit of {MAX_DEPTH} levels.")
+        if self._values_so_far > MAX_VALUES:
+            raise self._error(line, f"more than the limit of {MAX_VALUES} values, with aliases expanded.")
+
+    def _error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self._path}:{line}: {problem}")
 
 
-def _plain(node: _Node) -> Any:
-    if isinstance(node.value, dict):
-        return {key: _plain(value) for key, value in node.value.items()}
-    if isinstance(node.value, list):
-        return [_plain(item) for item in node.value]
-    return node.value
+def _collection(value: list[_Node] | dict[str, _Node], children: Collection[_Node], line: int) -> _Node:
+    size = 1 + sum(child.size for child in children)
+    depth = 1 + max((child.depth for child in children), default=0)
+    return _Node(value, line, size, depth)

@@ -1,4 +1,4 @@
-"""The base of the file models, and the kinds of value that people spell in several ways."""
+"""The base of the file models, and the types of value that people spell in several ways."""
 
 import re
 import unicodedata
@@ -34,65 +34,86 @@ class Section(BaseModel):
 def nearest(wrong: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest valid spelling, or all of them if none is near."""
     known = list(known)
-    near = get_close_matches(wrong.lower(), known, 1, cutoff=0.55)
-    return f"Did you mean {near[0]!r}?" if near else f"Use one of: {', '.join(known)}."
+    matches = get_close_matches(wrong.lower(), known, n=1, cutoff=0.55)
+    if matches:
+        return f"Did you mean {matches[0]!r}?"
+    return f"Use one of: {', '.join(known)}."
 
 
 def choose(text: str, choices: Iterable[str], aliases: Mapping[str, str] | None = None) -> str:
-    """The choice that `text` spells, whatever its letter case and separators."""
+    """The choice that `text` spells, whatever its letter case and separators. Raises `ValueError` if there is none.
+
+    `aliases` gives further spellings, in lower case and without separators.
+    """
     choices = list(choices)
-    spellings = {_squeezed(name): name for name in choices} | dict(aliases or {})
-    if _squeezed(text) not in spellings:
+    by_spelling = {_normalized(choice): choice for choice in choices}
+    by_spelling.update(aliases or {})
+    spelling = _normalized(text)
+    if spelling not in by_spelling:
         raise ValueError(f"{text!r} is not known. {nearest(text, choices)}")
-    return spellings[_squeezed(text)]
+    return by_spelling[spelling]
 
 
 def one_of(choices: Iterable[str], aliases: Mapping[str, str] | None = None) -> BeforeValidator:
+    """A validator that lets a value be any spelling of one of the choices, as `choose` does."""
     choices = tuple(choices)
-    return BeforeValidator(
-        lambda value: choose(value, choices, aliases) if isinstance(value, str) else value,
-        json_schema_input_type=Literal[choices],
-    )
+
+    def canonical(value: Any) -> Any:
+        return choose(value, choices, aliases) if isinstance(value, str) else value
+
+    return BeforeValidator(canonical, json_schema_input_type=Literal[choices])
 
 
 def with_unit(pattern: str) -> BeforeValidator:
-    """Lets a number carry its unit, as in `64GB`."""
-    unit = re.compile(rf"(?<=[0-9])\s?({pattern})$", re.IGNORECASE)
-    return BeforeValidator(lambda value: unit.sub("", value.strip()) if isinstance(value, str) else value)
+    """A validator that lets a number carry its unit, as in `64GB`. `pattern` matches the unit."""
+    unit_after_digit = re.compile(rf"(?<=[0-9])\s?({pattern})$", re.IGNORECASE)
+
+    def without_unit(value: Any) -> Any:
+        return unit_after_digit.sub("", value.strip()) if isinstance(value, str) else value
+
+    return BeforeValidator(without_unit)
 
 
-def _squeezed(text: str) -> str:
+def _normalized(text: str) -> str:
+    """In lower case and without separators."""
     return re.sub(r"[\s_-]", "", text.lower())
 
 
-def _listed(value: Any) -> Any:
-    return value if value is None or isinstance(value, list | tuple) else [value]
+def _as_list(value: Any) -> Any:
+    if value is None or isinstance(value, list | tuple):
+        return value
+    return [value]
 
 
 def distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    if twice := [value for value, count in Counter(values).items() if count > 1]:
-        raise ValueError(f"{twice[0]} is listed twice.")
+    """Refuse a list in which a value stands twice."""
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"{value} is listed twice.")
     return values
 
 
 def checked_name(text: str) -> str:
-    text = unicodedata.normalize("NFC", text)
-    if not re.fullmatch(r"[^\W_][\w .+×-]{0,79}", text) or ".." in text:
+    """Refuse a name that could mean something to a shell or in a path. Accents get their composed form."""
+    name = unicodedata.normalize("NFC", text)
+    if not re.fullmatch(r"[^\W_][\w .+×-]{0,79}", name) or ".." in name:
         raise ValueError(
-            f"{text!r} cannot be a name. Start with a letter or digit, and use at most 80 letters, "
+            f"{name!r} cannot be a name. Start with a letter or digit, and use at most 80 letters, "
             "digits, spaces and . _ + -"
         )
-    return text
+    return name
 
 
-def _interface(text: str) -> str:
+def _checked_interface(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,30}", text, re.ASCII):
         raise ValueError(f"{text!r} is not the name of a network interface.")
     return text
 
 
 def beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    """The absolute form of a path that is relative to the file being read, or else to the current folder."""
+    context = info.context or {}
+    folder: Path = context.get("folder", Path.cwd())
     if "\0" in str(path):
         raise ValueError("a path cannot hold a NUL character.")
     try:
@@ -101,8 +122,11 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{path} cannot be resolved: {error}") from error
 
 
-ONE_OR_MANY = BeforeValidator(_listed)
+ONE_OR_MANY = BeforeValidator(_as_list)
+"""Lets a list of one be written without brackets."""
 Name = Annotated[str, AfterValidator(checked_name)]
+"""A name that is safe in commands and paths."""
 FilePath = Annotated[Path, AfterValidator(beside_the_file)]
-"""Relative to the file that names it."""
-Interface = Annotated[str, AfterValidator(_interface)]
+"""A path, relative to the file that names it."""
+Interface = Annotated[str, AfterValidator(_checked_interface)]
+"""The name of a network interface, such as `eth0`."""

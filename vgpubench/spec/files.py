@@ -1,20 +1,19 @@
 """Finds and loads scenario and lab files."""
 
-import contextlib
 import os
 import re
 from pathlib import Path
 
 from vgpubench.errors import InputError
 from vgpubench.shipped import shipped
-from vgpubench.spec.document import read_document
+from vgpubench.spec.document import Document, read_document
 from vgpubench.spec.fields import nearest
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.parsing import parse
 from vgpubench.spec.scenario import Scenario
 
 _SUFFIXES = (".yaml", ".yml")
-_OWN_FOLDER = Path("scenarios")
+_USERS_SCENARIOS = Path("scenarios")
 
 
 def load_scenario(name: str | Path) -> Scenario:
@@ -22,55 +21,86 @@ def load_scenario(name: str | Path) -> Scenario:
     return parse(Scenario, read_document(_find(name)))
 
 
+def load_lab(path: str | Path | None = None) -> Lab:
+    """Load the named file, or else `./lab.yaml`. Without one, the lab is this computer."""
+    path = path or _with_either_suffix(Path("lab"))
+    if path is None:
+        return Lab()
+    return parse(Lab, read_document(Path(path)))
+
+
 def load_either(name: str) -> Scenario | Lab:
-    """A lab file is told by its keys and its name, so that `validate *.yaml` checks it as one."""
+    """Load a file as a scenario or as a lab, whichever it looks like, so that `validate *.yaml` checks both."""
     document = read_document(_find(name))
-    keys = set(document.data) if isinstance(document.data, dict) else set()
-    if len(keys & set(Lab.model_fields)) + (document.path.stem == "lab") > len(keys & set(Scenario.model_fields)):
+    if _looks_like_a_lab(document):
         return parse(Lab, document)
     return parse(Scenario, document)
 
 
-def _find(name: str | Path) -> Path:
-    """The user's `scenario7.yml` comes before the shipped `scenario7.yaml`, whichever suffix was typed."""
-    stem = re.sub(r"(?i)\.ya?ml$", "", str(name))
-    for folder in (Path(), _OWN_FOLDER, shipped("scenarios")):
-        if os.path.isfile(folder / name):  # noqa: PTH113 - it never raises
-            return folder / name
-        if path := _with_suffix(folder / stem):
-            return path
-    known = dict.fromkeys(path.stem for f in (_OWN_FOLDER, shipped("scenarios")) for path in _files_in(f))
-    raise InputError(f"There is no scenario file {str(name)!r}. {nearest(Path(name).stem, known)}")
-
-
 def all_scenarios() -> list[Scenario]:
-    """Those in `./scenarios/`, or the shipped ones if there are none."""
-    return [load_scenario(path) for path in _files_in(_OWN_FOLDER) or _files_in(shipped("scenarios"))]
+    """The scenarios in `./scenarios/`, or the shipped ones if there are none."""
+    files = _yaml_files(_USERS_SCENARIOS) or _yaml_files(shipped("scenarios"))
+    return [load_scenario(path) for path in files]
 
 
 def most_vsphere_tenants() -> int:
-    """The tenants of the largest vSphere scenario, shipped or the user's own."""
-    counts = [1]
-    for path in (*_files_in(shipped("scenarios")), *_files_in(_OWN_FOLDER)):
-        with contextlib.suppress(InputError):  # a broken file cannot be run, so it needs no room
-            if (scenario := load_scenario(path)).platform == "vsphere":
-                counts.append(len(scenario.per_host))
-    return max(counts)
+    """How many tenants the largest vSphere scenario, shipped or the user's own, puts on one host."""
+    most = 1
+    for path in _every_scenario_file():
+        try:
+            scenario = load_scenario(path)
+        except InputError:
+            continue  # a broken file cannot be run, so it needs no room
+        if scenario.platform == "vsphere":
+            most = max(most, len(scenario.per_host))
+    return most
 
 
-def load_lab(path: str | Path | None = None) -> Lab:
-    """Load the named file, or else `./lab.yaml`. Without one, the lab is this computer."""
-    path = path or _with_suffix(Path("lab"))
-    return Lab() if path is None else parse(Lab, read_document(Path(path)))
+def _looks_like_a_lab(document: Document) -> bool:
+    """Whether it has more of a lab's keys than of a scenario's. In a tie, only a file named `lab` is one."""
+    data = document.data
+    keys = set(data) if isinstance(data, dict) else set()
+    lab_keys = len(keys.intersection(Lab.model_fields))
+    scenario_keys = len(keys.intersection(Scenario.model_fields))
+    if lab_keys == scenario_keys:
+        return document.path.stem == "lab"
+    return lab_keys > scenario_keys
 
 
-def _with_suffix(stem: Path) -> Path | None:
-    found = [path for suffix in _SUFFIXES if os.path.lexists(path := Path(f"{stem}{suffix}"))]
-    if len(found) > 1:
-        raise InputError(f"Both {found[0]} and {found[1]} exist. Name one in full, or remove the other.")
-    return found[0] if found else None
+def _find(name: str | Path) -> Path:
+    """Look for a file in the current folder, then in `./scenarios/`, then among the shipped scenarios.
+
+    The user's `scenario7.yml` comes before the shipped `scenario7.yaml`, whichever suffix was typed.
+    """
+    stem = re.sub(r"\.ya?ml$", "", str(name), flags=re.IGNORECASE)
+    for folder in (Path(), _USERS_SCENARIOS, shipped("scenarios")):
+        if os.path.isfile(folder / name):  # noqa: PTH113 - unlike `Path.is_file`, it never raises
+            return folder / name
+        path = _with_either_suffix(folder / stem)
+        if path is not None:
+            return path
+    known_names = dict.fromkeys(path.stem for path in _every_scenario_file())
+    raise InputError(f"There is no scenario file {str(name)!r}. {nearest(Path(name).stem, known_names)}")
 
 
-def _files_in(folder: Path) -> list[Path]:
+def _with_either_suffix(stem: Path) -> Path | None:
+    """`stem.yaml` or `stem.yml`, if one exists. Refuses to choose between both."""
+    candidates = [Path(f"{stem}{suffix}") for suffix in _SUFFIXES]
+    existing = [path for path in candidates if os.path.lexists(path)]
+    if len(existing) > 1:
+        raise InputError(f"Both {existing[0]} and {existing[1]} exist. Name one in full, or remove the other.")
+    return existing[0] if existing else None
+
+
+def _every_scenario_file() -> list[Path]:
+    return _yaml_files(_USERS_SCENARIOS) + _yaml_files(shipped("scenarios"))
+
+
+def _yaml_files(folder: Path) -> list[Path]:
     files = [path for path in folder.glob("[!.]*") if path.suffix.lower() in _SUFFIXES]
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(8), path.name))
+    return sorted(files, key=_with_padded_numbers)
+
+
+def _with_padded_numbers(path: Path) -> str:
+    """A sort key that puts `scenario2` before `scenario10`."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(8), path.name)

@@ -9,22 +9,28 @@ from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import all_modes, workload_types
 
+Schema = dict[str, Any]
+
 FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": Lab}
+_NUMBER_WITH_UNIT = r"^[0-9][0-9._]* ?[A-Za-z%]*$"
 _LISTED_LAST = ("provider", "torch_export", "cuda_graphs")
 """The published schema keeps the order of its keys, and these workload keys follow those of training."""
 
 
-def json_schema(kind: str) -> dict[str, Any]:
-    strict = FILES[kind].model_json_schema()
+def json_schema(file_type: str) -> Schema:
+    """The schema of a `scenario` or a `lab` file."""
+    strict = FILES[file_type].model_json_schema()
     definitions = strict.pop("$defs")
     if "Workload" in definitions:
         definitions["Workload"] = _workload_of_any_kind(definitions["Workload"])
+    root = _lenient(strict)
+    if "required" not in strict:
+        root["type"] = ["object", "null"]  # the file may be empty
     sections = {name: _lenient(definition) for name, definition in definitions.items()}
-    root = _lenient(strict) | ({"type": ["object", "null"]} if "required" not in strict else {})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": sections}
 
 
-def _workload_of_any_kind(common: dict[str, Any]) -> dict[str, Any]:
+def _workload_of_any_kind(common: Schema) -> Schema:
     """One definition with the keys of all kinds. A key that several kinds have is described by the first."""
     properties: dict[str, Any] = {}
     for workload_type in workload_types():
@@ -36,26 +42,42 @@ def _workload_of_any_kind(common: dict[str, Any]) -> dict[str, Any]:
     return common | {"properties": properties, "description": "A model, and the modes in which to measure it."}
 
 
-def _lenient(schema: dict[str, Any]) -> dict[str, Any]:
+def _lenient(schema: Schema) -> Schema:
+    """One of pydantic's schemas, widened to the other spellings that the loader accepts."""
     notes = {key: schema[key] for key in ("description", "default") if key in schema}
-    kind = schema.get("type")
     if "anyOf" in schema:
-        return notes | {"anyOf": list(map(_lenient, schema["anyOf"]))}
+        return notes | {"anyOf": [_lenient(option) for option in schema["anyOf"]]}
     if "enum" in schema:
-        spellings = "|".join(
-            "[ _-]*".join(f"[{c}{c.upper()}]" for c in re.sub("[ _-]", "", one)) for one in schema["enum"]
-        )
-        truths = [{"type": "boolean"}] * ("on" in schema["enum"])
-        return notes | {"anyOf": [{"enum": schema["enum"]}, {"type": "string", "pattern": f"^({spellings})$"}, *truths]}
-    if kind == "array":
-        item = _lenient(schema["items"])
-        return notes | {"anyOf": [{"type": "array", "items": item}, item]}
-    if kind == "object" and "properties" in schema:
-        return schema | {"properties": {name: _lenient(one) for name, one in schema["properties"].items()}}
-    if kind == "object":
-        return notes | {"type": "object"}
-    if kind in ("integer", "number"):
-        return notes | {"anyOf": [schema, {"type": "string", "pattern": r"^[0-9][0-9._]* ?[A-Za-z%]*$"}]}
-    if kind == "boolean":
-        return notes | {"type": ["boolean", "string"]}
-    return notes | {"type": ["string", "number"]} if kind == "string" else schema
+        return notes | {"anyOf": _spellings_of(schema["enum"])}
+    match schema.get("type"):
+        case "object" if "properties" in schema:
+            properties = {key: _lenient(value) for key, value in schema["properties"].items()}
+            return schema | {"properties": properties}
+        case "object":
+            return notes | {"type": "object"}
+        case "array":
+            item = _lenient(schema["items"])
+            return notes | {"anyOf": [{"type": "array", "items": item}, item]}
+        case "integer" | "number":
+            return notes | {"anyOf": [schema, {"type": "string", "pattern": _NUMBER_WITH_UNIT}]}
+        case "boolean":
+            return notes | {"type": ["boolean", "string"]}
+        case "string":
+            return notes | {"type": ["string", "number"]}
+        case _:
+            return schema
+
+
+def _spellings_of(choices: list[str]) -> list[Schema]:
+    """Schemas for the choices themselves, which an editor offers, and for their other spellings."""
+    patterns = "|".join(_any_spelling(choice) for choice in choices)
+    schemas: list[Schema] = [{"enum": choices}, {"type": "string", "pattern": f"^({patterns})$"}]
+    if "on" in choices:
+        schemas.append({"type": "boolean"})  # an editor's YAML reads `on` and `off` as booleans
+    return schemas
+
+
+def _any_spelling(choice: str) -> str:
+    """A pattern for the choice in any letter case and with any separators. JSON Schema has no flag for case."""
+    characters = re.sub("[ _-]", "", choice)
+    return "[ _-]*".join(f"[{character}{character.upper()}]" for character in characters)

@@ -1,5 +1,6 @@
 """Checks a document against a model, and words what is wrong."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -9,9 +10,10 @@ from vgpubench.errors import InputError
 from vgpubench.spec.document import Document, Location
 from vgpubench.spec.fields import Section, nearest
 
-M = TypeVar("M", bound=Section)
+Model = TypeVar("Model", bound=Section)
 
 _MAX_PROBLEMS = 10
+_MAX_SHOWN_LENGTH = 80
 _EXPECTED = {
     "model_type": "keys with values",
     "dict_type": "keys with values",
@@ -25,69 +27,107 @@ _EXPECTED = {
     "bool_type": "true or false",
     "bool_parsing": "true or false",
 }
+"""By the type of pydantic's error, what the value should have been."""
 
 
 class Located(ValueError):
-    """A problem that a model finds with one of its values."""
+    """A problem that a model's validator finds with one of its values. `location` leads from the model to the value."""
 
     def __init__(self, location: Location, problem: str) -> None:
         super().__init__(problem)
         self.location = location
 
 
-def parse(model: type[M], document: Document) -> M:
-    if not document.data and any(field.is_required() for field in model.model_fields.values()):
+def parse(model: type[Model], document: Document) -> Model:
+    """Build the model from a document, or raise an `InputError` with a `file:line: problem` for each problem."""
+    has_required_keys = any(field.is_required() for field in model.model_fields.values())
+    if has_required_keys and not document.data:
         raise InputError(document.message((), "the file is empty."))
     try:
         return model.model_validate(document.data, context={"folder": document.path.absolute().parent})
     except ValidationError as error:
-        problems = error.errors()
-        # A misspelt key is also a missing one, and a list whose items are wrong is also too short.
-        misspelt = {p["loc"][:-1] for p in problems if p["type"] == "extra_forbidden"}
-        lines = [
-            _word(model, document, problem)
-            for problem in problems
-            if not (problem["type"] == "missing" and problem["loc"][:-1] in misspelt)
-            and not (problem["type"] == "too_short" and problem["input"])
-        ]
-        raise InputError("\n".join(lines[:_MAX_PROBLEMS])) from error
+        lines = []
+        for problem in _root_causes(error.errors())[:_MAX_PROBLEMS]:
+            location = _location_of(problem)
+            lines.append(document.message(location, _sentence(model, location, problem)))
+        raise InputError("\n".join(lines)) from error
 
 
-def _word(model: type[Section], document: Document, problem: ErrorDetails) -> str:
-    location, kind, value = problem["loc"], problem["type"], problem["input"]
-    cause = problem.get("ctx", {}).get("error")
-    if isinstance(cause, Located):
-        location = (*location, *cause.location)
-    key = next((step for step in reversed(location) if isinstance(step, str)), "the file")
-    if kind == "extra_forbidden":
-        text = f"unknown key {key!r}. {nearest(key, _keys(model, location[:-1]))}"
-    elif kind == "missing":
-        text = f"the key {key!r} is missing."
-    elif cause is not None:
-        text = f"{key}: {cause}"
-    elif value is None or kind in ("too_short", "string_too_short"):
-        text = f"{key} is empty."
-    elif kind in _EXPECTED:
-        text = f"{key} must be {_EXPECTED[kind]}, not {_shown(value)}."
-    else:
-        text = f"{key}: {problem['msg'].removeprefix('Input ')}, not {_shown(value)}."
-    return document.message(location, text)
+def _root_causes(problems: Sequence[ErrorDetails]) -> list[ErrorDetails]:
+    """The problems without those that only follow from another."""
+    sections_with_unknown_keys = {problem["loc"][:-1] for problem in problems if problem["type"] == "extra_forbidden"}
+    causes = []
+    for problem in problems:
+        if problem["type"] == "missing" and problem["loc"][:-1] in sections_with_unknown_keys:
+            continue  # a misspelt key is also a missing one
+        if problem["type"] == "too_short" and problem["input"]:
+            continue  # a list whose items are all wrong is also too short
+        causes.append(problem)
+    return causes
+
+
+def _validators_error(problem: ErrorDetails) -> Exception | None:
+    """What one of our validators raised, or None if pydantic found the problem itself."""
+    error: Exception | None = problem.get("ctx", {}).get("error")
+    return error
+
+
+def _location_of(problem: ErrorDetails) -> Location:
+    error = _validators_error(problem)
+    if isinstance(error, Located):
+        return (*problem["loc"], *error.location)
+    return problem["loc"]
+
+
+def _sentence(model: type[Section], location: Location, problem: ErrorDetails) -> str:
+    """A problem in the user's words."""
+    key = _last_key(location)
+    error_type = problem["type"]
+    value = problem["input"]
+    validators_error = _validators_error(problem)
+    if error_type == "extra_forbidden":
+        section = _section_at(model, location[:-1])
+        return f"unknown key {key!r}. {nearest(key, section.known_keys())}"
+    if error_type == "missing":
+        return f"the key {key!r} is missing."
+    if validators_error is not None:
+        return f"{key}: {validators_error}"
+    if value is None or error_type in ("too_short", "string_too_short"):
+        return f"{key} is empty."
+    if error_type in _EXPECTED:
+        return f"{key} must be {_EXPECTED[error_type]}, not {_shown(value)}."
+    requirement = problem["msg"].removeprefix("Input ")
+    return f"{key}: {requirement}, not {_shown(value)}."
+
+
+def _last_key(location: Location) -> str:
+    keys = [step for step in location if isinstance(step, str)]
+    return keys[-1] if keys else "the file"
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, list | dict):
-        return "a list" if isinstance(value, list) else "a mapping"
-    return repr(value)[:80]
+    """A wrong value as a message quotes it."""
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, dict):
+        return "a mapping"
+    return repr(value)[:_MAX_SHOWN_LENGTH]
 
 
-def _keys(model: type[Section], location: Location) -> list[str]:
+def _section_at(model: type[Section], location: Location) -> type[Section]:
+    """The model of the mapping at this location in a file."""
     for step in location:
         if isinstance(step, str) and step in model.model_fields:
-            model = _model_in(model.model_fields[step].annotation) or model
-    return model.known_keys()
+            model = _section_in(model.model_fields[step].annotation) or model
+    return model
 
 
-def _model_in(annotation: Any) -> type[Section] | None:
+def _section_in(annotation: Any) -> type[Section] | None:
+    """The section that a field's type holds, such as `Vm` in `Vm | None`."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    for argument in get_args(annotation):
+        section = _section_in(argument)
+        if section is not None:
+            return section
+    return None

@@ -6,47 +6,65 @@ from vgpubench.schema.base import Frozen
 
 
 class ModelRules(Frozen):
+    """What a ruleset asks of one model."""
+
     bound_ms: float | None
+    """The Server mode's latency bound. None where the scenario must give one."""
     library: int
-    """Samples held in memory."""
+    """How many samples LoadGen holds in memory and draws from."""
     offline_samples: int
+    """The fewest samples of an Offline run."""
 
 
 class TrainingRules(Frozen):
+    """How long a training job is timed: after its warm-up, for at least these steps and seconds."""
+
     warmup_steps: int
     min_steps: int
     min_duration_s: float
 
 
 class Ruleset(Frozen):
+    """How long to measure, what a result must meet, and how much effort the searches before it may take."""
+
     name: str
     min_duration_s: float
     percentile: float
+    """The percentile of the latency that must be within the bound in Server mode."""
     server_queries: int
+    """The fewest queries of a Server run."""
     single_stream_queries: int
+    """The fewest queries of a SingleStream run."""
     server_headline: Literal["scheduled", "completed"]
+    """Which of LoadGen's two rates is a Server run's result."""
     single_stream_headline: Literal["p90", "early-stopping"]
+    """Whether a SingleStream run's result is the measured percentile or LoadGen's estimate of it."""
     models: dict[str, ModelRules]
     own_model: ModelRules
+    """For a model that the user brings."""
     training: TrainingRules
     tuning_trials: int
-    """For each profile, model and mode."""
+    """How many serving settings are tried for each profile, model and mode."""
     warmup_s: float
     calibration_s: float
+    """The length of the short run that finds a tenant's Offline rate."""
     offline_margin: float
     """Offline's expected rate over its calibrated one. Too low an expectation makes a run INVALID."""
     probes: int
+    """How many short Server runs the rate search may make."""
     probe_queries: int
+    """A probe aims at this many queries, and lasts between `probe_min_s` and `probe_max_s`."""
     probe_min_s: float
     probe_max_s: float
     resolution: float
+    """The rate search ends once a passing and a failing rate differ by no more than this fraction."""
     aim: float
     """A probe passes below this part of the bound. Runs of a few dozen queries need the headroom."""
 
 
 _BERT = ModelRules(bound_ms=130, library=10_833, offline_samples=10_833)
 _RESNET = ModelRules(bound_ms=15, library=1024, offline_samples=24_576)
-_EARLY_BERT = _BERT.model_copy(update={"offline_samples": 24_576})
+_BERT_V1_1 = _BERT.model_copy(update={"offline_samples": 24_576})
 
 _V4_1 = Ruleset(
     name="mlperf-v4.1",
@@ -77,7 +95,7 @@ _V1_1 = _V4_1.model_copy(
         "single_stream_queries": 1024,
         "server_headline": "scheduled",
         "single_stream_headline": "p90",
-        "models": {"resnet50": _RESNET, "bert": _EARLY_BERT, "distilbert": _EARLY_BERT},
+        "models": {"resnet50": _RESNET, "bert": _BERT_V1_1, "distilbert": _BERT_V1_1},
     }
 )
 _SCREEN = _V4_1.model_copy(

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from vgpubench.gpus.boards import Board
+from vgpubench.gpus.boards import USUAL_COMPUTE_SLICES, Board
 from vgpubench.gpus.placement import place, why_not
 from vgpubench.gpus.profiles import Profile
 from vgpubench.plugins import platform_names
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.platforms import keys_of
 
-_USUAL_COMPUTE_SLICES = 7
 _TENANTS = ("tenants",)
 
 
@@ -40,25 +39,26 @@ def check_split(platform: str, board: Board | None, profiles: Sequence[Profile])
     if len(profile_kinds) > 1:
         mixed = " and ".join(profile_kinds)
         raise Located(_TENANTS, f"{mixed} tenants cannot be mixed: a GPU is in one mode at a time.")
-    kind = profile_kinds[0]
-    if kind not in keys_of(platform).profile_kinds:
-        able = " or ".join(name for name in platform_names() if kind in keys_of(name).profile_kinds)
-        raise Located(_TENANTS, f"{kind} tenants need the platform {able}, not {platform}.")
+    profile_kind = profile_kinds[0]
+    if profile_kind not in keys_of(platform).profile_kinds:
+        capable = " or ".join(name for name in platform_names() if profile_kind in keys_of(name).profile_kinds)
+        raise Located(_TENANTS, f"{profile_kind} tenants need the platform {capable}, not {platform}.")
     if board is None:
-        if keys_of(platform).uses_vms and kind != "cpu":
+        if keys_of(platform).uses_vms and profile_kind != "cpu":
             mend = "Add a line such as `gpu: a100-80gb`. `auto` is for bare metal."
-            raise Located(_TENANTS, f"a {kind} tenant needs a board. {mend}")
-    elif kind == "cpu":
+            raise Located(_TENANTS, f"a {profile_kind} tenant needs a board. {mend}")
+    elif profile_kind == "cpu":
         raise Located(("gpu",), "cpu tenants use no GPU. Remove this line.")
-    elif kind == "mig":
+    elif profile_kind == "mig":
         slices = [profile.slice for profile in profiles if profile.slice]
         if place(board, slices) is None:
             raise Located(_TENANTS, why_not(board, slices))
-    elif kind == "time-sliced":
+    elif profile_kind == "time-sliced":
         _check_time_sliced(board, profiles)
 
 
 def _check_time_sliced(board: Board, profiles: Sequence[Profile]) -> None:
+    """Refuse time-sliced vGPUs of several types, or more of them than the memory holds."""
     if len({profile.name for profile in profiles}) > 1:
         raise Located(_TENANTS, "time-sliced vGPUs on one GPU must all be of one type.")
     profile = profiles[0]
@@ -87,7 +87,7 @@ def gpu_share(profile: Profile, board: Board | None, tenants: int) -> float:
         return profile.slice.compute / board.compute_slices
     if profile.kind == "mig":
         # The board is not read yet. This orders the scenarios of a run; records get the GPU's own count.
-        return profile.compute / _USUAL_COMPUTE_SLICES
+        return profile.compute / USUAL_COMPUTE_SLICES
     if board and profile.kind == "time-sliced":
         return 1 / (board.memory_gb // profile.memory_gb)
     return 1 / tenants

@@ -1,1 +1,1 @@
-"""Records on disk, LoadGen log parsing and import."""
+"""Records on disk, and imports of MLPerf's results."""

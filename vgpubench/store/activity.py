@@ -12,21 +12,26 @@ _FILE = "activity.json"
 
 
 class Activity(Frozen):
+    """How far a run has come, for `status` to show from another process."""
+
     pid: int
     doing: str
     scenario: int
+    """The number of the scenario that is being measured, out of `scenarios`."""
     scenarios: int
     finish: datetime
-    """Estimated, until it has `ended`."""
+    """When the run ends: an estimate, until it has `ended`."""
     ended: bool = False
 
 
 def write_activity(campaign: Campaign, activity: Activity) -> None:
+    """Replace the campaign's activity file, if that can be done."""
     with contextlib.suppress(OSError):  # never worth ending a run for
         write_atomically(campaign.folder / _FILE, activity.model_dump_json().encode())
 
 
 def read_activity(campaign: Campaign) -> Activity | None:
+    """What the campaign's latest run last said, or None if the file is missing or damaged."""
     try:
         return Activity.model_validate_json((campaign.folder / _FILE).read_bytes())
     except (OSError, ValidationError):

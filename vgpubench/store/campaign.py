@@ -1,4 +1,9 @@
-"""A campaign folder: records that are written atomically and never changed."""
+"""A campaign folder: records that are written atomically and never changed.
+
+campaign.json                    marks the folder, and gives the format's version
+runs/000001.json                 what each `run` command was asked to do
+measurements/000001-<words>/     a measurement's `record.json`, and its logs
+"""
 
 import json
 import os
@@ -9,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
@@ -19,16 +24,20 @@ from vgpubench.schema.base import first_problem
 from vgpubench.schema.records import FORMAT_VERSION, Measurement, Run
 from vgpubench.store.records import open_measurement
 
-R = TypeVar("R", bound=BaseModel)
+Record = TypeVar("Record", bound=BaseModel)
+Subfolder = Literal["measurements", "runs"]
 
 RESULTS = Path("results")
 _MARKER = "campaign.json"
 _RECORD = "record.json"
 _DRAFT = ".draft"
+_MAX_WORDS_LENGTH = 100
 
 
 @dataclass(frozen=True)
 class Contents:
+    """All that a campaign holds, oldest first."""
+
     measurements: tuple[Measurement, ...]
     runs: tuple[Run, ...]
     damaged: tuple[str, ...]
@@ -37,19 +46,24 @@ class Contents:
 
 @dataclass(frozen=True)
 class Campaign:
+    """A folder of measurements. Anyone may read it at any time; a writer holds `locked`."""
+
     folder: Path
 
     @classmethod
     def newest(cls) -> "Campaign | None":
-        """The one under `./results/` that was added to last."""
-        found = [marker.parent for marker in RESULTS.glob(f"*/{_MARKER}")]
-        return cls(max(found, key=lambda one: (_last_change(one), one.name))) if found else None
+        """The campaign under `./results/` that was added to last."""
+        folders = [marker.parent for marker in RESULTS.glob(f"*/{_MARKER}")]
+        if not folders:
+            return None
+        return cls(max(folders, key=lambda folder: (_last_change(folder), folder.name)))
 
     @classmethod
     def existing(cls, folder: Path | None) -> "Campaign":
-        """The named campaign, or the newest."""
+        """The named campaign, or else the newest."""
         if folder is None:
-            if (newest := cls.newest()) is None:
+            newest = cls.newest()
+            if newest is None:
                 raise InputError("There is no campaign under results/. Run one, or name one with --results.")
             return newest
         if not (folder / _MARKER).is_file():
@@ -58,10 +72,10 @@ class Campaign:
 
     @classmethod
     def for_writing(cls, folder: Path | None) -> "Campaign":
-        """The named campaign, begun if need be, or a new one under `./results/`."""
+        """The named campaign, begun if need be, or else a new one under `./results/`."""
         try:
             if folder is None:
-                folder = _new_folder()
+                folder = _make_dated_folder()
             folder.mkdir(parents=True, exist_ok=True)
             if not (folder / _MARKER).exists():
                 write_atomically(folder / _MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
@@ -71,6 +85,7 @@ class Campaign:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Be the campaign's only writer. Refuses if there is another."""
         lock = FileLock(self.folder / ".lock", timeout=0.5)  # `in_use` holds it for a moment
         try:
             lock.acquire()
@@ -83,6 +98,7 @@ class Campaign:
 
     @property
     def in_use(self) -> bool:
+        """Whether a writer holds the lock."""
         try:
             with self.locked():
                 return False
@@ -90,26 +106,44 @@ class Campaign:
             return True
 
     def read(self) -> Contents:
-        damaged: list[str] = []
-        _read(self.folder / _MARKER, _Marker.model_validate, damaged)
-        folders = sorted(path for path in (self.folder / "measurements").glob("[!.]*") if path.is_dir())
-        records = [_read(folder / _RECORD, open_measurement, damaged) for folder in folders]
-        unique = {(record.id, record.started): record for record in records if record}  # a copied folder
-        runs = [_read(file, Run.model_validate, damaged) for file in sorted(self.folder.glob("runs/[!.]*.json"))]
-        return Contents(tuple(unique.values()), tuple(filter(None, runs)), tuple(damaged))
+        """Read every record. A damaged one is named and left out, and a newer format is refused."""
+        reader = _RecordReader()
+        reader.read(self.folder / _MARKER, _Versioned.model_validate)
+
+        measurements = {}
+        for folder in sorted(self.folder.glob("measurements/[!.]*")):
+            if not folder.is_dir():
+                continue
+            measurement = reader.read(folder / _RECORD, open_measurement)
+            if measurement is not None:
+                measurements[measurement.id, measurement.started] = measurement  # a copied folder counts once
+
+        runs = []
+        for file in sorted(self.folder.glob("runs/[!.]*.json")):
+            run = reader.read(file, Run.model_validate)
+            if run is not None:
+                runs.append(run)
+        return Contents(tuple(measurements.values()), tuple(runs), tuple(reader.damaged))
 
     def folder_of(self, measurement: Measurement) -> Path:
+        """The folder with a measurement's record and logs."""
         return self.folder / "measurements" / measurement.id
 
-    def next_id(self, kind: str, *words: str) -> str:
-        """A name that sorts after all others of `kind`. Call it under the lock."""
-        return record_id(self.next_number(kind), *words)
+    def next_id(self, subfolder: Subfolder, *words: str) -> str:
+        """An id that sorts after all others in the subfolder. Call it under the lock."""
+        return record_id(self.next_number(subfolder), *words)
 
-    def next_number(self, kind: str) -> int:
-        numbers = [re.match(r"[0-9]*", path.name) for path in (self.folder / kind).glob("*")]
-        return max((int(found[0]) for found in numbers if found and found[0]), default=0) + 1
+    def next_number(self, subfolder: Subfolder) -> int:
+        """One more than the highest number that starts a name in the subfolder."""
+        highest = 0
+        for path in (self.folder / subfolder).glob("*"):
+            digits = re.match(r"[0-9]+", path.name)
+            if digits:
+                highest = max(highest, int(digits[0]))
+        return highest + 1
 
     def add_run(self, run: Run) -> None:
+        """Keep what a run was asked to do, so that it can be resumed."""
         (self.folder / "runs").mkdir(exist_ok=True)
         write_atomically(self.folder / "runs" / f"{run.id}.json", run.model_dump_json(indent=1).encode())
 
@@ -125,20 +159,22 @@ class Campaign:
             shutil.rmtree(folder, ignore_errors=True)
 
     def commit(self, draft: Path, measurement: Measurement) -> None:
+        """Add the record to a draft folder, and make both visible to readers in one rename."""
         write_atomically(draft / _RECORD, measurement.model_dump_json(indent=1).encode())
         draft.rename(draft.with_name(measurement.id))
 
 
-class _Marker(BaseModel):
-    format_version: int
-
-
 def record_id(number: int, *words: str) -> str:
-    slug = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())[:100].strip("-")
-    return f"{number:06d}-{slug}".rstrip("-")
+    """A name that is safe for a file, such as `000012-scenario7-bert-server-result`."""
+    hyphenated = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())
+    suffix = hyphenated[:_MAX_WORDS_LENGTH].strip("-")
+    if not suffix:
+        return f"{number:06d}"
+    return f"{number:06d}-{suffix}"
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file so that a reader, or a crash, finds either all of it or what was there before."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as file:
@@ -150,33 +186,55 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(path: Path, parse: Callable[[dict[str, Any]], R], damaged: list[str]) -> R | None:
-    try:
-        data = path.read_bytes()
-        if (version := _Marker.model_validate_json(data).format_version) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this vgpubench reads up to {FORMAT_VERSION}. "
-                "Upgrade vgpubench."
-            )
-        return parse(json.loads(data) | {"format_version": version})
-    except OSError as error:
-        damaged.append(f"{path} cannot be read: {error.strerror}.")
-    except ValidationError as error:
-        damaged.append(f"{path} is damaged: {first_problem(error)}.")
-    return None
+class _Versioned(BaseModel):
+    """The one key that every file of a campaign has, in every format."""
+
+    format_version: int
+
+
+class _RecordReader:
+    """Reads a campaign's JSON files, and keeps a sentence for each that is damaged."""
+
+    def __init__(self) -> None:
+        self.damaged: list[str] = []
+
+    def read(self, path: Path, parse: Callable[[dict[str, Any]], Record]) -> Record | None:
+        try:
+            return parse(_load_json(path))
+        except OSError as error:
+            self.damaged.append(f"{path} cannot be read: {error.strerror}.")
+        except ValidationError as error:
+            self.damaged.append(f"{path} is damaged: {first_problem(error)}.")
+        return None
+
+
+def _load_json(path: Path) -> dict[str, Any]:
+    """A file's keys, once its format is known to be one that this release reads."""
+    data = path.read_bytes()
+    version = _Versioned.model_validate_json(data).format_version
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this vgpubench reads up to {FORMAT_VERSION}. Upgrade vgpubench."
+        )
+    return {**json.loads(data), "format_version": version}  # as a number, even if the file quotes it
 
 
 def _last_change(folder: Path) -> float:
-    return max(path.stat().st_mtime for path in (folder / _MARKER, folder / "measurements") if path.exists())
+    """When a campaign was begun or last got a measurement."""
+    paths = (folder / _MARKER, folder / "measurements")
+    return max(path.stat().st_mtime for path in paths if path.exists())
 
 
-def _new_folder() -> Path:
+def _make_dated_folder() -> Path:
+    """Make a folder under `./results/` named for this second, with `-2`, `-3`... if another run was first."""
     RESULTS.mkdir(exist_ok=True)
-    stamp, attempt = datetime.now().strftime("%Y-%m-%d-%H%M%S"), 1
+    stamp = datetime.now().strftime("%Y-%m-%d-%H%M%S")
+    folder = RESULTS / stamp
+    attempt = 1
     while True:
-        folder = RESULTS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
         try:
             folder.mkdir()
             return folder
         except FileExistsError:
             attempt += 1
+            folder = RESULTS / f"{stamp}-{attempt}"

@@ -1,128 +1,190 @@
-"""Adds MLPerf's logs to a campaign."""
+"""Turns MLPerf's logs into measurements, and adds them to a campaign."""
 
-import re
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
 from vgpubench._version import __version__
 from vgpubench.errors import InputError
-from vgpubench.kinds.common.loadgen_logs import (
-    DETAIL,
-    SUMMARY,
-    DamagedLog,
-    Log,
-    detail_of,
-    headline,
-    loadgen_checks,
-    read_logs,
-)
+from vgpubench.kinds.common.loadgen_logs import DETAIL, SUMMARY, DamagedLog, Log, detail_of, loadgen_checks, read_logs
 from vgpubench.kinds.results import results_of
 from vgpubench.schema.base import fingerprint
-from vgpubench.schema.records import JobRecord, Measurement, Metric, Origin, WorkloadInfo
+from vgpubench.schema.records import Accuracy, JobRecord, Measurement, Metric, Origin, WorkloadInfo
 from vgpubench.store.campaign import Campaign, record_id
+from vgpubench.store.mlperf_headline import official_headline
 from vgpubench.store.mlperf_system import describe_system, read_accuracy, read_system
 from vgpubench.store.mlperf_tree import Place
 
+Warn = Callable[[str], None]
+
 _UNKNOWN = "unknown"
-_TOKENS = {"offline": "tokens per second", "server": "completed tokens per second"}
+_KIND = "inference"
+"""The kind of work whose records hold a LoadGen result."""
+_LOGS_FOLDER = "logs"
 
 
 @dataclass(frozen=True)
-class Found:
+class ImportedResult:
+    """A measurement that was read from MLPerf's logs, and the files to keep beside it. It has no id yet."""
+
     record: Measurement
     files: dict[str, Path]
     """By the name under which each is kept."""
 
 
-def read_places(places: Sequence[Place], warn: Callable[[str], None]) -> list[Found]:
-    @cache
-    def system_of(file: Path | None) -> dict[str, str]:
-        try:
-            return read_system(file) if file else {}
-        except InputError as error:
-            warn(f"{error} Its results are imported without their GPU count.")
-            return {}
-
-    found = []
+def read_places(places: Sequence[Place], warn: Warn) -> list[ImportedResult]:
+    """Read each performance run. A damaged log is left out with a warning, and an accuracy run without one."""
+    systems = _SystemFiles(warn)
+    results = []
     for place in places:
         try:
             log = read_logs(place.summary)
-            if "accuracy" not in log.fields.get("mode", "").lower():
-                found.append(_read(place, log, system_of(place.system_file), warn))
+            is_accuracy_run = "accuracy" in log.fields.get("mode", "").lower()
+            if not is_accuracy_run:
+                results.append(_read_result(place, log, systems.read(place.system_file), warn))
         except DamagedLog as damage:
             warn(f"{place.summary} is left out: {damage}.")
-    return found
+    return results
 
 
-def add_new(campaign: Campaign, found: Sequence[Found]) -> int:
-    """Returns how many were not there before."""
+def add_new(campaign: Campaign, results: Sequence[ImportedResult]) -> int:
+    """Add the results that the campaign does not have yet, and return how many those were."""
     with campaign.locked():
-        known = {key for record in campaign.read().measurements if record.origin for key in _keys(record)}
-        first = number = campaign.next_number("measurements")
-        for one in found:
-            record, keys = one.record, _keys(one.record)
-            if keys[record.jobs[0].workload.model == _UNKNOWN] in known:
-                continue
-            known.update(keys)
-            name = record_id(number, record.scenario.name, record.jobs[0].workload.model, record.mode, "imported")
-            with campaign.draft() as folder:
-                (folder / "logs").mkdir()
-                for kept, file in one.files.items():
-                    shutil.copyfile(file, folder / "logs" / kept)
-                campaign.commit(folder, record.model_copy(update={"id": name}))
-            number += 1
-    return number - first
+        known = _KnownLogs()
+        for record in campaign.read().measurements:
+            if record.origin is not None:
+                known.add(record)
+        first_number = campaign.next_number("measurements")
+        added = 0
+        for result in results:
+            if not known.has(result.record):
+                _store(campaign, result, first_number + added)
+                known.add(result.record)
+                added += 1
+    return added
 
 
-def _keys(record: Measurement) -> tuple[object, object]:
-    """One log may be published under two models. A log that names no model is known by its content alone."""
+class _SystemFiles:
+    """Reads each system file once, so that a damaged one gives one warning however many results it has."""
+
+    def __init__(self, warn: Warn) -> None:
+        self._warn = warn
+        self._entries: dict[Path, dict[str, str]] = {}
+
+    def read(self, file: Path | None) -> dict[str, str]:
+        """The file's entries. Empty if there is no file, or if it is damaged."""
+        if file is None:
+            return {}
+        if file not in self._entries:
+            try:
+                self._entries[file] = read_system(file)
+            except InputError as error:
+                self._warn(f"{error} Its results are imported without their GPU count.")
+                self._entries[file] = {}
+        return self._entries[file]
+
+
+class _KnownLogs:
+    """The logs that a campaign has imported.
+
+    One log may be published under two models, and is then two results. A log that names no model is known by its
+    content alone.
+    """
+
+    def __init__(self) -> None:
+        self._systems_and_models: dict[str, set[tuple[str, str]]] = {}
+        """By a log's digest, the names under which it was imported."""
+
+    def add(self, record: Measurement) -> None:
+        names = self._systems_and_models.setdefault(_digest_of(record), set())
+        names.add((record.scenario.name, _model_of(record)))
+
+    def has(self, record: Measurement) -> bool:
+        names = self._systems_and_models.get(_digest_of(record), set())
+        if _model_of(record) == _UNKNOWN:
+            return bool(names)
+        return (record.scenario.name, _model_of(record)) in names
+
+
+def _digest_of(record: Measurement) -> str:
     assert record.origin is not None
-    return (record.scenario.name, record.jobs[0].workload.model, record.origin.digest), record.origin.digest
+    return record.origin.digest
 
 
-def _read(place: Place, log: Log, system: dict[str, str], warn: Callable[[str], None]) -> Found:
-    if place.round is None and log.version and place.system:
-        place = replace(place, round=f"v{log.version}")
-    if (metric := official_headline(log, place.round)) is None:
+def _model_of(record: Measurement) -> str:
+    return record.jobs[0].workload.model
+
+
+def _store(campaign: Campaign, result: ImportedResult, number: int) -> None:
+    record = result.record
+    identifier = record_id(number, record.scenario.name, _model_of(record), record.mode, "imported")
+    with campaign.draft() as draft:
+        (draft / _LOGS_FOLDER).mkdir()
+        for name, file in result.files.items():
+            shutil.copyfile(file, draft / _LOGS_FOLDER / name)
+        campaign.commit(draft, record.model_copy(update={"id": identifier}))
+
+
+def _read_result(place: Place, log: Log, system: dict[str, str], warn: Warn) -> ImportedResult:
+    if place.round is None and place.system and log.version:
+        place = replace(place, round=f"v{log.version}")  # LoadGen's version is the round's
+    metric = official_headline(log, place.round)
+    if metric is None:
         raise DamagedLog("it has no headline figure")
-    name = place.system or place.shown.rpartition("/")[0] or place.summary.absolute().parent.name or _UNKNOWN
-    scenario, tenants = describe_system(name, system)
-    try:
-        accuracy = read_accuracy(place.accuracy_file) if place.accuracy_file else None
-    except InputError as error:
-        warn(f"{error} Its result is imported without accuracy.")
-        place, accuracy = replace(place, accuracy_file=None), None
+
+    files = {SUMMARY: place.summary}
+    detail = detail_of(place.summary)
+    if detail is not None:
+        files[DETAIL] = detail
+    if system and place.system_file is not None:
+        files["system.json"] = place.system_file
+    accuracy = None
+    if place.accuracy_file is not None:
+        try:
+            accuracy = read_accuracy(place.accuracy_file)
+            files["accuracy.txt"] = place.accuracy_file
+        except InputError as error:
+            warn(f"{error} Its result is imported without accuracy.")
+    return ImportedResult(_measurement(place, log, system, metric, accuracy), files)
+
+
+def _measurement(
+    place: Place, log: Log, system: dict[str, str], metric: Metric, accuracy: Accuracy | None
+) -> Measurement:
+    system_name = _system_name(place)
+    scenario, tenants = describe_system(system_name, system)
     workload = WorkloadInfo(model=place.model or _UNKNOWN, variant="interactive" if place.interactive else "")
     origin = Origin(
-        path=place.shown,
+        path=place.portable_path,
         digest=fingerprint(log.fields),
         round=place.round,
         submitter=place.submitter or system.get("submitter"),
         division=place.division or system.get("division"),
         system=system,
-        busy_neighbours="heteromultiuse" in name.lower(),
+        busy_neighbours="heteromultiuse" in system_name.lower(),  # NVIDIA's name for a slice beside loaded ones
     )
     job = JobRecord(
-        kind="inference",
+        kind=_KIND,
         tenants=tuple(tenant.name for tenant in tenants),
         workload=workload,
         metric=metric,
         checks=tuple(loadgen_checks(log.result)),
         accuracy=accuracy,
-        folder="logs",
+        folder=_LOGS_FOLDER,
     )
-    job = results_of(job.kind).with_named_metrics(job.with_details({"loadgen": log.result}))
+    job = job.with_details({"loadgen": log.result})
+    job = results_of(_KIND).with_named_metrics(job)
+
+    series_key = [system_name, workload, origin.round, origin.submitter, origin.division]
+    if not (place.system and place.model):
+        series_key.append(origin.digest)  # logs are repeats only if their system and model are known to be the same
     now = datetime.now(UTC)
-    # Logs are repeats of each other only if their system and model are known to be the same.
-    stands_alone = () if place.system and place.model else (origin.digest,)
-    record = Measurement(
+    return Measurement(
         id="",
         run="import",
-        series=fingerprint(name, workload, origin.round, origin.submitter, origin.division, *stands_alone),
+        series=fingerprint(*series_key),
         purpose="result",
         mode=log.mode,
         started=datetime.fromtimestamp(log.result.began, UTC) if log.result.began else now,
@@ -135,29 +197,10 @@ def _read(place: Place, log: Log, system: dict[str, str], warn: Callable[[str], 
         origin=origin,
         vgpubench=__version__,
     )
-    files = {SUMMARY: place.summary, DETAIL: detail_of(place.summary)}
-    files |= {"system.json": place.system_file if system else None, "accuracy.txt": place.accuracy_file}
-    return Found(record, {kept: file for kept, file in files.items() if file})
 
 
-def official_headline(log: Log, round: str | None) -> Metric | None:
-    """Without a round, the log itself shows which figure its LoadGen put first."""
-    version = tuple(map(int, re.findall(r"[0-9]+", round))) if round else None
-    for label in (_TOKENS[log.mode], f"{_TOKENS[log.mode]} (inferred)") if log.mode in _TOKENS else ():
-        if (value := log.number(label)) is not None and (version is None or version >= (4, 1) or "(" not in label):
-            return Metric(name=label, unit="tokens/s", better="higher", value=value)
-    if log.mode == "multi-stream":
-        if (estimate_ms := log.early_stopping_ms(99)) is not None:
-            return Metric(name="early-stopping p99 latency", unit="ms", better="lower", value=estimate_ms)
-        streams = log.number("samples per query") if version is None or version < (2, 0) else None
-        return (
-            Metric(name="samples per query", unit="samples/query", better="higher", value=streams) if streams else None
-        )
-    rates = [label for label in log.fields if label in ("scheduled samples per second", "completed samples per second")]
-    completed = version >= (4, 1) if version else rates[:1] == ["completed samples per second"]
-    stopped_early = version >= (2, 0) if version else log.result.early_stopping_p90_ms is not None
-    if stopped_early and log.result.early_stopping_p90_ms is None and not log.result.valid:
-        stopped_early = False  # too few queries for an estimate
-    return headline(
-        log.mode, log.result, "completed" if completed else "scheduled", "early-stopping" if stopped_early else "p90"
-    )
+def _system_name(place: Place) -> str:
+    """The system's name, or for a log outside MLPerf's layout its folder's."""
+    folder_below_root = place.portable_path.rpartition("/")[0]
+    own_folder = place.summary.absolute().parent.name
+    return place.system or folder_below_root or own_folder or _UNKNOWN
