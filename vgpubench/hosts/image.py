@@ -1,4 +1,4 @@
-"""The container image: built once, and brought to each machine that lacks it."""
+"""A container image: built once, and brought to each machine that lacks it."""
 
 import io
 import shlex
@@ -7,142 +7,155 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Literal
-
-from jinja2 import Template
 
 from vgpubench.cache import cached, is_cached
 from vgpubench.errors import VgpubenchError
-from vgpubench.gpus.software import PYTORCH_FOR_CUDA
 from vgpubench.hosts.docker import Docker
-from vgpubench.hosts.host import ThisComputer
+from vgpubench.hosts.host import CommandResult, ThisComputer
+from vgpubench.hosts.software import ImageRecipe
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.workspace import Workspace, read_in_chunks
-from vgpubench.kinds.inference.keys import providers_of
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.shipped import PACKAGE, shipped
 from vgpubench.spec.lab import Lab
-from vgpubench.spec.scenario import Scenario
 
-PYTORCH_FOLDER = "/opt/vgpubench-pytorch"
+AGENT_FOLDER = "/opt/vgpubench"
+"""Where an image holds the agent and its Python packages."""
 
+_TENANTS_SOURCES = (
+    "__init__.py",
+    "_version.py",
+    "own_package.py",
+    "agent/**/*.py",
+    "schema/**/*.py",
+    "kinds/__init__.py",
+    "kinds/*/__init__.py",
+    "kinds/*/runner/**/*.py",
+)
+"""The files of vgpubench that run in a tenant."""
+_BASE_LINE = "FROM ${BASE}"
 _ARCHIVE = "image.tar"
 _SLOW_S = 7200
 """Building, saving and loading some 20 GB can be silent for long."""
 
 
-ImageKind = Literal["triton", "triton-pytorch", "training"]
-
-
-def image_kind(scenario: Scenario, lab: Lab) -> ImageKind:
-    """PyTorch adds several GB to Triton's image, so only a scenario that serves with it gets it."""
-    if scenario.is_distributed:
-        return "training"
-    return "triton-pytorch" if "pytorch" in providers_of(scenario, lab) else "triton"
-
-
 class Image:
-    """Its tag is a hash of what it is built from, so a machine that has the tag has the right agent."""
+    """An image with the agent in it.
 
-    def __init__(self, lab: Lab, progress: Progress, kind: ImageKind) -> None:
+    Its tag is a hash of what it is built from, so a machine that has the tag has the right agent.
+    """
+
+    def __init__(self, recipe: ImageRecipe, lab: Lab, progress: Progress) -> None:
         self._lab = lab
         self._progress = progress
-        self._base = f"{lab.container.triton_image}:{lab.container.triton_tag}"
-        if kind == "training":
-            self._base = f"{lab.training.image}:{lab.training.tag}"
-        self._context = _context(kind)
+        self._base = recipe.base
+        self._context = build_context(recipe)
         self._publishing = threading.Lock()
-        self._published = False
-        self.tag = fingerprint(self._base, {name: data.decode() for name, data in self._context.items()})
-        self.name = "/".join(filter(None, [lab.container.registry, f"vgpubench-agent:{self.tag}"]))
-        self._key = fingerprint(self.name)
+        self._is_published = False
+        self.tag = fingerprint(recipe.base, self._context)
+        self.name = f"vgpubench-agent:{self.tag}"
+        if lab.container.registry:
+            self.name = f"{lab.container.registry}/{self.name}"
+        self._cache_key = fingerprint(self.name)
 
     def bring_to(self, workspace: Workspace, docker: Docker) -> None:
+        """Make sure that a machine has it. An archive that `fetch` left for an air gap comes before a registry."""
         if workspace.patiently(lambda: docker.has_image(self.name)):
             return
-        if self._lab.container.registry and not is_cached("images", self._key):  # `fetch` left one for an air gap
+        if self._lab.container.registry and not is_cached("images", self._cache_key):
             self._pull(workspace, docker)
-            return
-        archive = self.archive()
-        if not docker.has_image(self.name):  # this may be the machine that built it
-            with self._progress.task(f"Pushing the image to {docker.host.name}") as update:
-                done = workspace.patiently(
-                    lambda: docker("load", stdin=read_in_chunks(archive, update), limit_s=_SLOW_S)
-                )
-            done.check("load the image")
+        else:
+            self._send(workspace, docker)
 
     def archive(self) -> Path:
-        return cached("images", self._key, self._save) / _ARCHIVE
+        """The image as a file in the user's cache. It is built on first use."""
+        return cached("images", self._cache_key, self._save) / _ARCHIVE
+
+    def _send(self, workspace: Workspace, docker: Docker) -> None:
+        archive = self.archive()
+        if docker.has_image(self.name):  # this is the machine that has just built it
+            return
+        with self._progress.task(f"Pushing the image to {docker.host.name}") as update:
+            loading = workspace.patiently(lambda: docker("load", stdin=read_in_chunks(archive, update), limit_s=_SLOW_S))
+        loading.check("load the image")
 
     def _pull(self, workspace: Workspace, docker: Docker) -> None:
-        path = workspace.write("pull.sh", f"docker pull {shlex.quote(self.name)}\n".encode())
+        pull_script = workspace.write("pull.sh", f"docker pull {shlex.quote(self.name)}\n".encode())
+
+        def pull() -> CommandResult:
+            return workspace.run_detached(pull_script, "", sudo=docker.needs_sudo, limit_s=_SLOW_S)
+
         with self._progress.task(f"Pulling the image on {docker.host.name}"):
-            if workspace.run_detached(path, "", sudo=docker.needs_sudo, limit_s=_SLOW_S).ok:
+            first_attempt = pull()
+            if not first_attempt.ok:
+                self._publish()
+                pull().check("pull the image")
+
+    def _publish(self) -> None:
+        """Push it to the registry once, however many machines miss it there at the same time."""
+        with self._publishing:
+            if self._is_published:
                 return
-            with self._publishing:
-                if not self._published:
-                    with self._built() as builder:
-                        builder("push", self.name, limit_s=_SLOW_S).check("push the image to the registry")
-                    self._published = True
-            workspace.run_detached(path, "", sudo=docker.needs_sudo, limit_s=_SLOW_S).check("pull the image")
+            with self._builder() as docker:
+                self._build(docker)
+                docker("push", self.name, limit_s=_SLOW_S).check("push the image to the registry")
+            self._is_published = True
 
     def _save(self, folder: Path) -> None:
-        with self._built() as builder, self._progress.task("Saving the image"), (folder / _ARCHIVE).open("wb") as file:
-            builder("save", self.name, into=file, limit_s=_SLOW_S).check("save the image")
+        with self._builder() as docker:
+            self._build(docker)
+            with self._progress.task("Saving the image"), (folder / _ARCHIVE).open("wb") as file:
+                docker("save", self.name, into=file, limit_s=_SLOW_S).check("save the image")
 
     @contextmanager
-    def _built(self) -> Iterator[Docker]:
+    def _builder(self) -> Iterator[Docker]:
+        """Docker on the machine that builds the lab's images."""
         address = self._lab.container.build_on
         if address is None:
-            yield self._build(Docker(ThisComputer()))
+            yield Docker(ThisComputer())
             return
-        own = next((machine for machine in self._lab.bare_metal if machine.address == address), None)
-        with closing(SshHost(address, self._lab.ssh, own)) as host:
-            yield self._build(Docker(host))
+        login = next((machine for machine in self._lab.bare_metal if machine.address == address), None)
+        with closing(SshHost(address, self._lab.ssh, login)) as host:
+            yield Docker(host)
 
-    def _build(self, docker: Docker) -> Docker:
-        if not (answer := docker("version")).ok:
+    def _build(self, docker: Docker) -> None:
+        version = docker("version")
+        if not version.ok:
             raise VgpubenchError(
-                f"Docker does not work on {docker.host.name}, so the image cannot be built: {answer.err.strip()}\n"
+                f"Docker does not work on {docker.host.name}, so the image cannot be built: {version.err.strip()}\n"
                 "Install it, or name a lab machine that has it as `container.build_on`."
             )
-        if not docker.has_image(self.name):
-            variables = {"BASE": self._base, **self._lab.proxy_environment}
-            arguments = [word for name, value in variables.items() for word in ("--build-arg", f"{name}={value}")]
-            with self._progress.task(f"Building the image from {self._base} on {docker.host.name}"):
-                docker(
-                    *("build", "--platform", "linux/amd64", "--network", "host", *arguments, "--tag", self.name, "-"),
-                    stdin=_tar(self._context),
-                    limit_s=_SLOW_S,
-                ).check("build the image")
-        return docker
+        if docker.has_image(self.name):
+            return
+        options = ["--platform", "linux/amd64", "--network", "host"]
+        for name, value in {"BASE": self._base, **self._lab.proxy_environment}.items():
+            options += ["--build-arg", f"{name}={value}"]
+        with self._progress.task(f"Building the image from {self._base} on {docker.host.name}"):
+            building = docker("build", *options, "--tag", self.name, "-", stdin=_tar(self._context), limit_s=_SLOW_S)
+        building.check("build the image")
 
 
-def _context(kind: ImageKind) -> dict[str, bytes]:
-    sources = [PACKAGE / "__init__.py", PACKAGE / "_version.py", PACKAGE / "own_package.py"]
-    sources += sorted(path for package in ("agent", "schema") for path in (PACKAGE / package).rglob("*.py"))
-    context = {path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in sources}
-    templates = shipped("templates")
-    context["agent.txt"] = (templates / ("training.txt" if kind == "training" else "agent.txt")).read_bytes()
-    dockerfile = (templates / "Dockerfile").read_bytes()
-    if kind == "triton-pytorch":
-        # Before the agent's layers, so that a new vgpubench does not download PyTorch again.
-        base_line = b"FROM ${BASE}"
-        dockerfile = dockerfile.replace(base_line, base_line + b"\n\n" + _pytorch_layer())
-    return context | {"Dockerfile": dockerfile}
+def build_context(recipe: ImageRecipe) -> dict[str, str]:
+    """The files that Docker builds from, by their path."""
+    context = {}
+    for pattern in _TENANTS_SOURCES:
+        for path in sorted(PACKAGE.glob(pattern)):
+            context[path.relative_to(PACKAGE.parent).as_posix()] = path.read_text(encoding="utf-8")
+    context["agent.txt"] = recipe.requirements.read_text(encoding="utf-8")
+    dockerfile = (shipped("templates") / "Dockerfile").read_text(encoding="utf-8")
+    if recipe.extra_layers:
+        dockerfile = dockerfile.replace(_BASE_LINE, f"{_BASE_LINE}\n\n{recipe.extra_layers}")
+    context["Dockerfile"] = dockerfile
+    return context
 
 
-def _pytorch_layer() -> bytes:
-    layer: Template = Template((shipped("templates") / "pytorch.Dockerfile.j2").read_text(encoding="utf-8"))
-    return layer.render(for_cuda=PYTORCH_FOR_CUDA, folder=PYTORCH_FOLDER).encode()
-
-
-def _tar(files: dict[str, bytes]) -> bytes:
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w") as archive:
-        for name, data in files.items():
+def _tar(files: dict[str, str]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, text in files.items():
+            content = text.encode()
             entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return out.getvalue()
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()

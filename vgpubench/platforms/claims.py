@@ -12,16 +12,20 @@ from vgpubench.schema.base import fingerprint
 
 
 @contextmanager
-def claim(what: str, waiting: Progress | None = None) -> Iterator[None]:
-    """Refuse if it is taken, or with `waiting`, wait for it. The system frees a dead run's claims."""
-    (cache_root() / "claims").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(cache_root() / "claims" / fingerprint(what))
+def claim(resource: str, waiting: Progress | None = None) -> Iterator[None]:
+    """Hold a resource until the block ends. The system frees the claims of a run that died.
+
+    If another run holds it, refuse. With `waiting`, say so there and wait for it instead.
+    """
+    folder = cache_root() / "claims"
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / fingerprint(resource))
     try:
         lock.acquire(timeout=0)
     except Timeout as error:
         if waiting is None:
-            raise VgpubenchError(f"Another vgpubench is using {what}. Wait for it, or end it.") from error
-        with waiting.task(f"Waiting for another vgpubench that is using {what}"):
+            raise VgpubenchError(f"Another vgpubench is using {resource}. Wait for it, or end it.") from error
+        with waiting.task(f"Waiting for another vgpubench that is using {resource}"):
             lock.acquire()
     try:
         yield

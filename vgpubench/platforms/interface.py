@@ -1,25 +1,74 @@
 """What the API may ask of a platform."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import ClassVar
 
-from vgpubench.hosts.software import Software
-from vgpubench.hosts.tenants import Deployment
+from vgpubench.hosts.sites import Site
+from vgpubench.hosts.software import ImageRecipe, Software
+from vgpubench.hosts.tenants import Deployment, ReadyTenant
 from vgpubench.progress import Progress
+from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.workload import Workload
+
+OpenSite = Callable[[], AbstractContextManager[Site]]
+"""Logs in to one of the self-test's sites."""
+
+
+@dataclass(frozen=True)
+class Teardown:
+    """What `teardown` would remove from one platform. Nothing changes until `remove` is called."""
+
+    listing: Sequence[str] = ()
+    """A line for each thing that would go."""
+    remove: Callable[[], None] = lambda: None
+    afterwards: Sequence[str] = ()
+    """What to tell the user once it is removed."""
+    out_of_reach: Sequence[str] = ()
+    """A line for each thing that may be ours, and cannot be removed now."""
+
+
+@dataclass(frozen=True)
+class SmokeTest:
+    """The short job with which `doctor` shows that a tenant can compute."""
+
+    workload: Workload
+    software: Callable[[Scenario], Software]
+    """Describes the software of a scenario that runs `workload`."""
+    run: Callable[[str, Scenario, ReadyTenant], Iterable[Check]]
+    """Runs the job on such a scenario's tenant. The text starts the name of each check."""
 
 
 class Platform(ABC):
-    """Turns a scenario into ready tenants. Each platform has a subclass, named `PLATFORM` in its module `platform`."""
+    """Turns a scenario into ready tenants. Each platform has a subclass, named `PLATFORM` in its module `platform`.
+
+    Only `deploy` must be written. The defaults suit a platform that keeps nothing between two runs.
+
+    `status`, `teardown`, `doctor` and `self_test_sites` are asked of every platform, so one that the lab does not use
+    answers with nothing.
+    """
+
+    title: ClassVar[str | None] = None
+    """How messages name it, if not as scenarios do."""
 
     def __init__(self, lab: Lab, progress: Progress) -> None:
+        """Contacts nothing: a platform logs in when it first needs to."""
         self.lab = lab
         self.progress = progress
 
-    @abstractmethod
+    # Running a scenario
+
     def obstacle(self, scenario: Scenario, software: Software) -> str | None:
         """Why the lab cannot host this scenario, or None if it can."""
+        return None
+
+    def resources(self, scenario: Scenario) -> Sequence[str]:
+        """The names of what the scenario would hold. Two scenarios that share none can run side by side."""
+        return [f"the platform {scenario.platform}"]
 
     @abstractmethod
     def deploy(self, scenario: Scenario, software: Software) -> AbstractContextManager[Deployment]:
@@ -27,6 +76,7 @@ class Platform(ABC):
 
     def power_off(self) -> None:
         """Switch off what this run has switched on. It is called after a run of the whole lab."""
+        return
 
     def secrets(self) -> dict[str, str]:
         """The environment variables that a detached run needs to log in as this one did."""
@@ -34,3 +84,40 @@ class Platform(ABC):
 
     def close(self) -> None:
         """End its logins, and give up what it has claimed."""
+        return
+
+    # Preparing for a scenario
+
+    def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        """What `provision` would do, in lines for the user. It changes nothing."""
+        return [f"{scenario.name} needs no provisioning."]
+
+    def provision(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        """Make the changes that outlast a run, and say what is ready. With `vms_only`, install nothing."""
+        return [f"{scenario.name} has no VMs to provision."]
+
+    def might_host(self, scenario: Scenario, software: Software) -> bool:
+        """Whether the lab might host the scenario, as far as that shows without contacting any of its machines."""
+        return True
+
+    def fetch(self, software: Software) -> None:
+        """Put into the user's cache all that `deploy` would download. It contacts no machine of the lab."""
+        return
+
+    # Looking after the lab
+
+    def status(self) -> Iterable[str]:
+        """What we own here, in lines for the user."""
+        return ()
+
+    def teardown(self, image: ImageRecipe) -> AbstractContextManager[Teardown]:
+        """Find what we own here, and hold it until the block ends. `image` is for any of our tools that must run."""
+        return nullcontext(Teardown())
+
+    def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterable[Check]:
+        """Check what the lab has of this platform. `find_scenarios` loads those that `run --all` would bring here."""
+        return ()
+
+    def self_test_sites(self) -> Mapping[str, OpenSite]:
+        """Where the self-test runs, by name. Raises `Lacking` if the lab uses this platform, and no guest is ready."""
+        return {}

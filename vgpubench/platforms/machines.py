@@ -1,119 +1,165 @@
 """Turns SSH hosts into tenants. VMs and bare metal share all of this, so they are treated alike."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.gpus.boards import board_of_card
+from vgpubench.gpus.boards import Board, board_of_card
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.container_agent import ContainerAgent
 from vgpubench.hosts.containers import MOUNT, Containers
 from vgpubench.hosts.docker import Docker
 from vgpubench.hosts.host import on_each
-from vgpubench.hosts.image import PYTORCH_FOLDER, Image, ImageKind, image_kind
+from vgpubench.hosts.image import Image
 from vgpubench.hosts.playbooks import Playbook, ensure, guest_playbooks, rdma_playbook
+from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.hosts.workspace import Workspace
-from vgpubench.kinds.inference.providers import serves_with_pytorch
-from vgpubench.kinds.inference.runner.job import TritonInstall, TritonInstalls
-from vgpubench.kinds.inference.runner.pytorch.files import PATH_VARIABLE
-from vgpubench.platforms.devices import mismatch
-from vgpubench.platforms.image_support import image_obstacle
+from vgpubench.platforms.devices import is_vgpu, mismatch
 from vgpubench.progress import Progress
-from vgpubench.schema.control import TorchInstall
 from vgpubench.schema.jobs import Device
-from vgpubench.schema.records import Hardware, Tenant
-from vgpubench.spec.lab import Lab, Training
+from vgpubench.schema.records import Tenant
+from vgpubench.spec.lab import Lab, Training, uses_gpu
 from vgpubench.spec.scenario import Scenario
 
-_TRITON = "/opt/tritonserver/bin/tritonserver"
-_AGENT = "/opt/vgpubench"
+FIRST_CONTACT_S = 10
+"""How long to wait for a machine that should be up already."""
+
 _RDMA_DEVICES = "/dev/infiniband"
 
 
 class Machines:
-    def __init__(self, lab: Lab, progress: Progress) -> None:
-        self.lab = lab
-        self.progress = progress
-        self.images = {kind: Image(lab, progress, kind) for kind in get_args(ImageKind)}
-        self.image = self.images["triton-pytorch" if serves_with_pytorch(lab) else "triton"]
+    """Sets up one platform's machines, and runs each tenant in a container on one of them."""
 
-    def playbooks(self, profile: Profile, in_vm: bool) -> list[Playbook]:
-        vgpu = in_vm and profile.kind in ("mig", "time-sliced")
-        return guest_playbooks(self.lab, gpu=profile.kind != "cpu", in_vm=in_vm, vgpu=vgpu)
+    def __init__(self, lab: Lab, progress: Progress, are_vms: bool) -> None:
+        self._lab = lab
+        self._progress = progress
+        self._are_vms = are_vms
+        self._images: dict[ImageRecipe, Image] = {}
 
-    def image_for(self, scenario: Scenario) -> Image:
-        return self.images[image_kind(scenario, self.lab)]
+    # Images
 
-    def reach(self, host: SshHost, patience_s: float | None = None) -> Containers:
-        """Log in, and change nothing but our own folder."""
-        workspace = Workspace(host, self.progress, patience_s)
-        return Containers(workspace, Docker(host), self.image.name, with_gpus=not self.lab.rehearsal)
+    def image(self, recipe: ImageRecipe) -> Image:
+        """The lab's image for this recipe. Nothing is built until it is needed."""
+        if recipe not in self._images:
+            self._images[recipe] = Image(recipe, self._lab, self._progress)
+        return self._images[recipe]
 
-    def set_up(self, machines: Sequence[Containers], scenario: Scenario) -> None:
+    def image_obstacle(self, board: Board | None, software: Software) -> str | None:
+        """Why the software's image cannot compute on this board, with the mend. None if nothing is known against it."""
+        if not software.images():
+            return "its kind of work has no container image"
+        if board is None or self._lab.rehearsal:
+            return None
+        if board.name.startswith("gh200"):
+            return f"a {board.title} comes with Arm cores, and vgpubench builds its images for x86-64 only"
+        return software.image_obstacle(board)
+
+    def warn_if_it_cannot_run(self, scenario: Scenario, software: Software) -> None:
+        """Provisioning only warns of an unsuitable image, because the machines may be wanted all the same."""
+        reason = self.image_obstacle(scenario.board, software)
+        if reason is not None:
+            self._progress.warn(f"`run` will refuse {scenario.name}: {reason}.")
+
+    def fetch(self, software: Software) -> None:
+        """Build the software's image into the user's cache, on this computer whatever `container.build_on` says."""
+        built_here = self._lab.container.model_copy(update={"build_on": None})
+        lab = self._lab.model_copy(update={"container": built_here})
+        Image(_image_to_bring(software), lab, self._progress).archive()
+
+    def bring_image(self, machine: Containers, image: Image) -> None:
+        """Make sure that the machine has the image, and run its containers from that."""
+        image.bring_to(machine.workspace, machine.docker)
+        machine.image = image.name
+
+    # Setting up
+
+    def log_in(self, host: SshHost, patience_s: float | None = None) -> Containers:
+        """Change nothing on the machine but our own folder. It has no image to run until one is chosen."""
+        workspace = Workspace(host, self._progress, patience_s)
+        return Containers(workspace, Docker(host), image="", with_gpus=not self._lab.rehearsal)
+
+    def playbooks(self, profile: Profile) -> list[Playbook]:
+        """What must hold on the machine of a tenant with this profile."""
+        has_gpu = profile.kind != "cpu"
+        return guest_playbooks(self._lab, gpu=has_gpu, in_vm=self._are_vms, vgpu=is_vgpu(profile, self._are_vms))
+
+    def describe_set_up(self, scenario: Scenario) -> str:
+        """What `set_up` would do, as a line of a plan."""
+        names = ", ".join(playbook.name for playbook in self.playbooks(scenario.profiles[0]))
+        return f"Where they are lacking: {names}, and the image."
+
+    def set_up(self, machines: Sequence[Containers], scenario: Scenario, software: Software) -> None:
         """Apply the playbooks that do not hold yet, and bring the image, on all machines at once."""
-        playbooks = self.playbooks(scenario.profiles[0], in_vm=scenario.platform == "vsphere")
+        playbooks = self.playbooks(scenario.profiles[0])
+        image = self.image(_image_to_bring(software))
 
-        image = self.image_for(scenario)
-
-        def set_up(machine: Containers) -> None:
+        def set_up_machine(machine: Containers) -> None:
             for playbook in playbooks:
-                ensure(playbook, machine.workspace, self.progress)
+                ensure(playbook, machine.workspace, self._progress)
             machine.clear()
-            image.bring_to(machine.workspace, machine.docker)
-            machine.image = image.name
+            self.bring_image(machine, image)
 
-        on_each(machines, set_up)
+        on_each(machines, set_up_machine)
 
-    def set_up_network(self, machines: Sequence[Containers], scenario: Scenario) -> None:
-        """Bare metal keeps the addresses that it has."""
-        if (scenario.uses_rdma or scenario.vm.nic) and not scenario.on_cpu and not self.lab.rehearsal:
-            lab = self.lab if scenario.platform == "vsphere" else self.lab.model_copy(update={"training": Training()})
-            on_each(machines, lambda one: ensure(rdma_playbook(lab, machines.index(one)), one.workspace, self.progress))
+    def set_up_rdma(self, machines: Sequence[Containers], scenario: Scenario) -> None:
+        """Prepare the fast network adapters of all the scenario's machines, if it uses them."""
+        uses_adapters = scenario.uses_rdma or scenario.vm.nic is not None
+        if not uses_adapters or not uses_gpu(scenario, self._lab):
+            return
+        lab = self._lab
+        if not self._are_vms:  # bare metal keeps the addresses that it has
+            lab = lab.model_copy(update={"training": Training()})
 
-    def hardware(self, scenario: Scenario) -> Hardware:
-        return "rehearsal" if self.lab.rehearsal else "cpu" if scenario.on_cpu else "gpu"
+        def set_up_machine(machine: Containers) -> None:
+            playbook = rdma_playbook(lab, machines.index(machine))
+            ensure(playbook, machine.workspace, self._progress)
 
-    def verify(self, scenario: Scenario, position: int, info: Tenant) -> None:
-        in_vm = scenario.platform == "vsphere"
-        if info.device and (wrong := mismatch(info.device, scenario.profiles[position], scenario.board, in_vm)):
-            raise VgpubenchError(f"{info.vm or info.host} is refused as {info.name}: {wrong}.")
-        if info.device is not None:  # a scenario that names no board learns of it only now
-            reason = image_obstacle(
-                board_of_card(info.device.pci_id, info.device.name), self.lab, scenario.is_distributed
-            )
-            if reason is not None:
-                raise VgpubenchError(f"{info.vm or info.host} is refused as {info.name}: {reason}.")
+        on_each(machines, set_up_machine)
 
-    def tenant(
-        self, machine: Containers, info: Tenant, devices: Sequence[Device], trains: bool, limits: Sequence[str] = ()
+    # Tenants
+
+    def verify(self, tenant: Tenant, profile: Profile, scenario: Scenario, software: Software) -> None:
+        """Refuse a tenant whose GPU is not the planned one, or one on which the image cannot compute."""
+        device = tenant.device
+        if device is None:
+            return
+        reason = mismatch(device, profile, scenario.board, self._are_vms)
+        if reason is None:
+            # A scenario that names no board learns of it only now.
+            reason = self.image_obstacle(board_of_card(device.pci_id, device.name), software)
+        if reason is not None:
+            raise VgpubenchError(f"{tenant.vm or tenant.host} is refused as {tenant.name}: {reason}.")
+
+    def ready_tenant(
+        self,
+        machine: Containers,
+        tenant: Tenant,
+        devices: Sequence[Device],
+        software: Software,
+        limits: Sequence[str] = (),
     ) -> ReadyTenant:
-        settings = self.lab.container
-        on_gpu = bool(devices) and not self.lab.rehearsal
+        """A tenant whose agent runs in a container with these devices. `limits` are further options for Docker."""
+        on_gpu = bool(devices) and not self._lab.rehearsal
+        image_tag = machine.image.rpartition(":")[2]
+        setup = software.in_container(image_tag, on_gpu)
+
+        options = ["--network", "host" if setup.needs_network else "none", *limits]
+        if setup.needs_network and on_gpu and _has_rdma_adapters(machine):
+            options += ["--device", _RDMA_DEVICES, "--cap-add", "IPC_LOCK"]
         uuids = tuple(device.uuid for device in devices if device.uuid)
-        if trains:
-            options = ["--network", "host", *limits]
-            if on_gpu and machine.workspace.run(["test", "-d", _RDMA_DEVICES]).ok:
-                options += ["--device", _RDMA_DEVICES, "--cap-add", "IPC_LOCK"]
-            link = ContainerAgent(
-                machine, info.name, TorchInstall(python="python3", packages=(_AGENT,)), uuids, options
-            )
-            return ReadyTenant(info, link, on_gpu, address=machine.workspace.host.address)
-        pools = (
-            f"--pinned-memory-pool-byte-size={settings.pinned_memory_mb << 20}",
-            f"--cuda-memory-pool-byte-size=0:{settings.cuda_memory_mb << 20}",
-        )
-        triton = TritonInstall(
-            executable=_TRITON,
-            arguments=pools if on_gpu else (),
-            environment={"PYTHONPATH": "", PATH_VARIABLE: PYTORCH_FOLDER},  # the agent's packages are not Triton's
-            versions={
-                "server": f"{settings.triton_image}:{settings.triton_tag}",
-                "image": machine.image.rpartition(":")[2],
-            },
-        )
-        link = ContainerAgent(
-            machine, info.name, TritonInstalls(onnx=triton, pytorch=triton), uuids, ["--network", "none", *limits]
-        )
-        return ReadyTenant(info, link, on_gpu, engines=f"{MOUNT}/engines/{settings.triton_tag}")
+        link = ContainerAgent(machine, tenant.name, setup.runtime, uuids, options)
+
+        engines = f"{MOUNT}/engines/{setup.engines}" if setup.engines else None
+        return ReadyTenant(tenant, link, on_gpu, engines, machine.workspace.host.address)
+
+
+def _image_to_bring(software: Software) -> ImageRecipe:
+    images = software.images()
+    if not images:
+        raise VgpubenchError("This kind of work has no container image, so it runs only on this computer.")
+    return images[0]
+
+
+def _has_rdma_adapters(machine: Containers) -> bool:
+    return machine.workspace.run(["test", "-d", _RDMA_DEVICES]).ok

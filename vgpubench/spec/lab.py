@@ -1,11 +1,15 @@
 """The lab file: where things run."""
 
+from functools import cache
 from ipaddress import IPv4Address, IPv4Network
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
+from vgpubench.errors import InputError
+from vgpubench.plugins import platform_names
 from vgpubench.proxy import Proxy
+from vgpubench.schema.records import Hardware
 from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of, with_unit
 from vgpubench.spec.lab_fields import (
     Address,
@@ -22,7 +26,10 @@ from vgpubench.spec.lab_fields import (
     VariableName,
 )
 from vgpubench.spec.parsing import Located
+from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.scenario import Scenario, VmSize
+
+S = TypeVar("S", bound=Section)
 
 GpuProvider = Literal["tensorrt", "tensorrt-plan", "cuda", "pytorch"]
 
@@ -203,7 +210,23 @@ class Lab(Section):
     """What computes behind Triton, for workloads that name no provider. Only `pytorch` also applies to CPU tenants."""
 
     @property
+    def is_this_computer(self) -> bool:
+        """Whether the lab names nothing else to run on."""
+        return self.vsphere is None and not self.bare_metal and not self._plug_in_sections()
+
+    def section(self, section_type: type[S]) -> S | None:
+        """A plug-in platform's own section, or None if the lab file has none."""
+        for section in self._plug_in_sections():
+            if isinstance(section, section_type):
+                return section
+        return None
+
+    def _plug_in_sections(self) -> list[Section]:
+        return [value for key, value in self if key not in Lab.model_fields and value is not None]
+
+    @property
     def proxy_environment(self) -> dict[str, str]:
+        """The variables that send apt, Docker and pip through the proxy on a lab machine."""
         if self.proxy is None:
             return {}
         direct = ",".join(("localhost", "127.0.0.1", *self.no_proxy))
@@ -218,4 +241,28 @@ class Lab(Section):
 
 def uses_gpu(scenario: Scenario, lab: Lab) -> bool:
     """Whether the scenario computes on a GPU in this lab. A rehearsal computes on the CPU."""
-    return not scenario.on_cpu and not lab.rehearsal
+    return hardware_of(scenario, lab) == "gpu"
+
+
+def hardware_of(scenario: Scenario, lab: Lab) -> Hardware:
+    """What the scenario's records say that it ran on."""
+    if lab.rehearsal:
+        return "rehearsal"
+    return "cpu" if scenario.on_cpu else "gpu"
+
+
+@cache
+def lab_type() -> type[Lab]:
+    """What a lab file is checked against: `Lab`, with a key for each plug-in platform that has a section."""
+    sections: dict[str, Any] = {}
+    for platform in platform_names():
+        section_type = keys_of(platform).lab_section
+        if section_type is None:
+            continue
+        key = platform.replace("-", "_")
+        if hasattr(Lab, key) or key in Lab.model_fields:
+            raise InputError(f"The platform {platform} cannot have a section: a lab's `{key}` means something else.")
+        sections[key] = (section_type | None, None)
+    if not sections:
+        return Lab
+    return create_model("Lab", __base__=Lab, **sections)

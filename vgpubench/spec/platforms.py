@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from vgpubench.plugins import platform_module
+from vgpubench.spec.fields import Section
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class PlatformKeys:
     spans_hosts: bool = True
     provision_s: float = 60
     """A rough figure for making a scenario's tenants ready, without first installs."""
+    lab_section: type[Section] | None = None
+    """The keys of a plug-in's own section in the lab file, which is named after it. `Lab.section` gives the values."""
 
 
 def keys_of(platform: str) -> PlatformKeys:

@@ -1,4 +1,4 @@
-"""Borrows a machine's GPUs: sets their MIG state, and puts the earlier one back."""
+"""Sets the MIG state of a machine's GPUs for a scenario, and puts the earlier one back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.profiles import Profile, ProfileError
 from vgpubench.hosts.containers import Containers
 from vgpubench.platforms.bare_metal.geometry import Seat, seats_on
+from vgpubench.platforms.devices import allowed_gpus
 from vgpubench.schema.gpu_state import GpuState, MigState
 from vgpubench.schema.jobs import Device
 from vgpubench.spec.scenario import Scenario
@@ -21,27 +22,29 @@ _STATES = TypeAdapter(list[MigState])
 
 
 @dataclass(frozen=True)
-class Loan:
-    """What one tenant has of its machine."""
+class GpuShare:
+    """What one tenant has of its machine's GPUs."""
 
     profile: Profile
-    share: float
+    fraction: float
     """Its part of the scenario's GPUs."""
     devices: tuple[Device, ...] = ()
     gpu_address: str | None = None
-    """Of its first GPU."""
+    """The PCI address of its first GPU."""
 
 
 def free_gpus(machine: Containers, scenario: Scenario, address: str | None) -> list[GpuState]:
     """As many of the machine's GPUs as the scenario needs, each of its board and not in use."""
+    if scenario.on_cpu:
+        return []
     host = machine.docker.host.name
     needed = physical_gpus(scenario.per_host) or 0
     gpus = machine.gpus()
-    allowed = [gpu for gpu in gpus if address in (None, gpu.address)]
+    allowed = allowed_gpus(gpus, address)
     suitable = [gpu for gpu in allowed if _suits(gpu, scenario)]
     if len(suitable) < needed:
-        has = ", ".join(f"{gpu.device.name} at {gpu.address}" for gpu in gpus) or "none"
-        sentences = [f"This needs {needed} × {_wanted(scenario)}, and {host} has {has}."]
+        present = ", ".join(f"{gpu.device.name} at {gpu.address}" for gpu in gpus) or "none"
+        sentences = [f"This needs {needed} × {_wanted(scenario)}, and {host} has {present}."]
         for gpu in allowed:
             if scenario.board and gpu not in suitable:
                 sentences.append(how_to_name(gpu.device.pci_id, gpu.device.name))
@@ -69,31 +72,31 @@ def _is_sliced(scenario: Scenario) -> bool:
     return scenario.profiles[0].kind == "mig"
 
 
-def borrow(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[Loan]:
-    """Make the GPUs ready, and return a loan for each tenant. Call `restore` afterwards, even if this fails."""
+def share_out(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:
+    """Make the GPUs ready, and return a share for each tenant. Call `restore` afterwards, even if this fails."""
     if scenario.on_cpu:
-        return [Loan(profile, scenario.share(profile)) for profile in scenario.per_host]
+        return [GpuShare(profile, scenario.share(profile)) for profile in scenario.per_host]
     if _is_sliced(scenario):
-        return _borrow_slices(machine, gpus[0], scenario)
-    return _borrow_whole(machine, gpus, scenario)
+        return _share_slices(machine, gpus[0], scenario)
+    return _share_whole_gpus(machine, gpus, scenario)
 
 
-def _borrow_whole(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[Loan]:
+def _share_whole_gpus(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:
     in_mig_mode = [gpu for gpu in gpus if gpu.mig.enabled]
     if in_mig_mode:
         _save(machine, in_mig_mode)
         for gpu in in_mig_mode:
             machine.arrange(MigState(uuid=gpu.mig.uuid, enabled=False))
         gpus = _read_again(machine, gpus)
-    loans = []
+    shares = []
     for position, profile in enumerate(scenario.per_host):
         own = gpus[position * profile.gpus : (position + 1) * profile.gpus]
         devices = tuple(gpu.device for gpu in own)
-        loans.append(Loan(profile, scenario.share(profile), devices, own[0].address))
-    return loans
+        shares.append(GpuShare(profile, scenario.share(profile), devices, own[0].address))
+    return shares
 
 
-def _borrow_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[Loan]:
+def _share_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[GpuShare]:
     if gpu.mig.enabled:
         seats = _seats(machine, gpu, scenario)  # first, so that a layout that does not fit disturbs nothing
         _save(machine, [gpu])
@@ -108,11 +111,11 @@ def _borrow_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> li
     if sorted(gpu.slices) != sorted(instance.start for instance in instances):
         host = machine.docker.host.name
         raise VgpubenchError(f"{host} has slices at {sorted(gpu.slices)}, not where they were made.")
-    loans = []
+    shares = []
     for seat in seats:
         device = gpu.slices[seat.instance.start]
-        loans.append(Loan(seat.profile, seat.share / scenario.hosts, (device,), gpu.address))
-    return loans
+        shares.append(GpuShare(seat.profile, seat.share / scenario.hosts, (device,), gpu.address))
+    return shares
 
 
 def _seats(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[Seat]:
@@ -123,8 +126,12 @@ def _seats(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[Seat]
 
 
 def _read_again(machine: Containers, gpus: Sequence[GpuState]) -> list[GpuState]:
-    now = {gpu.mig.uuid: gpu for gpu in machine.gpus()}
-    return [now[gpu.mig.uuid] for gpu in gpus]
+    current = _gpus_by_uuid(machine)
+    return [current[gpu.mig.uuid] for gpu in gpus]
+
+
+def _gpus_by_uuid(machine: Containers) -> dict[str, GpuState]:
+    return {gpu.mig.uuid: gpu for gpu in machine.gpus()}
 
 
 def _save(machine: Containers, gpus: Sequence[GpuState]) -> None:
@@ -132,20 +139,25 @@ def _save(machine: Containers, gpus: Sequence[GpuState]) -> None:
 
 
 def saved_states(machine: Containers) -> list[MigState]:
-    found = machine.workspace.run(["cat", f"{machine.workspace.path}/{_SAVED}"])
-    return _STATES.validate_json(found.out) if found.ok else []
+    """The earlier MIG states of the GPUs that we have changed and not yet restored."""
+    reading = machine.workspace.run(["cat", f"{machine.workspace.path}/{_SAVED}"])
+    return _STATES.validate_json(reading.out) if reading.ok else []
 
 
 def restore(machine: Containers) -> None:
-    if not (states := saved_states(machine)):
+    """Put back the MIG states that we changed, in this run or in one that crashed."""
+    states = saved_states(machine)
+    if not states:
         return
-    now = {gpu.mig.uuid: gpu for gpu in machine.gpus()}
+    current = _gpus_by_uuid(machine)
     for state in states:
-        if (gpu := now.get(state.uuid)) and gpu.processes:
+        gpu = current.get(state.uuid)
+        if gpu is None:  # the card has left the machine
+            continue
+        if gpu.processes:
             raise VgpubenchError(
                 f"The GPU {gpu.address} of {machine.docker.host.name} is in use, so its earlier MIG state cannot "
                 "be restored. When it is free, run `vgpubench teardown`."
             )
-        if gpu:
-            machine.arrange(state)
+        machine.arrange(state)
     machine.workspace.run(["rm", f"{machine.workspace.path}/{_SAVED}"])

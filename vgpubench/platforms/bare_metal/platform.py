@@ -1,149 +1,267 @@
 """One container for each tenant, held to the cores and memory that its VM would have."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.host import script
+from vgpubench.hosts.sites import Site
+from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, Unreachable, tenant_name
 from vgpubench.platforms.bare_metal import mig
+from vgpubench.platforms.bare_metal.checks import PlacementCheck, settings_checks
 from vgpubench.platforms.bare_metal.limits import limits_of, read_capacity
 from vgpubench.platforms.claims import claim
 from vgpubench.platforms.host_facts import read_host_settings
-from vgpubench.platforms.machines import Machines
+from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest, Teardown
+from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
+from vgpubench.platforms.machine_site import MachineSite
+from vgpubench.platforms.machines import FIRST_CONTACT_S, Machines
+from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.gpu_state import GpuState
 from vgpubench.schema.records import Tenant
-from vgpubench.spec.lab import Machine
+from vgpubench.spec.lab import Lab, Machine, hardware_of
 from vgpubench.spec.scenario import Scenario
 
-_FIRST_CONTACT_S = 10
+_FIND_NVIDIA_GPU = "command -v nvidia-smi || grep -qs 0x10de /sys/bus/pci/devices/*/vendor"
+
+_FreeGpus = dict[Containers, list[GpuState]]
+"""A scenario's machines, each with the GPUs that the scenario takes there."""
 
 
-class BareMetalPlatform:
-    def __init__(self, machines: Machines) -> None:
-        self._machines = machines
-        self._lab = machines.lab
+class BareMetalPlatform(Platform):
+    """Runs tenants on the machines that the lab lists under `bare_metal`."""
 
-    def obstacle(self, scenario: Scenario) -> str | None:
-        if not (listed := len(self._lab.bare_metal)):
-            return "the lab file names no `bare_metal` machine"
-        return (
-            f"it needs {scenario.hosts} `bare_metal` machines, and the lab has {listed}"
-            if listed < scenario.hosts
-            else None
-        )
+    def __init__(self, lab: Lab, progress: Progress) -> None:
+        super().__init__(lab, progress)
+        self._machines = Machines(lab, progress, are_vms=False)
 
-    @contextmanager
-    def connected(self, machine: Machine, claimed: bool = False) -> Iterator[Containers]:
-        host = SshHost(machine.address, self._lab.ssh, machine)
-        with claim(machine.address) if claimed else nullcontext(), closing(host):
-            yield self._machines.reach(host, _FIRST_CONTACT_S)
+    # Running a scenario
 
-    @contextmanager
-    def provisioned(self, scenario: Scenario) -> Iterator[dict[Containers, list[GpuState]]]:
-        """The first of the lab's machines that answer and have the GPUs free, as many as the scenario has hosts."""
-        if reason := self.obstacle(scenario):
-            raise InputError(f"Cannot provision {scenario.name}: {reason}.")
-        refusals, found = [], {}
-        with ExitStack() as held:
-            for listed in self._lab.bare_metal:
-                with ExitStack() as attempt:
-                    try:
-                        machine = attempt.enter_context(self.connected(listed, claimed=True))
-                    except Unreachable as refusal:
-                        refusals.append(str(refusal))
-                        continue
-                    self._machines.set_up([machine], scenario)
-                    try:
-                        mig.restore(machine)
-                        found[machine] = [] if scenario.on_cpu else mig.free_gpus(machine, scenario, listed.gpu_address)
-                    except VgpubenchError as refusal:
-                        refusals.append(str(refusal))
-                        continue
-                    held.push(attempt.pop_all())
-                if len(found) == scenario.hosts:
-                    for reason in refusals:
-                        self._machines.progress.warn(f"a machine is passed over: {reason}")
-                    self._machines.set_up_network(list(found), scenario)
-                    yield found
-                    return
-        raise VgpubenchError("\n".join(refusals))
+    def obstacle(self, scenario: Scenario, software: Software) -> str | None:
+        return self._machines.image_obstacle(scenario.board, software) or self._too_few_machines(scenario)
+
+    def resources(self, scenario: Scenario) -> list[str]:
+        """All the lab's machines, by address. Which of them it takes shows only when they are asked."""
+        return [listed.address for listed in self.lab.bare_metal]
 
     @contextmanager
-    def deploy(self, scenario: Scenario) -> Iterator[Deployment]:
-        with self.provisioned(scenario) as found, ExitStack() as borrowed:
+    def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
+        with self._provisioned(scenario, software) as free_gpus, ExitStack() as changes:
             tenants: list[ReadyTenant] = []
-            watches = []
-            for machine, gpus in found.items():
-                borrowed.callback(self._give_back, machine)
-                loans = mig.borrow(machine, gpus, scenario)
-                tenants += self._tenants(machine, loans, scenario, len(tenants))
-                uuids = [gpu.mig.uuid for gpu in gpus]
-                watches.append((machine, uuids, _arrangement(machine, uuids)))
+            placements = []
+            for machine, gpus in free_gpus.items():
+                changes.callback(self._restore_mig, machine)
+                shares = mig.share_out(machine, gpus, scenario)
+                tenants += self._tenants(machine, shares, scenario, software, first_position=len(tenants))
+                if gpus:
+                    placements.append(PlacementCheck(machine, gpus))
 
-            def inspect(_: float | None) -> list[Check]:
-                return [check for watch in watches for check in _inspect(*watch)]
+            def inspect(timed_s: float | None) -> list[Check]:
+                return [placement.check() for placement in placements]
 
-            yield Deployment(tuple(tenants), self._machines.hardware(scenario), inspect)
+            yield Deployment(tuple(tenants), hardware_of(scenario, self.lab), inspect)
 
-    def _give_back(self, machine: Containers) -> None:
+    def _tenants(
+        self,
+        machine: Containers,
+        shares: Sequence[mig.GpuShare],
+        scenario: Scenario,
+        software: Software,
+        first_position: int,
+    ) -> list[ReadyTenant]:
+        """One machine's tenants. `first_position` is that of the first of them among all the scenario's."""
+        host = machine.docker.host
+        capacity = read_capacity(machine.workspace)
+        limits = limits_of(scenario, self.lab, capacity)
+        if len(shares) * limits.size.vcpus > capacity.threads:
+            vcpus = f"{len(shares)} × {limits.size.vcpus} vCPUs"
+            self.progress.warn(f"{vcpus} oversubscribe the {capacity.threads} threads of {host.name}.")
+        settings = machine.workspace.patiently(lambda: read_host_settings(host))
+        memory = f"{limits.size.memory_gb}g"
+
+        tenants = []
+        for position, (share, threads) in enumerate(zip(shares, limits.cores, strict=True), first_position):
+            fraction = share.fraction
+            if scenario.on_cpu:
+                fraction = min(fraction, len(threads) / capacity.threads / scenario.hosts)
+            info = Tenant(
+                name=tenant_name(position),
+                profile=share.profile.name,
+                host=host.name,
+                cores=len(threads),
+                memory_gb=limits.size.memory_gb,
+                gpus=share.profile.gpus,
+                share=fraction,
+                device=next(iter(share.devices), None),
+                host_facts=settings.facts(threads, share.gpu_address),
+            )
+            self._machines.verify(info, scenario.profiles[position], scenario, software)
+            options = ["--cpuset-cpus", ",".join(map(str, threads)), "--memory", memory, "--memory-swap", memory]
+            tenants.append(self._machines.ready_tenant(machine, info, share.devices, software, options))
+        return tenants
+
+    def _restore_mig(self, machine: Containers) -> None:
         try:
             mig.restore(machine)
         except VgpubenchError as error:
-            self._machines.progress.warn(f"{error} `vgpubench teardown` restores the earlier MIG state.")
+            self.progress.warn(f"{error} `vgpubench teardown` restores the earlier MIG state.")
 
-    def _tenants(
-        self, machine: Containers, loans: Sequence[mig.Loan], scenario: Scenario, first: int
-    ) -> list[ReadyTenant]:
-        host = machine.docker.host
-        capacity = read_capacity(machine.workspace)
-        limits = limits_of(scenario, self._lab, capacity)
-        if len(loans) * limits.size.vcpus > capacity.threads:
-            self._machines.progress.warn(
-                f"{len(loans)} × {limits.size.vcpus} vCPUs oversubscribe the {capacity.threads} threads of {host.name}."
-            )
-        settings = machine.workspace.patiently(lambda: read_host_settings(host))
-        memory = f"{limits.size.memory_gb}g"
-        tenants = []
-        for position, (loan, cores) in enumerate(zip(loans, limits.cores, strict=True), start=first):
-            share = loan.share
-            if scenario.on_cpu:
-                share = min(share, len(cores) / capacity.threads / scenario.hosts)
-            info = Tenant(
-                name=tenant_name(position),
-                profile=loan.profile.name,
-                host=host.name,
-                cores=len(cores),
-                memory_gb=limits.size.memory_gb,
-                gpus=loan.profile.gpus,
-                share=share,
-                device=loan.devices[0] if loan.devices else None,
-                host_facts=settings.facts(cores, loan.gpu_address),
-            )
-            self._machines.verify(scenario, position, info)
-            options = ["--cpuset-cpus", ",".join(map(str, cores)), "--memory", memory, "--memory-swap", memory]
-            tenants.append(self._machines.tenant(machine, info, loan.devices, scenario.is_distributed, options))
-        return tenants
+    # Preparing for a scenario
+
+    def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        self._machines.warn_if_it_cannot_run(scenario, software)
+        lines = [f"The plan for {scenario.name}:"]
+        if not vms_only:
+            lines.append(self._machines.describe_set_up(scenario))
+        return lines
+
+    def provision(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        self._machines.warn_if_it_cannot_run(scenario, software)
+        if vms_only:
+            return super().provision(scenario, software, vms_only)
+        with self._provisioned(scenario, software) as free_gpus:
+            names = [machine.docker.host.name for machine in free_gpus]
+        return [f"{name} is ready for {scenario.name}. `run` sets its MIG state." for name in names]
+
+    def might_host(self, scenario: Scenario, software: Software) -> bool:
+        return bool(self.lab.bare_metal)
+
+    def fetch(self, software: Software) -> None:
+        self._machines.fetch(software)
+
+    def _too_few_machines(self, scenario: Scenario) -> str | None:
+        count = len(self.lab.bare_metal)
+        if count == 0:
+            return "the lab file names no `bare_metal` machine"
+        if count < scenario.hosts:
+            return f"it needs {scenario.hosts} `bare_metal` machines, and the lab has {count}"
+        return None
+
+    @contextmanager
+    def _provisioned(self, scenario: Scenario, software: Software) -> Iterator[_FreeGpus]:
+        """Set up and hold the first machines that answer and have the GPUs free, one for each of its hosts."""
+        reason = self._too_few_machines(scenario)
+        if reason is not None:
+            raise InputError(f"Cannot provision {scenario.name}: {reason}.")
+        free_gpus: _FreeGpus = {}
+        refusals = []
+        with ExitStack() as held:
+            for listed in self.lab.bare_metal:
+                if len(free_gpus) == scenario.hosts:
+                    break
+                try:
+                    machine, gpus = held.enter_context(self._taken(listed, scenario, software))
+                except _PassedOver as refusal:
+                    refusals.append(str(refusal))
+                else:
+                    free_gpus[machine] = gpus
+            if len(free_gpus) < scenario.hosts:
+                raise VgpubenchError("\n".join(refusals))
+            for reason in refusals:
+                self.progress.warn(f"a machine is passed over: {reason}")
+            self._machines.set_up_rdma(list(free_gpus), scenario)
+            yield free_gpus
+
+    @contextmanager
+    def _taken(
+        self, listed: Machine, scenario: Scenario, software: Software
+    ) -> Iterator[tuple[Containers, list[GpuState]]]:
+        """Set one machine up, and find the scenario's GPUs on it. Raises `_PassedOver` if another may serve instead."""
+        with ExitStack() as held:
+            try:
+                machine = held.enter_context(self.claimed(listed))
+            except Unreachable as error:
+                raise _PassedOver(str(error)) from error
+            self._machines.set_up([machine], scenario, software)
+            try:
+                mig.restore(machine)
+                gpus = mig.free_gpus(machine, scenario, listed.gpu_address)
+            except VgpubenchError as error:
+                raise _PassedOver(str(error)) from error
+            yield machine, gpus
+
+    # Looking after the lab
+
+    def status(self) -> Iterator[str]:
+        for listed in self.lab.bare_metal:
+            try:
+                with self._logged_in(listed) as machine:
+                    state = "its MIG state is changed by us" if mig.saved_states(machine) else "as we found it"
+                    yield f"{listed.address}: {len(machine.listed())} containers of ours; {state}."
+            except VgpubenchError as error:
+                yield f"{listed.address}: {error}"
+
+    @contextmanager
+    def teardown(self, image: ImageRecipe) -> Iterator[Teardown]:
+        used_machines = []
+        listing = []
+        out_of_reach = []
+
+        def remove() -> None:
+            for machine in used_machines:
+                self._clean(machine, image)
+
+        with ExitStack() as held:
+            for listed in self.lab.bare_metal:
+                try:
+                    machine = held.enter_context(self.claimed(listed))
+                except Unreachable as error:
+                    out_of_reach.append(str(error))
+                    continue
+                if machine.listed() or mig.saved_states(machine) or machine.workspace.holds_files():
+                    used_machines.append(machine)
+                    listing.append(f"{listed.address}: our containers and files; its MIG state goes back to what it was")
+            yield Teardown(listing, remove, out_of_reach=out_of_reach)
+
+    def _clean(self, machine: Containers, image: ImageRecipe) -> None:
+        machine.clear()
+        if mig.saved_states(machine):
+            self._machines.bring_image(machine, self._machines.image(image))  # our GPU tool runs in it
+            mig.restore(machine)
+        machine.workspace.empty()
+
+    def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
+        for listed in self.lab.bare_metal:
+            yield from until_first_error(listed.address, self._checks(listed, smoke_test))
+
+    def _checks(self, listed: Machine, smoke_test: SmokeTest) -> Iterator[Check]:
+        doctor = MachineDoctor(self._machines, smoke_test)
+        with self.claimed(listed) as machine:
+            yield from doctor.checks(machine, Profile("whole", "whole"), listed.gpu_address)
+            yield from settings_checks(machine, doctor.gpus_seen(machine), self.lab)
+
+    def self_test_sites(self) -> Mapping[str, OpenSite]:
+        return {listed.address: partial(self._site, listed) for listed in self.lab.bare_metal}
+
+    @contextmanager
+    def _site(self, listed: Machine) -> Iterator[Site]:
+        with self.claimed(listed) as machine:
+            machine.clear()  # refuses a machine that another's run is using
+            has_gpu = machine.workspace.run(script(_FIND_NVIDIA_GPU)).ok
+            yield MachineSite(machine, self._machines, self.lab, has_gpu, listed.gpu_address)
+
+    # Logging in
+
+    @contextmanager
+    def claimed(self, listed: Machine) -> Iterator[Containers]:
+        """Log in to a machine, and keep other runs off it."""
+        with claim(listed.address), self._logged_in(listed) as machine:
+            yield machine
+
+    @contextmanager
+    def _logged_in(self, listed: Machine) -> Iterator[Containers]:
+        with closing(SshHost(listed.address, self.lab.ssh, listed)) as host:
+            yield self._machines.log_in(host, FIRST_CONTACT_S)
 
 
-def _arrangement(machine: Containers, uuids: Sequence[str]) -> list[str]:
-    """The lines of `nvidia-smi -L` for these GPUs and their slices."""
-    lines, ours = [], False
-    for line in machine.workspace.run(["nvidia-smi", "-L"]).text.splitlines() if uuids else ():
-        ours = any(uuid in line for uuid in uuids) if line.startswith("GPU") else ours
-        lines += [line] * ours
-    return lines
+class _PassedOver(Exception):
+    """A machine does not answer, or lacks the free GPUs that a scenario needs."""
 
 
-def _inspect(machine: Containers, uuids: Sequence[str], planned: list[str]) -> list[Check]:
-    if not uuids:
-        return []
-    try:
-        now = _arrangement(machine, uuids)
-    except Unreachable as error:
-        return [Check(name="placement", outcome="unverified", detail=str(error))]
-    if not planned:
-        return [Check(name="placement", outcome="unverified", detail="`nvidia-smi -L` does not list the GPU")]
-    return [Check.that("placement", now == planned, "the GPU's MIG instances have changed", "as planned")]
+PLATFORM = BareMetalPlatform

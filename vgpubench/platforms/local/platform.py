@@ -1,121 +1,166 @@
 """Tenants on this computer: sets of cores, or its own GPUs."""
 
 import socket
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from vgpubench.gpus.boards import how_to_name
-from vgpubench.gpus.software import DRIVER_FOR_CUDA, TURING, newest_cuda
+from vgpubench.gpus.software import DRIVER_FOR_CUDA, newest_cuda
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.local_agent import LocalAgent
+from vgpubench.hosts.sites import one_tenant_scenario
+from vgpubench.hosts.software import Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.hosts.this_computer import LocalGpu, usable_cores, visible_gpus
-from vgpubench.kinds.common.installer import InstallFailed
-from vgpubench.kinds.common.pytorch import pytorch_for
-from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
-from vgpubench.kinds.inference.keys import providers_of
-from vgpubench.kinds.inference.runner.job import TritonInstall, TritonInstalls
 from vgpubench.platforms.claims import claim
-from vgpubench.platforms.cores import share_cores
+from vgpubench.platforms.cores import share_cores, threads_of
+from vgpubench.platforms.host_checks import governor_check, numa_check
 from vgpubench.platforms.host_facts import read_host_settings
-from vgpubench.progress import Progress
-from vgpubench.schema.control import Runtime, TorchInstall
-from vgpubench.schema.providers import Provider
+from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest
+from vgpubench.platforms.local.site import NO_GPU, LocalSite
+from vgpubench.platforms.machine_checks import until_first_error
+from vgpubench.schema.base import Check
+from vgpubench.schema.control import Runtime
 from vgpubench.schema.records import Tenant
-from vgpubench.spec.lab import Lab, uses_gpu
+from vgpubench.spec.lab import hardware_of, uses_gpu
 from vgpubench.spec.scenario import Scenario
 
+_THIS_COMPUTER = "this computer"
+_CORES = "this computer's cores"
 
-class LocalPlatform:
-    def __init__(self, lab: Lab, progress: Progress) -> None:
-        self._lab = lab
-        self._progress = progress
 
-    def obstacle(self, scenario: Scenario) -> str | None:
-        if scenario.is_distributed and sys.platform != "linux":
-            return "training on this computer needs Linux. It can still drive a remote lab"
-        if not scenario.is_distributed and (reason := why_unavailable()):
-            return reason
-        count = len(scenario.profiles)
-        if (cores := sum(map(len, usable_cores()))) < count:
-            return f"it needs {count} cores, and this computer has {cores}"
-        if scenario.on_cpu:
-            return None
-        if not (gpus := visible_gpus()):
-            return "this computer has no NVIDIA GPU with a working driver"
-        if len(gpus) < (scenario.gpus or 0):
-            return f"it needs {scenario.gpus} GPUs, and this computer has {len(gpus)}"
-        for gpu in gpus[: scenario.gpus]:
-            if gpu.mig:
-                return f"this computer's {gpu.name} is in MIG mode, so it cannot be used whole"
-            if scenario.board and gpu.pci_id not in scenario.board.pci_ids:
-                mend = how_to_name(gpu.pci_id, gpu.name).rstrip(".")
-                return f"it is for the {scenario.board.title}, and this computer's GPU is {gpu.name}. {mend}"
-            if reason := _software_obstacle(gpu, providers_of(scenario, self._lab)):
-                return reason
-        return None
+class LocalPlatform(Platform):
+    """Runs each tenant as a process of this computer, with its software in the user's cache."""
 
-    def runtime(self, scenario: Scenario) -> Runtime:
-        """Install what the scenario's tenants need, on first use."""
-        gpu = _first_gpu() if uses_gpu(scenario, self._lab) else None
-        if scenario.is_distributed:
-            return pytorch_for("training", gpu, self._progress).as_install()
-        providers = providers_of(scenario, self._lab)
-        with_onnx = None
-        with_pytorch = None
-        if providers - {"pytorch"}:
-            with_onnx = self._triton_with_onnx_runtime(uses_gpu(scenario, self._lab))
-        if "pytorch" in providers:
-            with_pytorch = embedded_triton_with(pytorch_for("serving", gpu, self._progress), self._progress)
-        return TritonInstalls(onnx=with_onnx, pytorch=with_pytorch)
+    def obstacle(self, scenario: Scenario, software: Software) -> str | None:
+        return software.local_obstacle() or _cores_obstacle(scenario) or _gpus_obstacle(scenario, software)
 
-    def any_pytorch(self) -> TorchInstall:
-        """For reading a `torch.export` file. On a GPU computer it is the build that would serve there too."""
-        return pytorch_for("reading", _first_gpu(), self._progress).as_install()
-
-    def _triton_with_onnx_runtime(self, on_gpu: bool) -> TritonInstall:
-        try:
-            return embedded_triton(on_gpu, self._progress)
-        except InstallFailed as error:
-            raise InstallFailed(f"{error}\nWhere PyTorch is installed, `--provider pytorch` needs less.") from error
+    def resources(self, scenario: Scenario) -> list[str]:
+        """Its GPUs, and all the cores: tenants on GPUs share those too."""
+        gpus = [f"the GPU {gpu.uuid}" for gpu in _gpus_of(scenario)]
+        return [*gpus, _CORES]
 
     @contextmanager
-    def deploy(self, scenario: Scenario) -> Iterator[Deployment]:
-        on_gpu = uses_gpu(scenario, self._lab)
-        runtime = self.runtime(scenario)
-        gpus = visible_gpus()[: scenario.gpus or 0]
-        each = scenario.profiles[0].gpus
-        physical, count = usable_cores(), len(scenario.profiles)
+    def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
+        tenants = self._tenants(scenario, software.install_locally())
+        with ExitStack() as claims:
+            for resource in self.resources(scenario):
+                # Every local run needs the cores, so runs take turns on them. A GPU that is taken is refused.
+                waiting = self.progress if resource == _CORES else None
+                claims.enter_context(claim(resource, waiting))
+            yield Deployment(tenants, hardware_of(scenario, self.lab))
+
+    def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        return [f"{scenario.name} runs on this computer, and needs no provisioning."]
+
+    def might_host(self, scenario: Scenario, software: Software) -> bool:
+        return self.obstacle(scenario, software) is None
+
+    def fetch(self, software: Software) -> None:
+        software.install_locally()
+
+    def status(self) -> Iterator[str]:
+        if self.lab.is_this_computer:
+            yield "The lab is this computer, where nothing is provisioned."
+
+    def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
+        if self.lab.is_this_computer:
+            yield from until_first_error(_THIS_COMPUTER, self._checks(smoke_test))
+
+    def self_test_sites(self) -> Mapping[str, OpenSite]:
+        if not self.lab.is_this_computer:
+            return {}
+        return {_THIS_COMPUTER: lambda: nullcontext(LocalSite(self))}
+
+    def _tenants(self, scenario: Scenario, runtime: Runtime) -> tuple[ReadyTenant, ...]:
+        profiles = scenario.profiles
+        gpus = _gpus_of(scenario)
+        cores = usable_cores()
+        shares = share_cores(cores, len(profiles))
         settings = read_host_settings(ThisComputer())
         tenants = []
-        for position, cores in enumerate(share_cores(physical, count)):
-            own_gpus = gpus[position * each : (position + 1) * each]
+        for position, profile in enumerate(profiles):
+            threads = shares[position]
+            own_gpus = gpus[position * profile.gpus : (position + 1) * profile.gpus]
+            gpu_address = own_gpus[0].address if own_gpus else None
             info = Tenant(
                 name=tenant_name(position),
-                profile=scenario.profiles[position].name,
+                profile=profile.name,
                 host=socket.gethostname(),
-                cores=len(cores),
-                gpus=each,
-                share=len(cores) / sum(map(len, physical)) if scenario.on_cpu else 1 / count,
-                host_facts=settings.facts(cores, own_gpus[0].address if own_gpus else None),
+                cores=len(threads),
+                gpus=profile.gpus,
+                share=len(threads) / len(threads_of(cores)) if scenario.on_cpu else 1 / len(profiles),
+                host_facts=settings.facts(threads, gpu_address),
             )
-            link = LocalAgent(runtime, cores, tuple(gpu.uuid for gpu in own_gpus))
-            tenants.append(ReadyTenant(info, link, on_gpu))
-        with ExitStack() as claims:
-            for gpu in gpus:
-                claims.enter_context(claim(f"the GPU {gpu.uuid}"))
-            claims.enter_context(claim("this computer's cores", waiting=self._progress))
-            yield Deployment(tuple(tenants), "rehearsal" if self._lab.rehearsal else "gpu" if on_gpu else "cpu")
+            link = LocalAgent(runtime, threads, tuple(gpu.uuid for gpu in own_gpus))
+            tenants.append(ReadyTenant(info, link, uses_gpu(scenario, self.lab)))
+        return tuple(tenants)
+
+    def _checks(self, smoke_test: SmokeTest) -> Iterator[Check]:
+        yield from self._tenant_checks("this computer's CPU", "cpu", smoke_test)
+        if visible_gpus():
+            yield from self._tenant_checks("this computer's GPU", "whole", smoke_test)
+        else:
+            yield Check(name="this computer's GPU", outcome="warn", detail=NO_GPU)
+
+    def _tenant_checks(self, name: str, profile: str, smoke_test: SmokeTest) -> Iterator[Check]:
+        """Run the smoke test on one tenant with this profile, and check the settings that it ran under."""
+        scenario = one_tenant_scenario("doctor", "local", {"profile": profile}, smoke_test.workload)
+        software = smoke_test.software(scenario)
+        reason = self.obstacle(scenario, software)
+        if reason is not None:
+            yield Check(name=name, outcome="fail" if scenario.on_cpu else "warn", detail=reason)
+            return
+        with self.deploy(scenario, software) as deployment:
+            (tenant,) = deployment.tenants
+            yield from smoke_test.run(name, scenario, tenant)
+        facts = tenant.info.host_facts
+        assert facts is not None, "every local tenant has them"
+        if scenario.on_cpu:
+            yield governor_check(_THIS_COMPUTER, facts)
+        else:
+            yield numa_check(_THIS_COMPUTER, {"local-gpu": [facts]})
 
 
-def _first_gpu() -> LocalGpu | None:
-    return next(iter(visible_gpus()), None)
+PLATFORM = LocalPlatform
 
 
-def _software_obstacle(gpu: LocalGpu, providers: set[Provider]) -> str | None:
+def _gpus_of(scenario: Scenario) -> list[LocalGpu]:
+    """The GPUs that the scenario takes, which are the first that are visible."""
+    if scenario.on_cpu:
+        return []
+    return visible_gpus()[: scenario.gpus]
+
+
+def _cores_obstacle(scenario: Scenario) -> str | None:
+    needed = len(scenario.profiles)
+    available = len(threads_of(usable_cores()))
+    if available < needed:
+        return f"it needs {needed} cores, and this computer has {available}"
+    return None
+
+
+def _gpus_obstacle(scenario: Scenario, software: Software) -> str | None:
+    if scenario.gpus is None:
+        return None
+    gpus = _gpus_of(scenario)
+    if not gpus:
+        return NO_GPU
+    if len(gpus) < scenario.gpus:
+        return f"it needs {scenario.gpus} GPUs, and this computer has {len(gpus)}"
+    for gpu in gpus:
+        reason = _gpu_obstacle(gpu, scenario) or software.local_gpu_obstacle(gpu)
+        if reason is not None:
+            return reason
+    return None
+
+
+def _gpu_obstacle(gpu: LocalGpu, scenario: Scenario) -> str | None:
+    if gpu.mig:
+        return f"this computer's {gpu.name} is in MIG mode, so it cannot be used whole"
+    if scenario.board and gpu.pci_id not in scenario.board.pci_ids:
+        mend = how_to_name(gpu.pci_id, gpu.name).rstrip(".")
+        return f"it is for the {scenario.board.title}, and this computer's GPU is {gpu.name}. {mend}"
     if newest_cuda(gpu.driver, gpu.compute_capability) is None:
         return f"this computer's driver is {gpu.driver}, and CUDA 12 needs R{DRIVER_FOR_CUDA[12]} or newer"
-    if "cuda" in providers and gpu.compute_capability < TURING:
-        return f"the provider cuda comes with a cuDNN that has dropped the {gpu.name}. Use `provider: pytorch`"
     return None
