@@ -1,8 +1,11 @@
-"""Failures that are expected, and so are shown as a message instead of a traceback."""
+"""The family of expected failures. The API raises them, and a command shows one as a message and an exit status."""
 
 
 class VgpubenchError(Exception):
-    """The work failed. The message names the cause and, where one is known, the mend."""
+    """The work failed. Every expected failure is one of these, or of a subclass.
+
+    The message names the cause and, where one is known, the mend.
+    """
 
     exit_status = 1
 

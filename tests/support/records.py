@@ -3,23 +3,34 @@
 import itertools
 from datetime import UTC, datetime
 
+from vgpubench.analysis.result import analyse as analyse_on_platforms
+from vgpubench.api.reporting import platform_facts
+from vgpubench.kinds.inference.details import InferenceDetails
+from vgpubench.kinds.results import results_of
+from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device, Telemetry
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
-from vgpubench.schema.records import (
-    LOADGEN_VERDICT,
-    Inference,
-    JobRecord,
-    Measurement,
-    Metric,
-    ScenarioInfo,
-    Tenant,
-    WorkloadInfo,
-)
-from vgpubench.spec.lab import Training
+from vgpubench.schema.records import LOADGEN_VERDICT, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
 
 _NUMBERS = itertools.count(1)
 INVALID = Check(name=LOADGEN_VERDICT, outcome="fail", detail="LoadGen says INVALID")
+
+
+def analyse(records, **options):
+    """The analysis of these records, with the installed platforms."""
+    return analyse_on_platforms(records, platform_facts(), **options)
+
+
+def with_details(job, details):
+    """The job with its kind's details, and with the shared fields that follow from them."""
+    return results_of(job.kind).with_named_metrics(job.with_details(details))
+
+
+def _headline(mode, value):
+    if mode == "single-stream":
+        return Metric(name="p90 latency", unit="ms", better="lower", value=value)
+    return Metric(name="samples per second", unit="samples/s", better="higher", value=value)
 
 
 def measurement(
@@ -42,38 +53,38 @@ def measurement(
     bound_ms=None,
     percentile=99,
 ):
+    """An inference measurement on an A100, with one tenant for each of the `values`."""
     profiles = profiles or ["whole"] * len(values)
     device = Device(kind="gpu", name="A100 80GB PCIe", driver=driver)
-    latency = mode == "single-stream"
-    tenants, jobs = [], []
+    settings = LoadGenSettings(
+        mode=mode,
+        min_duration_s=600,
+        min_queries=1,
+        qps=qps,
+        latency_bound_ms=bound_ms,
+        percentile=percentile,
+        seeds=Seeds(library=1, samples=2, schedule=3),
+    )
+    tenants = []
+    jobs = []
     for position, (profile, value) in enumerate(zip(profiles, values, strict=True)):
         share = int(profile[0]) / 7 if profile[0].isdigit() else 1 / len(values)
-        tenants.append(Tenant(name=f"tenant{position + 1}", profile=profile, host="h", share=share, device=device))
-        settings = LoadGenSettings(
-            mode=mode,
-            min_duration_s=600,
-            min_queries=1,
-            qps=qps,
-            latency_bound_ms=bound_ms,
-            percentile=percentile,
-            seeds=Seeds(library=1, samples=2, schedule=3),
+        tenant = Tenant(name=f"tenant{position + 1}", profile=profile, host="h", share=share, device=device)
+        tenants.append(tenant)
+        job = JobRecord(
+            kind="inference",
+            tenants=(tenant.name,),
+            workload=WorkloadInfo(model=model, precision="fp16"),
+            metric=_headline(mode, value),
+            checks=tuple(checks),
+            telemetry=Telemetry(mean={"board_power_w": power_w}) if power_w else None,
         )
-        result = LoadGenResult(valid=INVALID not in checks, latency_ms={"p99": p99_ms[position] if p99_ms else 9})
-        jobs.append(
-            JobRecord(
-                tenants=(tenants[-1].name,),
-                workload=WorkloadInfo(model=model, precision="fp16"),
-                metric=Metric(
-                    name="p90 latency" if latency else "samples per second",
-                    unit="ms" if latency else "samples/s",
-                    better="lower" if latency else "higher",
-                    value=value,
-                ),
-                checks=tuple(checks),
-                telemetry=Telemetry(mean={"board_power_w": power_w}) if power_w else None,
-                inference=Inference(settings=settings, loadgen=result, rate_limit_qps=limit_qps),
-            )
+        result = LoadGenResult(
+            valid=INVALID not in checks,
+            samples_per_s=value if mode == "offline" else None,
+            latency_ms={"p99": p99_ms[position] if p99_ms else 9},
         )
+        jobs.append(with_details(job, InferenceDetails(settings=settings, loadgen=result, rate_limit_qps=limit_qps)))
     now = datetime(2026, 1, 1, tzinfo=UTC)
     return Measurement(
         id=f"{next(_NUMBERS):06d}",
@@ -104,15 +115,17 @@ def trained(name, nodes, rate, platform="vsphere", **sweep):
     record = measurement(name, [rate] * nodes, model="resnet50", platform=platform, gpus=nodes)
     sweep = {"nodes": str(nodes), **sweep}
     job = JobRecord(
+        kind="training",
         tenants=tuple(tenant.name for tenant in record.tenants),
         workload=WorkloadInfo(model="resnet50", precision=sweep.get("precision"), sweep=sweep, fixed=sweep),
         metric=Metric(name="images per second", unit="images/s", better="higher", value=rate),
-        training=Training(nodes=nodes, ranks=nodes),
     )
+    job = with_details(job, TrainingDetails(nodes=nodes, ranks=nodes))
     return record.model_copy(update={"mode": "training", "jobs": (job,)})
 
 
 def store(campaign, records):
+    """Commit the records to the campaign, and return it."""
     for record in records:
         with campaign.draft() as folder:
             campaign.commit(folder, record)

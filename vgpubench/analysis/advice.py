@@ -1,180 +1,312 @@
 """Predicts, from measured slices, which layouts serve a demand with the fewest GPUs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
+from vgpubench.analysis.allocation import profile_title
 from vgpubench.analysis.conditions import DECISIVE
-from vgpubench.analysis.packing import Gpu, Layout, pack
-from vgpubench.analysis.row import Row, profile_title
+from vgpubench.analysis.packing import GpuPlan, Profiles, pack
+from vgpubench.analysis.row import Result
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.placement import full_layouts
 
-_OF_THE_MODEL = frozenset({"precision", "weights", "data", "provider"})
+_MODEL_CONDITIONS = ("data", "precision", "provider", "weights")
+"""These must be equal among one service's results, but may differ between services."""
+_SHARED_CONDITIONS = sorted(DECISIVE.difference(_MODEL_CONDITIONS))
 _MAX_SLICES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Service:
+    """A demand: a model, at a rate, within a bound."""
+
     model: str
     """With its accuracy target where the campaign has several, as in `bert-99.9`."""
     rate: float
+    """In samples a second."""
     bound_ms: float | None = None
-    """None for batch work, which is sized by the Offline rate."""
+    """On the 99th percentile of the latency. None for batch work, which is sized by the Offline rate."""
+
+    @property
+    def mode(self) -> str:
+        """The mode whose results tell what a slice can do for it."""
+        return "offline" if self.bound_ms is None else "server"
 
 
 @dataclass(frozen=True)
-class Provision:
+class ServicePlan:
+    """What the advice gives one service."""
+
     service: Service
-    rows: tuple[Row, ...]
+    results: tuple[Result, ...] = field(repr=False)
+    """Those that the prediction rests on."""
     rates: dict[str, float]
     """By profile: the lowest rate at which one tenant was measured."""
     capacity: float
+    """The predicted rate of all its slices."""
     gpus: float
-    """Its part of the GPUs, idle slices included."""
+    """Its part of the GPUs, spare slices included."""
+
+    @property
+    def provider(self) -> str | None:
+        return self.results[0].conditions.get("provider")
+
+    def cost_per_million(self, price: float | None) -> float | None:
+        """From the price of a GPU-hour, at the stated demand: headroom and spare slices are paid for."""
+        if price is None:
+            return None
+        return self.gpus * price / (self.service.rate * 3600) * 1e6
 
 
 @dataclass(frozen=True)
 class Backtest:
     """A measured split, predicted from the other scenarios."""
 
-    row: Row
+    result: Result = field(repr=False)
     predicted: float
     measured: float
 
 
 @dataclass(frozen=True)
-class Advice:
-    gpus: dict[Gpu, int]
-    provisions: tuple[Provision, ...]
+class Prediction:
+    """How many GPUs serve a demand, and how each is split."""
+
+    gpu_plans: dict[GpuPlan, int]
+    """Each way in which a GPU is used, with the number of such GPUs."""
+    service_plans: tuple[ServicePlan, ...]
     headroom: float
     backtests: tuple[Backtest, ...]
 
     @property
-    def count(self) -> int:
-        return sum(self.gpus.values())
+    def gpus(self) -> int:
+        return sum(self.gpu_plans.values())
 
     @property
-    def example(self) -> Row:
-        return self.provisions[0].rows[0]
+    def results(self) -> list[Result]:
+        """Those that it rests on. They share their platform, board and ruleset."""
+        results: list[Result] = []
+        for plan in self.service_plans:
+            results += plan.results
+        return results
 
     @property
     def only_measured_layouts(self) -> bool:
         """Whether slices were measured that the catalogue lacks, so that no other layout of them is known to fit."""
-        return any(_has_unlisted_slices(row) for provision in self.provisions for row in provision.rows)
+        return any(_has_unlisted_slices(result) for result in self.results)
 
 
-def advise(rows: Sequence[Row], services: Sequence[Service], headroom: float) -> Advice:
-    """`headroom` is the part of each service's predicted capacity that must stay unused."""
-    evidence = _like_evidence([_evidence(rows, service) for service in services])
-    measured = [row for found in evidence for row in found]
-    layouts = _layouts(measured)
-    usable = {profile for layout in layouts for profile in layout}
-    rates = [
-        {profile: rate for profile, rate in _rates(found, service).items() if rate and profile in usable}
-        for found, service in zip(evidence, services, strict=True)
-    ]
-    for service, found in zip(services, rates, strict=True):
-        if not found:
-            raise VgpubenchError(f"No measured tenant can serve {service.model} within that bound.")
-        if service.rate / max(found.values()) > _MAX_SLICES:
-            raise InputError(f"{service.rate:g} a second of {service.model} would take over a million slices.")
-    sizes = {profile_title(t): (t.share or 1) * (row.gpus or 1) for row in measured for t in row.tenants}
-    gpus = pack([service.rate / (1 - headroom) for service in services], rates, layouts, sizes)
-    given = [[profile for gpu in gpus for profile, user in gpu if user == i] for i in range(len(services))]
-    in_use = sum(sizes[profile] for profiles in given for profile in profiles)
-    provisions = tuple(
-        Provision(
-            service, tuple(found), rate, sum(rate[p] for p in own), len(gpus) * sum(sizes[p] for p in own) / in_use
+def predict(results: Sequence[Result], services: Sequence[Service], headroom: float) -> Prediction:
+    """Plan GPUs for these services. `headroom` is the part of each one's predicted capacity that must stay unused."""
+    results_by_service = _measured_alike([_results_for(service, results) for service in services])
+    used_results = []
+    for own_results in results_by_service:
+        used_results += own_results
+    layouts = _layouts(used_results)
+    sizes = _sizes(used_results)
+
+    rates = []
+    for service, own_results in zip(services, results_by_service, strict=True):
+        rates.append(_usable_rates(service, own_results, layouts))
+    demands = [service.rate / (1 - headroom) for service in services]
+    gpu_plans = pack(demands, rates, layouts, sizes)
+
+    profiles_by_service = [_profiles_given(gpu_plans, position) for position in range(len(services))]
+    size_by_service = [_summed(sizes, profiles) for profiles in profiles_by_service]
+    service_plans = []
+    backtests = {}
+    for position, service in enumerate(services):
+        plan = ServicePlan(
+            service=service,
+            results=tuple(results_by_service[position]),
+            rates=rates[position],
+            capacity=_summed(rates[position], profiles_by_service[position]),
+            gpus=len(gpu_plans) * size_by_service[position] / sum(size_by_service),
         )
-        for service, found, rate, own in zip(services, evidence, rates, given, strict=True)
-    )
-    tests = {test.row: test for one in provisions for test in _backtests(one)}
-    return Advice(dict(Counter(gpus)), provisions, headroom, tuple(tests.values()))
+        service_plans.append(plan)
+        for backtest in _backtests(plan):
+            backtests[backtest.result] = backtest
+    return Prediction(dict(Counter(gpu_plans)), tuple(service_plans), headroom, tuple(backtests.values()))
 
 
-def _names(row: Row) -> tuple[str, str]:
-    target = row.workload.accuracy_target
-    return row.model.lower(), f"{row.model}-{target:g}".lower() if target else row.model.lower()
+def _summed(by_profile: Mapping[str, float], profiles: Sequence[str]) -> float:
+    return sum(by_profile[profile] for profile in profiles)
 
 
-def _evidence(rows: Sequence[Row], service: Service) -> list[Row]:
-    mode, wanted = "offline" if service.bound_ms is None else "server", service.model.lower()
-    known = sorted({_names(row)[1] for row in rows if not row.training})
-    named = [row for row in rows if _names(row)[1] == wanted] or [row for row in rows if _names(row)[0] == wanted]
-    if not named:
-        raise InputError(f"The campaign has no model {service.model!r}. It has: {', '.join(known)}.")
-    if len(targets := sorted({_names(row)[1] for row in named})) > 1:
-        raise InputError(
-            f"{service.model} was measured at several accuracy targets. Name one of: {', '.join(targets)}."
-        )
-    counted = [row for row in named if row.mode == mode and row.sample and row.share and row.unit == "samples/s"]
-    if not counted:
-        raise VgpubenchError(f"The campaign has no {mode} result of {service.model} that counts. Measure one.")
-    if not (within := [row for row in counted if _rates([row], service)]):
+def _profiles_given(gpu_plans: Sequence[GpuPlan], service: int) -> list[str]:
+    profiles = []
+    for plan in gpu_plans:
+        profiles += [use.profile for use in plan if use.service == service]
+    return profiles
+
+
+def _full_name(result: Result) -> str:
+    """A result's model with its accuracy target, as a service names it."""
+    workload = result.subject.workload
+    if workload.accuracy_target:
+        return f"{workload.model}-{workload.accuracy_target:g}".lower()
+    return workload.model.lower()
+
+
+def _results_of_model(model: str, results: Sequence[Result]) -> list[Result]:
+    """The results of a model at one accuracy target. The target may be left out if the campaign has only one."""
+    matching = [result for result in results if _full_name(result) == model.lower()]
+    if not matching:
+        matching = [result for result in results if result.subject.model.lower() == model.lower()]
+    if not matching:
+        known = sorted({_full_name(result) for result in results if not result.is_distributed})
+        raise InputError(f"The campaign has no model {model!r}. It has: {', '.join(known)}.")
+    targets = sorted({_full_name(result) for result in matching})
+    if len(targets) > 1:
+        raise InputError(f"{model} was measured at several accuracy targets. Name one of: {', '.join(targets)}.")
+    return matching
+
+
+def _results_for(service: Service, results: Sequence[Result]) -> list[Result]:
+    """The results that tell what a slice can do for a service."""
+    usable = []
+    for result in _results_of_model(service.model, results):
+        is_rate_of_slices = result.unit == "samples/s" and result.allocation.share
+        if result.subject.mode == service.mode and result.counts and is_rate_of_slices:
+            usable.append(result)
+    if not usable:
+        raise VgpubenchError(f"The campaign has no {service.mode} result of {service.model} that counts. Measure one.")
+    within_bound = [result for result in usable if _rates(service, [result])]
+    if not within_bound:
         raise VgpubenchError(
             f"No result of {service.model} is known to keep {service.bound_ms:g} ms. "
             f"Measure it with `latency_bound_ms: {service.bound_ms:g}`."
         )
-    return within
+    return within_bound
 
 
-def _like_evidence(evidence: Sequence[Sequence[Row]]) -> list[list[Row]]:
-    """Slices are combined only if measured alike. Of the sets that cover every service, the one with most profiles."""
-    sets: dict[object, list[dict[object, list[Row]]]] = defaultdict(lambda: [defaultdict(list) for _ in evidence])
-    for position, rows in enumerate(evidence):
-        for row in rows:
-            setting = row.platform, *(row.conditions.get(name) for name in sorted(DECISIVE - _OF_THE_MODEL))
-            sets[setting][position][tuple(map(row.conditions.get, sorted(_OF_THE_MODEL)))].append(row)
+def _grouped_by(conditions: Sequence[str], results: Sequence[Result]) -> dict[object, list[Result]]:
+    """The results, by their platform and the values of these conditions."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        values = tuple(result.conditions.get(name) for name in conditions)
+        groups[result.allocation.platform, values].append(result)
+    return groups
 
-    def breadth(rows: Sequence[Row]) -> int:
-        return len({profile for row in rows for profile in row.per_profile})
 
-    complete = [[max(kinds.values(), key=breadth) for kinds in found] for found in sets.values() if all(found)]
-    if not complete:
+def _measured_alike(results_by_service: Sequence[Sequence[Result]]) -> list[list[Result]]:
+    """Narrow each service's results to those of one set-up, since only slices that were measured alike add up.
+
+    Of the set-ups that cover every service, prefer a real GPU, and then the one with most profiles.
+    """
+    set_ups_by_service = [_grouped_by(_SHARED_CONDITIONS, results) for results in results_by_service]
+    choices = []
+    for set_up in set_ups_by_service[0]:
+        if all(set_up in set_ups for set_ups in set_ups_by_service):
+            choices.append([_widest_of_one_model(set_ups[set_up]) for set_ups in set_ups_by_service])
+    if not choices:
         raise VgpubenchError("These services were not all measured on one kind of GPU and platform, under one ruleset.")
-    if len(boards := sorted({found[0][0].board_name or "" for found in complete} - {""})) > 1:
+
+    board_names = {choice[0][0].allocation.board_name for choice in choices}
+    boards = sorted(name for name in board_names if name)
+    if len(boards) > 1:
         raise InputError(f"The campaign has several boards. Choose with --gpu: {', '.join(boards)}.")
-    return max(complete, key=lambda found: (found[0][0].record.hardware == "gpu", sum(map(breadth, found))))
+
+    def preference(choice: Sequence[Sequence[Result]]) -> tuple[bool, int]:
+        is_real_gpu = choice[0][0].evidence.latest.hardware == "gpu"
+        return is_real_gpu, sum(_count_profiles(results) for results in choice)
+
+    return max(choices, key=preference)
 
 
-def _rates(rows: Sequence[Row], service: Service) -> dict[str, float]:
-    """Only results under the loosest bound that suits the service: a tighter one understates the slice."""
-    found: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        for profile, result in row.per_profile.items():
-            kept_ms = result.p99_within_ms
-            if service.bound_ms is None or (kept_ms is not None and kept_ms <= service.bound_ms):
-                found[profile][result.bound_ms or 0].append(fmean(result.sample.values))
-    return {profile: max(map(min, by_bound.values())) for profile, by_bound in found.items()}
+def _widest_of_one_model(results: Sequence[Result]) -> list[Result]:
+    """The results of the one precision, provider, weights and data set that cover most profiles."""
+    return max(_grouped_by(_MODEL_CONDITIONS, results).values(), key=_count_profiles)
 
 
-def _layouts(rows: Sequence[Row]) -> list[Layout]:
+def _count_profiles(results: Sequence[Result]) -> int:
+    profiles: set[str] = set()
+    for result in results:
+        profiles.update(result.summary.per_profile)
+    return len(profiles)
+
+
+def _rates(service: Service, results: Sequence[Result]) -> dict[str, float]:
+    """By profile, the lowest rate that one tenant was measured to serve within the service's bound.
+
+    If several bounds suit the service, the best of them is taken: a tighter one understates the slice.
+    """
+    rates_by_profile_and_bound: dict[tuple[str, float | None], list[float]] = defaultdict(list)
+    for result in results:
+        for profile, measured in result.summary.per_profile.items():
+            kept_ms = measured.p99_within_ms
+            if service.bound_ms is not None and (kept_ms is None or kept_ms > service.bound_ms):
+                continue
+            bound_ms = measured.bound.limit_ms if measured.bound else None
+            rates_by_profile_and_bound[profile, bound_ms].append(fmean(measured.sample.values))
+
+    best_rates: dict[str, float] = {}
+    for (profile, _), rates in rates_by_profile_and_bound.items():
+        best_rates[profile] = max(min(rates), best_rates.get(profile, 0.0))
+    return best_rates
+
+
+def _usable_rates(service: Service, results: Sequence[Result], layouts: Sequence[Profiles]) -> dict[str, float]:
+    """The rates of the profiles that serve anything and occur in a layout."""
+    usable = {}
+    for profile, rate in _rates(service, results).items():
+        if rate > 0 and any(profile in layout for layout in layouts):
+            usable[profile] = rate
+    if not usable:
+        raise VgpubenchError(f"No measured tenant can serve {service.model} within that bound.")
+    if service.rate / max(usable.values()) > _MAX_SLICES:
+        raise InputError(f"{service.rate:g} a second of {service.model} would take over a million slices.")
+    return usable
+
+
+def _sizes(results: Sequence[Result]) -> dict[str, float]:
+    """Each measured profile's part of one GPU."""
+    sizes = {}
+    for result in results:
+        for tenant in result.allocation.tenants:
+            sizes[profile_title(tenant)] = result.allocation.part_of_one_gpu(tenant)
+    return sizes
+
+
+def _layouts(results: Sequence[Result]) -> list[Profiles]:
     """Every MIG layout of the board, and the other ways of filling it that were measured."""
-    board = rows[0].board
-    layouts = [tuple(one.name for one in layout) for layout in (full_layouts(board) if board else ())]
-    for row in rows:
-        tenants = row.record.tenants
-        is_full = round(sum(tenant.share or 0 for tenant in tenants), 9) == 1
-        if _has_unlisted_slices(row) or (is_full and (board is None or not row.is_sliced)):
-            layouts.append(tuple(map(profile_title, tenants[: len(tenants) // (row.gpus or 1)])))
+    board = results[0].allocation.board
+    layouts = []
+    if board is not None:
+        for layout in full_layouts(board):
+            layouts.append(tuple(mig_slice.name for mig_slice in layout))
+    for result in results:
+        allocation = result.allocation
+        shares = [tenant.share or 0 for tenant in allocation.all_tenants]
+        is_full = round(sum(shares), 9) == 1
+        is_in_catalogue = board is not None and allocation.is_mig
+        if _has_unlisted_slices(result) or (is_full and not is_in_catalogue):
+            tenants = allocation.on_one_gpu(allocation.all_tenants)
+            layouts.append(tuple(profile_title(tenant) for tenant in tenants))
     return list(dict.fromkeys(layouts))
 
 
-def _has_unlisted_slices(row: Row) -> bool:
+def _has_unlisted_slices(result: Result) -> bool:
     """Whether its slices were read from a GPU, and are not the catalogue's."""
-    if row.record.origin or not row.is_sliced:
+    allocation = result.allocation
+    if result.evidence.is_imported or not allocation.is_mig:
         return False
-    listed = {one.name for one in row.board.slices} if row.board else set()
-    return any(tenant.profile not in listed for tenant in row.record.tenants)
+    if allocation.board is None:
+        return True
+    listed = {mig_slice.name for mig_slice in allocation.board.slices}
+    return any(tenant.profile not in listed for tenant in allocation.all_tenants)
 
 
-def _backtests(provision: Provision) -> list[Backtest]:
-    found = []
-    for row in (row for row in provision.rows if row.has_neighbours):
-        rates = _rates([other for other in provision.rows if other.scenario != row.scenario], provision.service)
-        profiles = list(map(profile_title, row.tenants))
-        if row.throughput and all(profile in rates for profile in profiles):
-            found.append(Backtest(row, sum(rates[profile] for profile in profiles), row.throughput))
-    return found
+def _backtests(plan: ServicePlan) -> list[Backtest]:
+    """Predict each measured split of a service from its other scenarios, where they have all its profiles."""
+    backtests = []
+    for result in plan.results:
+        if not result.allocation.has_neighbours or not result.throughput:
+            continue
+        other_scenarios = [other for other in plan.results if other.scenario != result.scenario]
+        rates = _rates(plan.service, other_scenarios)
+        profiles = [profile_title(tenant) for tenant in result.allocation.tenants]
+        if all(profile in rates for profile in profiles):
+            backtests.append(Backtest(result, _summed(rates, profiles), result.throughput))
+    return backtests

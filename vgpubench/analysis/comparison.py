@@ -1,18 +1,21 @@
 """Divides one result by another, or says why not."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from vgpubench.analysis.conditions import DECISIVE, differences
-from vgpubench.analysis.row import Row
+from vgpubench.analysis.row import Result
 from vgpubench.analysis.statistics import Estimate, Sample, ratio_of
 
 
 @dataclass(frozen=True)
 class Comparison:
-    baseline: Row
+    """A result over its baseline."""
+
+    baseline: Result
     ratio: Estimate | None
     differences: tuple[str, ...] = ()
+    """The conditions in which the two differ, in words."""
     obstacle: str | None = None
     """Why there is no ratio."""
 
@@ -20,42 +23,69 @@ class Comparison:
     def gain(self) -> float:
         """The ratio, turned so that more is better for a latency too."""
         assert self.ratio is not None
-        return self.ratio.value if self.baseline.better == "higher" or not self.ratio.value else 1 / self.ratio.value
+        if self.baseline.is_throughput or self.ratio.value == 0:
+            return self.ratio.value
+        return 1 / self.ratio.value
 
 
-def per_gpu(row: Row) -> Sample:
-    """A latency is never divided."""
-    return total(row).scaled(1 / row.gpus) if row.gpus and row.better == "higher" else total(row)
+def compare_per_gpu(result: Result, baseline: Result, *, named_by_user: bool = False) -> Comparison:
+    """Compare throughputs per physical GPU, or latencies as they are. Both results must count.
+
+    A baseline that the user named is compared even if a decisive condition differs.
+    """
+    differing = differences(result.conditions, baseline.conditions)
+    if result.is_throughput and bool(result.allocation.gpus) != bool(baseline.allocation.gpus):
+        differing["gpus"] = "that only one has a known count of GPUs, so totals are divided"
+        samples = (result.summary.sample, baseline.summary.sample)
+    else:
+        samples = (_per_gpu(result), _per_gpu(baseline))
+    return _compare(result, baseline, samples, differing, named_by_user)
 
 
-def total(row: Row) -> Sample:
-    assert row.sample is not None
-    return row.sample
+def compare_totals(result: Result, baseline: Result, varied: Collection[str]) -> Comparison:
+    """Compare totals, to find the effect of the conditions that are `varied`. Those are not stated as differences."""
+    differing = differences(result.conditions, baseline.conditions)
+    for name in varied:
+        differing.pop(name, None)
+    return _compare(result, baseline, (result.summary.sample, baseline.summary.sample), differing)
 
 
-def compare(
-    row: Row,
-    baseline: Row,
-    measure: Callable[[Row], Sample] = per_gpu,
-    asked: bool = False,
-    varied: Collection[str] = (),
+def compare_tenants(result: Result, baseline: Result, profile: str) -> Comparison:
+    """Compare one tenant of a profile that both results have."""
+    samples = (result.summary.per_profile[profile].sample, baseline.summary.per_profile[profile].sample)
+    return _compare(result, baseline, samples, differences(result.conditions, baseline.conditions))
+
+
+def _per_gpu(result: Result) -> Sample:
+    gpus = result.allocation.gpus
+    if gpus and result.is_throughput:
+        return result.summary.sample.scaled(1 / gpus)
+    return result.summary.sample
+
+
+def _compare(
+    result: Result,
+    baseline: Result,
+    samples: tuple[Sample, Sample],
+    differing: Mapping[str, str],
+    named_by_user: bool = False,
 ) -> Comparison:
-    """`asked`: the user named the baseline. `varied` are the conditions whose effect this is."""
-    if baseline is row:
-        return Comparison(row, Estimate(1.0) if min(total(row).values) > 0 and not row.harness_bound else None)
-    unlike = {
-        name: text for name, text in differences(row.conditions, baseline.conditions).items() if name not in varied
-    }
-    if measure is per_gpu and row.better == "higher" and bool(row.gpus) != bool(baseline.gpus):
-        unlike["gpus"], measure = "that only one has a known count of GPUs, so totals are divided", total
+    sample, baseline_sample = samples
+    if baseline is result:
+        is_exact = min(sample.values) > 0 and not result.summary.harness_bound
+        return Comparison(baseline, Estimate(1.0) if is_exact else None)
+
+    decisive = [text for name, text in differing.items() if name in DECISIVE]
     obstacle = None
-    if (row.unit, row.better) != (baseline.unit, baseline.better):
-        obstacle = f"they differ in their unit ({row.unit} against {baseline.unit})"
-    elif not asked and (decisive := [text for name, text in unlike.items() if name in DECISIVE]):
+    if result.unit != baseline.unit or result.is_throughput != baseline.is_throughput:
+        obstacle = f"they differ in their unit ({result.unit} against {baseline.unit})"
+    elif decisive and not named_by_user:
         obstacle = f"they differ in {'; '.join(decisive)}"
-    elif min(measure(baseline).values) <= 0:
+    elif min(baseline_sample.values) <= 0:
         obstacle = f"{baseline.scenario} cannot meet the latency bound at any rate"
-    elif bound := next((one for one in (row, baseline) if one.harness_bound), None):
-        obstacle = f"{bound.scenario} is harness-bound"
-    ratio = None if obstacle else ratio_of(measure(row), measure(baseline))
-    return Comparison(baseline, ratio, tuple(unlike.values()), obstacle)
+    elif result.summary.harness_bound:
+        obstacle = f"{result.scenario} is harness-bound"
+    elif baseline.summary.harness_bound:
+        obstacle = f"{baseline.scenario} is harness-bound"
+    ratio = None if obstacle else ratio_of(sample, baseline_sample)
+    return Comparison(baseline, ratio, tuple(differing.values()), obstacle)

@@ -1,68 +1,107 @@
-"""What must be equal before two results are averaged, and what must be said when they are divided."""
+"""A result's conditions: what must be equal before repeats are averaged, and be stated when results are divided."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from vgpubench.analysis.hosts import distinct, host_conditions
 from vgpubench.gpus.boards import board_of_card
+from vgpubench.kinds.results import results_of, shared_value
 from vgpubench.schema.jobs import Device
-from vgpubench.schema.records import JobRecord, Measurement, Origin
+from vgpubench.schema.records import HostFacts, JobRecord, Measurement, Origin, Tenant
 
-DECISIVE = frozenset(
-    {"hardware", "cores", "ruleset", "precision", "weights", "data", "board", "card"}
-    | {"submitter", "division", "server", "harness"}
-)
+_DECISIVE_FOR_ALL = ("hardware", "cores", "ruleset", "precision", "weights", "data", "board", "card")
+_DECISIVE_FOR_IMPORTS = ("submitter", "division", "server", "harness")
+DECISIVE = frozenset(_DECISIVE_FOR_ALL + _DECISIVE_FOR_IMPORTS)
 """Results that differ in these are divided only when the user names the baseline. Other differences are stated."""
 
-_SYSTEM_FACTS = {
+HOST_CONDITIONS = ("ESXi", "vGPU scheduler", "power policy", "NUMA")
+"""The conditions that come from the tenants' physical hosts. They cannot always be read."""
+
+_HOST_FACT_TITLES = {
+    "esxi_build": "ESXi",
+    "vgpu_scheduler": "vGPU scheduler",
+    "power_policy": "power policy",
+    "tenant_numa_nodes": "tenants' NUMA nodes",
+    "gpu_numa_node": "GPU's NUMA node",
+}
+_FULL_SPEED = ("performance", "high performance", "static")
+"""Linux's governor, then ESXi's name and short name, for the policy that never slows a core to save power."""
+
+_SYSTEM_FILE_KEYS = {
     "software": "framework",
     "processor": "host_processor_model_name",
     "cores per processor": "host_processor_core_count",
     "host memory": "host_memory_capacity",
     "operating system": "operating_system",
 }
+"""The conditions that are taken as they stand in an MLPerf system file, each with its key there."""
 
 
 def conditions_of(measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str]:
-    """Only what is known. A fact that could not be read is left out."""
-    workload, tenants = jobs[0].workload, measurement.tenants
-    devices = [tenant.device for tenant in tenants if tenant.device]
-    facts = {
+    """The conditions under which these jobs of one workload ran. One that could not be read is left out."""
+    workload = jobs[0].workload
+    kind = results_of(measurement.kind)
+    conditions = {
         "hardware": measurement.hardware,
-        "cores": distinct(f"{t.cores / t.share:.0f}" for t in tenants if t.profile == "cpu" and t.cores and t.share),
+        "cores": shared_value(_usable_cores(tenant) for tenant in measurement.tenants),
         "ruleset": measurement.ruleset,
         "precision": workload.precision,
         "weights": workload.weights[:12] if workload.weights else None,
         "data": workload.dataset,
-        "board": board_name(measurement),
-        "card": distinct(map(_card, devices)),
-        "driver": distinct(device.driver for device in devices),
-        "power limit": distinct(f"{d.power_limit_w:g} W" for d in devices if d.power_limit_w),
-        "ECC": distinct("on" if d.ecc else "off" for d in devices if d.ecc is not None),
-        "tenant size": distinct(
-            f"{t.cores} vCPUs, {t.memory_gb} GB" for t in tenants if t.memory_gb and t.profile != "cpu"
-        ),
-        "provider": distinct(job.inference.provider for job in jobs if job.inference),
-        "Triton": distinct(job.versions.get("triton") for job in jobs),
-        "PyTorch": distinct(job.versions.get("torch") for job in jobs),
-        **host_conditions(tenants),
+        "board": _board_name(measurement),
+        **_device_conditions(measurement.tenants),
+        "tenant size": shared_value(_size(tenant) for tenant in measurement.tenants),
+        "provider": shared_value(job.provider for job in jobs),
+        **kind.conditions(measurement, jobs),
+        **_host_conditions(measurement.tenants),
     }
-    if measurement.has_outdated_int8(jobs[0]):
-        facts["precision"] = "int8 with fp32"
-    settings = {key: value for key, value in workload.fixed.items() if key not in ("precision", "provider")}
-    if measurement.origin:
-        facts |= _published(measurement.origin, measurement.scenario.name)
-    elif jobs[0].training:
-        facts |= settings
+    if measurement.origin is None:
+        conditions.update(kind.settings(jobs))
     else:
-        tuned = any(job.inference and job.inference.tuning for job in jobs)
-        facts["serving"] = ", ".join(
-            [*(f"{key} {value}" for key, value in settings.items()), "tuned" if tuned else "untuned"]
-        )
-    return {name: value for name, value in facts.items() if value}
+        conditions.update(_published_conditions(measurement.origin, measurement.scenario.name))
+    return {name: value for name, value in conditions.items() if value}
 
 
-def board_name(measurement: Measurement) -> str | None:
+def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> dict[str, str]:
+    """By name, each condition that both sides know and that differs, in words."""
+    differing = {}
+    for name, value in ours.items():
+        if name in theirs and theirs[name] != value:
+            differing[name] = f"{name} ({value} against {theirs[name]})"
+    return differing
+
+
+def host_details(tenants: Sequence[Tenant]) -> dict[str, str | None]:
+    """What is shown but never compared: the nodes' numbers, which mean nothing between hosts, and what was not read."""
+    tenant_nodes: set[int] = set()
+    gpu_nodes = set()
+    unread = []
+    for host in _hosts(tenants):
+        tenant_nodes.update(host.tenant_numa_nodes or ())
+        if host.gpu_numa_node is not None:
+            gpu_nodes.add(host.gpu_numa_node)
+        for fact, reason in host.missing.items():
+            unread.append(f"{_HOST_FACT_TITLES.get(fact, fact)} ({reason})")
+    return {
+        _HOST_FACT_TITLES["tenant_numa_nodes"]: ", ".join(map(str, sorted(tenant_nodes))),
+        _HOST_FACT_TITLES["gpu_numa_node"]: ", ".join(map(str, sorted(gpu_nodes))),
+        "not known": shared_value(unread),
+    }
+
+
+def _usable_cores(tenant: Tenant) -> str | None:
+    """How many cores there were to share, if the tenant is a share of them."""
+    if tenant.profile == "cpu" and tenant.cores and tenant.share:
+        return f"{tenant.cores / tenant.share:.0f}"
+    return None
+
+
+def _size(tenant: Tenant) -> str | None:
+    if tenant.profile != "cpu" and tenant.memory_gb:
+        return f"{tenant.cores} vCPUs, {tenant.memory_gb} GB"
+    return None
+
+
+def _board_name(measurement: Measurement) -> str | None:
     """The board that the scenario named, or else the one found: the catalogue's name for it, or its own."""
     if measurement.scenario.gpu or measurement.origin:
         return measurement.scenario.gpu
@@ -72,26 +111,81 @@ def board_name(measurement: Measurement) -> str | None:
         if card and card.kind == "gpu":
             board = board_of_card(card.pci_id, card.name)
             names.append(board.name if board else card.name)
-    return distinct(names) or None
+    return shared_value(names)
 
 
-def differences(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
-    return {n: f"{n} ({value} against {other[n]})" for n, value in one.items() if other.get(n, value) != value}
+def _device_conditions(tenants: Sequence[Tenant]) -> dict[str, str | None]:
+    devices = [tenant.device for tenant in tenants if tenant.device]
+    power_limits = [f"{device.power_limit_w:g} W" for device in devices if device.power_limit_w]
+    ecc_modes = ["on" if device.ecc else "off" for device in devices if device.ecc is not None]
+    return {
+        "card": shared_value(_card(device) for device in devices),
+        "driver": shared_value(device.driver for device in devices),
+        "power limit": shared_value(power_limits),
+        "ECC": shared_value(ecc_modes),
+    }
 
 
 def _card(device: Device) -> str | None:
-    """A guest's name for its device is that of the vGPU type, so it cannot tell cards apart."""
-    return f"PCI id {device.pci_id:04X}" if device.pci_id else None if device.virtual else device.name
+    """What tells one model of card from another. A guest's name for its device does not: it is the vGPU type's."""
+    if device.pci_id:
+        return f"PCI id {device.pci_id:04X}"
+    return None if device.virtual else device.name
 
 
-def _published(origin: Origin, name: str) -> dict[str, str | None]:
-    system = origin.system
-    driver = re.search(r"driver:? ([0-9.]*[0-9])", system.get("other_software_stack", ""), re.IGNORECASE)
-    flavours = [word for word in ("Triton", "MaxQ") if word.lower() in f"{name} {system.get('system_name')}".lower()]
+def _hosts(tenants: Sequence[Tenant]) -> list[HostFacts]:
+    return [tenant.host_facts for tenant in tenants if tenant.host_facts]
+
+
+def _host_conditions(tenants: Sequence[Tenant]) -> dict[str, str | None]:
+    hosts = _hosts(tenants)
     return {
+        "ESXi": shared_value(host.esxi_build for host in hosts),
+        "vGPU scheduler": shared_value(host.vgpu_scheduler for host in hosts),
+        "power policy": shared_value(_power_policy(host) for host in hosts),
+        "NUMA": _locality(hosts),
+    }
+
+
+def _power_policy(host: HostFacts) -> str | None:
+    """The policy's name. Full speed has one name on Linux and ESXi; their other policies work differently."""
+    if host.power_policy is None:
+        return None
+    policy = host.power_policy.lower()
+    return "high performance" if policy in _FULL_SPEED else policy
+
+
+def _locality(hosts: Sequence[HostFacts]) -> str | None:
+    """Where the tenants run, taken together. It holds no count, so that one tenant compares with seven."""
+    beside_the_gpu: set[bool] = set()
+    for host in hosts:
+        if host.gpu_numa_node is None or not host.tenant_numa_nodes:
+            return None
+        beside_the_gpu.update(node == host.gpu_numa_node for node in host.tenant_numa_nodes)
+    if not beside_the_gpu:
+        return None
+    if all(beside_the_gpu):
+        return "on the GPU's node"
+    if any(beside_the_gpu):
+        return "partly away from the GPU's node"
+    return "away from the GPU's node"
+
+
+def _published_conditions(origin: Origin, scenario_name: str) -> dict[str, str | None]:
+    """What an imported result's folder and system file say."""
+    system = origin.system
+    system_name = system.get("system_name", "")
+    server = system_name.partition("(")[0].strip()
+    names = f"{scenario_name} {system_name}".lower()
+    harnesses = [harness for harness in ("Triton", "MaxQ") if harness.lower() in names]
+    driver = re.search(r"driver:? ([0-9.]*[0-9])", system.get("other_software_stack", ""), re.IGNORECASE)
+    conditions = {
         "submitter": origin.submitter,
         "division": origin.division,
-        "server": system.get("system_name", "").partition("(")[0].strip() or name,
-        "harness": " and ".join(flavours) or "plain",
+        "server": server or scenario_name,
+        "harness": " and ".join(harnesses) or "plain",
         "driver": driver[1] if driver else None,
-    } | {fact: system.get(key) for fact, key in _SYSTEM_FACTS.items()}
+    }
+    for name, key in _SYSTEM_FILE_KEYS.items():
+        conditions[name] = system.get(key)
+    return conditions

@@ -1,152 +1,229 @@
 """Chooses a result's baselines, so that each comparison isolates one effect."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from vgpubench.analysis.comparison import Comparison, compare, total
+from vgpubench.analysis.comparison import Comparison, compare_per_gpu, compare_tenants, compare_totals
 from vgpubench.analysis.conditions import DECISIVE, differences
-from vgpubench.analysis.row import Row
+from vgpubench.analysis.row import Result
 from vgpubench.analysis.statistics import Estimate
+from vgpubench.kinds.results import SERVING
 
-BARE_METAL = "bare-metal"
-VIRTUAL = "vsphere"
+_Role = tuple[object, ...]
+"""What a result can be the baseline for."""
 
-_SIZE_KEYS = ("nodes", "ranks")
+_UNSPLIT: _Role = ("unsplit",)
+_ONE_RANK: _Role = ("one rank",)
 
 
 @dataclass(frozen=True)
 class Effects:
-    """None where the campaign lacks the baseline."""
+    """A result's comparisons. Each is None or empty where the campaign lacks its baseline."""
 
     whole: Comparison | None = None
     """Against the whole GPU on the same platform: the gain or loss from partitioning."""
-    bare: Comparison | None = None
+    bare_metal: Comparison | None = None
     """Against the whole GPU on bare metal."""
     virtualization: Comparison | None = None
-    """A VM against the same layout on bare metal."""
+    """VMs against the same layout on bare metal."""
     interference: dict[str, Comparison] = field(default_factory=dict)
     """By profile: a tenant beside busy neighbours against one alone."""
     speedup: Comparison | None = None
-    """Training: the total against that of the fewest ranks."""
+    """A distributed job's total against that of the fewest ranks."""
     efficiency: Estimate | None = None
     """The speed-up over the ideal one."""
     sweeps: dict[str, Comparison] = field(default_factory=dict)
     """By swept setting: against its first value, all else equal."""
 
+    @property
+    def worst_interference(self) -> Comparison | None:
+        """The comparison of the profile that suffers most from its neighbours."""
+        with_ratio = [comparison for comparison in self.interference.values() if comparison.ratio]
+        return min(with_ratio, key=lambda comparison: comparison.gain, default=None)
 
-class Peers:
-    """The rows of one model, accuracy target and mode."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self._by_scenario: dict[str, list[Row]] = defaultdict(list)
-        # Of rows that no comparison could tell apart, only the first can be chosen, so only it is kept.
-        self._by_role: dict[tuple[object, ...], dict[object, Row]] = defaultdict(dict)
-        for row in (row for row in rows if row.sample):
-            self._by_scenario[row.scenario].append(row)
-            likeness = (*row.conditions.items(), row.layout, row.gpus, row.harness_bound)
-            for role in _roles(row):
-                self._by_role[row.platform, _home(row), *role].setdefault(likeness, row)
+class Baselines:
+    """Finds baselines among the results of one model, accuracy target and mode."""
 
-    def named(self, row: Row, name: str) -> Comparison | None:
-        chosen = row if row.scenario == name else _nearest(row, self._by_scenario[name])
-        return compare(row, chosen, asked=True) if row.sample and chosen else None
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._by_scenario: dict[str, list[Result]] = defaultdict(list)
+        self._by_role: dict[tuple[object, _Role], list[Result]] = defaultdict(list)
+        seen = set()
+        for result in results:
+            if not result.counts:
+                continue
+            self._by_scenario[result.scenario].append(result)
+            likeness = _likeness(result)
+            for role in _roles(result):
+                # Of results that are equally good baselines the first is chosen, so the search can skip the others.
+                if (role, likeness) not in seen:
+                    seen.add((role, likeness))
+                    self._by_role[_source(result), role].append(result)
 
-    def effects(self, row: Row) -> Effects:
-        if row.sample is None:
+    def against_named(self, result: Result, scenario: str) -> Comparison | None:
+        """Compare a result with the scenario that the user named."""
+        if not result.counts:
+            return None
+        baseline = result if result.scenario == scenario else _nearest(result, self._by_scenario[scenario])
+        if baseline is None:
+            return None
+        return compare_per_gpu(result, baseline, named_by_user=True)
+
+    def effects(self, result: Result) -> Effects:
+        """Compare a result with each baseline that the campaign has for it."""
+        if not result.counts:
             return Effects()
-        virtualization = self._against(row, BARE_METAL, "layout", _shape(row)) if row.platform == VIRTUAL else None
-        if row.training:
-            speedup, efficiency = self._scaling(row)
-            sweeps = self._sweeps(row)
-            return Effects(virtualization=virtualization, speedup=speedup, efficiency=efficiency, sweeps=sweeps)
+        virtualization = None
+        if result.allocation.platform.uses_vms:
+            virtualization = _against(result, self._on_bare_metal(result, _same_layout(result)))
+        if result.is_distributed:
+            speedup = self._speedup(result)
+            return Effects(
+                virtualization=virtualization,
+                speedup=speedup,
+                efficiency=_efficiency(result, speedup),
+                sweeps=self._sweeps(result),
+            )
         return Effects(
-            whole=self._against(row, row.platform, "unsplit"),
-            bare=self._against(row, BARE_METAL, "unsplit"),
+            whole=_against(result, self._on_same_platform(result, _UNSPLIT)),
+            bare_metal=_against(result, self._on_bare_metal(result, _UNSPLIT)),
             virtualization=virtualization,
-            interference=self._interference(row) if row.has_neighbours else {},
-            sweeps=self._sweeps(row),
+            interference=self._interference(result),
+            sweeps=self._sweeps(result),
         )
 
-    def _choose(self, row: Row, platform: str, *role: object) -> Row | None:
-        chosen = _nearest(row, self._by_role[platform, _home(row), *role].values())
-        if chosen and row.record.origin and DECISIVE & differences(row.conditions, chosen.conditions).keys():
-            return None  # a submitter's other systems were never meant as baselines
-        return chosen
+    def _on_same_platform(self, result: Result, role: _Role) -> Result | None:
+        in_role = self._by_role[_source(result), role]
+        platform = result.allocation.platform
+        return _choose(result, [other for other in in_role if other.allocation.platform == platform])
 
-    def _against(self, row: Row, platform: str, *role: object) -> Comparison | None:
-        return compare(row, chosen) if (chosen := self._choose(row, platform, *role)) else None
+    def _on_bare_metal(self, result: Result, role: _Role) -> Result | None:
+        in_role = self._by_role[_source(result), role]
+        return _choose(result, [other for other in in_role if other.allocation.platform.is_bare_metal])
 
-    def _interference(self, row: Row) -> dict[str, Comparison]:
-        return {
-            profile: compare(row, alone, lambda one: one.per_profile[profile].sample)  # noqa: B023
-            for profile in row.per_profile
-            if (alone := self._choose(row, row.platform, "alone", profile))
-        }
+    def _interference(self, result: Result) -> dict[str, Comparison]:
+        if not result.allocation.has_neighbours:
+            return {}
+        comparisons = {}
+        for profile in result.summary.per_profile:
+            alone = self._on_same_platform(result, _alone(profile))
+            if alone is not None:
+                comparisons[profile] = compare_tenants(result, alone, profile)
+        return comparisons
 
-    def _sweeps(self, row: Row) -> dict[str, Comparison]:
-        found = {}
-        for key in (key for key in row.workload.sweep if not row.training or key not in _SIZE_KEYS):
-            first = next(other for other in self._by_scenario[row.scenario] if _equal_but(row, other, [key]))
-            if first is not row:
-                found[key] = compare(row, first, total, varied=(key, "serving", "data" if key == "dataset" else key))
-        return found
+    def _sweeps(self, result: Result) -> dict[str, Comparison]:
+        comparisons = {}
+        for key in result.subject.workload.sweep:
+            if key in result.kind.size_keys:
+                continue
+            first = self._along_sweep(result, [key])[0]
+            if first is not result:
+                condition = "data" if key == "dataset" else key
+                comparisons[key] = compare_totals(result, first, varied=(key, condition, SERVING))
+        return comparisons
 
-    def _scaling(self, row: Row) -> tuple[Comparison | None, Estimate | None]:
+    def _speedup(self, result: Result) -> Comparison | None:
         """Against the scenario's smallest job, or else another scenario's job of one rank."""
-        family = [other for other in self._by_scenario[row.scenario] if _equal_but(row, other, _SIZE_KEYS)]
-        smallest: Row | None = min(family, key=ranks_of)
-        if len(family) == 1 and ranks_of(row) > 1:
-            smallest = self._choose(row, row.platform, "one rank")
+        size_keys = result.kind.size_keys
+        sizes = self._along_sweep(result, size_keys)
+        if len(sizes) == 1 and result.ranks > 1:
+            smallest = self._on_same_platform(result, _ONE_RANK)
+        else:
+            smallest = min(sizes, key=lambda other: other.ranks)
         if smallest is None:
-            return None, None
-        speedup = compare(row, smallest, total, varied=_SIZE_KEYS)
-        return speedup, speedup.ratio.scaled(ranks_of(smallest) / ranks_of(row)) if speedup.ratio else None
+            return None
+        return compare_totals(result, smallest, varied=size_keys)
+
+    def _along_sweep(self, result: Result, keys: Collection[str]) -> list[Result]:
+        """The scenario's results that differ from this one in no swept setting but these. It is among them."""
+        held = {key: value for key, value in result.subject.workload.sweep.items() if key not in keys}
+        matching = []
+        for other in self._by_scenario[result.scenario]:
+            # A setting that only one has, as synthetic input has no loader workers, is no difference.
+            if not differences(held, other.subject.workload.sweep):
+                matching.append(other)
+        return matching
 
 
-def ranks_of(row: Row) -> int:
-    """Independent jobs side by side count together."""
-    return row.training.ranks * len(row.per_tenant) if row.training else 0
+def _against(result: Result, baseline: Result | None) -> Comparison | None:
+    return None if baseline is None else compare_per_gpu(result, baseline)
 
 
-def _roles(row: Row) -> Iterable[tuple[object, ...]]:
-    yield "layout", _shape(row)
-    if row.is_unsplit:
-        yield ("unsplit",)
-    if len(row.record.tenants) == 1 and not row.has_neighbours:
-        yield "alone", row.layout
-    if ranks_of(row) == 1:
-        yield ("one rank",)
+def _efficiency(result: Result, speedup: Comparison | None) -> Estimate | None:
+    if speedup is None or speedup.ratio is None:
+        return None
+    return speedup.ratio.scaled(speedup.baseline.ranks / result.ranks)
 
 
-def _home(row: Row) -> tuple[object, ...]:
-    origin = row.record.origin
-    return row.record.hardware, origin and (origin.submitter, origin.round)
+def _roles(result: Result) -> list[_Role]:
+    allocation = result.allocation
+    roles = [_same_layout(result)]
+    if allocation.is_unsplit:
+        roles.append(_UNSPLIT)
+    if len(allocation.all_tenants) == 1 and not allocation.has_neighbours:
+        roles.append(_alone(allocation.layout))
+    if result.ranks == 1:
+        roles.append(_ONE_RANK)
+    return roles
 
 
-def _shape(row: Row) -> object:
-    """Equal for one layout on any platform: a full-size vGPU and passthrough are both the whole GPU."""
-    if row.training:
-        return len(row.tenants), len(row.per_tenant), row.training.ranks
-    if row.is_unsplit and row.gpus and not row.is_sliced:
-        return "whole"
-    counts = Counter(tenant.profile for tenant in row.record.tenants)
-    return *((profile, count / (row.gpus or 1)) for profile, count in counts.items()), row.share, row.has_neighbours
+def _alone(profile: str) -> _Role:
+    return ("alone", profile)
 
 
-def _equal_but(row: Row, other: Row, keys: Sequence[str]) -> bool:
-    """A setting that one of them lacks, as synthetic input lacks loader workers, is no difference."""
-    return all(
-        other.workload.sweep.get(key, value) == value for key, value in row.workload.sweep.items() if key not in keys
-    )
+def _same_layout(result: Result) -> _Role:
+    """Equal for one layout on any platform. A full-size vGPU and passthrough are both the whole GPU."""
+    allocation = result.allocation
+    if result.is_distributed:
+        jobs = len(result.summary.per_tenant)
+        return ("distributed", len(allocation.tenants), jobs, result.ranks)
+    if allocation.is_whole_gpus:
+        return ("whole GPUs",)
+    counts = Counter(tenant.profile for tenant in allocation.all_tenants)
+    counts_per_gpu = tuple((profile, count / (allocation.gpus or 1)) for profile, count in counts.items())
+    return ("split", counts_per_gpu, allocation.share, allocation.has_neighbours)
 
 
-def _nearest(row: Row, candidates: Iterable[Row]) -> Row | None:
-    """A 7g slice only stands in for a whole GPU. A vGPU comes before passthrough, as the splits are vGPUs too."""
+def _source(result: Result) -> tuple[object, ...]:
+    """Equal for results that may be each other's baselines: ours on one sort of hardware, or one MLPerf submission."""
+    measurement = result.evidence.latest
+    if measurement.origin is None:
+        return (measurement.hardware,)
+    return (measurement.hardware, measurement.origin.submitter, measurement.origin.round)
 
-    def distance(other: Row) -> tuple[object, ...]:
-        unlike = differences(row.conditions, other.conditions)
-        kind = other.is_sliced, other.gpus != row.gpus, other.tenants[0].profile == "passthrough"
-        return len(DECISIVE & unlike.keys()), "provider" in unlike, "serving" in unlike, *kind, len(unlike)
+
+def _likeness(result: Result) -> tuple[object, ...]:
+    """Equal for results between which the choice of a baseline cannot decide."""
+    allocation = result.allocation
+    conditions = tuple(result.conditions.items())
+    return (_source(result), allocation.platform, conditions, allocation.layout, allocation.gpus)
+
+
+def _choose(result: Result, candidates: Iterable[Result]) -> Result | None:
+    """The nearest candidate. For an imported result it must be alike: a submitter's other systems are no baselines."""
+    baseline = _nearest(result, candidates)
+    if baseline is not None and result.evidence.is_imported:
+        differing = differences(result.conditions, baseline.conditions)
+        if not DECISIVE.isdisjoint(differing):
+            return None
+    return baseline
+
+
+def _nearest(result: Result, candidates: Iterable[Result]) -> Result | None:
+    """The candidate that is most like a result."""
+
+    def distance(candidate: Result) -> tuple[object, ...]:
+        """What speaks against a candidate, the weightiest first."""
+        differing = differences(result.conditions, candidate.conditions)
+        return (
+            len(DECISIVE.intersection(differing)),
+            "provider" in differing,
+            SERVING in differing,
+            candidate.allocation.is_mig,  # a 7g slice only stands in for a whole GPU
+            candidate.allocation.gpus != result.allocation.gpus,
+            candidate.allocation.first_profile == "passthrough",  # the splits are vGPUs, so a vGPU is nearer
+            len(differing),
+        )
 
     return min(candidates, key=distance, default=None)

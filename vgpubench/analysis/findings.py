@@ -1,115 +1,225 @@
 """What there is to say of each result, and which of it opens the report."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from vgpubench.analysis import verdicts
 from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.effects import VIRTUAL, Effects, ranks_of
-from vgpubench.analysis.row import Row
-from vgpubench.wording import listed
+from vgpubench.analysis.effects import Baselines, Effects
+from vgpubench.analysis.row import Result
+from vgpubench.text import listed
 
 Topic = Literal["named", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
+"""What a finding is about. `named` is a comparison with the baseline that the user named."""
 
-_HEADLINES = 4
-"""For each model and mode, besides the best split and the cost of virtualization."""
+_MOST_HEADLINES = 4
+"""For each model and mode: of sweeps, or of comparisons with a named baseline."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One sentence about a result, with the comparison that it rests on."""
+
     topic: Topic
+    result: Result
     sentence: str
-    caveats: tuple[str, ...]
-    """What could not be verified, in the result or in its baseline."""
     comparison: Comparison | None
-    row: Row
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return _caveats(self.result, self.comparison)
 
 
-def finding(topic: Topic, row: Row, sentence: str, comparison: Comparison | None) -> Finding:
-    return Finding(topic, sentence, caveats(row, comparison), comparison, row)
+@dataclass(frozen=True)
+class ComparedResult:
+    """A result with its comparisons, and what they show."""
 
-
-def caveats(row: Row, comparison: Comparison | None) -> tuple[str, ...]:
-    theirs = comparison.baseline.notes if comparison else ()
-    name = comparison.baseline.scenario if comparison else ""
-    return *row.notes, *(f"{name}: {note}" for note in theirs if note not in row.notes)
-
-
-def main_comparison(row: Row, effects: Effects) -> Comparison | None:
-    """The whole GPU on the same platform. For that one itself, or without it, bare metal."""
-    if row.training:
-        speedup = effects.speedup
-        if speedup and row.gpus and speedup.ratio:
-            return Comparison(speedup.baseline, effects.efficiency, speedup.differences)  # it is the ratio per GPU
-        return speedup
-    if effects.whole and (effects.whole.baseline is not row or not (effects.bare and effects.bare.ratio)):
-        return effects.whole
-    return effects.bare
-
-
-def findings_of(row: Row, effects: Effects, main: Comparison | None, named: str | None) -> Iterator[Finding]:
+    result: Result
+    comparison: Comparison | None
+    """With the main baseline."""
+    effects: Effects
+    findings: tuple[Finding, ...]
     """The one on the main comparison comes first."""
-    speedup, virtualization = effects.speedup, effects.virtualization
-    restated = main and virtualization and main.baseline is virtualization.baseline and not row.harness_bound
-    if named is None and speedup and speedup.baseline is not row:
-        yield finding("scaling", row, verdicts.scaling_verdict(row, speedup, effects.efficiency), speedup)
-    elif named is not None or not restated:
-        lacking = named or ("a job of one rank" if row.training else "the whole GPU" if row.gpus else "a baseline")
-        if sentence := verdicts.verdict(row, main, lacking):
-            is_split = row.share and not row.is_partial and not row.is_unsplit and main and main.ratio
-            yield finding("named" if named and main else "partition" if is_split else "other", row, sentence, main)
-    if virtualization and not row.harness_bound:
-        yield finding("virtualization", row, verdicts.virtualization_verdict(row, virtualization), virtualization)
-    for profile, comparison in effects.interference.items():
-        yield finding("interference", row, verdicts.interference_verdict(row, profile, comparison), comparison)
-    for key, comparison in effects.sweeps.items():
-        yield finding("sweep", row, verdicts.sweep_verdict(row, key, comparison), comparison)
+
+    @property
+    def verdict(self) -> str | None:
+        return self.findings[0].sentence if self.findings else None
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return _caveats(self.result, self.comparison)
+
+
+def compare_with_baselines(result: Result, baselines: Baselines, named_baseline: str | None) -> ComparedResult:
+    """Make all of a result's comparisons. If the user named a scenario, that is the main baseline."""
+    effects = baselines.effects(result)
+    if named_baseline is None:
+        comparison = _main_comparison(result, effects)
+        main_finding = _main_finding(result, effects, comparison)
+    else:
+        comparison = baselines.against_named(result, named_baseline)
+        topic: Topic = "other" if comparison is None else "named"
+        main_finding = _finding_if_any(topic, result, comparison, named_baseline)
+    findings = _findings_on_effects(result, effects)
+    if main_finding is not None:
+        findings.insert(0, main_finding)
+    return ComparedResult(result, comparison, effects, tuple(findings))
 
 
 def headlines(findings: Sequence[Finding]) -> list[Finding]:
-    """Of one model and mode: the best split, the cost of virtualization, the largest job, and what was asked for."""
+    """Choose, of one model and mode, the findings that open the report.
 
-    def on(topic: Topic) -> list[Finding]:
-        return [one for one in findings if one.topic == topic and one.comparison and one.comparison.ratio]
+    They are the best against a named baseline. Without one, they are the best split, the cost of virtualization, the
+    largest distributed job and the first sweeps.
+    """
+    by_topic: dict[Topic, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.comparison and finding.comparison.ratio:
+            by_topic[finding.topic].append(finding)
+    if by_topic["named"]:
+        return sorted(by_topic["named"], key=_gain, reverse=True)[:_MOST_HEADLINES]
 
-    def gain(one: Finding) -> float:
-        assert one.comparison
-        return one.comparison.gain
+    chosen = []
+    if by_topic["partition"]:
+        chosen.append(sorted(by_topic["partition"], key=_gain)[-1])
+    if by_topic["virtualization"]:
+        chosen.append(max(by_topic["virtualization"], key=_unsplit_then_ranks))
+    if by_topic["scaling"]:
+        chosen.append(max(by_topic["scaling"], key=lambda finding: finding.result.ranks))
+    chosen += by_topic["sweep"][:_MOST_HEADLINES]
+    if chosen:
+        return chosen
+    measured_here = [finding for finding in findings if not finding.result.evidence.is_imported]
+    return measured_here[:2]
 
-    if named := on("named"):
-        return sorted(named, key=gain, reverse=True)[:_HEADLINES]
-    chosen = [
-        *sorted(on("partition"), key=gain)[-1:],
-        *sorted(on("virtualization"), key=lambda one: (not one.row.is_unsplit, -ranks_of(one.row)))[:1],
-        *sorted(on("scaling"), key=lambda one: -ranks_of(one.row))[:1],
-        *on("sweep")[:_HEADLINES],
-    ]
-    return chosen or [one for one in findings if not one.row.record.origin][:2]
 
+def missing_baselines(compared_results: Sequence[ComparedResult]) -> list[str]:
+    """Sentences on the baselines that the results of one model and mode lack."""
+    stand_ins = {}
+    no_whole = []
+    no_bare_metal = []
+    no_same_layout = []
+    no_lone_tenant = []
+    for compared in compared_results:
+        result = compared.result
+        effects = compared.effects
+        allocation = result.allocation
+        if not result.counts or not (allocation.gpus or allocation.platform.uses_vms):
+            continue
+        if allocation.platform.uses_vms and effects.virtualization is None:
+            no_same_layout.append(result.scenario)
+        if result.is_distributed:
+            continue
+        if effects.whole is None:
+            no_whole.append(result.scenario)
+        elif effects.whole.baseline.allocation.is_mig:
+            stand_in = effects.whole.baseline
+            stand_ins[stand_in.scenario] = stand_in.allocation.first_profile
+        if effects.bare_metal is None:
+            no_bare_metal.append(result.scenario)
+        if allocation.has_neighbours and len(effects.interference) < len(result.summary.per_profile):
+            no_lone_tenant.append(result.scenario)
 
-def missing_baselines(rows: Sequence[tuple[Row, Effects]]) -> list[str]:
-    """Of one model and mode."""
-    measured = [(row, effects) for row, effects in rows if row.sample and (row.gpus or row.platform == VIRTUAL)]
-    served = [(row, effects) for row, effects in measured if not row.training]
-    standing_in = {
-        e.whole.baseline.scenario: e.whole.baseline for _, e in served if e.whole and e.whole.baseline.is_sliced
-    }
-    lacking = {
-        "No whole GPU was measured on the same platform as": [row for row, e in served if not e.whole],
-        "No whole GPU was measured on bare metal to compare with": [row for row, e in served if not e.bare],
-        "The cost of virtualization needs the same layout on bare metal, which is missing for": [
-            row for row, e in measured if row.platform == VIRTUAL and not e.virtualization
-        ],
-        "Interference needs each profile measured alone, which is missing for": [
-            row for row, e in served if row.has_neighbours and len(e.interference) < len(row.per_profile)
-        ],
-    }
-    return [
-        *(
-            f"No whole GPU was measured beside it, so {name}, a {row.tenants[0].profile} slice, stands in. "
+    sentences = []
+    for scenario, profile in stand_ins.items():
+        sentences.append(
+            f"No whole GPU was measured beside it, so {scenario}, a {profile} slice, stands in. "
             "It may lack some of the GPU's SMs."
-            for name, row in standing_in.items()
-        ),
-        *(f"{text} {listed((row.scenario for row in found), 10)}." for text, found in lacking.items() if found),
-    ]
+        )
+    scenarios_by_opening = {
+        "No whole GPU was measured on the same platform as": no_whole,
+        "No whole GPU was measured on bare metal to compare with": no_bare_metal,
+        "The cost of virtualization needs the same layout on bare metal, which is missing for": no_same_layout,
+        "Interference needs each profile measured alone, which is missing for": no_lone_tenant,
+    }
+    for opening, scenarios in scenarios_by_opening.items():
+        if scenarios:
+            sentences.append(f"{opening} {listed(scenarios, 10)}.")
+    return sentences
+
+
+def _caveats(result: Result, comparison: Comparison | None) -> tuple[str, ...]:
+    """What could not be verified, in a result or in its baseline."""
+    own_notes = result.evidence.notes
+    if comparison is None:
+        return own_notes
+    baseline = comparison.baseline
+    baseline_notes = [f"{baseline.scenario}: {note}" for note in baseline.evidence.notes if note not in own_notes]
+    return (*own_notes, *baseline_notes)
+
+
+def _main_comparison(result: Result, effects: Effects) -> Comparison | None:
+    """With the whole GPU on the same platform. For that one itself, or without it, with bare metal.
+
+    A distributed job is compared with the smallest one.
+    """
+    if result.is_distributed:
+        speedup = effects.speedup
+        if speedup and speedup.ratio and result.allocation.gpus:
+            # Each rank has a GPU, so the ratio per GPU is the efficiency.
+            return Comparison(speedup.baseline, effects.efficiency, speedup.differences)
+        return speedup
+    if effects.whole is None:
+        return effects.bare_metal
+    is_the_whole_gpu = effects.whole.baseline is result
+    if is_the_whole_gpu and effects.bare_metal and effects.bare_metal.ratio:
+        return effects.bare_metal
+    return effects.whole
+
+
+def _main_finding(result: Result, effects: Effects, comparison: Comparison | None) -> Finding | None:
+    """The finding on the main comparison, when the user named no baseline."""
+    speedup = effects.speedup
+    if speedup and speedup.baseline is not result:
+        return Finding("scaling", result, verdicts.scaling_verdict(result, speedup, effects.efficiency), speedup)
+
+    virtualization = _stated_virtualization(result, effects)
+    if comparison and virtualization and comparison.baseline is virtualization.baseline:
+        return None  # the finding on virtualization says the same
+
+    allocation = result.allocation
+    is_full_split = bool(allocation.share) and not allocation.is_partial and not allocation.is_unsplit
+    topic: Topic = "partition" if is_full_split and comparison and comparison.ratio else "other"
+    return _finding_if_any(topic, result, comparison, _usual_baseline(result))
+
+
+def _usual_baseline(result: Result) -> str:
+    if result.is_distributed:
+        return "a job of one rank"
+    return "the whole GPU" if result.allocation.gpus else "a baseline"
+
+
+def _finding_if_any(topic: Topic, result: Result, comparison: Comparison | None, baseline_name: str) -> Finding | None:
+    sentence = verdicts.main_verdict(result, comparison, baseline_name)
+    return None if sentence is None else Finding(topic, result, sentence, comparison)
+
+
+def _stated_virtualization(result: Result, effects: Effects) -> Comparison | None:
+    """The comparison with the same layout on bare metal, unless the result gets no verdict."""
+    return None if result.summary.harness_bound else effects.virtualization
+
+
+def _findings_on_effects(result: Result, effects: Effects) -> list[Finding]:
+    findings = []
+    virtualization = _stated_virtualization(result, effects)
+    if virtualization is not None:
+        sentence = verdicts.virtualization_verdict(result, virtualization)
+        findings.append(Finding("virtualization", result, sentence, virtualization))
+    for profile, comparison in effects.interference.items():
+        sentence = verdicts.interference_verdict(result, profile, comparison)
+        findings.append(Finding("interference", result, sentence, comparison))
+    for key, comparison in effects.sweeps.items():
+        sentence = verdicts.sweep_verdict(result, key, comparison)
+        findings.append(Finding("sweep", result, sentence, comparison))
+    return findings
+
+
+def _gain(finding: Finding) -> float:
+    assert finding.comparison is not None
+    return finding.comparison.gain
+
+
+def _unsplit_then_ranks(finding: Finding) -> tuple[bool, int]:
+    return finding.result.allocation.is_unsplit, finding.result.ranks

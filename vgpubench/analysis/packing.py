@@ -1,47 +1,116 @@
-"""The fewest GPUs whose slices can serve a demand: an integer programme."""
+"""Finds the fewest GPUs whose slices can serve a demand, as an integer programme."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-Layout = tuple[str, ...]
-Gpu = tuple[tuple[str, int | None], ...]
-"""Each slice's profile, and the service that it gets."""
+Profiles = tuple[str, ...]
+"""A layout, as the names of its profiles."""
+
+
+class SliceUse(NamedTuple):
+    """What one slice is used for."""
+
+    profile: str
+    service: int | None
+    """The position of the service that gets it, or None if it is spare."""
+
+
+GpuPlan = tuple[SliceUse, ...]
+"""How one GPU is split, and who gets each slice."""
 
 
 def pack(
     demands: Sequence[float],
     rates: Sequence[Mapping[str, float]],
-    layouts: Sequence[Layout],
+    layouts: Sequence[Profiles],
     sizes: Mapping[str, float],
-) -> list[Gpu]:
-    """`rates` gives, for each service, what one slice of a profile serves. Ties go to the least use."""
-    profiles = list(dict.fromkeys(profile for layout in layouts for profile in layout))
-    uses = [(service, profile) for service, found in enumerate(rates) for profile in found if profile in profiles]
-    supply = [[*(layout.count(p) for layout in layouts), *(-(used == p) for _, used in uses)] for p in profiles]
-    # Scaled to slices, so that the solver's tolerance is a millionth of a slice and not of the demand.
-    units = [max(found.values()) for found in rates]
-    served = [
-        [0] * len(layouts) + [rates[s][profile] / unit * (s == service) for s, profile in uses]
-        for service, unit in enumerate(units)
-    ]
-    rules = [LinearConstraint(supply, lb=0), LinearConstraint(served, lb=np.divide(demands, units))]
-    gpus = np.array([1] * len(layouts) + [0] * len(uses))
+) -> list[GpuPlan]:
+    """Plan the fewest GPUs that serve each service's demand. Of equally few, take those that leave most spare.
 
-    def solve(cost: object, *more: LinearConstraint) -> list[int]:
-        whole, exact = np.ones(len(gpus)), {"mip_rel_gap": 0, "time_limit": 30}
-        found = milp(cost, constraints=[*rules, *more], integrality=whole, bounds=Bounds(0, np.inf), options=exact)
-        return [round(count) for count in found.x]
+    `rates` gives, for each service, what one slice of a profile serves. `sizes` gives each profile's part of a GPU.
+    The unknowns are the number of GPUs with each layout, and then the number of slices with each use.
+    """
+    profiles = _profiles_in(layouts)
+    uses = []
+    for service, rate_by_profile in enumerate(rates):
+        uses += [SliceUse(profile, service) for profile in rate_by_profile if profile in profiles]
+    constraints = [_slices_exist(profiles, layouts, uses), _demands_are_met(demands, rates, layouts, uses)]
 
-    fewest = gpus @ solve(gpus)
-    counts = solve([0] * len(layouts) + [sizes[profile] for _, profile in uses], LinearConstraint(gpus, fewest, fewest))
-    waiting = Counter(dict(zip(uses, counts[len(layouts) :], strict=True)))
+    gpu_cost = [1] * len(layouts) + [0] * len(uses)
+    fewest_gpus = sum(_minimise(gpu_cost, constraints)[: len(layouts)])
 
-    def seat(profile: str) -> tuple[str, int | None]:
-        use = next((use for use in uses if use[1] == profile and waiting[use] > 0), None)
-        waiting.subtract([use] if use else [])
-        return profile, use[0] if use else None
+    size_cost = [0.0] * len(layouts) + [sizes[use.profile] for use in uses]
+    exactly_fewest = LinearConstraint(gpu_cost, lb=fewest_gpus, ub=fewest_gpus)
+    counts = _minimise(size_cost, [*constraints, exactly_fewest])
 
-    return [tuple(map(seat, layout)) for layout, count in zip(layouts, counts, strict=False) for _ in range(count)]
+    gpu_counts = counts[: len(layouts)]
+    slice_counts = Counter(dict(zip(uses, counts[len(layouts) :], strict=True)))
+    plans = []
+    for layout, count in zip(layouts, gpu_counts, strict=True):
+        for _ in range(count):
+            plans.append(_hand_out(layout, slice_counts))
+    return plans
+
+
+def _profiles_in(layouts: Sequence[Profiles]) -> list[str]:
+    profiles: list[str] = []
+    for layout in layouts:
+        profiles += layout
+    return list(dict.fromkeys(profiles))
+
+
+def _slices_exist(profiles: Sequence[str], layouts: Sequence[Profiles], uses: Sequence[SliceUse]) -> LinearConstraint:
+    """For each profile, the GPUs hold at least as many slices as are used."""
+    matrix = []
+    for profile in profiles:
+        supplied = [layout.count(profile) for layout in layouts]
+        used = [-1 if use.profile == profile else 0 for use in uses]
+        matrix.append(supplied + used)
+    return LinearConstraint(matrix, lb=0)
+
+
+def _demands_are_met(
+    demands: Sequence[float],
+    rates: Sequence[Mapping[str, float]],
+    layouts: Sequence[Profiles],
+    uses: Sequence[SliceUse],
+) -> LinearConstraint:
+    """For each service, its slices serve at least its demand."""
+    matrix = []
+    needed = []
+    for service, rate_by_profile in enumerate(rates):
+        # In units of the fastest slice, the solver's tolerance is a millionth of a slice and not of the demand.
+        unit = max(rate_by_profile.values())
+        served = [rate_by_profile[use.profile] / unit if use.service == service else 0 for use in uses]
+        matrix.append([0.0] * len(layouts) + served)
+        needed.append(demands[service] / unit)
+    return LinearConstraint(matrix, lb=needed)
+
+
+def _minimise(cost: Sequence[float], constraints: Sequence[LinearConstraint]) -> list[int]:
+    """The whole numbers, none negative, that meet the constraints at the least cost."""
+    solution = milp(
+        cost,
+        constraints=constraints,
+        integrality=np.ones(len(cost)),
+        bounds=Bounds(0, np.inf),
+        options={"mip_rel_gap": 0, "time_limit": 30},
+    )
+    return [round(count) for count in solution.x]
+
+
+def _hand_out(layout: Profiles, still_needed: Counter[SliceUse]) -> GpuPlan:
+    """Give each slice of one GPU to the first service that still needs its profile, and count it off."""
+    plan = []
+    for profile in layout:
+        waiting = [use for use, count in still_needed.items() if use.profile == profile and count > 0]
+        if waiting:
+            still_needed[waiting[0]] -= 1
+            plan.append(waiting[0])
+        else:
+            plan.append(SliceUse(profile, service=None))
+    return tuple(plan)

@@ -1,109 +1,131 @@
-"""The one analysis that every report renders."""
+"""The analysis of a whole campaign, which every report renders."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.effects import Effects, Peers
-from vgpubench.analysis.findings import Finding, caveats, findings_of, headlines, main_comparison, missing_baselines
-from vgpubench.analysis.row import Row
-from vgpubench.analysis.rows import build_rows, is_lost
-from vgpubench.analysis.verdicts import title
+from vgpubench.analysis.allocation import PlatformFacts
+from vgpubench.analysis.effects import Baselines
+from vgpubench.analysis.findings import ComparedResult, Finding, compare_with_baselines, headlines, missing_baselines
+from vgpubench.analysis.grouping import gather_results, is_lost
+from vgpubench.analysis.row import Result, Subject
 from vgpubench.errors import InputError
-from vgpubench.schema.counting import reasons_not_counted
+from vgpubench.schema.counting import assess
 from vgpubench.schema.records import Measurement
-from vgpubench.wording import listed
+from vgpubench.text import listed
 
 Readings = Mapping[str, Sequence[tuple[float, float]]]
-"""By name: seconds since the first reading, and the value."""
-
-
-@dataclass(frozen=True)
-class Line:
-    row: Row
-    comparison: Comparison | None
-    """With the main baseline."""
-    effects: Effects
-    findings: tuple[Finding, ...]
-
-    @property
-    def verdict(self) -> str | None:
-        return self.findings[0].sentence if self.findings else None
-
-    @property
-    def caveats(self) -> tuple[str, ...]:
-        return caveats(self.row, self.comparison)
+"""Telemetry by the name of what was read: seconds since the first reading, and the value."""
 
 
 @dataclass(frozen=True)
 class Group:
-    """Rows that can be set side by side."""
+    """The results of one model, accuracy target and mode, which can be set side by side."""
 
     title: str
-    lines: tuple[Line, ...]
-    missing: tuple[str, ...]
-    """The baselines that it lacks, in sentences."""
+    compared: tuple[ComparedResult, ...]
+    missing_baselines: tuple[str, ...]
+    """In sentences."""
+
+    @property
+    def results(self) -> list[Result]:
+        return [compared.result for compared in self.compared]
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for line in self.lines for finding in line.findings]
+        findings: list[Finding] = []
+        for compared in self.compared:
+            findings += compared.findings
+        return findings
 
 
 @dataclass(frozen=True)
 class NotCounted:
+    """A measurement that was meant to count, and why it does not."""
+
     measurement: str
     scenario: str
     reasons: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return f"{self.measurement}: {'; '.join(self.reasons)}"
+
 
 @dataclass(frozen=True)
 class Analysis:
+    """A campaign's results with their comparisons, and what had to be left out."""
+
     groups: tuple[Group, ...]
     not_counted: tuple[NotCounted, ...]
     damaged: tuple[str, ...]
+    """A sentence for each record that could not be read."""
     baseline: str | None = None
-    """What the user asked to compare with."""
+    """The scenario or the earlier campaign that the user asked to compare with."""
     telemetry: Callable[[Measurement], Readings] = lambda _: {}
-    """The first tenant's. Only the charts ask for it."""
+    """Reads the telemetry of a measurement's first tenant. Only the charts need it."""
 
     @property
-    def lines(self) -> list[Line]:
-        return [line for group in self.groups for line in group.lines]
+    def compared(self) -> list[ComparedResult]:
+        compared: list[ComparedResult] = []
+        for group in self.groups:
+            compared += group.compared
+        return compared
+
+    @property
+    def results(self) -> list[Result]:
+        return [compared.result for compared in self.compared]
 
     @property
     def labels(self) -> list[str]:
-        return list(dict.fromkeys(line.row.label for line in self.lines)) or ["the campaign holds no result yet"]
+        """The words that must go with the results, each once."""
+        if not self.groups:
+            return ["the campaign holds no result yet"]
+        labels = dict.fromkeys(result.evidence.label for result in self.results)
+        return [label for label in labels if label]
 
     @property
     def headlines(self) -> list[Finding]:
-        return [finding for group in self.groups for finding in headlines(group.findings)]
+        """The findings that open a report."""
+        findings = []
+        for group in self.groups:
+            findings += headlines(group.findings)
+        return findings
 
 
-def analyse(measurements: Sequence[Measurement], baseline: str | None = None, damaged: Sequence[str] = ()) -> Analysis:
-    reasons = reasons_not_counted(measurements)
-    rows = build_rows(measurements, reasons)
-    names = list(dict.fromkeys(row.scenario for row in rows))
-    if baseline is not None and baseline not in names:
-        raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(names, 50)}.")
-    peers_of: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        variant = f" ({row.workload.variant})" if row.workload.variant else ""
-        peers_of[f"{title(row.model)}{variant}, {title(row.mode)}"].append(row)
-    return Analysis(
-        groups=tuple(_group(name, peers, baseline) for name, peers in peers_of.items()),
-        not_counted=tuple(
-            NotCounted(m.id, m.scenario.name, tuple(reasons[m.id])) for m in measurements if is_lost(m, reasons[m.id])
-        ),
-        damaged=tuple(damaged),
-        baseline=baseline,
-    )
+def analyse(
+    measurements: Sequence[Measurement],
+    platforms: Mapping[str, PlatformFacts],
+    baseline: str | None = None,
+    damaged: Sequence[str] = (),
+) -> Analysis:
+    """Sum up and compare a campaign's measurements. `baseline` names a scenario to compare all others with."""
+    assessments = assess(measurements)
+    results = gather_results(assessments, platforms)
+    scenarios = [result.scenario for result in results]
+    if baseline is not None and baseline not in scenarios:
+        raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(scenarios, 50)}.")
+
+    results_by_title = defaultdict(list)
+    for result in results:
+        results_by_title[_group_title(result.subject)].append(result)
+    groups = [_group(title, own_results, baseline) for title, own_results in results_by_title.items()]
+
+    not_counted = []
+    for assessment in assessments:
+        if is_lost(assessment):
+            measurement = assessment.measurement
+            not_counted.append(NotCounted(measurement.id, measurement.scenario.name, assessment.reasons))
+    return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline)
 
 
-def _group(name: str, rows: Sequence[Row], baseline: str | None) -> Group:
-    peers, lines = Peers(rows), []
-    for row in rows:
-        effects = peers.effects(row)
-        main = main_comparison(row, effects) if baseline is None else peers.named(row, baseline)
-        lines.append(Line(row, main, effects, tuple(findings_of(row, effects, main, baseline))))
-    return Group(name, tuple(lines), tuple(missing_baselines([(line.row, line.effects) for line in lines])))
+def _group_title(subject: Subject) -> str:
+    """Such as `BERT (99.9%), Offline`."""
+    if subject.workload.variant:
+        return f"{subject.model_title} ({subject.workload.variant}), {subject.mode_title}"
+    return f"{subject.model_title}, {subject.mode_title}"
+
+
+def _group(title: str, results: Sequence[Result], named_baseline: str | None) -> Group:
+    baselines = Baselines(results)
+    compared = [compare_with_baselines(result, baselines, named_baseline) for result in results]
+    return Group(title, tuple(compared), tuple(missing_baselines(compared)))

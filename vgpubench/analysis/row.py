@@ -1,174 +1,243 @@
-"""One result: a scenario, model, mode and variant, over its repeats."""
+"""One result: a workload in one scenario and mode, over its repeats."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from statistics import fmean
 
-from vgpubench.analysis.statistics import Estimate, Sample
-from vgpubench.gpus.boards import BOARDS, Board
-from vgpubench.gpus.placement import describe, takes_all_memory
+from vgpubench.analysis.allocation import Allocation, PlatformFacts
+from vgpubench.analysis.conditions import conditions_of
+from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
 from vgpubench.gpus.profiles import parse_profile
-from vgpubench.schema.records import Accuracy, Better, Measurement, Tenant, WorkloadInfo
-from vgpubench.spec.lab import Training
+from vgpubench.kinds.results import Results, results_of
+from vgpubench.schema.records import UNMET_BOUND, Accuracy, JobRecord, Measurement, Metric, WorkloadInfo
+
+_DOUBTFUL = ("warn", "unverified")
+"""The outcomes of checks that leave a measurement counting, but must be stated."""
+_HARDWARE_LABELS = {"cpu": "CPU", "rehearsal": "rehearsal on the CPU, not a GPU result"}
+_IMPORTED_LABEL = "imported from MLPerf LoadGen logs; ratios and per-GPU figures are not MLPerf metrics"
 
 
 @dataclass(frozen=True)
-class TenantResult:
-    name: str
-    profile: str
-    value: float
-    serving: str | None = None
+class Subject:
+    """What a result is about. Its scenario, model, mode and variant are those of no other result."""
 
-
-@dataclass(frozen=True)
-class ProfileResult:
-    """One tenant of a profile: in each repeat, the mean throughput or the worst latency of its equals."""
-
-    sample: Sample
-    p99_ms: float | None
-    bound_ms: float | None
-    bound_percentile: float | None
-
-    @property
-    def p99_within_ms(self) -> float | None:
-        """A bound on a lower percentile says nothing of p99."""
-        bound_ms = self.bound_ms if (self.bound_percentile or 0) >= 99 else None
-        return min(filter(None, (bound_ms, self.p99_ms)), default=None)
-
-
-@dataclass(frozen=True)
-class LoadPoint:
-    """A Server probe or result, for the worst tenant of a profile."""
-
-    profile: str
-    qps: float
-    tail_ms: float
-    percentile: float
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    record: Measurement
-    """The latest of its measurements."""
+    kind: str
+    scenario: str
     workload: WorkloadInfo
+    mode: str
     variant: str
-    """Tells it from the scenario's other rows of this model and mode."""
-    tenants: tuple[Tenant, ...]
-    conditions: dict[str, str]
-    label: str
-    metric: str | None
-    unit: str | None
-    better: Better | None
-    sample: Sample | None
-    """Each counted repeat's total, or its worst latency. None if no repeat counts."""
-    estimate: Estimate | None
-    repeats: int
-    harness_bound: bool
-    per_tenant: tuple[TenantResult, ...]
-    per_profile: dict[str, ProfileResult]
-    p99_ms: float | None
-    power_w: float | None
-    accuracy: Accuracy | None
-    training: Training | None
-    data_share: float | None
-    communication_share: float | None
-    load: tuple[LoadPoint, ...]
-    notes: tuple[str, ...]
-    """Why no repeat counts, or else what could not be verified."""
-    measurements: tuple[str, ...]
-
-    @property
-    def scenario(self) -> str:
-        return self.record.scenario.name
+    """The accuracy target, sweep point or MLPerf round, and any condition that sets it apart from its like."""
 
     @property
     def model(self) -> str:
         return self.workload.model
 
     @property
-    def mode(self) -> str:
-        return self.record.mode
+    def model_title(self) -> str:
+        return results_of(self.kind).titles.get(self.model, self.model)
 
     @property
-    def platform(self) -> str:
-        return self.record.scenario.platform
+    def mode_title(self) -> str:
+        return results_of(self.kind).titles.get(self.mode, self.mode)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The measurements that a result rests on, and how far it can be trusted."""
+
+    measurement_ids: tuple[str, ...]
+    latest: Measurement
+    latest_job: JobRecord
+    """The first of the latest measurement's jobs that ran this workload."""
+    label: str
+    """The words that must go with its figures in every output."""
+    notes: tuple[str, ...]
+    """Why no repeat counts, or else what could not be verified."""
 
     @property
-    def gpus(self) -> int | None:
-        return self.record.scenario.gpus
+    def is_imported(self) -> bool:
+        return self.latest.origin is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A workload's figures in one scenario and mode, over the repeats that ran under equal conditions."""
+
+    subject: Subject
+    allocation: Allocation
+    conditions: dict[str, str]
+    metric: Metric | None
+    """One job's headline, which gives the name, unit and direction of the estimate."""
+    summary: Summary
+    accuracy: Accuracy | None
+    load_curve: tuple[LoadPoint, ...]
+    evidence: Evidence
 
     @property
-    def provider(self) -> str | None:
-        return self.conditions.get("provider")
+    def scenario(self) -> str:
+        return self.subject.scenario
 
     @property
-    def board_name(self) -> str | None:
-        return self.conditions.get("board")
+    def kind(self) -> Results:
+        """How to read the records of its kind of work."""
+        return results_of(self.subject.kind)
 
     @property
-    def board(self) -> Board | None:
-        """None for a card that is not in the catalogue."""
-        return BOARDS.get(self.board_name or "")
-
-    @cached_property
-    def layout(self) -> str:
-        return describe(map(profile_title, self.tenants))
-
-    @cached_property
-    def share(self) -> float | None:
-        shares = [tenant.share for tenant in self.tenants if tenant.share is not None]
-        return round(sum(shares), 9) if len(shares) == len(self.tenants) else None
-
-    @cached_property
-    def is_partial(self) -> bool:
-        """It leaves room for another tenant, so it says nothing of what the split would give."""
-        profiles = [tenant.profile for tenant in self.tenants[: len(self.tenants) // (self.gpus or 1)]]
-        return self.share is not None and self.share < 1 and not (self.board and takes_all_memory(self.board, profiles))
+    def counts(self) -> bool:
+        """Whether any of its repeats counts."""
+        return self.summary.repeats > 0
 
     @property
-    def mixed(self) -> bool:
-        return len(self.tenants) < len(self.record.tenants)
+    def unit(self) -> str | None:
+        return self.metric.unit if self.metric else None
 
     @property
-    def is_sliced(self) -> bool:
-        return self.tenants[0].profile[0].isdigit()
-
-    @cached_property
-    def is_unsplit(self) -> bool:
-        """One tenant has all of each GPU, or all the cores."""
-        return self.share == 1 and not self.mixed and len(self.tenants) <= (self.gpus or 1)
+    def is_throughput(self) -> bool:
+        """Whether more is better. Such figures are summed over tenants and divided by GPUs."""
+        return self.metric is not None and self.metric.better == "higher"
 
     @property
-    def has_neighbours(self) -> bool:
-        origin = self.record.origin
-        return len(self.record.tenants) > (self.gpus or 1) or bool(origin and origin.busy_neighbours)
+    def is_distributed(self) -> bool:
+        """Whether its jobs have ranks. Such results are compared by how they scale, and not with a whole GPU."""
+        return self.evidence.latest_job.ranks is not None
+
+    @property
+    def ranks(self) -> int:
+        """The ranks of all its jobs, also of independent ones side by side. 0 unless it is distributed."""
+        return (self.evidence.latest_job.ranks or 0) * len(self.summary.per_tenant)
 
     @property
     def throughput(self) -> float | None:
-        return self.estimate.value if self.estimate and self.better == "higher" else None
-
-    @property
-    def per_compute_slice(self) -> float | None:
-        if self.throughput is not None and self.is_sliced and self.board is None and not self.record.origin:
-            return self.throughput / sum(parse_profile(tenant.profile, None).compute for tenant in self.tenants)
-        if self.throughput is None or not (self.board and self.board.slices and self.gpus and self.share):
-            return None
-        if self.share < 1 and not self.is_sliced:
-            return None  # a time-sliced vGPU gets whatever time its neighbours leave
-        return self.throughput / round(self.share * self.gpus * self.board.compute_slices)
-
-    @property
-    def per_joule(self) -> float | None:
-        return self.throughput / self.power_w if self.throughput and self.power_w and not self.mixed else None
-
-    @property
-    def spread(self) -> float | None:
-        """The largest range between equal tenants, over their mean."""
-        equals = [[t.value for t in self.per_tenant if t.profile == profile] for profile in self.per_profile]
-        return max(((max(v) - min(v)) / fmean(v) for v in equals if len(v) > 1 and max(v)), default=None)
+        estimate = self.summary.estimate
+        return estimate.value if estimate and self.is_throughput else None
 
 
-def profile_title(tenant: Tenant) -> str:
-    if tenant.profile == "cpu" and tenant.cores:
-        return f"{tenant.cores} core{'s' * (tenant.cores > 1)}"
-    return tenant.profile if tenant.gpus == 1 else f"{tenant.gpus}-GPU {tenant.profile}"
+def per_compute_slice(result: Result) -> float | None:
+    """The throughput over the MIG compute slices in use."""
+    allocation = result.allocation
+    board = allocation.board
+    if result.throughput is None:
+        return None
+    if board is None and allocation.is_mig and not result.evidence.is_imported:
+        return result.throughput / sum(parse_profile(tenant.profile, None).compute for tenant in allocation.tenants)
+    if board is None or not board.slices or not allocation.gpus or not allocation.share:
+        return None
+    if allocation.share < 1 and not allocation.is_mig:
+        return None  # a time-sliced vGPU gets whatever time its neighbours leave
+    return result.throughput / round(allocation.share * allocation.gpus * board.compute_slices)
+
+
+def per_joule(result: Result) -> float | None:
+    """The throughput over the boards' power. Mixed tenants have none, as the power is not one workload's."""
+    if not result.throughput or not result.summary.power_w or result.allocation.is_mixed:
+        return None
+    return result.throughput / result.summary.power_w
+
+
+def result_of(
+    repeats: Sequence[WorkloadJobs],
+    probes: Sequence[WorkloadJobs],
+    accuracy_run: JobRecord | None,
+    platform: PlatformFacts,
+) -> Result:
+    """Make a result from repeats that all count, or of which none does."""
+    latest = repeats[-1]
+    counted = () if latest.reasons else repeats
+    conditions = conditions_of(latest.measurement, latest.jobs)
+    accuracy = accuracy_run.accuracy if accuracy_run else latest.jobs[0].accuracy
+    notes = latest.reasons or _caveats(counted, accuracy_run)
+    evidence = Evidence(
+        measurement_ids=tuple(repeat.measurement.id for repeat in repeats),
+        latest=latest.measurement,
+        latest_job=latest.jobs[0],
+        label=_label(latest, accuracy),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    return Result(
+        subject=_subject(latest),
+        allocation=_allocation(latest, platform, conditions.get("board")),
+        conditions=conditions,
+        metric=_first_metric(repeats),
+        summary=summarise(counted),
+        accuracy=accuracy,
+        load_curve=load_points([*probes, *counted]),
+        evidence=evidence,
+    )
+
+
+def _subject(repeat: WorkloadJobs) -> Subject:
+    measurement = repeat.measurement
+    mlperf_round = measurement.origin.round if measurement.origin else None
+    return Subject(
+        kind=measurement.kind,
+        scenario=measurement.scenario.name,
+        workload=repeat.workload,
+        mode=measurement.mode,
+        variant=", ".join(filter(None, [mlperf_round, repeat.workload.details])),
+    )
+
+
+def _allocation(repeat: WorkloadJobs, platform: PlatformFacts, board_name: str | None) -> Allocation:
+    measurement = repeat.measurement
+    return Allocation(
+        platform=platform,
+        board_name=board_name,
+        gpus=measurement.scenario.gpus,
+        tenants=repeat.tenants,
+        all_tenants=measurement.tenants,
+        has_unlisted_neighbours=measurement.origin is not None and measurement.origin.busy_neighbours,
+    )
+
+
+def _first_metric(repeats: Sequence[WorkloadJobs]) -> Metric | None:
+    for repeat in repeats:
+        for job in repeat.jobs:
+            if job.metric is not None:
+                return job.metric
+    return None
+
+
+def _caveats(repeats: Sequence[WorkloadJobs], accuracy_run: JobRecord | None) -> list[str]:
+    """What the checks warned of or could not verify."""
+    caveats = []
+    for repeat in repeats:
+        caveats += [check.detail for check in repeat.measurement.checks if check.outcome in _DOUBTFUL]
+    caveats += _caveats_of_jobs(repeats)
+    if accuracy_run is not None:
+        caveats += [check.detail for check in accuracy_run.checks if check.outcome == "warn"]
+    return caveats
+
+
+def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:
+    """Each caveat once, after the names of its tenants unless it holds for all."""
+    latest = repeats[-1]
+    tenants_by_caveat: dict[str, list[str]] = defaultdict(list)
+    for repeat in repeats:
+        for job in repeat.jobs:
+            for check in job.checks:
+                # An unmet bound's detail holds each repeat's own latency, so only the latest is stated.
+                is_latest_unmet_bound = check.name == UNMET_BOUND and repeat is latest
+                if check.outcome in _DOUBTFUL or is_latest_unmet_bound:
+                    tenants_by_caveat[check.detail] += job.tenants
+
+    caveats = []
+    for caveat, tenants in tenants_by_caveat.items():
+        names = dict.fromkeys(tenants)
+        holds_for_all = len(names) == len(latest.tenants)
+        caveats.append(caveat if holds_for_all else f"{', '.join(names)}: {caveat}")
+    return caveats
+
+
+def _label(repeat: WorkloadJobs, accuracy: Accuracy | None) -> str:
+    measurement = repeat.measurement
+    if measurement.origin is not None:
+        return _IMPORTED_LABEL
+    words = []
+    if measurement.hardware in _HARDWARE_LABELS:
+        words.append(_HARDWARE_LABELS[measurement.hardware])
+    if measurement.ruleset == "quick":
+        words.append("quick ruleset")
+    if repeat.workload.synthetic:
+        words.append("synthetic inputs")
+    words += results_of(measurement.kind).labels(repeat.jobs[0], accuracy)
+    return "; ".join(words)

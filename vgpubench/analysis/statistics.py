@@ -1,4 +1,4 @@
-"""95% intervals over repeats."""
+"""Means and ratios over repeats, with their 95% intervals."""
 
 import math
 from collections.abc import Sequence
@@ -8,49 +8,75 @@ from statistics import fmean, variance
 from scipy.special import stdtrit
 
 _QUANTILE = 0.975
+"""The upper end of a two-sided 95% interval."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its 95% interval. A single repeat gives no interval."""
+
     value: float
     low: float | None = None
     high: float | None = None
 
     def covers(self, value: float) -> bool:
-        return self.low is not None and self.high is not None and self.low <= value <= self.high
+        """Whether it has an interval, and the value lies in it."""
+        if self.low is None or self.high is None:
+            return False
+        return self.low <= value <= self.high
 
     def scaled(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.low and self.low * factor, self.high and self.high * factor)
+        if self.low is None or self.high is None:
+            return Estimate(self.value * factor)
+        return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
 
 @dataclass(frozen=True)
 class Sample:
-    values: Sequence[float]
-    headroom: float = 1.0
-    """Server: the true highest rate lies between the chosen rate and this many times it."""
+    """One value from each repeat."""
+
+    values: Sequence[float] = ()
+    bracket: float = 1.0
+    """In Server mode, the true highest rate lies between the chosen rate and this many times it."""
 
     def scaled(self, factor: float) -> "Sample":
-        return Sample([value * factor for value in self.values], self.headroom)
+        return Sample([value * factor for value in self.values], self.bracket)
 
 
 def mean_of(sample: Sample) -> Estimate:
-    mean, count = fmean(sample.values), len(sample.values)
+    """The mean, with Student's interval. The rate search's bracket widens it upwards."""
+    mean = fmean(sample.values)
+    count = len(sample.values)
     if count < 2:
         return Estimate(mean)
-    half = float(stdtrit(count - 1, _QUANTILE)) * math.sqrt(variance(sample.values) / count)
-    return Estimate(mean, max(mean - half, 0), (mean + half) * sample.headroom)
+    half_width = _t_quantile(count - 1) * math.sqrt(variance(sample.values) / count)
+    return Estimate(mean, low=max(mean - half_width, 0), high=(mean + half_width) * sample.bracket)
 
 
 def ratio_of(top: Sample, bottom: Sample) -> Estimate | None:
-    """The ratio of the means, with Welch's interval on logarithms. None if `bottom` is zero."""
+    """The ratio of the means, with Welch's interval on logarithms. None if a repeat of `bottom` is zero."""
     if min(bottom.values) <= 0:
         return None
     ratio = fmean(top.values) / fmean(bottom.values)
-    if min(len(top.values), len(bottom.values)) < 2 or min(top.values) <= 0:
+    if len(top.values) < 2 or len(bottom.values) < 2 or min(top.values) <= 0:
         return Estimate(ratio)
-    parts = [(variance(map(math.log, s.values)) / len(s.values), len(s.values) - 1) for s in (top, bottom)]
-    spread, factor = sum(part for part, _ in parts), 1.0
-    if spread > 0:
-        freedom = 1 / sum((part / spread) ** 2 / degrees for part, degrees in parts)
-        factor = math.exp(float(stdtrit(freedom, _QUANTILE)) * math.sqrt(spread))
-    return Estimate(ratio, ratio / factor / bottom.headroom, ratio * factor * top.headroom)
+    factor = math.exp(_welch_half_width(top.values, bottom.values))
+    return Estimate(ratio, low=ratio / factor / bottom.bracket, high=ratio * factor * top.bracket)
+
+
+def _welch_half_width(first: Sequence[float], second: Sequence[float]) -> float:
+    """Half the interval of the difference between the means of the logarithms."""
+    first_variance = variance(map(math.log, first)) / len(first)
+    second_variance = variance(map(math.log, second)) / len(second)
+    total_variance = first_variance + second_variance
+    if total_variance == 0:
+        return 0
+    # The Welch–Satterthwaite equation.
+    first_term = (first_variance / total_variance) ** 2 / (len(first) - 1)
+    second_term = (second_variance / total_variance) ** 2 / (len(second) - 1)
+    degrees_of_freedom = 1 / (first_term + second_term)
+    return _t_quantile(degrees_of_freedom) * math.sqrt(total_variance)
+
+
+def _t_quantile(degrees_of_freedom: float) -> float:
+    return float(stdtrit(degrees_of_freedom, _QUANTILE))

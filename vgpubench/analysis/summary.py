@@ -1,197 +1,288 @@
-"""Sums up the repeats of one result."""
+"""Sums up the figures of one result's repeats."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
-from vgpubench.analysis.conditions import conditions_of
-from vgpubench.analysis.row import LoadPoint, ProfileResult, Row, TenantResult, profile_title
-from vgpubench.analysis.statistics import Sample, mean_of
+from vgpubench.analysis.allocation import profile_title
+from vgpubench.analysis.statistics import Estimate, Sample, mean_of
 from vgpubench.gpus.placement import describe
-from vgpubench.schema.loadgen import LoadGenSettings
-from vgpubench.schema.records import AGREEMENT, HARNESS, UNMET_BOUND, Accuracy, JobRecord, Measurement, Tenant
+from vgpubench.kinds.results import P99_MS, SERVING, results_of
+from vgpubench.schema.records import HARNESS, Bound, JobRecord, Measurement, NamedMetric, Tenant, WorkloadInfo
 
 
 @dataclass(frozen=True)
-class Part:
-    """The jobs of one measurement that run one workload."""
+class WorkloadJobs:
+    """The jobs of one measurement that ran the same workload. Unless tenants are mixed, these are all its jobs."""
 
     measurement: Measurement
     jobs: tuple[JobRecord, ...]
-    reasons: Sequence[str]
+    reasons: tuple[str, ...]
+    """Why the measurement does not count. Empty if it does."""
+
+    @property
+    def workload(self) -> WorkloadInfo:
+        return self.jobs[0].workload
 
     @property
     def tenants(self) -> tuple[Tenant, ...]:
-        names = {name for job in self.jobs for name in job.tenants}
+        names: set[str] = set()
+        for job in self.jobs:
+            names.update(job.tenants)
         return tuple(tenant for tenant in self.measurement.tenants if tenant.name in names)
 
     @property
+    def total(self) -> float:
+        """The jobs' headline metrics as one figure."""
+        return _total(self.jobs)
+
     def by_profile(self) -> dict[str, list[JobRecord]]:
-        titles, found = {tenant.name: profile_title(tenant) for tenant in self.tenants}, defaultdict(list)
+        """The jobs, by the title of their first tenant's profile."""
+        titles = {tenant.name: profile_title(tenant) for tenant in self.tenants}
+        jobs_by_profile = defaultdict(list)
         for job in self.jobs:
-            found[titles[job.tenants[0]]].append(job)
-        return found
+            jobs_by_profile[titles[job.tenants[0]]].append(job)
+        return jobs_by_profile
 
 
-def summarise(parts: Sequence[Part], probes: Sequence[Part], scored: JobRecord | None) -> Row:
-    """`parts` all count, or none does. `scored` is the accuracy run that vouches for them."""
-    last = parts[-1]
-    setup, workload = last.measurement, last.jobs[0].workload
-    metric = next((job.metric for part in parts for job in part.jobs if job.metric), None)
-    counted = used = [] if last.reasons else list(parts)
-    if counted and metric and setup.origin and setup.origin.submitter:  # MLPerf publishes the worst of several runs
-        used = [(min if metric.better == "higher" else max)(counted, key=lambda part: _total(part.jobs))]
-    sample = Sample([_total(part.jobs) for part in used], _headroom(last.jobs)) if used else None
-    accuracy = scored.accuracy if scored else last.jobs[0].accuracy
-    checks = [check for part in counted for job in part.jobs for check in job.checks]
-    trained = [job.training.result for part in counted for job in part.jobs if job.training and job.training.result]
-    notes = list(last.reasons)
-    if sample:
-        notes = [*_caveats(counted), *(c.detail for c in (scored.checks if scored else ()) if c.outcome == "warn")]
-    return Row(
-        record=setup,
-        workload=workload,
-        variant=", ".join(filter(None, [setup.origin.round if setup.origin else None, workload.details])),
-        tenants=last.tenants,
-        conditions=conditions_of(setup, last.jobs),
-        label=_label(last, accuracy),
-        metric=metric.name if metric else None,
-        unit=metric.unit if metric else None,
-        better=metric.better if metric else None,
+@dataclass(frozen=True)
+class TenantResult:
+    """The mean headline of one tenant, or of the tenants that ran one distributed job."""
+
+    name: str
+    profile: str
+    value: float
+    serving: str | None = None
+
+
+@dataclass(frozen=True)
+class ProfileResult:
+    """What one tenant of a profile achieves."""
+
+    sample: Sample
+    """In each repeat, the mean throughput or the worst latency of the profile's tenants."""
+    p99_ms: float | None
+    bound: Bound | None
+
+    @property
+    def p99_within_ms(self) -> float | None:
+        """The latency that 99% of its queries are known to keep. A bound on a lower percentile says nothing of it."""
+        known_ms = []
+        if self.bound is not None and self.bound.percentile >= 99:
+            known_ms.append(self.bound.limit_ms)
+        if self.p99_ms:
+            known_ms.append(self.p99_ms)
+        return min(known_ms, default=None)
+
+
+@dataclass(frozen=True)
+class LoadPoint:
+    """The tail latency of a profile's worst tenant, at the rate of one Server probe or result."""
+
+    profile: str
+    qps: float
+    tail_ms: float
+    percentile: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The figures of the repeats that count. The defaults describe a result of which none does."""
+
+    repeats: int = 0
+    sample: Sample = field(default_factory=Sample)
+    """Each repeat's total throughput, or its worst latency."""
+    estimate: Estimate | None = None
+    harness_bound: bool = False
+    """Whether the harness may have been the limit, which makes the estimate only a bound."""
+    metrics: dict[str, NamedMetric] = field(default_factory=dict)
+    """The further metrics, each combined over jobs and repeats."""
+    per_tenant: tuple[TenantResult, ...] = ()
+    per_profile: dict[str, ProfileResult] = field(default_factory=dict)
+    power_w: float | None = None
+
+    @property
+    def tenant_spread(self) -> float | None:
+        """The largest range between tenants of one profile, over their mean."""
+        spreads = []
+        for profile in self.per_profile:
+            values = [tenant.value for tenant in self.per_tenant if tenant.profile == profile]
+            if len(values) > 1 and max(values) > 0:
+                spreads.append((max(values) - min(values)) / fmean(values))
+        return max(spreads, default=None)
+
+
+def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
+    """Sum up repeats that all count."""
+    if not repeats:
+        return Summary()
+    used = _official_repeats(repeats)
+    sample = Sample([repeat.total for repeat in used], _bracket(repeats[-1].jobs))
+    return Summary(
+        repeats=len(repeats),
         sample=sample,
-        estimate=mean_of(sample) if sample else None,
-        repeats=len(counted),
-        harness_bound=any((check.name, check.outcome) == (HARNESS, "warn") for check in checks),
+        estimate=mean_of(sample),
+        harness_bound=any(_is_harness_bound(repeat) for repeat in repeats),
+        metrics=_combined_metrics([repeat.jobs for repeat in used]),
         per_tenant=_per_tenant(used),
         per_profile=_per_profile(used),
-        p99_ms=_worst_p99([job for part in used for job in part.jobs]) if setup.mode != "offline" else None,
         power_w=_power_w(used),
-        accuracy=accuracy,
-        training=last.jobs[0].training,
-        data_share=fmean(one.data_s / one.seconds for one in trained) if trained else None,
-        communication_share=fmean(one.communication_s / one.seconds for one in trained) if trained else None,
-        load=tuple(point for part in (*probes, *counted) for point in _load_points(part)),
-        notes=tuple(dict.fromkeys(notes)),
-        measurements=tuple(part.measurement.id for part in parts),
     )
 
 
-def drift_note(later: Sequence[Part], row: Row) -> str | None:
-    """A change counts if it is above 2%, and outside the repeats' own range."""
-    if not later or row.sample is None or not (mean := fmean(values := row.sample.values)):
-        return None
-    value = _total(later[-1].jobs)
-    if abs(value / mean - 1) <= 0.02 or min(values) <= value <= max(values):
-        return None
-    return f"measured again at the end of the run, its {row.metric} had drifted by {value / mean - 1:+.1%}"
+def load_points(measured: Sequence[WorkloadJobs]) -> tuple[LoadPoint, ...]:
+    """One point for each profile of each measurement that ran at a chosen rate under a bound."""
+    points = []
+    for workload_jobs in measured:
+        for profile, jobs in workload_jobs.by_profile().items():
+            rate = jobs[0].rate
+            bounds = [job.bounds[0] for job in jobs if job.bounds]
+            tails_ms = [bound.measured_ms for bound in bounds if bound.measured_ms]
+            if rate is not None and rate.qps > 0 and tails_ms:
+                points.append(LoadPoint(profile, rate.qps, max(tails_ms), bounds[0].percentile))
+    return tuple(points)
 
 
 def _total(jobs: Sequence[JobRecord]) -> float:
+    """The sum of the jobs' throughputs, or the worst of their latencies."""
     metrics = [job.metric for job in jobs if job.metric]
     values = [metric.value for metric in metrics]
     return sum(values) if metrics[0].better == "higher" else max(values)
 
 
-def _headroom(jobs: Sequence[JobRecord]) -> float:
-    brackets = [
-        (run.settings.qps, run.rate_limit_qps)
-        for job in jobs
-        if (run := job.inference) and run.settings and run.settings.qps and run.rate_limit_qps
-    ]
-    return sum(high for _, high in brackets) / sum(low for low, _ in brackets) if brackets else 1.0
+def _is_throughput(job: JobRecord) -> bool:
+    return job.metric is not None and job.metric.better == "higher"
 
 
-def _per_tenant(parts: Sequence[Part]) -> tuple[TenantResult, ...]:
-    jobs: dict[tuple[str, ...], list[JobRecord]] = defaultdict(list)
-    for job in (job for part in parts for job in part.jobs):
-        jobs[job.tenants].append(job)
-    titles = {tenant.name: profile_title(tenant) for part in parts for tenant in part.tenants}
-    return tuple(
-        TenantResult(
+def _official_repeats(repeats: Sequence[WorkloadJobs]) -> Sequence[WorkloadJobs]:
+    """The repeats that give the result: all of ours, but only the worst of a submitter's, as MLPerf publishes it."""
+    latest = repeats[-1]
+    origin = latest.measurement.origin
+    if origin is None or not origin.submitter:
+        return repeats
+    worst = min if _is_throughput(latest.jobs[0]) else max
+    return [worst(repeats, key=lambda repeat: repeat.total)]
+
+
+def _is_harness_bound(repeat: WorkloadJobs) -> bool:
+    for job in repeat.jobs:
+        if any(check.name == HARNESS and check.outcome == "warn" for check in job.checks):
+            return True
+    return False
+
+
+def _bracket(jobs: Sequence[JobRecord]) -> float:
+    """The upper end of the rate search's bracket, over the rate that was chosen."""
+    chosen_qps = 0.0
+    limit_qps = 0.0
+    for job in jobs:
+        if job.rate and job.rate.qps and job.rate.limit_qps:
+            chosen_qps += job.rate.qps
+            limit_qps += job.rate.limit_qps
+    return limit_qps / chosen_qps if chosen_qps else 1.0
+
+
+def _combined_metrics(repeats: Sequence[Sequence[JobRecord]]) -> dict[str, NamedMetric]:
+    """Each further metric as one value, by its own rule. `repeats` holds the jobs of each repeat."""
+    described: dict[str, NamedMetric] = {}
+    values: dict[str, list[float]] = defaultdict(list)
+    repeats_with: dict[str, set[int]] = defaultdict(set)
+    for number, jobs in enumerate(repeats):
+        for job in jobs:
+            for key, metric in _further_metrics(job).items():
+                described[key] = metric
+                values[key].append(metric.value)
+                repeats_with[key].add(number)
+
+    combined = {}
+    for key, metric in described.items():
+        if metric.combine == "sum":
+            value = sum(values[key]) / len(repeats_with[key])
+        elif metric.combine == "mean":
+            value = fmean(values[key])
+        elif metric.better == "lower":
+            value = max(values[key])
+        else:
+            value = min(values[key])
+        combined[key] = metric.model_copy(update={"value": value})
+    return combined
+
+
+def _further_metrics(job: JobRecord) -> dict[str, NamedMetric]:
+    """A job's named metrics. Each bound adds what was measured and its limit, if the job's kind lists them."""
+    if not results_of(job.kind).lists_bounds:
+        return job.metrics
+    metrics = dict(job.metrics)
+    for bound in job.bounds:
+        bounded = f"{bound.name} p{bound.percentile:g}"
+        for name, value_ms in ((bounded, bound.measured_ms), (f"{bounded} bound", bound.limit_ms)):
+            if value_ms is not None:
+                key = re.sub(r"\W+", "_", f"{name} ms".lower())
+                metric = NamedMetric(name=name, unit="ms", better="lower", value=value_ms, combine="worst")
+                metrics.setdefault(key, metric)
+    return metrics
+
+
+def _per_tenant(repeats: Sequence[WorkloadJobs]) -> tuple[TenantResult, ...]:
+    jobs_by_tenants: dict[tuple[str, ...], list[JobRecord]] = defaultdict(list)
+    titles = {}
+    for repeat in repeats:
+        for job in repeat.jobs:
+            jobs_by_tenants[job.tenants].append(job)
+        for tenant in repeat.tenants:
+            titles[tenant.name] = profile_title(tenant)
+
+    results = []
+    for names, jobs in jobs_by_tenants.items():
+        result = TenantResult(
             name=names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}",
             profile=describe(titles[name] for name in names),
-            value=fmean(_total([job]) for job in found),
-            serving=str(run.serving) if (run := found[-1].inference) and run.serving else None,
+            value=fmean(_total([job]) for job in jobs),
+            serving=jobs[-1].facts.get(SERVING),
         )
-        for names, found in jobs.items()
+        results.append(result)
+    return tuple(results)
+
+
+def _per_profile(repeats: Sequence[WorkloadJobs]) -> dict[str, ProfileResult]:
+    repeats_by_profile: dict[str, list[list[JobRecord]]] = defaultdict(list)
+    for repeat in repeats:
+        for profile, jobs in repeat.by_profile().items():
+            repeats_by_profile[profile].append(jobs)
+    return {profile: _profile_result(own_repeats) for profile, own_repeats in repeats_by_profile.items()}
+
+
+def _profile_result(repeats: Sequence[Sequence[JobRecord]]) -> ProfileResult:
+    """`repeats` holds, for each repeat, the jobs of one profile."""
+    values = []
+    p99s_ms = []
+    for jobs in repeats:
+        value = _total(jobs)
+        if _is_throughput(jobs[0]):
+            value /= sum(len(job.tenants) for job in jobs)
+        values.append(value)
+        p99s_ms += [job.metrics[P99_MS].value for job in jobs if P99_MS in job.metrics]
+    latest = repeats[-1]
+    return ProfileResult(
+        sample=Sample(values, _bracket(latest)),
+        p99_ms=max(p99s_ms, default=None),
+        bound=latest[0].bounds[0] if latest[0].bounds else None,
     )
 
 
-def _per_profile(parts: Sequence[Part]) -> dict[str, ProfileResult]:
-    repeats: dict[str, list[list[JobRecord]]] = defaultdict(list)
-    for part in parts:
-        for profile, jobs in part.by_profile.items():
-            repeats[profile].append(jobs)
-
-    def of_one_tenant(jobs: Sequence[JobRecord]) -> float:
-        summed = jobs[0].metric is not None and jobs[0].metric.better == "higher"
-        return _total(jobs) / (sum(len(job.tenants) for job in jobs) if summed else 1)
-
-    return {
-        profile: ProfileResult(
-            sample=Sample(list(map(of_one_tenant, found)), _headroom(found[-1])),
-            p99_ms=_worst_p99([job for jobs in found for job in jobs]),
-            bound_ms=sent.latency_bound_ms if (sent := _sent(found[-1][0])) else None,
-            bound_percentile=sent.percentile if sent else None,
-        )
-        for profile, found in repeats.items()
-    }
-
-
-def _sent(job: JobRecord) -> LoadGenSettings | None:
-    return job.inference.settings if job.inference else None
-
-
-def _worst_p99(jobs: Sequence[JobRecord]) -> float | None:
-    found = [run.loadgen.latency_ms.get("p99") for job in jobs if (run := job.inference) and run.loadgen]
-    return max((value for value in found if value is not None), default=None)
-
-
-def _power_w(parts: Sequence[Part]) -> float | None:
-    """Tenants that share a board all read its whole power, so their readings are averaged and not summed."""
-    readings = [job.telemetry.mean.get("board_power_w") if job.telemetry else None for p in parts for job in p.jobs]
-    if not readings or None in readings or parts[0].measurement.hardware != "gpu":
+def _power_w(repeats: Sequence[WorkloadJobs]) -> float | None:
+    """The power of all the boards. Tenants that share a board each read all of its power, so readings are averaged."""
+    first = repeats[0]
+    gpus = first.measurement.scenario.gpus or 1
+    every_board_was_read = gpus <= len(first.jobs)
+    if first.measurement.hardware != "gpu" or not every_board_was_read:
         return None
-    gpus = parts[0].measurement.scenario.gpus or 1
-    return fmean(watts or 0 for watts in readings) * gpus if gpus <= len(parts[0].jobs) else None
-
-
-def _load_points(part: Part) -> Iterator[LoadPoint]:
-    for profile, jobs in part.by_profile.items():
-        runs = [job.inference for job in jobs if job.inference]
-        if runs and (sent := runs[0].settings) and sent.mode == "server" and sent.qps:
-            tails = [run.loadgen.latency_ms.get(f"p{sent.percentile:g}", 0) for run in runs if run.loadgen]
-            if any(tails):
-                yield LoadPoint(profile, sent.qps, max(tails), sent.percentile)
-
-
-def _caveats(parts: Sequence[Part]) -> list[str]:
-    doubtful, tenants = ("warn", "unverified"), defaultdict[str, dict[str, None]](dict)
-    for part in parts:
-        for job in part.jobs:
-            for check in job.checks:
-                if check.outcome in doubtful or (check.name == UNMET_BOUND and part is parts[-1]):
-                    tenants[check.detail] |= dict.fromkeys(job.tenants)
-    everyone = len(parts[-1].tenants)
-    return [
-        *(check.detail for part in parts for check in part.measurement.checks if check.outcome in doubtful),
-        *(text if len(names) == everyone else f"{', '.join(names)}: {text}" for text, names in tenants.items()),
-    ]
-
-
-def _label(part: Part, accuracy: Accuracy | None) -> str:
-    setup, workload, trained = part.measurement, part.jobs[0].workload, part.jobs[0].training is not None
-    if setup.origin:
-        return "imported from MLPerf LoadGen logs; ratios and per-GPU figures are not MLPerf metrics"
-    unscored = accuracy is None or accuracy.metric == AGREEMENT
-    words = [
-        {"cpu": "CPU", "rehearsal": "rehearsal on the CPU, not a GPU result"}.get(setup.hardware),
-        "quick ruleset" if setup.ruleset == "quick" else None,
-        "synthetic inputs" if workload.synthetic else None,
-        "accuracy unverified"
-        if unscored and not trained and (workload.precision != "fp32" or workload.accuracy_target)
-        else None,
-        "training throughput, not an MLPerf result" if trained else "measured with MLPerf LoadGen, unverified",
-    ]
-    return "; ".join(filter(None, words))
+    readings_w = []
+    for repeat in repeats:
+        for job in repeat.jobs:
+            if job.telemetry is None or "board_power_w" not in job.telemetry.mean:
+                return None
+            readings_w.append(job.telemetry.mean["board_power_w"])
+    return fmean(readings_w) * gpus

@@ -1,137 +1,166 @@
 """Puts comparisons into sentences."""
 
 from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.effects import BARE_METAL, VIRTUAL, ranks_of
-from vgpubench.analysis.row import Row
+from vgpubench.analysis.row import Result
 from vgpubench.analysis.statistics import Estimate
 
-_TITLES = {
-    "resnet50": "ResNet50",
-    "bert": "BERT",
-    "distilbert": "DistilBERT",
-    "transformer-base": "Transformer base",
-    "transformer-big": "Transformer big",
-    "offline": "Offline",
-    "server": "Server",
-    "single-stream": "SingleStream",
-    "multi-stream": "MultiStream",
-}
 
+def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline: str) -> str | None:
+    """The sentence on a result's main comparison, or on why it has none. None if it is its own baseline.
 
-def title(name: str) -> str:
-    return _TITLES.get(name, name)
-
-
-def verdict(row: Row, comparison: Comparison | None, lacking: str) -> str | None:
-    """None for a row that is its own baseline. `lacking` names the baseline that was looked for."""
-    subject = _subject(row)
-    if row.estimate is None:
-        return _about(row, f"no measurement of {subject} counts")
-    if row.estimate.value == 0:
-        return _about(row, f"{subject} cannot meet the latency bound at any rate")
-    if row.harness_bound:
-        limit = "at least" if row.better == "higher" else "at most"
-        figure = f"{limit} {row.estimate.value:,.6g} {row.unit}"
-        return _about(row, f"{subject} gives {figure}. The harness may be the limit, so it gets no verdict")
+    `wanted_baseline` names the baseline that was looked for.
+    """
+    name = _name(result)
+    estimate = result.summary.estimate
+    if estimate is None:
+        return _sentence(result, f"no measurement of {name} counts")
+    if estimate.value == 0:
+        return _sentence(result, f"{name} cannot meet the latency bound at any rate")
+    if result.summary.harness_bound:
+        limit = "at least" if result.is_throughput else "at most"
+        figure = f"{limit} {estimate.value:,.6g} {result.unit}"
+        return _sentence(result, f"{name} gives {figure}. The harness may be the limit, so it gets no verdict")
     if comparison is None:
-        return _about(row, f"{subject} is not compared: {lacking} was not measured")
-    if comparison.baseline is row:
+        return _sentence(result, f"{name} is not compared: {wanted_baseline} was not measured")
+    if comparison.baseline is result:
         return None
-    other = _baseline_name(comparison.baseline, row)
-    if comparison.ratio and row.is_partial and not row.training:
-        whole = "the GPU" if row.gpus else "the cores"
-        measure = "latency" if row.better == "lower" else "throughput"
-        claim = f"uses {row.share:.0%} of {whole} and has {comparison.ratio.value:.0%} of the {measure} of {other}"
-        return _about(row, f"{subject} {claim}. It gets no verdict on splitting", comparison)
-    per_gpu = row.better == "higher" and row.gpus and comparison.baseline.gpus not in (None, row.gpus)
-    return _compared(row, f"{subject}, per GPU," if per_gpu else subject, other, comparison)
+
+    allocation = result.allocation
+    baseline_name = _baseline_name(comparison.baseline, result)
+    if comparison.ratio and allocation.is_partial and not result.is_distributed:
+        hardware = "the GPU" if allocation.gpus else "the cores"
+        measure = "throughput" if result.is_throughput else "latency"
+        uses = f"uses {allocation.share:.0%} of {hardware}"
+        has = f"has {comparison.ratio.value:.0%} of the {measure} of {baseline_name}"
+        return _sentence(result, f"{name} {uses} and {has}. It gets no verdict on splitting", comparison)
+    baseline_gpus = comparison.baseline.allocation.gpus
+    if result.is_throughput and allocation.gpus and baseline_gpus not in (None, allocation.gpus):
+        name = f"{name}, per GPU,"
+    return _compared(result, name, baseline_name, comparison)
 
 
-def change_verdict(row: Row, comparison: Comparison, earlier: str) -> str:
-    return _compared(row, _subject(row), f"the same in {earlier}", comparison)
+def change_verdict(result: Result, comparison: Comparison, earlier_campaign: str) -> str:
+    """The sentence on a result against the same one in an earlier campaign."""
+    return _compared(result, _name(result), f"the same in {earlier_campaign}", comparison)
 
 
-def virtualization_verdict(row: Row, comparison: Comparison) -> str:
-    other = f"the same on bare metal ({comparison.baseline.scenario})"
-    return _compared(row, f"{_layout(row)} on vSphere ({row.scenario})", other, comparison)
+def virtualization_verdict(result: Result, comparison: Comparison) -> str:
+    """The sentence on VMs against the same layout on bare metal."""
+    platform = result.allocation.platform
+    name = f"{_layout(result)} on {platform.title or platform.name} ({result.scenario})"
+    return _compared(result, name, f"the same on bare metal ({comparison.baseline.scenario})", comparison)
 
 
-def interference_verdict(row: Row, profile: str, comparison: Comparison) -> str:
-    subject = f"a {profile} beside busy neighbours ({row.scenario})"
-    return _compared(row, subject, f"one alone ({comparison.baseline.scenario})", comparison)
+def interference_verdict(result: Result, profile: str, comparison: Comparison) -> str:
+    """The sentence on a tenant beside busy neighbours against one alone."""
+    name = f"a {profile} beside busy neighbours ({result.scenario})"
+    return _compared(result, name, f"one alone ({comparison.baseline.scenario})", comparison)
 
 
-def sweep_verdict(row: Row, key: str, comparison: Comparison) -> str:
-    other = f"with {key} {comparison.baseline.workload.sweep.get(key, 'left open')}"
-    return _compared(row, f"{row.scenario} with {key} {row.workload.sweep[key]}", other, comparison)
+def sweep_verdict(result: Result, key: str, comparison: Comparison) -> str:
+    """The sentence on one value of a swept setting against its first."""
+    value = result.subject.workload.sweep[key]
+    first_value = comparison.baseline.subject.workload.sweep.get(key, "left open")
+    return _compared(result, f"{result.scenario} with {key} {value}", f"with {key} {first_value}", comparison)
 
 
-def scaling_verdict(row: Row, speedup: Comparison, efficiency: Estimate | None) -> str:
-    smallest, fewest = speedup.baseline, ranks_of(speedup.baseline)
-    subject = f"{ranks_of(row)} ranks ({row.scenario})"
-    other = f"{fewest}" if smallest.scenario == row.scenario else f"{fewest} ({smallest.scenario})"
-    if speedup.ratio is None or efficiency is None:
-        return _about(row, f"{subject} are not compared with {other}: {speedup.obstacle}")
-    found = speedup.ratio
-    interval = "with no interval" if found.low is None else f"95% interval {found.low:.2f} to {found.high:.2f}"
-    claim = f"train {found.value:.2f} times as fast as {other}, {interval}: {efficiency.value:.0%} of the ideal"
-    return _about(row, f"{subject} {claim}", speedup)
+def scaling_verdict(result: Result, speedup: Comparison, efficiency: Estimate | None) -> str:
+    """The sentence on a distributed job against the one with the fewest ranks."""
+    smallest = speedup.baseline
+    name = f"{result.ranks} ranks ({result.scenario})"
+    baseline_name = str(smallest.ranks)
+    if smallest.scenario != result.scenario:
+        baseline_name += f" ({smallest.scenario})"
+    ratio = speedup.ratio
+    if ratio is None or efficiency is None:
+        return _sentence(result, f"{name} are not compared with {baseline_name}: {speedup.obstacle}")
+    interval = "with no interval" if ratio.low is None else f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
+    claim = f"{name} {result.kind.scaling_verb} {ratio.value:.2f} times as fast as {baseline_name}"
+    return _sentence(result, f"{claim}, {interval}: {efficiency.value:.0%} of the ideal", speedup)
 
 
-def _about(row: Row, claim: str, comparison: Comparison | None = None) -> str:
-    variant = f" ({row.variant})" if row.variant else ""
-    unlike = f" They differ in {'; '.join(comparison.differences)}." if comparison and comparison.differences else ""
-    return f"For {title(row.model)}{variant} in {title(row.mode)} mode, {claim}.{unlike}"
+def _sentence(result: Result, claim: str, comparison: Comparison | None = None) -> str:
+    """The claim, after what it is about and before any conditions that differ."""
+    subject = result.subject
+    model = f"{subject.model_title} ({subject.variant})" if subject.variant else subject.model_title
+    sentence = f"For {model} in {subject.mode_title} mode, {claim}."
+    if comparison is not None and comparison.differences:
+        sentence += f" They differ in {'; '.join(comparison.differences)}."
+    return sentence
 
 
-def _compared(row: Row, subject: str, other: str, comparison: Comparison) -> str:
-    if comparison.ratio is None:
-        return _about(row, f"{subject} is not compared with {other}: {comparison.obstacle}")
-    return _about(row, _difference(subject, other, comparison.ratio, row), comparison)
-
-
-def _layout(row: Row) -> str:
-    if row.is_unsplit and row.gpus and not row.is_sliced and not row.training:
-        return "the whole GPU" if row.gpus == 1 else f"a set of {row.gpus} whole GPUs"
-    return row.layout
-
-
-def _subject(row: Row) -> str:
-    return row.scenario if row.share is None else f"{_layout(row)} ({row.scenario})"
-
-
-def _baseline_name(baseline: Row, row: Row) -> str:
-    name = baseline.scenario
-    if not baseline.is_unsplit:
-        return name
-    whole = _layout(baseline) if baseline.gpus else "all cores as one tenant"
-    place = {BARE_METAL: " on bare metal", VIRTUAL: " on vSphere"}.get(baseline.platform, "")
-    whole = f"the {baseline.tenants[0].profile} slice" if baseline.is_sliced else whole
-    return f"{whole}{place * (baseline.platform != row.platform)} ({name})"
-
-
-def _difference(subject: str, other: str, ratio: Estimate, row: Row) -> str:
-    latency = row.better == "lower"
-    if ratio.low is not None and ratio.high is not None and ratio.covers(1):
-        return (
-            f"{subject} shows no clear difference from {other}: anything from {_percent(ratio.low)}% "
-            f"{'lower latency' if latency else 'less'} to {_percent(ratio.high)}% "
-            f"{'higher' if latency else 'more'} is plausible"
-        )
-    size, rose = _percent(ratio.value), ratio.value > 1
-    if latency:
-        claim = f"{subject} is {'worse' if rose else 'better'}, with {size}% "
-        claim += f"{'higher' if rose else 'lower'} latency than {other}"
+def _compared(result: Result, name: str, baseline_name: str, comparison: Comparison) -> str:
+    ratio = comparison.ratio
+    if ratio is None:
+        return _sentence(result, f"{name} is not compared with {baseline_name}: {comparison.obstacle}")
+    if ratio.covers(1):
+        claim = f"{name} shows no clear difference from {baseline_name}: {_plausible_range(result, ratio)}"
     else:
-        claim = (
-            f"{subject} {'trains on' if row.training else 'serves'} {size}% {'more' if rose else 'less'} than {other}"
-        )
+        claim = f"{name} {_difference(result, ratio)} than {baseline_name}, {_interval(result, ratio)}"
+    return _sentence(result, claim, comparison)
+
+
+def _plausible_range(result: Result, ratio: Estimate) -> str:
+    assert ratio.low is not None and ratio.high is not None
+    if result.is_throughput:
+        return f"anything from {_change(ratio.low)}% less to {_change(ratio.high)}% more is plausible"
+    return f"anything from {_change(ratio.low)}% lower latency to {_change(ratio.high)}% higher is plausible"
+
+
+def _difference(result: Result, ratio: Estimate) -> str:
+    """Such as `serves 21% more`."""
+    change = _change(ratio.value)
+    if result.is_throughput:
+        direction = "more" if ratio.value > 1 else "less"
+        return f"{result.kind.verb} {change}% {direction}"
+    if ratio.value > 1:
+        return f"is worse, with {change}% higher latency"
+    return f"is better, with {change}% lower latency"
+
+
+def _interval(result: Result, ratio: Estimate) -> str:
+    """The interval of a clear difference, from its smaller end."""
     if ratio.low is None or ratio.high is None:
-        return f"{claim}, with no interval" + ("" if row.record.origin else ": that takes two repeats on each side")
-    near, far = (ratio.low, ratio.high) if rose else (ratio.high, ratio.low)
-    return f"{claim}, 95% interval {_percent(near)} to {_percent(far)}%"
+        if result.evidence.is_imported:
+            return "with no interval"
+        return "with no interval: that takes two repeats on each side"
+    if ratio.value > 1:
+        return f"95% interval {_change(ratio.low)} to {_change(ratio.high)}%"
+    return f"95% interval {_change(ratio.high)} to {_change(ratio.low)}%"
 
 
-def _percent(ratio: float) -> str:
-    change = abs(ratio - 1) * 100
-    return f"{change:.0f}" if change >= 9.95 else f"{change:.1f}"
+def _change(ratio: float) -> str:
+    """How far a ratio is from 1, in percent. Below 10 it has one decimal."""
+    percent = abs(ratio - 1) * 100
+    return f"{percent:.0f}" if percent >= 9.95 else f"{percent:.1f}"
+
+
+def _layout(result: Result) -> str:
+    allocation = result.allocation
+    if not allocation.is_whole_gpus or result.is_distributed:
+        return allocation.layout
+    if allocation.gpus == 1:
+        return "the whole GPU"
+    return f"a set of {allocation.gpus} whole GPUs"
+
+
+def _name(result: Result) -> str:
+    """The scenario, after its layout if that is known."""
+    if result.allocation.share is None:
+        return result.scenario
+    return f"{_layout(result)} ({result.scenario})"
+
+
+def _baseline_name(baseline: Result, result: Result) -> str:
+    allocation = baseline.allocation
+    if not allocation.is_unsplit:
+        return baseline.scenario
+    if allocation.is_mig:
+        name = f"the {allocation.first_profile} slice"
+    elif allocation.gpus:
+        name = _layout(baseline)
+    else:
+        name = "all cores as one tenant"
+    if allocation.platform != result.allocation.platform and allocation.platform.title:
+        name += f" on {allocation.platform.title}"
+    return f"{name} ({baseline.scenario})"

@@ -8,13 +8,15 @@ from vgpubench.store.campaign import Campaign
 
 
 def run_status(results: Path | None) -> list[str]:
+    """A line on the named campaign's run, or on the newest one's. Empty if there is no campaign at all."""
     try:
         campaign = Campaign.existing(results)
     except InputError:
         if results is not None:
             raise
         return []
-    if (activity := read_activity(campaign)) is None:
+    activity = read_activity(campaign)
+    if activity is None:
         return [f"{campaign.folder}: no run has begun measuring."]
     step = f"step {activity.scenario} of {activity.scenarios} ({activity.doing})"
     finish = f"{activity.finish.astimezone():%Y-%m-%d %H:%M}"

@@ -2,54 +2,155 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
 
-from vgpubench.analysis.advice import Advice, Service, advise
-from vgpubench.analysis.row import Row
-from vgpubench.api.reporting import analyse_campaign
+from vgpubench.analysis.advice import Prediction, Service, ServicePlan, predict
+from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.row import Result
+from vgpubench.api.confirming import write_scenarios
 from vgpubench.errors import InputError
+from vgpubench.gpus.placement import describe
+from vgpubench.progress import Progress
+from vgpubench.report.advice import advice_json, advice_notes, advice_text
 from vgpubench.spec.fields import choose
 from vgpubench.spec.scenario import GPU_NAMES, catalogue_name
-from vgpubench.store.campaign import Campaign
 
-_SERVICE = re.compile(r"([^:,=]+)[:,=]\s*([0-9._e+]+)(?:/s)?\s*(?:[:,@]\s*([0-9.]+)\s*(?:ms)?)?", re.IGNORECASE)
-
-
-def parse_service(text: str) -> Service:
-    try:
-        model, rate, bound_ms = _SERVICE.fullmatch(text.strip()).groups()  # type: ignore[union-attr]
-        service = Service(model.strip(), float(rate), float(bound_ms) if bound_ms else None)
-        if 0 < service.rate < math.inf and service.bound_ms != 0:
-            return service
-    except (AttributeError, ValueError):
-        pass
-    raise InputError(f"--service: {text!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130.")
+_SERVICE = re.compile(
+    r"""
+    (?P<model>[^:,=]+) [:,=] \s*
+    (?P<rate>[0-9._e+]+) (/s)? \s*
+    ([:,@] \s* (?P<bound_ms>[0-9.]+) \s* (ms)?)?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
-def advise_on(
-    campaign: Campaign, services: Sequence[str], headroom: float, gpu: str | None, platform: str | None
+class Advice:
+    """The fewest GPUs that serve a demand, and their layouts. It is a prediction. `print` shows all of it."""
+
+    def __init__(self, prediction: Prediction, price: float | None, campaign_folder: Path) -> None:
+        self.prediction = prediction
+        self.price = price
+        """Of one GPU for one hour."""
+        self._campaign_folder = campaign_folder
+
+    @property
+    def gpus(self) -> int:
+        return self.prediction.gpus
+
+    @property
+    def layouts(self) -> dict[str, int]:
+        """How many GPUs get each layout, as in `{"4g.40gb + 3 × 1g.10gb": 2}`."""
+        counts: Counter[str] = Counter()
+        for gpu_plan, count in self.prediction.gpu_plans.items():
+            counts[describe(use.profile for use in gpu_plan)] += count
+        return dict(counts)
+
+    @property
+    def services(self) -> tuple[ServicePlan, ...]:
+        """What each service gets, in the order in which they were given."""
+        return self.prediction.service_plans
+
+    @property
+    def notes(self) -> list[str]:
+        """The caveats and the labels of the results that it rests on."""
+        return advice_notes(self.prediction)
+
+    def write_scenarios(self, path: str | PathLike[str] | None = None, *, progress: bool = False) -> list[Path]:
+        """Write the scenario files that would confirm it: to `path`, or else into the campaign's `advice/`.
+
+        There is one for each way in which a GPU is used. With `progress`, one that no scenario can express is named
+        on standard error.
+        """
+        output = None if path is None else Path(path)
+        return write_scenarios(self.prediction, self._campaign_folder, output, Progress(quiet=not progress))
+
+    def as_text(self, scenario_files: Sequence[Path] = ()) -> str:
+        """What the command `advise` prints."""
+        return advice_text(self.prediction, self.price, [str(file) for file in scenario_files])
+
+    def as_json(self, scenario_files: Sequence[Path] = ()) -> str:
+        """What `advise --json` prints."""
+        return advice_json(self.prediction, self.price, [str(file) for file in scenario_files])
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+    def __repr__(self) -> str:
+        return f"<Advice, predicted: gpus={self.gpus}, layouts={self.layouts}>"
+
+
+def advise(
+    analysis: Analysis,
+    campaign_folder: Path,
+    services: str | Service | Iterable[str | Service],
+    *,
+    headroom: float,
+    price: float | None,
+    gpu: str | None,
+    platform: str | None,
 ) -> Advice:
+    """Check a request for advice, and answer it. `CampaignResults.advise` describes the arguments."""
     if not 0 <= headroom < 100:
         raise InputError(f"--headroom is a percentage from 0 to below 100, not {headroom:g}.")
-    wanted = list(map(parse_service, services))
-    rows = [line.row for line in analyse_campaign(campaign).lines]
+    if price is not None and not 0 <= price < math.inf:
+        raise InputError(f"--price is that of one GPU for one hour, so it cannot be {price:g}.")
+    if isinstance(services, str | Service):
+        services = [services]
+    demand = [_checked_service(service) for service in services]
+    if not demand:
+        raise InputError("Advice needs at least one service, such as bert:2000:130.")
+
+    results = analysis.results
     if gpu:
-        rows = _of_board(rows, gpu)
-    rows = [row for row in rows if platform in (None, row.platform)]
-    if not rows:
+        results = _of_board(results, gpu)
+    if platform is not None:
+        results = [result for result in results if result.allocation.platform.name == platform]
+    if not results:
         narrowed = " of that board and platform" if gpu or platform else ""
-        raise InputError(f"{campaign.folder} has no result{narrowed}.")
-    return advise(rows, wanted, headroom / 100)
+        raise InputError(f"{campaign_folder} has no result{narrowed}.")
+    return Advice(predict(results, demand, headroom / 100), price, campaign_folder)
 
 
-def _of_board(rows: Sequence[Row], gpu: str) -> list[Row]:
-    """The rows that `--gpu` selects: by a board, by the name of another card, or, with `auto`, all that named none."""
-    other_cards = [row.board_name for row in rows if row.board_name and row.board is None]
+def _checked_service(given: str | Service) -> Service:
+    service = _parse_service(given) if isinstance(given, str) else given
+    if service is None or not _has_positive_numbers(service):
+        raise InputError(
+            f"--service: {given!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130."
+        )
+    return service
+
+
+def _parse_service(text: str) -> Service | None:
+    parts = _SERVICE.fullmatch(text.strip())
+    if parts is None:
+        return None
+    try:
+        bound_ms = float(parts["bound_ms"]) if parts["bound_ms"] else None
+        return Service(parts["model"].strip(), float(parts["rate"]), bound_ms)
+    except ValueError:
+        return None
+
+
+def _has_positive_numbers(service: Service) -> bool:
+    return 0 < service.rate < math.inf and (service.bound_ms is None or service.bound_ms > 0)
+
+
+def _of_board(results: Sequence[Result], gpu: str) -> list[Result]:
+    """The results that `--gpu` selects: by a board, by another card's name, or, with `auto`, all that named none."""
+    other_cards = []
+    for result in results:
+        allocation = result.allocation
+        if allocation.board_name and allocation.board is None:
+            other_cards.append(allocation.board_name)
     try:
         chosen = choose(gpu, dict.fromkeys([*other_cards, *GPU_NAMES]))
     except ValueError as error:
         raise InputError(f"--gpu: {error}") from error
-    name = catalogue_name(chosen)
-    if name is None:
-        return [row for row in rows if row.gpus and row.record.scenario.gpu is None]
-    return [row for row in rows if row.board_name == name]
+    board_name = catalogue_name(chosen)
+    if board_name is None:
+        return [result for result in results if result.allocation.gpus and result.evidence.latest.scenario.gpu is None]
+    return [result for result in results if result.allocation.board_name == board_name]

@@ -1,42 +1,60 @@
 """From MLPerf's logs to a campaign."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vgpubench.errors import InputError
 from vgpubench.progress import Progress
-from vgpubench.schema.counting import failures
+from vgpubench.schema.counting import assess
 from vgpubench.store.campaign import Campaign
 from vgpubench.store.mlperf_import import add_new, read_places
-from vgpubench.store.mlperf_tree import find_summaries, locate
+from vgpubench.store.mlperf_tree import Place, find_summaries, locate
 
 
 def import_results(path: Path, results: Path | None, name: str | None, model: str | None, progress: Progress) -> str:
-    summaries, others = find_summaries(path)
-    places = [locate(summary, path) for summary in summaries]
-    for flag, given, found in (
-        ("--name", name, {p.system for p in places}),
-        ("--model", model, {p.model for p in places}),
-    ):
-        if given and len(found) > 1:
-            raise InputError(f"{flag} would merge the {len(found)} in {path}. Import one at a time.")
-    places = [replace(place, system=name or place.system, model=model or place.model) for place in places]
-    if not (read := read_places(places, progress.warn)):
-        skipped = f" Its {others} ranging, accuracy or compliance runs are not results." if others else ""
-        raise InputError(
-            f"{path} holds no readable MLPerf result: no mlperf_log_summary.txt of a performance run.{skipped}"
-        )
+    """Add the MLPerf results under `path` to a campaign, and say in a sentence what was added and what was not.
+
+    `name` and `model` replace the system and the model that a log's path gives.
+    """
+    summaries, other_runs = find_summaries(path)
+    places = _renamed([locate(summary, path) for summary in summaries], name, model, path)
+    imported = read_places(places, progress.warn)
+    if not imported:
+        problem = f"{path} holds no readable MLPerf result: no mlperf_log_summary.txt of a performance run."
+        if other_runs:
+            problem += f" Its {other_runs} ranging, accuracy or compliance runs are not results."
+        raise InputError(problem)
     if any(place.model is None for place in places):
         progress.warn("a log outside MLPerf's folder layout names no system or model. --name and --model give them.")
-    campaign = (None if results else Campaign.newest()) or Campaign.for_writing(results)
-    added = add_new(campaign, read)
-    counts = {
-        "already there": len(read) - added,
-        "INVALID or with errors, kept out of ratios": sum(bool(failures(one.record)) for one in read),
-        "ranging, accuracy or compliance runs skipped": others,
-        "left out": len(places) - len(read),
+
+    campaign = _campaign_to_add_to(results)
+    added = add_new(campaign, imported)
+    assessments = assess(log.record for log in imported)
+    invalid = [assessment for assessment in assessments if not assessment.counts]
+    other_counts = {
+        "already there": len(imported) - added,
+        "INVALID or with errors, kept out of ratios": len(invalid),
+        "ranging, accuracy or compliance runs skipped": other_runs,
+        "left out": len(places) - len(imported),
     }
-    return (
-        "; ".join([f"Added {added} results to {campaign.folder}", *(f"{n} {what}" for what, n in counts.items() if n)])
-        + "."
-    )
+    parts = [f"Added {added} results to {campaign.folder}"]
+    parts += [f"{count} {what}" for what, count in other_counts.items() if count]
+    return "; ".join(parts) + "."
+
+
+def _renamed(places: Sequence[Place], name: str | None, model: str | None, path: Path) -> list[Place]:
+    """The logs' places under the names that the user gave, which must not merge several systems or models."""
+    systems = {place.system for place in places}
+    if name and len(systems) > 1:
+        raise InputError(f"--name would merge the {len(systems)} in {path}. Import one at a time.")
+    models = {place.model for place in places}
+    if model and len(models) > 1:
+        raise InputError(f"--model would merge the {len(models)} in {path}. Import one at a time.")
+    return [replace(place, system=name or place.system, model=model or place.model) for place in places]
+
+
+def _campaign_to_add_to(results: Path | None) -> Campaign:
+    """The named campaign, or else the newest, or else a new one."""
+    newest = Campaign.newest() if results is None else None
+    return newest or Campaign.for_writing(results)

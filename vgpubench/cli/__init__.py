@@ -13,13 +13,29 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.interrupts import interrupt_on_termination
 from vgpubench.wording import printable_lines
 
+_COMMANDS = (
+    scenarios.init,
+    scenarios.validate,
+    scenarios.layouts,
+    scenarios.schema,
+    selftest.selftest,
+    labs.doctor,
+    labs.provision,
+    labs.status,
+    labs.teardown,
+    labs.host,
+    runs.run,
+    runs.fetch,
+    reports.import_,
+    reports.report,
+    reports.advise,
+)
+"""In the order of `--help`."""
+_INTERRUPTED = 130
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    *(scenarios.init, scenarios.validate, scenarios.layouts, scenarios.schema),
-    *(selftest.selftest, labs.doctor, labs.provision, labs.status, labs.teardown, labs.host),
-    *(runs.run, runs.fetch, reports.import_, reports.report, reports.advise),
-):
-    app.command(command.__name__.rstrip("_"))(command)
+for command in _COMMANDS:
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,6 +55,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. A failure becomes a short message and an exit status, unless `--debug` is given."""
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # it may stand anywhere
     debug = "--debug" in sys.argv
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would lack the tables' characters
@@ -47,18 +64,21 @@ def main() -> None:
     try:
         app(arguments, prog_name="vgpubench")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
     except BrokenPipeError:
+        # The reader has gone. Python flushes standard output as it exits, which would fail once more.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:
         if debug:
             raise
-        if isinstance(error, VgpubenchError):
-            print(printable_lines(str(error)), file=sys.stderr)
-            sys.exit(error.exit_status)
-        if isinstance(error, OSError):
-            print(f"{error.filename or 'Error'}: {error.strerror or error}.", file=sys.stderr)
-        else:
-            print(f"Unexpected error: {error!r}. Run again with --debug for a traceback.", file=sys.stderr)
-        sys.exit(1)
+        print(_message(error), file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, VgpubenchError) else 1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, VgpubenchError):
+        return printable_lines(str(error))
+    if isinstance(error, OSError):
+        return f"{error.filename or 'Error'}: {error.strerror or error}."
+    return f"Unexpected error: {error!r}. Run again with --debug for a traceback."

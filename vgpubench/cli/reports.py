@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from vgpubench.cli.options import AsJson, LabFile, Results
-from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.errors import InputError
 
 
 def report(
@@ -27,38 +27,29 @@ def report(
     lab: LabFile = None,
 ) -> None:
     """Compare a campaign's results, and export them."""
-    from vgpubench.analysis import change
-    from vgpubench.api.regressions import refuse_regressions
-    from vgpubench.api.reporting import analyse_campaign, write_report
+    from vgpubench.api.regressions import check_limit, refuse_regressions
+    from vgpubench.api.results import load
     from vgpubench.progress import Progress
-    from vgpubench.report.formats import BINARY, pick_format, render
-    from vgpubench.store.campaign import Campaign
+    from vgpubench.report.formats import BINARY, pick_format
 
-    format, progress = pick_format(format, output), Progress()
-    if against and baseline:
-        raise InputError("Give --against or --baseline, but not both.")
-    if fail_below is not None and (against is None or not 0 < fail_below <= 100):
-        raise InputError("--fail-below needs --against, and a percentage of the earlier performance, such as 95.")
+    format = pick_format(format, output)
+    if fail_below is not None:
+        check_limit(fail_below, has_earlier=against is not None)
     if output is None and format in BINARY and sys.stdout.isatty():
         raise InputError(f"{format} is not text. Name a file with --output.")
-    campaign = Campaign.existing(results)
-    if against and against.resolve() == campaign.folder.resolve():
-        raise InputError(f"{against} would be compared with itself. Name the later campaign with --results.")
-    analysis = analyse_campaign(campaign, baseline)
-    earlier = analyse_campaign(Campaign.existing(against)) if against else None
-    if earlier:
-        analysis = change.against(analysis, earlier, str(against))
-    for damage in (*analysis.damaged, *(earlier.damaged if earlier else ())):
+
+    campaign = load(results, baseline=baseline, against=against)
+    progress = Progress()
+    for damage in campaign.damaged:
         progress.warn(damage)
     if output is None:
-        sys.stdout.buffer.write(render(analysis, format))
+        sys.stdout.buffer.write(campaign.render(format))
     else:
-        write_report(analysis, output, format)
+        campaign.report(output, format)
         progress.note(f"Wrote {output}")
-    if not any(line.row.estimate for line in analysis.lines):
-        raise VgpubenchError(f"No measurement in {campaign.folder} counts.")
-    if earlier and fail_below is not None:
-        refuse_regressions(analysis, earlier, fail_below, progress)
+    campaign.require_a_result()
+    if fail_below is not None:
+        refuse_regressions(campaign.regressions(fail_below), fail_below, progress)
 
 
 def import_(
@@ -92,13 +83,9 @@ def advise(
     lab: LabFile = None,
 ) -> None:
     """Pick layouts and the fewest GPUs for a demand."""
-    from vgpubench.api.advising import advise_on
-    from vgpubench.api.confirming import write_scenarios
-    from vgpubench.progress import Progress
-    from vgpubench.report.advice import advice_json, advice_text
-    from vgpubench.store.campaign import Campaign
+    from vgpubench.api.results import load
 
-    campaign = Campaign.existing(results)
-    advice = advise_on(campaign, service, headroom, gpu, platform)
-    files = write_scenarios(advice, campaign, output, Progress())
-    print((advice_json if as_json else advice_text)(advice, price, files), end="")
+    advice = load(results).advise(service, headroom=headroom, price=price, gpu=gpu, platform=platform)
+    scenario_files = advice.write_scenarios(output, progress=True)
+    text = advice.as_json(scenario_files) if as_json else advice.as_text(scenario_files)
+    print(text, end="")

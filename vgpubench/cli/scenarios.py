@@ -18,28 +18,22 @@ def validate(
     gpu: Gpu = None,
 ) -> None:
     """Check scenario and lab files, and contact nothing."""
-    from vgpubench.gpus.placement import describe
-    from vgpubench.spec.files import load_either
-    from vgpubench.spec.lab import Lab
-    from vgpubench.spec.overrides import Overrides
+    from vgpubench.api.validating import validate_file
 
-    resolved, problems = [], []
+    resolved = []
+    problems = []
     for file in files:
         try:
-            if isinstance(found := load_either(file), Lab):
-                print(f"{file}: a valid lab file.", file=sys.stderr if as_json else sys.stdout)
-                continue
-            scenario = Overrides(gpu=gpu).apply(found)
+            valid = validate_file(file, gpu)
         except InputError as error:
             problems.append(str(error))
             continue
-        resolved.append(scenario.resolved())
         if not as_json:
-            board = f" of the {scenario.board.title}" if scenario.board else ""
-            layout = describe(profile.name for profile in scenario.profiles)
-            print(f"{file}: valid. {scenario.name} is {layout}{board}, on {scenario.platform}.")
-            if scenario.board is None and scenario.profiles[0].kind == "mig":
-                print(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")
+            print(valid.description)
+        elif valid.scenario is None:
+            print(valid.description, file=sys.stderr)
+        else:
+            resolved.append(valid.scenario.resolved())
     if problems:
         raise InputError("\n".join(problems))
     if as_json:
@@ -51,20 +45,9 @@ def layouts(
     as_json: AsJson = False,
 ) -> None:
     """Draw every way to fill a board with MIG slices."""
-    from vgpubench.gpus.placement import full_layouts
-    from vgpubench.report.layouts import draw_layouts
-    from vgpubench.spec.overrides import board_named
+    from vgpubench.api.layouts import layouts, layouts_as_text
 
-    board = board_named(gpu)
-    if board is None:
-        raise InputError(
-            "`layouts` contacts no machine, so it needs a board's name. "
-            "For another card, `nvidia-smi mig -lgipp` on its machine lists the placements."
-        )
-    if as_json:
-        print(json.dumps([[one.name for one in layout] for layout in full_layouts(board)]))
-    else:
-        print(draw_layouts(board))
+    print(json.dumps(layouts(gpu)) if as_json else layouts_as_text(gpu))
 
 
 def init() -> None:

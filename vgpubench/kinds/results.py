@@ -7,6 +7,13 @@ from typing import ClassVar
 from vgpubench.plugins import kind_module, kind_names
 from vgpubench.schema.records import Accuracy, JobRecord, Measurement, Purpose
 
+SERVING = "serving"
+"""The name of the fact, and of the condition, that says with which settings a model was served."""
+TRANSPORT = "transport"
+"""The name of the fact that says what carried the data between a distributed job's ranks."""
+P99_MS = "p99_ms"
+"""The key of the metric that holds the 99th percentile of a job's latency."""
+
 
 class Results:
     """How to read one kind's records. Each kind has an instance, named `RESULTS`, in its module `results`.
@@ -21,6 +28,12 @@ class Results:
     """The order of its modes in a report. Other modes follow by name."""
     verb: ClassVar[str] = "serves"
     """Completes a verdict such as "seven slices ... 5% more than the whole GPU"."""
+    scaling_verb: ClassVar[str] = "run"
+    """Completes a verdict such as "4 ranks ... 3.87 times as fast as 1"."""
+    lists_bounds: ClassVar[bool] = True
+    """Whether reports give each of its bounds two columns: the limit, and what was measured."""
+    compared_versions: ClassVar[Mapping[str, str]] = {}
+    """The software whose version is a condition of a result: its title, by its key in a job's `versions`."""
     size_keys: ClassVar[tuple[str, ...]] = ()
     """The swept keys that change a distributed job's ranks. They are compared as scaling, and not as a sweep."""
 
@@ -34,7 +47,15 @@ class Results:
 
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
         """Its own conditions that must be equal before two repeats are averaged. `jobs` run one workload."""
-        return {}
+        conditions = {}
+        for key, title in self.compared_versions.items():
+            conditions[title] = shared_value(job.versions.get(key) for job in jobs)
+        return conditions
+
+    def settings(self, jobs: Sequence[JobRecord]) -> dict[str, str]:
+        """The scenario's settings that are conditions too. The precision and the provider are so for every kind."""
+        fixed = jobs[0].workload.fixed
+        return {key: value for key, value in fixed.items() if key not in ("precision", "provider")}
 
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         """What every output must say of a result that we measured."""
@@ -59,6 +80,6 @@ def results_of(kind: str) -> Results:
 
 
 def shared_value(values: Iterable[str | None]) -> str | None:
-    """One condition's value over several jobs: each distinct value once, or None if no job has one."""
-    known = dict.fromkeys(value for value in values if value)
-    return ", ".join(known) or None
+    """One condition's value over several jobs or tenants: each distinct value once, or None if none has one."""
+    known = {value for value in values if value}
+    return ", ".join(sorted(known)) or None

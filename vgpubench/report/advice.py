@@ -3,114 +3,158 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 
-from vgpubench.analysis.advice import Advice, Provision, Service
-from vgpubench.analysis.packing import Gpu
-from vgpubench.analysis.row import Row
+from vgpubench.analysis.advice import Prediction, Service
+from vgpubench.analysis.allocation import Allocation
+from vgpubench.analysis.packing import GpuPlan
 from vgpubench.gpus.placement import describe
 from vgpubench.report.blocks import Table
-from vgpubench.report.figures import MISSING, number, percent, sentence
-from vgpubench.report.terminal import Screen
+from vgpubench.report.terminal import PlainText
+from vgpubench.report.wording import MISSING, number, percent, sentence
+
+_UNLISTED_SLICES = (
+    "Note: these slices are not in the catalogue, so only the layouts that were measured are considered. "
+    "Measure full layouts to widen the choice."
+)
 
 
-def advice_text(advice: Advice, price: float | None, files: Sequence[str]) -> str:
-    screen, example = Screen(), advice.example
-    unit = _unit(example)
-    screen.say(
-        f"Prediction, not a measurement: {advice.count} × {unit} ({example.platform}), "
-        f"with {advice.headroom:.0%} headroom."
+def advice_text(prediction: Prediction, price: float | None, scenario_files: Sequence[str]) -> str:
+    """The advice for a reader. `price` is that of a GPU-hour, and the files would confirm the prediction."""
+    allocation = prediction.results[0].allocation
+    text = PlainText()
+    text.add_line(
+        f"Prediction, not a measurement: {prediction.gpus} × {_hardware_name(allocation)} "
+        f"({allocation.platform.name}), with {prediction.headroom:.0%} headroom."
     )
-    screen.say()
-    layouts = [(str(count), describe(p for p, _ in gpu), _users(gpu, advice)) for gpu, count in advice.gpus.items()]
-    screen.table(Table(("Count", "Layout", "Serves"), layouts, 3))
-    services = [
-        (
-            *(_name(one.service), one.rows[0].provider or MISSING, one.rows[0].workload.precision or MISSING),
-            number(one.service.rate),
-            *(number(one.capacity), percent(1 - one.service.rate / one.capacity), number(_cost(one, price))),
-        )
-        for one in advice.provisions
-    ]
-    headings = ("Service", "Provider", "Precision", "Demand/s", "Predicted capacity/s", "Headroom", "Cost per million")
-    screen.table(Table(headings, services, 3).trimmed())
-    screen.say("Each slice is counted at the lowest rate measured for its profile, and slices are assumed to add up.")
-    if tests := advice.backtests:
-        screen.say("The same prediction for the splits that were measured, each from the other scenarios:")
-        found = [
-            (
-                t.row.scenario,
-                t.row.workload.title,
-                number(t.predicted),
-                number(t.measured),
-                f"{t.predicted / t.measured - 1:+.1%}",
-            )
-            for t in tests
-        ]
-        screen.table(Table(("Scenario", "Model", "Predicted/s", "Measured/s", "Error"), found, 2))
+    text.add_line()
+    text.add_table(_layouts_table(prediction))
+    text.add_table(_services_table(prediction, price))
+    text.add_line(
+        "Each slice is counted at the lowest rate measured for its profile, and slices are assumed to add up."
+    )
+    if prediction.backtests:
+        text.add_line("The same prediction for the splits that were measured, each from the other scenarios:")
+        text.add_table(_backtests_table(prediction))
     else:
-        screen.say("Its error is unknown: no measured split can be predicted from the other scenarios.")
-    for text in [*_notes(advice), *(f"To confirm it: vgpubench run {file}" for file in files)]:
-        screen.say(text)
-    return screen.text
+        text.add_line("Its error is unknown: no measured split can be predicted from the other scenarios.")
+    for note in advice_notes(prediction):
+        text.add_line(note)
+    for file in scenario_files:
+        text.add_line(f"To confirm it: vgpubench run {file}")
+    return str(text)
 
 
-def advice_json(advice: Advice, price: float | None, files: Sequence[str]) -> str:
+def advice_json(prediction: Prediction, price: float | None, scenario_files: Sequence[str]) -> str:
+    """The same for programs."""
+    layouts = []
+    for gpu_plan, count in prediction.gpu_plans.items():
+        layouts.append({"count": count, "slices": [use._asdict() for use in gpu_plan]})
+    services = []
+    for plan in prediction.service_plans:
+        figures = {
+            "capacity": plan.capacity,
+            "rates": plan.rates,
+            "cost_per_million": plan.cost_per_million(price),
+            "provider": plan.provider,
+        }
+        services.append(asdict(plan.service) | figures)
+    backtests = []
+    for backtest in prediction.backtests:
+        subject = backtest.result.subject
+        backtests.append(
+            {
+                "scenario": subject.scenario,
+                "model": subject.model,
+                "predicted": backtest.predicted,
+                "measured": backtest.measured,
+            }
+        )
+    allocation = prediction.results[0].allocation
     document = {
         "predicted": True,
-        "gpus": advice.count,
-        "gpu": advice.example.board_name,
-        "platform": advice.example.platform,
-        "headroom_percent": 100 * advice.headroom,
-        "layouts": [
-            {"count": count, "slices": [{"profile": profile, "service": user} for profile, user in gpu]}
-            for gpu, count in advice.gpus.items()
-        ],
-        "services": [
-            vars(one.service)
-            | {"capacity": one.capacity, "rates": one.rates, "cost_per_million": _cost(one, price)}
-            | {"provider": one.rows[0].provider}
-            for one in advice.provisions
-        ],
-        "checked_against": [
-            {"scenario": t.row.scenario, "model": t.row.model, "predicted": t.predicted, "measured": t.measured}
-            for t in advice.backtests
-        ],
-        "notes": _notes(advice),
-        "scenario_files": files,
+        "gpus": prediction.gpus,
+        "gpu": allocation.board_name,
+        "platform": allocation.platform.name,
+        "headroom_percent": 100 * prediction.headroom,
+        "layouts": layouts,
+        "services": services,
+        "checked_against": backtests,
+        "notes": advice_notes(prediction),
+        "scenario_files": scenario_files,
     }
     return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 
-def _unit(example: Row) -> str:
-    if example.board:
-        return example.board.title
-    if example.gpus:
-        return example.board_name or "GPU"
+def advice_notes(prediction: Prediction) -> list[str]:
+    """The caveats and the labels of the results that a prediction rests on."""
+    notes = []
+    for result in prediction.results:
+        notes += [f"Note: {result.scenario}: {note}" for note in result.evidence.notes]
+    if prediction.only_measured_layouts:
+        notes.append(_UNLISTED_SLICES)
+    for result in prediction.results:
+        if result.evidence.label:
+            notes.append(f"Based on: {sentence(result.evidence.label)}")
+    return list(dict.fromkeys(notes))
+
+
+def _hardware_name(allocation: Allocation) -> str:
+    if allocation.board:
+        return allocation.board.title
+    if allocation.gpus:
+        return allocation.board_name or "GPU"
     return "machine like the one measured"
 
 
-def _name(service: Service) -> str:
-    return service.model + (f" within {service.bound_ms:g} ms" if service.bound_ms else ", offline")
+def _service_name(service: Service) -> str:
+    if service.bound_ms is None:
+        return f"{service.model}, offline"
+    return f"{service.model} within {service.bound_ms:g} ms"
 
 
-def _users(gpu: Gpu, advice: Advice) -> str:
-    return "; ".join(
-        f"{describe([profile] * count)}: {'spare' if user is None else _name(advice.provisions[user].service)}"
-        for (profile, user), count in Counter(gpu).items()
-    )
+def _layouts_table(prediction: Prediction) -> Table:
+    rows = []
+    for gpu_plan, count in prediction.gpu_plans.items():
+        layout = describe(use.profile for use in gpu_plan)
+        rows.append((str(count), layout, _uses(gpu_plan, prediction)))
+    return Table(("Count", "Layout", "Serves"), rows, text_columns=3)
 
 
-def _cost(provision: Provision, price: float | None) -> float | None:
-    """At the stated demand, so headroom and spare slices are paid for."""
-    return None if price is None else provision.gpus * price / (provision.service.rate * 3600) * 1e6
+def _uses(gpu_plan: GpuPlan, prediction: Prediction) -> str:
+    """Such as `4g.40gb: bert within 130 ms; 3 × 1g.10gb: spare`."""
+    parts = []
+    for use, count in Counter(gpu_plan).items():
+        slices = describe([use.profile] * count)
+        if use.service is None:
+            parts.append(f"{slices}: spare")
+        else:
+            parts.append(f"{slices}: {_service_name(prediction.service_plans[use.service].service)}")
+    return "; ".join(parts)
 
 
-def _notes(advice: Advice) -> list[str]:
-    rows = [row for one in advice.provisions for row in one.rows]
-    notes = [f"Note: {row.scenario}: {note}" for row in rows for note in row.notes]
-    if advice.only_measured_layouts:
-        notes.append(
-            "Note: these slices are not in the catalogue, so only the layouts that were measured are considered. "
-            "Measure full layouts to widen the choice."
+def _services_table(prediction: Prediction, price: float | None) -> Table:
+    rows = []
+    for plan in prediction.service_plans:
+        row = (
+            _service_name(plan.service),
+            plan.provider or MISSING,
+            plan.results[0].subject.workload.precision or MISSING,
+            number(plan.service.rate),
+            number(plan.capacity),
+            percent(1 - plan.service.rate / plan.capacity),
+            number(plan.cost_per_million(price)),
         )
-    return list(dict.fromkeys([*notes, *(f"Based on: {sentence(row.label)}" for row in rows)]))
+        rows.append(row)
+    headings = ("Service", "Provider", "Precision", "Demand/s", "Predicted capacity/s", "Headroom", "Cost per million")
+    return Table(headings, rows, text_columns=3).without_empty_columns()
+
+
+def _backtests_table(prediction: Prediction) -> Table:
+    rows = []
+    for backtest in prediction.backtests:
+        subject = backtest.result.subject
+        error = backtest.predicted / backtest.measured - 1
+        figures = (number(backtest.predicted), number(backtest.measured), f"{error:+.1%}")
+        rows.append((subject.scenario, subject.workload.title, *figures))
+    return Table(("Scenario", "Model", "Predicted/s", "Measured/s", "Error"), rows, text_columns=2)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from vgpubench.report.figures import MISSING
+from vgpubench.report.wording import MISSING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -12,39 +12,62 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of the report at level 1, of a section at 2, or of a part of one at 3."""
+
     text: str
     level: int = 2
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Running text. A `label` stands out, and a `note` is small."""
+
     text: str
     style: Literal["plain", "label", "note"] = "plain"
 
 
 @dataclass(frozen=True)
+class Statement:
+    """A sentence, and the notes that go under it."""
+
+    text: str
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Statements:
-    items: Sequence[tuple[str, Sequence[str]]]
-    """Each with the notes that go under it."""
+    """A list of statements. The `leading` one opens the report, in larger type."""
+
+    items: Sequence[Statement]
     leading: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under headings."""
+
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int
-    """The later ones hold figures."""
+    """How many columns hold words. The later ones hold numbers, and are aligned right."""
 
-    def trimmed(self) -> "Table":
-        """Without the columns that are empty throughout."""
-        kept = [i for i in range(len(self.headings)) if any(row[i] != MISSING for row in self.rows)]
-        rows = [[row[i] for i in kept] for row in self.rows]
-        return Table([self.headings[i] for i in kept], rows, sum(i < self.text_columns for i in kept))
+    def without_empty_columns(self) -> "Table":
+        kept = []
+        for column in range(len(self.headings)):
+            if any(row[column] != MISSING for row in self.rows):
+                kept.append(column)
+        rows = []
+        for row in self.rows:
+            rows.append([row[column] for column in kept])
+        headings = [self.headings[column] for column in kept]
+        text_columns = [column for column in kept if column < self.text_columns]
+        return Table(headings, rows, len(text_columns))
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart, which is drawn only if the format shows it."""
+
     draw: Callable[[], "Figure"]
     caption: str
 

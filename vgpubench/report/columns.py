@@ -1,75 +1,222 @@
 """A result as one flat row, for programs and spreadsheets."""
 
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
 from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.effects import ranks_of
-from vgpubench.analysis.result import Line
+from vgpubench.analysis.findings import ComparedResult, Finding
+from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.row import Result, per_compute_slice, per_joule
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.schema.records import AGREEMENT
+from vgpubench.kinds.results import P99_MS, TRANSPORT
+from vgpubench.schema.records import AGREEMENT, Accuracy, Better
 
 Cell = str | float | int | bool | None
 
-_COMPARISONS = ("whole", "bare_metal", "virtualization", "interference", "speedup")
-
-COLUMNS = (
-    *("scenario", "model", "mode", "variant", "metric", "better", "value", "unit", "p99_ms", "valid"),
-    *("tenants", "gpus", "gpu_share", "repeats", "ruleset", "precision", "label"),
-    *("baseline", "ratio", "ratio_low", "ratio_high", "value_low", "value_high", "layout", "platform"),
-    *(f"{name}_{part}" for name in _COMPARISONS for part in ("baseline", "ratio", "ratio_low", "ratio_high")),
-    *("harness_bound", "per_compute_slice", "samples_per_joule", "tenant_spread"),
-    *("accuracy_metric", "accuracy_percent", "accuracy_fp32_percent", "fp32_agreement_percent"),
-    *("ranks", "efficiency", "efficiency_low", "efficiency_high", "data_share", "communication_share", "transport"),
-    *("differences", "verdict", "notes", "provider"),
-)
+_METRIC_COLUMNS = (P99_MS, "data_share", "communication_share")
+"""The fixed columns that hold a job's further metric of the same name."""
 
 
-def flat(line: Line) -> dict[str, Cell]:
-    row, effects, score = line.row, line.effects, line.row.accuracy
-    cells: dict[str, Cell] = {
-        **{name: getattr(row, name) for name in COLUMNS if name != "tenants" and hasattr(row, name)},
-        **{name: row.conditions.get(name) for name in ("ruleset", "precision")},
-        **estimate_cells("value", row.estimate),
-        **estimate_cells("efficiency", effects.efficiency),
-        **comparison_cells("", line.comparison),
-        "valid": row.estimate is not None,
-        "tenants": len(row.tenants),
-        "gpu_share": row.share if row.gpus else None,
-        "samples_per_joule": row.per_joule,
-        "tenant_spread": row.spread,
-        "ranks": ranks_of(row) or None,
-        "transport": row.training.transport if row.training else None,
-        "differences": "; ".join(line.comparison.differences) if line.comparison else None,
-        "verdict": line.verdict,
-        "notes": "; ".join(line.caveats),
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Row:
+    """One result. Its attributes are the CSV's columns, which the manual's page on reports describes.
+
+    A value that is not known is None.
+    """
+
+    scenario: str
+    model: str
+    mode: str
+    variant: str
+    metric: str | None
+    better: Better | None
+    value: float | None
+    unit: str | None
+    p99_ms: float | None
+    valid: bool
+    tenants: int
+    gpus: int | None
+    gpu_share: float | None
+    repeats: int
+    ruleset: str | None
+    precision: str | None
+    label: str
+    baseline: str | None
+    ratio: float | None
+    ratio_low: float | None
+    ratio_high: float | None
+    value_low: float | None
+    value_high: float | None
+    layout: str
+    platform: str
+    whole_baseline: str | None
+    whole_ratio: float | None
+    whole_ratio_low: float | None
+    whole_ratio_high: float | None
+    bare_metal_baseline: str | None
+    bare_metal_ratio: float | None
+    bare_metal_ratio_low: float | None
+    bare_metal_ratio_high: float | None
+    virtualization_baseline: str | None
+    virtualization_ratio: float | None
+    virtualization_ratio_low: float | None
+    virtualization_ratio_high: float | None
+    interference_baseline: str | None
+    interference_ratio: float | None
+    interference_ratio_low: float | None
+    interference_ratio_high: float | None
+    speedup_baseline: str | None
+    speedup_ratio: float | None
+    speedup_ratio_low: float | None
+    speedup_ratio_high: float | None
+    harness_bound: bool
+    per_compute_slice: float | None
+    samples_per_joule: float | None
+    tenant_spread: float | None
+    accuracy_metric: str | None = None
+    accuracy_percent: float | None = None
+    accuracy_fp32_percent: float | None = None
+    fp32_agreement_percent: float | None = None
+    ranks: int | None
+    efficiency: float | None
+    efficiency_low: float | None
+    efficiency_high: float | None
+    data_share: float | None
+    communication_share: float | None
+    transport: str | None
+    differences: str | None
+    verdict: str | None
+    notes: str
+    provider: str | None
+
+    further: dict[str, float | None]
+    """The columns that the campaign's kinds of work add after the fixed ones. Each is an attribute too."""
+
+    def as_dict(self) -> dict[str, Cell]:
+        """The row by its columns, in the CSV's order."""
+        fixed = {column: getattr(self, column) for column in COLUMNS}
+        return fixed | self.further
+
+    def __repr__(self) -> str:
+        shown = ("scenario", "model", "mode", "variant", "value", "unit", "ratio")
+        cells = ", ".join(f"{column}={getattr(self, column)!r}" for column in shown)
+        return f"Row({cells}, ...)"
+
+    if not TYPE_CHECKING:  # so that a type checker still finds a misspelt column
+
+        def __getattr__(self, column):
+            further = vars(self).get("further", {})
+            if column not in further:
+                raise AttributeError(f"a row has no column {column!r}", name=column, obj=self)
+            return further[column]
+
+
+COLUMNS = tuple(field.name for field in fields(Row) if field.name != "further")
+"""The columns that every CSV has."""
+
+
+def rows_of(analysis: Analysis) -> list[Row]:
+    """One row for each result. All have the same further columns."""
+    empty_columns: dict[str, float | None] = {}
+    for result in analysis.results:
+        empty_columns.update(dict.fromkeys(_further_cells(result)))
+    return [_row(compared, empty_columns | _further_cells(compared.result)) for compared in analysis.compared]
+
+
+def finding_cells(finding: Finding) -> dict[str, Cell]:
+    """A finding as one flat row."""
+    return {
+        "topic": finding.topic,
+        **_comparison_cells("", finding.comparison),
+        "sentence": finding.sentence,
+        "notes": "; ".join(finding.caveats),
     }
-    worst = min((one for one in effects.interference.values() if one.ratio), key=lambda one: one.gain, default=None)
-    found = (effects.whole, effects.bare, effects.virtualization, worst, effects.speedup)
-    for name, comparison in zip(_COMPARISONS, found, strict=True):
-        cells |= comparison_cells(f"{name}_", comparison)
-    if score and score.metric == AGREEMENT:
-        cells["fp32_agreement_percent"] = score.percent
-    elif score:
-        cells |= {f"accuracy_{name}": getattr(score, name) for name in ("metric", "percent", "fp32_percent")}
-    return {column: cells.get(column) for column in COLUMNS}
 
 
-def estimate_cells(name: str, estimate: Estimate | None) -> dict[str, Cell]:
-    found = (estimate.value, estimate.low, estimate.high) if estimate else (None,) * 3
-    return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+def _row(compared: ComparedResult, further: dict[str, float | None]) -> Row:
+    result = compared.result
+    effects = compared.effects
+    allocation = result.allocation
+    summary = result.summary
+    return Row(
+        scenario=result.scenario,
+        model=result.subject.model,
+        mode=result.subject.mode,
+        variant=result.subject.variant,
+        metric=result.metric.name if result.metric else None,
+        better=result.metric.better if result.metric else None,
+        unit=result.unit,
+        valid=result.counts,
+        repeats=summary.repeats,
+        harness_bound=summary.harness_bound,
+        tenants=len(allocation.tenants),
+        gpus=allocation.gpus,
+        gpu_share=allocation.share if allocation.gpus else None,
+        layout=allocation.layout,
+        platform=allocation.platform.name,
+        ruleset=result.conditions.get("ruleset"),
+        precision=result.conditions.get("precision"),
+        provider=result.conditions.get("provider"),
+        label=result.evidence.label,
+        per_compute_slice=per_compute_slice(result),
+        samples_per_joule=per_joule(result),
+        tenant_spread=summary.tenant_spread,
+        ranks=result.ranks or None,
+        transport=result.evidence.latest_job.facts.get(TRANSPORT),
+        differences="; ".join(compared.comparison.differences) if compared.comparison else None,
+        verdict=compared.verdict,
+        notes="; ".join(compared.caveats),
+        further=further,
+        **_metric_cells(result),
+        **_accuracy_cells(result.accuracy),
+        **_estimate_cells("value", summary.estimate),
+        **_estimate_cells("efficiency", effects.efficiency),
+        **_comparison_cells("", compared.comparison),
+        **_comparison_cells("whole_", effects.whole),
+        **_comparison_cells("bare_metal_", effects.bare_metal),
+        **_comparison_cells("virtualization_", effects.virtualization),
+        **_comparison_cells("interference_", effects.worst_interference),
+        **_comparison_cells("speedup_", effects.speedup),
+    )
 
 
-def comparison_cells(prefix: str, comparison: Comparison | None) -> dict[str, Cell]:
-    ratio = comparison.ratio if comparison else None
-    name = comparison.baseline.scenario if comparison and ratio else None
-    return {f"{prefix}baseline": name} | estimate_cells(f"{prefix}ratio", ratio)
+def _metric_cells(result: Result) -> dict[str, Any]:
+    metrics = result.summary.metrics
+    return {column: metrics[column].value if column in metrics else None for column in _METRIC_COLUMNS}
 
 
-def finding_cells(line: Line) -> list[dict[str, Cell]]:
-    return [
-        {
-            "topic": one.topic,
-            **comparison_cells("", one.comparison),
-            "sentence": one.sentence,
-            "notes": "; ".join(one.caveats),
-        }
-        for one in line.findings
-    ]
+def _further_cells(result: Result) -> dict[str, float | None]:
+    """The further metrics that have no fixed column. One whose name is taken gets its kind's name in front."""
+    cells: dict[str, float | None] = {}
+    for key, metric in result.summary.metrics.items():
+        if key not in _METRIC_COLUMNS:
+            column = f"{result.subject.kind}_{key}" if key in COLUMNS else key
+            cells[column] = metric.value
+    return cells
+
+
+def _accuracy_cells(accuracy: Accuracy | None) -> dict[str, Any]:
+    if accuracy is None:
+        return {}
+    if accuracy.metric == AGREEMENT:
+        return {"fp32_agreement_percent": accuracy.percent}
+    return {
+        "accuracy_metric": accuracy.metric,
+        "accuracy_percent": accuracy.percent,
+        "accuracy_fp32_percent": accuracy.fp32_percent,
+    }
+
+
+def _estimate_cells(column: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {
+        column: estimate.value if estimate else None,
+        f"{column}_low": estimate.low if estimate else None,
+        f"{column}_high": estimate.high if estimate else None,
+    }
+
+
+def _comparison_cells(prefix: str, comparison: Comparison | None) -> dict[str, Any]:
+    """The baseline is named only where there is a ratio."""
+    if comparison is None or comparison.ratio is None:
+        return {f"{prefix}baseline": None, **_estimate_cells(f"{prefix}ratio", None)}
+    return {f"{prefix}baseline": comparison.baseline.scenario, **_estimate_cells(f"{prefix}ratio", comparison.ratio)}

@@ -4,16 +4,23 @@ import csv
 import io
 
 from vgpubench.analysis.result import Analysis
-from vgpubench.report.columns import COLUMNS, Cell, flat
-from vgpubench.wording import printable
+from vgpubench.report.columns import COLUMNS, Cell, rows_of
+from vgpubench.text import printable
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+"""A spreadsheet runs text that starts with one of these."""
 
 
 def render(analysis: Analysis) -> bytes:
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    writer.writerows(map(_text, flat(line).values()) for line in analysis.lines)
-    return out.getvalue().encode()
+    """A line of headings, and then one line for each result."""
+    rows = rows_of(analysis)
+    further_columns = rows[0].further if rows else {}
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([_text(column) for column in (*COLUMNS, *further_columns)])
+    for row in rows:
+        writer.writerow([_text(cell) for cell in row.as_dict().values()])
+    return text.getvalue().encode()
 
 
 def _text(cell: Cell) -> str:
@@ -21,7 +28,8 @@ def _text(cell: Cell) -> str:
         return ""
     if isinstance(cell, bool):
         return str(cell).lower()
-    if isinstance(cell, str):
-        # A spreadsheet would run such text as a formula.
-        return printable(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell)
-    return f"{cell:.10g}"
+    if not isinstance(cell, str):
+        return f"{cell:.10g}"
+    if cell.lstrip().startswith(_FORMULA_STARTS):
+        return printable(f"'{cell}")
+    return printable(cell)

@@ -1,5 +1,6 @@
-"""Charts with one line for each scenario."""
+"""Draws the charts that have one line for each scenario."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
@@ -8,60 +9,91 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.report.canvas import GREY, MARKERS, THOUSANDS, blank, colours, short
+from vgpubench.report.canvas import GREY, blank_figure, colours, legend_label, with_thousands_separators
 
-Series = Mapping[str, Sequence[tuple[float, float]]]
+Curves = Mapping[str, Sequence[tuple[float, float]]]
+"""The x and y of each line's points, by its name."""
+
+_MARKERS = "osD^vP<>X*"
+_MOST_MARKED_POINTS = 29
+_LONGEST_NAME_IN_TWO_COLUMNS = 32
 
 
-def latency_against_load(series: Series, percentile: float, bound_ms: float | None) -> Figure:
-    figure, axes = _lines(series, marked=True)
+def latency_against_load(curves: Curves, percentile: float, bound_ms: float | None) -> Figure:
+    """Tail latency on a logarithmic axis, with a broken line at the bound."""
+    figure, axes = _draw_curves(curves, mark_every_point=True)
     if bound_ms:
-        axes.axhline(bound_ms, color=GREY, ls="--", lw=1)
+        axes.axhline(bound_ms, color=GREY, linestyle="--", linewidth=1)
     axes.set_yscale("log")
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
-    axes.yaxis.set_major_formatter(THOUSANDS)
-    axes.yaxis.set_minor_formatter(THOUSANDS if high / low < 3 else NullFormatter())
+    lowest, highest = axes.get_ylim()
+    span = highest / lowest
+    ticks_in_each_decade = (1, 2, 5) if span < 300 else (1,)
+    axes.yaxis.set_major_locator(LogLocator(subs=ticks_in_each_decade))
+    axes.yaxis.set_major_formatter(with_thousands_separators())
+    axes.yaxis.set_minor_formatter(with_thousands_separators() if span < 3 else NullFormatter())
     axes.set_xlabel("samples/s sent to one tenant")
     axes.set_ylabel(f"p{percentile:g} latency, ms")
     return figure
 
 
-def over_time(series: Series, quantity: str) -> Figure:
-    figure, axes = _lines(series, marked=max(map(len, series.values())) < 30, height_in=1.4)
-    axes.set_ylim(0, 1.1 * max(value for points in series.values() for _, value in points) or 1)
+def over_time(curves: Curves, quantity: str) -> Figure:
+    """One reading of the telemetry through a timed run."""
+    most_points = max(len(points) for points in curves.values())
+    figure, axes = _draw_curves(curves, mark_every_point=most_points <= _MOST_MARKED_POINTS, height_in=1.4)
+    highest = 0.0
+    for points in curves.values():
+        highest = max(highest, *(value for _, value in points))
+    axes.set_ylim(0, 1.1 * highest or 1)
     axes.set_xlabel("seconds into the timed run")
     axes.set_ylabel(quantity)
     return figure
 
 
-def speedup(series: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
-    """Each series begins at its smallest job, whose size is 1."""
-    figure, axes = _lines({name: [(x, one.value) for x, one in points] for name, points in series.items()}, marked=True)
-    for name, colour in colours(series).items():
-        for size, one in series[name]:
-            if one.low is not None and one.high is not None:
-                axes.plot([size, size], [one.low, one.high], "-_", color=colour, lw=1)
-    sizes = sorted({size for points in series.values() for size, _ in points})
-    axes.plot([1, sizes[-1]], [1, sizes[-1]], color=GREY, ls="--", lw=1)
-    axes.set_xticks(sizes)
-    axes.set_xlim(0.9, sizes[-1] * 1.03)
+def speedup(speedups: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
+    """Speed-up against size, with intervals and the ideal line. Each line's smallest job has the size 1."""
+    curves = {}
+    for name, points in speedups.items():
+        curves[name] = [(size, estimate.value) for size, estimate in points]
+    figure, axes = _draw_curves(curves, mark_every_point=True)
+
+    sizes = set()
+    for name, colour in colours(speedups).items():
+        for size, estimate in speedups[name]:
+            sizes.add(size)
+            if estimate.low is not None and estimate.high is not None:
+                axes.plot([size, size], [estimate.low, estimate.high], "-_", color=colour, linewidth=1)
+    largest = max(sizes)
+    axes.plot([1, largest], [1, largest], color=GREY, linestyle="--", linewidth=1)
+    axes.set_xticks(sorted(sizes))
+    axes.set_xlim(0.9, largest * 1.03)
     axes.set_ylim(bottom=0)
     axes.set_xlabel("ranks, in multiples of the smallest job's")
     axes.set_ylabel("speed-up")
     return figure
 
 
-def _lines(series: Series, marked: bool, height_in: float = 2.2) -> tuple[Figure, Axes]:
-    columns = 2 if max(map(len, series)) <= 32 else 1
-    figure, axes = blank(height_in, left_in=0.8, above_in=0.2 + 0.19 * -(-len(series) // columns))
-    for (name, colour), marker in zip(colours(series).items(), cycle(MARKERS)):
-        x, y = zip(*sorted(series[name]), strict=True)
-        every = 1 if marked else max(len(x) // 6, 1)
-        axes.plot(x, y, color=colour, marker=marker, markevery=every, ms=4, lw=1.2, label=f" {short(name, 70)}")
+def _draw_curves(curves: Curves, mark_every_point: bool, height_in: float = 2.2) -> tuple[Figure, Axes]:
+    """The lines under their legend. Each has its own marker, so that they can be told apart without colour."""
+    longest_name = max(len(name) for name in curves)
+    legend_columns = 2 if longest_name <= _LONGEST_NAME_IN_TWO_COLUMNS else 1
+    legend_rows = math.ceil(len(curves) / legend_columns)
+    figure, axes = blank_figure(height_in, left_in=0.8, above_in=0.2 + 0.19 * legend_rows)
+    palette = colours(curves)
+    for name, marker in zip(curves, cycle(_MARKERS)):
+        points = sorted(curves[name])
+        axes.plot(
+            [x for x, _ in points],
+            [y for _, y in points],
+            color=palette[name],
+            marker=marker,
+            markevery=1 if mark_every_point else max(len(points) // 6, 1),
+            markersize=4,
+            linewidth=1.2,
+            label=legend_label(name),
+        )
     axes.set_xlim(left=0)
     axes.locator_params(axis="x", nbins=6)
-    axes.xaxis.set_major_formatter(THOUSANDS)
-    axes.yaxis.set_major_formatter(THOUSANDS)
-    figure.legend(loc="upper left", ncols=columns, borderaxespad=0, labelspacing=0.3, handletextpad=0.2)
+    axes.xaxis.set_major_formatter(with_thousands_separators())
+    axes.yaxis.set_major_formatter(with_thousands_separators())
+    figure.legend(loc="upper left", ncols=legend_columns, borderaxespad=0, labelspacing=0.3, handletextpad=0.2)
     return figure, axes

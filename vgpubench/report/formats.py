@@ -1,5 +1,6 @@
-"""Picks a rendering by name or by a file's suffix."""
+"""The formats of a report. Each is a module of this package with a function `render(analysis) -> bytes`."""
 
+import threading
 from importlib import import_module
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from vgpubench.errors import InputError
 from vgpubench.spec.fields import choose
 
 BINARY = ("pdf", "xlsx")
+"""The formats that a terminal cannot show."""
+
 _MODULES = {
     "table": "terminal",
     "html": "html",
@@ -19,17 +22,28 @@ _MODULES = {
 }
 _ALIASES = {"txt": "table", "text": "table", "htm": "html", "markdown": "md", "excel": "xlsx"}
 
+_RENDERING = threading.Lock()
+"""Matplotlib's style and ReportLab's fonts are the whole process's, so threads render one after another."""
+
 
 def pick_format(name: str | None, output: Path | None) -> str:
-    if name is None and output is None:
+    """The format with this name, or else that of the output's suffix, or else `table`."""
+    if name:
+        source = "--format"
+    elif output is not None:
+        name = output.suffix.removeprefix(".")
+        source = f"Cannot tell the format of {output}, so give --format"
+    else:
         return "table"
     try:
-        return choose(name or (output.suffix[1:] if output else ""), _MODULES, _ALIASES)
+        return choose(name, _MODULES, _ALIASES)
     except ValueError as error:
-        source = "--format" if name else f"Cannot tell the format of {output}, so give --format"
         raise InputError(f"{source}: {error}") from error
 
 
-def render(analysis: Analysis, name: str) -> bytes:
-    """Only that format's libraries are loaded."""
-    return bytes(import_module(f"vgpubench.report.{_MODULES[name]}").render(analysis))
+def render(analysis: Analysis, format: str) -> bytes:
+    """The report in a format that `pick_format` gave. Only that format's libraries are loaded."""
+    module = import_module(f"vgpubench.report.{_MODULES[format]}")
+    with _RENDERING:
+        report: bytes = module.render(analysis)
+    return report

@@ -3,31 +3,39 @@
 import json
 from dataclasses import asdict
 
+from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.result import Analysis
-from vgpubench.report.columns import finding_cells, flat
+from vgpubench.report.columns import finding_cells, rows_of
 
 _DOCUMENT_VERSION = 1
 """The version of this document, not of the records. Its keys are only ever added to, so it stays."""
 
 
 def render(analysis: Analysis) -> bytes:
-    rows = [
-        flat(line)
-        | {
-            "per_tenant": [asdict(tenant) for tenant in line.row.per_tenant],
-            "values": list(line.row.sample.values) if line.row.sample else [],
-            "findings": finding_cells(line),
-            "conditions": line.row.conditions,
-            "measurements": line.row.measurements,
-        }
-        for line in analysis.lines
-    ]
+    """One document with the verdicts, the rows, and what is missing."""
+    rows = []
+    for row, compared in zip(rows_of(analysis), analysis.compared, strict=True):
+        rows.append({**row.as_dict(), **_details(compared)})
+    missing = {group.title: group.missing_baselines for group in analysis.groups if group.missing_baselines}
     document = {
         "format_version": _DOCUMENT_VERSION,
         "verdicts": [finding.sentence for finding in analysis.headlines],
         "rows": rows,
-        "missing_baselines": {group.title: group.missing for group in analysis.groups if group.missing},
+        "missing_baselines": missing,
         "not_counted": [asdict(entry) for entry in analysis.not_counted],
         "damaged": analysis.damaged,
     }
-    return (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode(errors="replace")
+    text = json.dumps(document, indent=1, ensure_ascii=False)
+    return f"{text}\n".encode(errors="replace")
+
+
+def _details(compared: ComparedResult) -> dict[str, object]:
+    """What a row holds beside the CSV's columns."""
+    result = compared.result
+    return {
+        "per_tenant": [asdict(tenant) for tenant in result.summary.per_tenant],
+        "values": result.summary.sample.values,
+        "findings": [finding_cells(finding) for finding in compared.findings],
+        "conditions": result.conditions,
+        "measurements": result.evidence.measurement_ids,
+    }

@@ -1,15 +1,16 @@
-"""What the report says, and in which order."""
+"""What the HTML, PDF and Markdown reports say, and in which order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 from vgpubench._version import __version__
 from vgpubench.analysis.findings import Finding, Topic
 from vgpubench.analysis.result import Analysis, Group
-from vgpubench.report import illustrations, tables
-from vgpubench.report.blocks import Block, Heading, Paragraph, Statements, Table
-from vgpubench.report.figures import sentence
+from vgpubench.report import charts, tables
+from vgpubench.report.blocks import Block, Heading, Paragraph, Statement, Statements, Table
+from vgpubench.report.canvas import Palette
+from vgpubench.report.wording import sentence
 
-_TOPICS: dict[Topic, str] = {
+_TOPIC_HEADINGS: dict[Topic, str] = {
     "named": "Against the baseline",
     "partition": "Partition gain or loss",
     "virtualization": "Virtualization cost",
@@ -18,6 +19,7 @@ _TOPICS: dict[Topic, str] = {
     "sweep": "Sweeps",
     "other": "Other results",
 }
+_NOTHING_COMPARED = "No two results are alike enough to compare. `report --baseline NAME` compares them anyway."
 _METHOD = (
     "Throughput is the total of tenants that ran at the same time, and its ratios are per physical GPU. Latency is the "
     "worst tenant's. Intervals are 95%, over repeats: Student's for means and Welch's on logarithms for ratios, "
@@ -26,55 +28,74 @@ _METHOD = (
 
 
 def outline(analysis: Analysis) -> list[Block]:
-    palette = illustrations.palette_of(analysis)
-    lost = [(f"{one.measurement}: {'; '.join(one.reasons)}", ()) for one in analysis.not_counted]
-    blocks = [
-        Heading("vgpubench report", 1),
-        *(Paragraph(sentence(label), "label") for label in analysis.labels),
-        Statements(_stated(analysis.headlines), leading=True),
-        *_section("Layouts", illustrations.layouts(analysis, palette)),
-        *(block for group in analysis.groups for block in _group(group, analysis.baseline, palette)),
-        *_section("Telemetry", illustrations.telemetry(analysis)),
-        *_section("Accuracy", [tables.accuracy(analysis)], "No accuracy was measured."),
-        *_section(
-            "What did not count",
-            [Statements([*lost, *((text, ()) for text in analysis.damaged)])],
-            "Every measurement counts.",
-        ),
-        *_section("System and settings", [tables.settings(analysis), tables.serving(analysis)]),
-        Paragraph(f"{_METHOD} Made by vgpubench {__version__}.", "note"),
+    """All the blocks of a report. None is empty."""
+    palette = charts.palette_of(analysis)
+    blocks = _opening(analysis)
+    blocks += _section("Layouts", charts.layouts(analysis, palette))
+    for group in analysis.groups:
+        blocks += _group_section(group, analysis.baseline, palette)
+    blocks += _section("Telemetry", charts.telemetry(analysis))
+    blocks += _section("Accuracy", [tables.accuracy(analysis)], if_empty="No accuracy was measured.")
+    blocks += _section("What did not count", [_not_counted(analysis)], if_empty="Every measurement counts.")
+    blocks += _section("System and settings", [tables.settings(analysis), tables.serving(analysis)])
+    blocks.append(Paragraph(f"{_METHOD} Made by vgpubench {__version__}.", "note"))
+    return blocks
+
+
+def _opening(analysis: Analysis) -> list[Block]:
+    """The title, the labels, and the main verdicts."""
+    blocks: list[Block] = [Heading("vgpubench report", level=1)]
+    blocks += [Paragraph(sentence(label), "label") for label in analysis.labels]
+    headlines = analysis.headlines
+    if headlines:
+        blocks.append(Statements(_statements(headlines), leading=True))
+    elif analysis.groups:
+        blocks.append(Paragraph(_NOTHING_COMPARED))
+    return blocks
+
+
+def _group_section(group: Group, baseline: str | None, palette: Palette) -> list[Block]:
+    """Everything on one model and mode."""
+    blocks: list[Block] = [
+        *charts.results(group, palette),
+        tables.results(group, baseline),
+        tables.further_metrics(group),
+        tables.mixed_tenants(group),
+        tables.efficiency(group),
+        tables.scaling(group),
     ]
-    if analysis.lines and not analysis.headlines:
-        blocks.insert(
-            2, Paragraph("No two results are alike enough to compare. `report --baseline NAME` compares them anyway.")
-        )
-    return list(filter(_has_content, blocks))
+    charts_by_topic = {"interference": charts.interference(group), "scaling": charts.speedup(group)}
+    for topic, heading in _TOPIC_HEADINGS.items():
+        findings = [finding for finding in group.findings if finding.topic == topic]
+        content: list[Block] = [*charts_by_topic.get(topic, []), Statements(_statements(findings))]
+        blocks += _section(heading, content, level=3)
+    blocks += charts.latency_against_load(group)
+    blocks += [Paragraph(text, "note") for text in group.missing_baselines]
+    return _section(group.title, blocks)
 
 
-def _group(group: Group, baseline: str | None, palette: Mapping[str, str]) -> Iterator[Block]:
-    rows = [line.row for line in group.lines]
-    yield Heading(group.title)
-    yield from illustrations.results(group, palette)
-    yield tables.results(group, baseline)
-    yield tables.tenants([row for row in rows if row.mixed])
-    yield tables.efficiency(rows)
-    yield tables.training(group.lines)
-    charts = {"interference": illustrations.interference(group), "scaling": illustrations.speedup(group)}
-    for topic, heading in _TOPICS.items():
-        stated = Statements(_stated([finding for finding in group.findings if finding.topic == topic]))
-        yield from _section(heading, [*charts.get(topic, ()), stated], level=3)
-    yield from illustrations.load(group)
-    yield from (Paragraph(text, "note") for text in group.missing)
+def _not_counted(analysis: Analysis) -> Statements:
+    texts = [*map(str, analysis.not_counted), *analysis.damaged]
+    return Statements([Statement(text) for text in texts])
 
 
-def _stated(findings: Sequence[Finding]) -> list[tuple[str, Sequence[str]]]:
-    return [(finding.sentence, finding.caveats) for finding in findings]
+def _statements(findings: Sequence[Finding]) -> list[Statement]:
+    return [Statement(finding.sentence, finding.caveats) for finding in findings]
 
 
-def _section(heading: str, blocks: Iterable[Block], otherwise: str | None = None, level: int = 2) -> list[Block]:
-    content = list(filter(_has_content, blocks)) or ([Paragraph(otherwise)] if otherwise else [])
-    return [Heading(heading, level), *content] if content else []
+def _section(heading: str, blocks: Sequence[Block], if_empty: str | None = None, level: int = 2) -> list[Block]:
+    """The blocks that have content, under a heading. Without any, the text `if_empty`, or else nothing at all."""
+    content = [block for block in blocks if _has_content(block)]
+    if content:
+        return [Heading(heading, level), *content]
+    if if_empty is not None:
+        return [Heading(heading, level), Paragraph(if_empty)]
+    return []
 
 
 def _has_content(block: Block) -> bool:
-    return bool(block.rows if isinstance(block, Table) else block.items if isinstance(block, Statements) else True)
+    if isinstance(block, Table):
+        return bool(block.rows)
+    if isinstance(block, Statements):
+        return bool(block.items)
+    return True

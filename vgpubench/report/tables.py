@@ -1,129 +1,238 @@
-"""The report's tables."""
+"""The report's tables. One that has nothing to show has no rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from vgpubench.analysis.effects import ranks_of
-from vgpubench.analysis.hosts import host_details
-from vgpubench.analysis.result import Analysis, Group, Line
-from vgpubench.analysis.row import Row
-from vgpubench.analysis.verdicts import title
+from vgpubench.analysis.conditions import host_details
+from vgpubench.analysis.result import Analysis, Group
+from vgpubench.analysis.row import Result, per_compute_slice, per_joule
+from vgpubench.kinds.results import P99_MS, SERVING, TRANSPORT
+from vgpubench.report import wording
 from vgpubench.report.blocks import Table
-from vgpubench.report.figures import MISSING, factor, interval, number, percent, ratio, scenario, value
-from vgpubench.wording import listed
+from vgpubench.report.wording import MISSING, name_in_group, number, percent, ratio
+from vgpubench.text import listed
+
+_FACTS_OF_MODELS = ("weights", "data")
+"""These are listed with the models that they hold for, and all others with the scenarios."""
 
 
 def results(group: Group, baseline: str | None) -> Table:
-    def cells(line: Line) -> list[str]:
-        row, effects = line.row, line.effects
-        part = f", {row.share:.0%} of the GPU" if row.gpus and row.share and row.share < 1 else ""
-        return [
-            *(scenario(row), f"{row.layout}{part}" if row.share else MISSING, value(row), interval(row.estimate)),
-            *(number(row.p99_ms), str(row.repeats), ratio(row, line.comparison) if baseline else MISSING),
-            *(MISSING if baseline else ratio(row, one) for one in (effects.whole, effects.bare, effects.speedup)),
+    """Each result with its ratios: to the baseline that the user named, or else to the usual ones."""
+    headings = ["Scenario", "Tenants", "Result", "95% interval", "p99 ms", "Repeats"]
+    if baseline is None:
+        is_on_cpus = all(result.evidence.latest.hardware == "cpu" for result in group.results)
+        headings += ["÷ whole" if is_on_cpus else "÷ whole GPU", "÷ bare metal", "Speed-up"]
+    else:
+        headings.append("÷ baseline")
+
+    rows = []
+    for compared in group.compared:
+        result = compared.result
+        p99 = result.summary.metrics.get(P99_MS)
+        row = [
+            name_in_group(result),
+            _layout_and_share(result),
+            wording.headline(result),
+            wording.interval(result.summary.estimate),
+            number(p99.value) if p99 else MISSING,
+            str(result.summary.repeats),
         ]
+        if baseline is None:
+            effects = compared.effects
+            row += [ratio(result, effects.whole), ratio(result, effects.bare_metal), ratio(result, effects.speedup)]
+        else:
+            row.append(ratio(result, compared.comparison))
+        rows.append(row)
+    return Table(headings, rows, text_columns=2).without_empty_columns()
 
-    whole = "÷ whole GPU" if any(line.row.record.hardware != "cpu" for line in group.lines) else "÷ whole"
-    headings = ("Scenario", "Tenants", "Result", "95% interval", "p99 ms", "Repeats", "÷ baseline")
-    return Table((*headings, whole, "÷ bare metal", "Speed-up"), list(map(cells, group.lines)), 2).trimmed()
+
+def further_metrics(group: Group) -> Table:
+    """What a kind of work measures beside its headline. For distributed jobs that is in `scaling`."""
+    shown = [result for result in group.results if not result.is_distributed]
+    names = _metric_names(shown)
+    rows = [[name_in_group(result), *_metric_cells(result, names)] for result in shown]
+    return Table(["Scenario", *names.values()], _with_any_value(rows), text_columns=1)
 
 
-def efficiency(rows: Sequence[Row]) -> Table:
-    found = [(scenario(row), number(row.per_compute_slice), number(row.per_joule), percent(row.spread)) for row in rows]
+def efficiency(group: Group) -> Table:
+    """What each result makes of its slices and its power, and how evenly its tenants fare."""
+    rows = []
+    for result in group.results:
+        per_slice = number(per_compute_slice(result))
+        spread = percent(result.summary.tenant_spread)
+        rows.append([name_in_group(result), per_slice, number(per_joule(result)), spread])
     headings = ("Scenario", "Per compute slice", "Per joule", "Spread between equal tenants")
-    return Table(headings, [cells for cells in found if set(cells[1:]) != {MISSING}], 1).trimmed()
+    return Table(headings, _with_any_value(rows), text_columns=1).without_empty_columns()
 
 
-def tenants(rows: Sequence[Row]) -> Table:
-    """For scenarios whose tenants run different models."""
-    found = [
-        (scenario(row), t.name, t.profile, f"{number(t.value)} {row.unit}") for row in rows for t in row.per_tenant
-    ]
-    return Table(("Scenario", "Tenant", "Profile", "Result"), found, 3)
+def mixed_tenants(group: Group) -> Table:
+    """Each tenant's result, for the scenarios whose tenants run different models."""
+    rows = []
+    for result in group.results:
+        if result.allocation.is_mixed:
+            for tenant in result.summary.per_tenant:
+                value = f"{number(tenant.value)} {result.unit}"
+                rows.append((name_in_group(result), tenant.name, tenant.profile, value))
+    return Table(("Scenario", "Tenant", "Profile", "Result"), rows, text_columns=3)
 
 
-def training(lines: Sequence[Line]) -> Table:
-    found = [
-        (
-            *(scenario(row), row.training.transport or MISSING, str(ranks_of(row)), factor(line.effects.efficiency)),
-            *(percent(row.data_share), percent(row.communication_share), ratio(row, line.effects.virtualization)),
-        )
-        for line in lines
-        if (row := line.row).training and row.estimate
-    ]
-    headings = ("Scenario", "Transport", "Ranks", "Efficiency", "Waiting for data", "Waiting for gradients")
-    return Table((*headings, "VM ÷ bare metal"), found, 2).trimmed()
+def scaling(group: Group) -> Table:
+    """How well each distributed job uses its ranks, with its further metrics."""
+    shown = [compared for compared in group.compared if compared.result.is_distributed and compared.result.counts]
+    names = _metric_names([compared.result for compared in shown])
+    rows = []
+    for compared in shown:
+        result = compared.result
+        row = [
+            name_in_group(result),
+            result.evidence.latest_job.facts.get(TRANSPORT, MISSING),
+            str(result.ranks),
+            wording.factor(compared.effects.efficiency),
+            *_metric_cells(result, names),
+            ratio(result, compared.effects.virtualization),
+        ]
+        rows.append(row)
+    headings = ("Scenario", "Transport", "Ranks", "Efficiency", *names.values(), "VM ÷ bare metal")
+    return Table(headings, rows, text_columns=2).without_empty_columns()
 
 
 def accuracy(analysis: Analysis) -> Table:
-    found = {
-        (
-            *(row.scenario, row.workload.title, title(row.mode) if row.record.origin else MISSING),
-            *(row.workload.precision or MISSING, score.metric, f"{score.percent:.2f}%"),
-            percent(score.percent / score.fp32_percent if score.fp32_percent else None),
-        ): None
-        for line in analysis.lines
-        if (score := (row := line.row).accuracy)
-    }
-    return Table(("Scenario", "Model", "Mode", "Precision", "Measure", "Score", "Of FP32"), list(found), 5).trimmed()
+    """Each model's score. Ours hold for all modes, and an imported one for its own."""
+    rows = []
+    for result in analysis.results:
+        score = result.accuracy
+        if score is None:
+            continue
+        subject = result.subject
+        row = (
+            subject.scenario,
+            subject.workload.title,
+            subject.mode_title if result.evidence.is_imported else MISSING,
+            subject.workload.precision or MISSING,
+            score.metric,
+            f"{score.percent:.2f}%",
+            percent(score.percent / score.fp32_percent) if score.fp32_percent else MISSING,
+        )
+        rows.append(row)
+    headings = ("Scenario", "Model", "Mode", "Precision", "Measure", "Score", "Of FP32")
+    return Table(headings, list(dict.fromkeys(rows)), text_columns=5).without_empty_columns()
 
 
 def serving(analysis: Analysis) -> Table:
-    found = {
-        (row.scenario, row.workload.title, title(row.mode), tenant.profile, tenant.serving): None
-        for row in (line.row for line in analysis.lines)
-        for tenant in row.per_tenant
-        if tenant.serving
-    }
-    return Table(("Scenario", "Model", "Mode", "Profile", "Served with"), list(found), 5)
+    """The settings with which each profile served each workload."""
+    rows = []
+    for result in analysis.results:
+        subject = result.subject
+        for tenant in result.summary.per_tenant:
+            if tenant.serving:
+                workload = subject.workload.title
+                rows.append((subject.scenario, workload, subject.mode_title, tenant.profile, tenant.serving))
+    return Table(("Scenario", "Model", "Mode", "Profile", "Served with"), list(dict.fromkeys(rows)), text_columns=5)
 
 
 def settings(analysis: Analysis) -> Table:
-    """Each fact once, with the scenarios or models that it holds for, unless it holds for all."""
-    rows = [line.row for line in analysis.lines]
-    facts: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        for name, found in _facts(row).items():
-            if found:
-                facts[name][found].append(row)
-    workloads = _workloads_by_scenario(rows)
-    table = []
-    for name, values in facts.items():
-        of_model = name in ("weights", "data")
-        for position, (found, holders) in enumerate(values.items()):
-            names = listed([row.model for row in holders] if of_model else _owners(holders, workloads), 4)
-            table.append(("" if position else name, found, "all" if len(holders) == len(rows) else names))
-    return Table(("Fact", "Value", "For"), table, 3)
+    """Each fact of the systems and their settings once, with what it holds for."""
+    all_results = analysis.results
+    results_by_fact: dict[str, dict[str, list[Result]]] = defaultdict(dict)
+    for result in all_results:
+        for name, value in _facts(result).items():
+            if value:
+                results_by_fact[name].setdefault(value, []).append(result)
+
+    all_workloads = _workloads_by_scenario(all_results)
+    rows = []
+    for name, results_by_value in results_by_fact.items():
+        heading = name
+        for value, own_results in results_by_value.items():
+            if len(own_results) == len(all_results):
+                holds_for = "all"
+            elif name in _FACTS_OF_MODELS:
+                holds_for = listed([result.subject.model for result in own_results], 4)
+            else:
+                holds_for = listed(_scenario_names(own_results, all_workloads), 4)
+            rows.append((heading, value, holds_for))
+            heading = ""  # a fact is named only beside its first value
+    return Table(("Fact", "Value", "For"), rows, text_columns=3)
 
 
-def _workloads_by_scenario(rows: Sequence[Row]) -> dict[str, set[str]]:
+def _layout_and_share(result: Result) -> str:
+    allocation = result.allocation
+    if not allocation.share:
+        return MISSING
+    if allocation.gpus and allocation.share < 1:
+        return f"{allocation.layout}, {allocation.share:.0%} of the GPU"
+    return allocation.layout
+
+
+def _metric_names(shown: Sequence[Result]) -> dict[str, str]:
+    """By their keys, the names of these results' further metrics. The main table has the p99 latency."""
+    names = {}
+    for result in shown:
+        for key, metric in result.summary.metrics.items():
+            if key != P99_MS:
+                names[key] = metric.name
+    return names
+
+
+def _metric_cells(result: Result, names: Mapping[str, str]) -> list[str]:
+    return [wording.metric_value(result.summary.metrics.get(key)) for key in names]
+
+
+def _with_any_value(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """The rows that have something after their name."""
+    return [row for row in rows if set(row[1:]) - {MISSING}]
+
+
+def _workloads_by_scenario(shown: Sequence[Result]) -> dict[str, set[str]]:
     titles = defaultdict(set)
-    for row in rows:
-        titles[row.scenario].add(row.workload.title)
+    for result in shown:
+        titles[result.scenario].add(result.subject.workload.title)
     return titles
 
 
-def _owners(holders: Sequence[Row], workloads: dict[str, set[str]]) -> list[str]:
-    """A scenario by its name if the fact holds for all its workloads, and otherwise with those that it holds for."""
-    owners = []
-    for name, titles in _workloads_by_scenario(holders).items():
-        if titles == workloads[name]:
-            owners.append(name)
+def _scenario_names(shown: Sequence[Result], all_workloads: Mapping[str, set[str]]) -> list[str]:
+    """Each of these results' scenarios: by its name if all its workloads are among them, and otherwise with those."""
+    names = []
+    for scenario, titles in _workloads_by_scenario(shown).items():
+        if titles == all_workloads[scenario]:
+            names.append(scenario)
         else:
-            owners += [f"{name}: {title}" for title in sorted(titles)]
-    return owners
+            names += [f"{scenario}: {title}" for title in sorted(titles)]
+    return names
 
 
-def _facts(row: Row) -> dict[str, str | None]:
-    record, device = row.record, row.tenants[0].device
-    versions = {name: found for name, found in record.jobs[0].versions.items() if name not in ("triton", "torch")}
-    conditions = {name: found for name, found in row.conditions.items() if name not in row.workload.sweep}
+def _facts(result: Result) -> dict[str, str | None]:
+    """What `settings` shows of one result."""
+    measurement = result.evidence.latest
+    job = result.evidence.latest_job
+    allocation = result.allocation
+    swept = result.subject.workload.sweep
+    conditions = {name: value for name, value in result.conditions.items() if name not in swept}
+    job_facts = {name: value for name, value in job.facts.items() if name not in (SERVING, TRANSPORT)}
+    hosts = dict.fromkeys(tenant.host for tenant in allocation.tenants)
+    is_imported = result.evidence.is_imported
     return {
-        "platform": row.platform,
-        "host": None if record.origin else ", ".join(dict.fromkeys(tenant.host for tenant in row.tenants)),
-        "device": device.name if device and device.name not in (conditions.get("card"), row.board_name) else None,
+        "platform": allocation.platform.name,
+        "host": None if is_imported else ", ".join(hosts),
+        "device": _device_name(result),
         **conditions,
-        **host_details(record.tenants),
-        "versions": ", ".join(f"{name} {found}" for name, found in versions.items()),
-        "date": None if record.origin else f"{record.started:%Y-%m-%d}",
+        **job_facts,
+        **host_details(allocation.all_tenants),
+        "versions": _other_versions(result),
+        "date": None if is_imported else f"{measurement.started:%Y-%m-%d}",
     }
+
+
+def _device_name(result: Result) -> str | None:
+    """The first tenant's device, unless the card or the board already goes by that name."""
+    device = result.allocation.tenants[0].device
+    if device is None or device.name in (result.conditions.get("card"), result.allocation.board_name):
+        return None
+    return device.name
+
+
+def _other_versions(result: Result) -> str:
+    """The versions that are not among the conditions."""
+    versions = result.evidence.latest_job.versions
+    others = [f"{name} {version}" for name, version in versions.items() if name not in result.kind.compared_versions]
+    return ", ".join(others)

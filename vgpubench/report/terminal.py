@@ -4,67 +4,90 @@ import io
 import shutil
 import sys
 
-from rich import box
+import rich.box
+import rich.table
 from rich.console import Console
-from rich.table import Table as Grid
 from rich.text import Text
 
+from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.result import Analysis
 from vgpubench.report import tables
-from vgpubench.report.blocks import Table
-from vgpubench.report.figures import scenario, sentence
-from vgpubench.wording import printable
+from vgpubench.report.blocks import Statement, Table
+from vgpubench.report.wording import name_in_group, sentence
+from vgpubench.text import printable
+
+_WIDTH_IN_A_FILE = 250
 
 
-class Screen:
-    """Text for standard output. Nothing in it is Rich markup or a terminal escape."""
+class PlainText:
+    """Collects lines and tables for standard output. Nothing in them is Rich markup or a terminal escape."""
 
     def __init__(self) -> None:
-        self._out = io.StringIO()
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 250
-        self._console = Console(file=self._out, width=width, color_system=None)
+        self._text = io.StringIO()
+        self._is_for_terminal = sys.stdout is not None and sys.stdout.isatty()
+        width = shutil.get_terminal_size().columns if self._is_for_terminal else _WIDTH_IN_A_FILE
+        # In a notebook, Rich would display the text instead of writing it to the file.
+        self._console = Console(file=self._text, width=width, color_system=None, force_jupyter=False)
 
-    def say(self, text: str = "") -> None:
-        self._console.print(Text(printable(text)), soft_wrap=not sys.stdout.isatty())
+    def add_line(self, text: str = "") -> None:
+        """Add text, which is wrapped only for a terminal."""
+        self._console.print(Text(printable(text)), soft_wrap=not self._is_for_terminal)
 
-    def table(self, table: Table) -> None:
+    def add_table(self, table: Table) -> None:
+        """Add a table and an empty line, unless the table has no rows."""
         if not table.rows:
             return
-        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for position, heading in enumerate(table.headings):
-            grid.add_column(heading, justify="left" if position < table.text_columns else "right", overflow="fold")
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for column, heading in enumerate(table.headings):
+            is_text = column < table.text_columns
+            grid.add_column(Text(printable(heading)), justify="left" if is_text else "right", overflow="fold")
         for row in table.rows:
-            grid.add_row(*(Text(printable(cell)) for cell in row))
+            cells = [Text(printable(cell)) for cell in row]
+            grid.add_row(*cells)
         self._console.print(grid)
-        self.say()
+        self.add_line()
 
-    @property
-    def text(self) -> str:
-        return self._out.getvalue()
+    def __str__(self) -> str:
+        return self._text.getvalue()
 
 
 def render(analysis: Analysis) -> bytes:
-    screen = Screen()
+    """The tables, then the verdicts, then what is missing or does not count, and last the labels."""
+    text = PlainText()
+    missing_baselines: list[str] = []
     for group in analysis.groups:
-        screen.say(group.title)
-        screen.table(tables.results(group, analysis.baseline))
-        screen.table(tables.tenants([line.row for line in group.lines if line.row.mixed]))
-        screen.table(tables.training(group.lines))
-    screen.table(tables.accuracy(analysis))
-    for line in analysis.lines:
-        unspoken = [(f"{scenario(line.row)}, {line.row.model}, {line.row.mode}:", line.caveats)] * bool(line.caveats)
-        for text, caveats in [(finding.sentence, finding.caveats) for finding in line.findings] or unspoken:
-            screen.say(text)
-            for caveat in caveats:
-                screen.say(f"  Note: {caveat}")
-    for text in dict.fromkeys(text for group in analysis.groups for text in group.missing):
-        screen.say(text)
+        text.add_line(group.title)
+        text.add_table(tables.results(group, analysis.baseline))
+        text.add_table(tables.further_metrics(group))
+        text.add_table(tables.mixed_tenants(group))
+        text.add_table(tables.scaling(group))
+        missing_baselines += group.missing_baselines
+    text.add_table(tables.accuracy(analysis))
+
+    for compared in analysis.compared:
+        for statement in _statements(compared):
+            text.add_line(statement.text)
+            for note in statement.notes:
+                text.add_line(f"  Note: {note}")
+    for missing in dict.fromkeys(missing_baselines):
+        text.add_line(missing)
+
     if analysis.not_counted:
-        screen.say()
-        screen.say("Measurements that do not count:")
-    for entry in analysis.not_counted:
-        screen.say(f"  {entry.measurement}: {'; '.join(entry.reasons)}")
-    screen.say()
+        text.add_line()
+        text.add_line("Measurements that do not count:")
+        for entry in analysis.not_counted:
+            text.add_line(f"  {entry}")
+    text.add_line()
     for label in analysis.labels:
-        screen.say(sentence(label))
-    return screen.text.encode()
+        text.add_line(sentence(label))
+    return str(text).encode()
+
+
+def _statements(compared: ComparedResult) -> list[Statement]:
+    """A result's findings. A baseline has none, so its caveats stand under its name."""
+    if compared.findings:
+        return [Statement(finding.sentence, finding.caveats) for finding in compared.findings]
+    if not compared.caveats:
+        return []
+    subject = compared.result.subject
+    return [Statement(f"{name_in_group(compared.result)}, {subject.model}, {subject.mode}:", compared.caveats)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
-from vgpubench.kinds.results import Results, shared_value
+from vgpubench.kinds.results import P99_MS, SERVING, Results
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
@@ -17,6 +17,8 @@ from vgpubench.schema.records import (
 
 
 class InferenceResults(Results):
+    """Reads the records of jobs that Triton served under LoadGen, and of imported MLPerf logs."""
+
     titles = {
         "resnet50": "ResNet50",
         "bert": "BERT",
@@ -27,6 +29,8 @@ class InferenceResults(Results):
         "multi-stream": "MultiStream",
     }
     mode_order = ("offline", "server", "single-stream")
+    lists_bounds = False  # the ruleset or the variant names the one bound, and `p99_ms` is what was measured
+    compared_versions = {"triton": "Triton", "torch": "PyTorch"}
 
     def read(self, job: JobRecord) -> JobRecord:
         return job.with_details(details_of(job))
@@ -37,22 +41,23 @@ class InferenceResults(Results):
             "metrics": _latency_metrics(details),
             "bounds": _latency_bounds(details),
             "rate": _chosen_rate(details),
-            "facts": {"serving": str(details.serving)} if details.serving else {},
+            "facts": {SERVING: str(details.serving)} if details.serving else {},
             "provider": details.provider,
         }
         return job.model_copy(update=shared_fields)
 
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
-        conditions = {
-            "provider": shared_value(job.provider for job in jobs),
-            "Triton": shared_value(job.versions.get("triton") for job in jobs),
-            "PyTorch": shared_value(job.versions.get("torch") for job in jobs),
-        }
+        conditions = super().conditions(measurement, jobs)
         if has_outdated_int8(measurement, jobs[0]):
             conditions["precision"] = "int8 with fp32"
-        if measurement.origin is None:
-            conditions["serving"] = _serving_condition(jobs)
         return conditions
+
+    def settings(self, jobs: Sequence[JobRecord]) -> dict[str, str]:
+        """One condition: the serving settings that the scenario fixed, and whether the others were tuned."""
+        parts = [f"{key} {value}" for key, value in super().settings(jobs).items()]
+        is_tuned = any(details_of(job).tuning for job in jobs)
+        parts.append("tuned" if is_tuned else "untuned")
+        return {SERVING: ", ".join(parts)}
 
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         workload = job.workload
@@ -79,7 +84,7 @@ def _latency_metrics(details: InferenceDetails) -> dict[str, NamedMetric]:
     if result is None or result.samples_per_s is not None or "p99" not in result.latency_ms:
         return {}
     p99 = NamedMetric(name="p99 latency", unit="ms", better="lower", value=result.latency_ms["p99"], combine="worst")
-    return {"p99_ms": p99}
+    return {P99_MS: p99}
 
 
 def _latency_bounds(details: InferenceDetails) -> tuple[Bound, ...]:
@@ -101,14 +106,3 @@ def _chosen_rate(details: InferenceDetails) -> ChosenRate | None:
     if settings is None or settings.mode != "server" or settings.qps is None:
         return None
     return ChosenRate(qps=settings.qps, limit_qps=details.rate_limit_qps)
-
-
-def _serving_condition(jobs: Sequence[JobRecord]) -> str:
-    """The serving settings that the scenario fixed, and whether the others were tuned."""
-    parts = []
-    for key, value in jobs[0].workload.fixed.items():
-        if key not in ("precision", "provider"):
-            parts.append(f"{key} {value}")
-    is_tuned = any(details_of(job).tuning for job in jobs)
-    parts.append("tuned" if is_tuned else "untuned")
-    return ", ".join(parts)

@@ -1,20 +1,22 @@
 """How the records of training jobs are read."""
 
-from collections.abc import Sequence
-
-from vgpubench.kinds.results import Results, shared_value
+from vgpubench.kinds.results import TRANSPORT, Results
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.kinds.training.runner.job import TrainingResult
-from vgpubench.schema.records import Accuracy, JobRecord, Measurement, NamedMetric
+from vgpubench.schema.records import Accuracy, JobRecord, NamedMetric
 
 
 class TrainingResults(Results):
+    """Reads the records of training jobs."""
+
     titles = {
         "resnet50": "ResNet50",
         "transformer-base": "Transformer base",
         "transformer-big": "Transformer big",
     }
     verb = "trains on"
+    scaling_verb = "train"
+    compared_versions = {"torch": "PyTorch"}
     size_keys = ("nodes", "ranks")
 
     def read(self, job: JobRecord) -> JobRecord:
@@ -24,17 +26,10 @@ class TrainingResults(Results):
         details = TrainingDetails.model_validate(job.details)
         shared_fields = {
             "metrics": _waiting_metrics(details.result) if details.result else {},
-            "facts": {"transport": details.transport} if details.transport else {},
+            "facts": {TRANSPORT: details.transport} if details.transport else {},
             "ranks": details.ranks,
         }
         return job.model_copy(update=shared_fields)
-
-    def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
-        conditions = {"PyTorch": shared_value(job.versions.get("torch") for job in jobs)}
-        for key, value in jobs[0].workload.fixed.items():
-            if key != "precision":
-                conditions[key] = value
-        return conditions
 
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         return ["training throughput, not an MLPerf result"]

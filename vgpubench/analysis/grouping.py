@@ -1,0 +1,215 @@
+"""Groups a campaign's measurements into results: one for each scenario, workload, mode and set of conditions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from vgpubench.analysis.allocation import PlatformFacts, layout_of
+from vgpubench.analysis.conditions import HOST_CONDITIONS, conditions_of
+from vgpubench.analysis.row import Result, result_of
+from vgpubench.analysis.summary import WorkloadJobs
+from vgpubench.schema.counting import AccuracyRuns, Assessment, Status
+from vgpubench.schema.records import Purpose
+
+_NOTABLE_DRIFT = 0.02
+
+_Key = tuple[object, ...]
+
+
+def is_lost(assessment: Assessment) -> bool:
+    """Whether a measurement was meant to count and does not. A probe may miss its bound, and a trial lack memory."""
+    purpose = assessment.measurement.purpose
+    if purpose in ("result", "accuracy"):
+        return not assessment.counts
+    if purpose == "tuning" and assessment.status is Status.OUT_OF_MEMORY:
+        return False
+    return assessment.went_wrong
+
+
+def gather_results(assessments: Sequence[Assessment], platforms: Mapping[str, PlatformFacts]) -> list[Result]:
+    """A campaign's results, in the order of a report."""
+    accuracy_runs = AccuracyRuns(assessments)
+    probes = _by_series_and_mode(assessments, "probe")
+
+    def make_result(repeats: Sequence[WorkloadJobs]) -> Result:
+        latest = repeats[-1]
+        measurement = latest.measurement
+        platform = measurement.scenario.platform
+        return result_of(
+            repeats,
+            probes=probes[measurement.series, measurement.mode, latest.workload.point],
+            accuracy_run=accuracy_runs.find(measurement, latest.jobs[0]),
+            platform=platforms.get(platform, PlatformFacts(platform)),
+        )
+
+    results = []
+    for attempts in _attempts_by_subject(assessments):
+        alike = _under_equal_conditions(attempts)
+        own_results = [make_result(repeats) for repeats in alike.values()]
+        results += _told_apart(own_results, [dict(conditions) for conditions in alike])
+    results = _with_drift_notes(results, _by_series_and_mode(assessments, "drift"))
+    return _in_report_order(results)
+
+
+def _by_workload(assessment: Assessment) -> Iterator[WorkloadJobs]:
+    jobs_by_point = defaultdict(list)
+    for job in assessment.measurement.jobs:
+        jobs_by_point[job.workload.point].append(job)
+    for jobs in jobs_by_point.values():
+        yield WorkloadJobs(assessment.measurement, tuple(jobs), assessment.reasons)
+
+
+def _by_series_and_mode(assessments: Sequence[Assessment], purpose: Purpose) -> dict[_Key, list[WorkloadJobs]]:
+    """The measurements of one purpose that did not go wrong, by their series, mode and workload."""
+    grouped: dict[_Key, list[WorkloadJobs]] = defaultdict(list)
+    for assessment in assessments:
+        measurement = assessment.measurement
+        if measurement.purpose == purpose and not assessment.went_wrong:
+            for workload_jobs in _by_workload(assessment):
+                grouped[measurement.series, measurement.mode, workload_jobs.workload.point].append(workload_jobs)
+    return grouped
+
+
+def _attempts_by_subject(assessments: Sequence[Assessment]) -> list[list[WorkloadJobs]]:
+    """For each scenario, workload, mode and MLPerf round: its repeats, and the failures that kept it from any.
+
+    A workload that was never timed, because its tuning or its accuracy run failed, gets that failure alone.
+    """
+    attempts: dict[_Key, list[WorkloadJobs]] = defaultdict(list)
+    timed: set[_Key] = set()
+    last_early_failure: dict[_Key, WorkloadJobs] = {}
+    for assessment in assessments:
+        measurement = assessment.measurement
+        purpose = measurement.purpose
+        is_attempt = purpose == "result" or (purpose in ("calibration", "probe") and assessment.went_wrong)
+        failed_tuning = purpose == "tuning" and assessment.went_wrong
+        failed_accuracy = purpose == "accuracy" and not assessment.counts
+        mlperf_round = measurement.origin.round if measurement.origin else None
+        for workload_jobs in _by_workload(assessment):
+            workload = (measurement.scenario.name, workload_jobs.workload.point)
+            if is_attempt:
+                attempts[workload, measurement.mode, mlperf_round].append(workload_jobs)
+                timed.add(workload)
+            elif failed_tuning or failed_accuracy:
+                last_early_failure[workload] = workload_jobs
+
+    never_timed = [[failure] for workload, failure in last_early_failure.items() if workload not in timed]
+    return [*attempts.values(), *never_timed]
+
+
+def _under_equal_conditions(attempts: Sequence[WorkloadJobs]) -> dict[tuple[tuple[str, str], ...], list[WorkloadJobs]]:
+    """The repeats that may be averaged, by their conditions. A series of which none counts keeps its failures."""
+    counted = [attempt for attempt in attempts if not attempt.reasons]
+    all_conditions = [_conditions_and_place(repeat) for repeat in counted]
+    undisputed = _undisputed_host_conditions(all_conditions)
+
+    alike = defaultdict(list)
+    for repeat, conditions in zip(counted, all_conditions, strict=True):
+        key = tuple((name, value) for name, value in conditions.items() if name not in undisputed)
+        alike[key].append(repeat)
+
+    counted_series = {repeat.measurement.series for repeat in counted}
+    for attempt in attempts:
+        series = attempt.measurement.series
+        if series not in counted_series:
+            alike[(("series", series),)].append(attempt)
+    return alike
+
+
+def _conditions_and_place(repeat: WorkloadJobs) -> dict[str, str]:
+    """The conditions, and what may differ between two results but not between the repeats of one."""
+    measurement = repeat.measurement
+    hosts = dict.fromkeys(tenant.host for tenant in measurement.tenants)
+    return {
+        **conditions_of(measurement, repeat.jobs),
+        "layout": layout_of(measurement.tenants),
+        "platform": measurement.scenario.platform,
+        "host": ", ".join(hosts),
+        "series": measurement.series,
+    }
+
+
+def _undisputed_host_conditions(all_conditions: Sequence[Mapping[str, str]]) -> list[str]:
+    """The host's conditions on which no two repeats disagree. A repeat that lacks one is not set apart by that."""
+    return [name for name in HOST_CONDITIONS if not _differs(name, all_conditions)]
+
+
+def _differs(name: str, all_conditions: Sequence[Mapping[str, str]]) -> bool:
+    known_values = {conditions[name] for conditions in all_conditions if name in conditions}
+    return len(known_values) > 1
+
+
+def _told_apart(results: Sequence[Result], grouped_by: Sequence[Mapping[str, str]]) -> list[Result]:
+    """The results of one subject, each with the conditions that set it apart added to its variant."""
+    if len(results) == 1:
+        return list(results)
+    all_conditions = []
+    names: dict[str, str] = {}
+    for result, key in zip(results, grouped_by, strict=True):
+        conditions = key if result.counts else result.conditions
+        all_conditions.append(conditions)
+        names.update(conditions)
+    differing = [name for name in names if name != "series" and _differs(name, all_conditions)]
+
+    suffixes = []
+    for conditions in all_conditions:
+        suffixes.append(", ".join(f"{name} {conditions[name]}" for name in differing if name in conditions))
+    uses = Counter(suffixes)
+
+    renamed = []
+    for number, (result, suffix) in enumerate(zip(results, suffixes, strict=True), start=1):
+        parts = [result.subject.variant, suffix]
+        if uses[suffix] > 1:
+            parts.append(f"set-up {number}")
+        subject = replace(result.subject, variant=", ".join(filter(None, parts)))
+        renamed.append(replace(result, subject=subject))
+    return renamed
+
+
+def _with_drift_notes(results: Sequence[Result], drift_checks: Mapping[_Key, Sequence[WorkloadJobs]]) -> list[Result]:
+    """Note where a baseline had drifted by the end of the run. One mode is measured again, and speaks for all."""
+    notes = {}
+    for result in results:
+        series = result.evidence.latest.series
+        point = result.subject.workload.point
+        later = drift_checks.get((series, result.subject.mode, point))
+        note = _drift_note(result, later[-1].total) if later else None
+        if note is not None:
+            notes[series, point] = note
+
+    noted = []
+    for result in results:
+        note = notes.get((result.evidence.latest.series, result.subject.workload.point))
+        if note is not None and result.counts:
+            evidence = replace(result.evidence, notes=(*result.evidence.notes, note))
+            result = replace(result, evidence=evidence)
+        noted.append(result)
+    return noted
+
+
+def _drift_note(result: Result, later_value: float) -> str | None:
+    """A sentence, if the later value is off by more than 2% and lies outside the repeats' own range."""
+    values = result.summary.sample.values
+    if result.metric is None or not any(values):
+        return None
+    drift = later_value / fmean(values) - 1
+    if abs(drift) <= _NOTABLE_DRIFT or min(values) <= later_value <= max(values):
+        return None
+    return f"measured again at the end of the run, its {result.metric.name} had drifted by {drift:+.1%}"
+
+
+def _in_report_order(results: Sequence[Result]) -> list[Result]:
+    """Models in the order in which they were measured, then their variants, then their modes."""
+    models = list(dict.fromkeys(result.subject.model for result in results))
+
+    def position(result: Result) -> tuple[object, ...]:
+        subject = result.subject
+        mode_order = result.kind.mode_order
+        if subject.mode in mode_order:
+            mode_position = (0, mode_order.index(subject.mode), subject.mode)
+        else:
+            mode_position = (1, 0, subject.mode)
+        return models.index(subject.model), subject.workload.variant, mode_position
+
+    return sorted(results, key=position)

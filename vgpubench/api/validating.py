@@ -1,0 +1,33 @@
+"""Checks scenario and lab files without contacting anything."""
+
+from dataclasses import dataclass
+
+from vgpubench.gpus.placement import describe
+from vgpubench.spec.files import load_either
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.overrides import Overrides
+from vgpubench.spec.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class ValidFile:
+    """A file that passed, and what there is to say of it."""
+
+    scenario: Scenario | None
+    """None for a lab file."""
+    description: str
+
+
+def validate_file(file: str, gpu: str | None) -> ValidFile:
+    """Check a scenario, moved to the board `gpu` if one is given, or a lab file. Raises `InputError` if it is wrong."""
+    content = load_either(file)
+    if isinstance(content, Lab):
+        return ValidFile(None, f"{file}: a valid lab file.")
+    scenario = Overrides(gpu=gpu).apply(content)
+    layout = describe(profile.name for profile in scenario.profiles)
+    if scenario.board is not None:
+        layout += f" of the {scenario.board.title}"
+    lines = [f"{file}: valid. {scenario.name} is {layout}, on {scenario.platform}."]
+    if scenario.board is None and scenario.profiles[0].kind == "mig":
+        lines.append(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")
+    return ValidFile(scenario, "\n".join(lines))

@@ -1,0 +1,84 @@
+"""How numbers and names are written for people."""
+
+import math
+
+from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.row import Result
+from vgpubench.analysis.statistics import Estimate
+from vgpubench.schema.records import Metric
+
+MISSING = "–"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits or more, never with an exponent."""
+    if value is None:
+        return MISSING
+    if value == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    decimals = max(2 - magnitude, 0)
+    return f"{value:,.{decimals}f}"
+
+
+def percent(share: float | None) -> str:
+    """A part of 1, as a percentage."""
+    return MISSING if share is None else f"{share:.1%}"
+
+
+def metric_value(metric: Metric | None) -> str:
+    """A metric's value with its unit."""
+    if metric is None:
+        return MISSING
+    if metric.unit == "share":
+        return percent(metric.value)
+    return f"{number(metric.value)} {metric.unit}".strip()
+
+
+def interval(estimate: Estimate | None) -> str:
+    """Such as `98.2–103`."""
+    if estimate is None or estimate.low is None:
+        return MISSING
+    return f"{number(estimate.low)}–{number(estimate.high)}"
+
+
+def headline(result: Result) -> str:
+    """A result's mean with its unit. A harness-bound one is marked as a bound."""
+    estimate = result.summary.estimate
+    if estimate is None:
+        return "does not count"
+    text = f"{number(estimate.value)} {result.unit}"
+    if not result.summary.harness_bound:
+        return text
+    return f"≥ {text}" if result.is_throughput else f"≤ {text}"
+
+
+def factor(estimate: Estimate | None) -> str:
+    """Such as `1.210 (1.18–1.24)`."""
+    if estimate is None:
+        return MISSING
+    if estimate.low is None:
+        return f"{estimate.value:.3f}"
+    return f"{estimate.value:.3f} ({estimate.low:.2f}–{estimate.high:.2f})"
+
+
+def ratio(result: Result, comparison: Comparison | None) -> str:
+    """A result over its baseline, or the word `baseline` if it is that itself."""
+    if comparison is None:
+        return MISSING
+    if comparison.baseline is result:
+        return "baseline"
+    return factor(comparison.ratio)
+
+
+def name_in_group(result: Result) -> str:
+    """A result's scenario, with the part of its variant that its group's title does not give."""
+    subject = result.subject
+    rest = subject.variant.replace(subject.workload.variant, "", 1)
+    rest = rest.replace(", , ", ", ").strip(", ")
+    return f"{subject.scenario} ({rest})" if rest else subject.scenario
+
+
+def sentence(text: str) -> str:
+    """The text with a capital and a full stop."""
+    return f"{text[:1].upper()}{text[1:]}."
