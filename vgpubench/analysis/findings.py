@@ -9,7 +9,7 @@ from vgpubench.analysis import verdicts
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.effects import Baselines, Effects
 from vgpubench.analysis.row import Result
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 Topic = Literal["named", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
 """What a finding is about. `named` is a comparison with the baseline that the user named."""

@@ -12,7 +12,7 @@ from vgpubench.analysis.row import Result, Subject
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import assess
 from vgpubench.schema.records import Measurement
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 Readings = Mapping[str, Sequence[tuple[float, float]]]
 """Telemetry by the name of what was read: seconds since the first reading, and the value."""

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 Palette = Mapping[str, str]
 """A colour for each name."""

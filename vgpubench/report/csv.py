@@ -5,7 +5,7 @@ import io
 
 from vgpubench.analysis.result import Analysis
 from vgpubench.report.columns import COLUMNS, Cell, rows_of
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 """A spreadsheet runs text that starts with one of these."""

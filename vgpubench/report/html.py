@@ -10,7 +10,7 @@ from vgpubench.report.blocks import Chart
 from vgpubench.report.canvas import image
 from vgpubench.report.outline import outline
 from vgpubench.shipped import shipped
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 _CLAIM = re.compile(r"[0-9.]+% (more|less|higher latency|lower latency)|no clear difference|[0-9.]+ times as fast")
 """The main words of a verdict, which are set in bold."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vgpubench.analysis.result import Analysis
 from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
 from vgpubench.report.outline import outline
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 _MARKUP = re.compile(
     r"""

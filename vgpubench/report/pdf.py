@@ -18,7 +18,7 @@ from vgpubench.analysis.result import Analysis
 from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
 from vgpubench.report.canvas import GREY, INK, image
 from vgpubench.report.outline import outline
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 Flowable = Any
 """What ReportLab lays out on a page. It ships no types."""

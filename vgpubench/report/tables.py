@@ -10,7 +10,7 @@ from vgpubench.kinds.results import P99_MS, SERVING, TRANSPORT
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table
 from vgpubench.report.wording import MISSING, name_in_group, number, percent, ratio
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 _FACTS_OF_MODELS = ("weights", "data")
 """These are listed with the models that they hold for, and all others with the scenarios."""

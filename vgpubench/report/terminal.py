@@ -14,7 +14,7 @@ from vgpubench.analysis.result import Analysis
 from vgpubench.report import tables
 from vgpubench.report.blocks import Statement, Table
 from vgpubench.report.wording import name_in_group, sentence
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 _WIDTH_IN_A_FILE = 250
 

@@ -9,7 +9,7 @@ from xlsxwriter import Workbook
 
 from vgpubench.analysis.result import Analysis
 from vgpubench.report.columns import Cell, finding_cells, rows_of
-from vgpubench.text import printable
+from vgpubench.wording import printable
 
 _KEY_COLUMNS = ("scenario", "model", "mode", "variant", "label")
 """These tie a finding or a tenant to its result."""
