@@ -1,32 +1,41 @@
-"""Fills the cache, for a lab with no internet."""
+"""Fills the user's cache, for a lab with no internet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vgpubench.cache import cache_root
-from vgpubench.hosts.image import Image, image_kind
-from vgpubench.kinds.inference.models.sources import fetch_files
-from vgpubench.kinds.inference.providers import provider_of
-from vgpubench.platforms.registry import Platforms
+from vgpubench.kinds.interface import Kind, open_kinds
+from vgpubench.platforms.interface import Platform
+from vgpubench.platforms.registry import open_platforms
+from vgpubench.progress import Progress
 from vgpubench.spec.files import all_scenarios, load_scenario
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.scenario import Scenario
 
 
-def fill_cache(names: Sequence[str], platforms: Platforms) -> Path:
-    """Contacts no machine of the lab."""
-    lab, progress = platforms.lab, platforms.progress
-    scenarios = list(map(load_scenario, names))
-    if not names:
-        hosted = {"local": True, "vsphere": bool(lab.vsphere), "bare-metal": bool(lab.bare_metal)}
-        scenarios = [one for one in all_scenarios() if hosted[one.platform] and not one.trains]
-        scenarios = [one for one in scenarios if one.platform != "local" or not platforms.local.obstacle(one)]
-    for scenario in scenarios:
-        for point in () if scenario.trains else scenario.points:
-            fetch_files(point.workload, provider_of(point, scenario, lab), progress, lab.download_proxy)
-            if point.workload.torch_export is not None:
-                platforms.local.any_pytorch()
-        if scenario.platform == "local":
-            platforms.local.runtime(scenario)
+def fill_cache(names: Sequence[str], lab: Lab, progress: Progress) -> Path:
+    """Download the models and software of the named scenarios, and return the cache's folder.
+
+    With no names, it takes those that `run --all` might run. No machine of the lab is contacted.
+    """
+    kinds = open_kinds(lab, progress)
+    with open_platforms(lab, progress) as platforms:
+        if names:
+            scenarios = [load_scenario(name) for name in names]
         else:
-            here = lab.model_copy(update={"container": lab.container.model_copy(update={"build_on": None})})
-            Image(here, progress, image_kind(scenario, lab)).archive()
+            scenarios = _scenarios_that_might_run(kinds, platforms)
+        for scenario in scenarios:
+            kind = kinds[scenario.kind]
+            kind.fetch(scenario)
+            platforms[scenario.platform].fetch(kind.software(scenario))
     return cache_root()
+
+
+def _scenarios_that_might_run(kinds: Mapping[str, Kind], platforms: Mapping[str, Platform]) -> list[Scenario]:
+    scenarios = []
+    for scenario in all_scenarios():
+        kind = kinds[scenario.kind]
+        platform = platforms[scenario.platform]
+        if kind.in_run_all and platform.might_host(scenario, kind.software(scenario)):
+            scenarios.append(scenario)
+    return scenarios

@@ -1,12 +1,15 @@
 """Commands that look at or change the lab."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, open_lab, scenario_names
+from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, scenario_names
 from vgpubench.errors import InputError, VgpubenchError
+
+_OUTCOME_WORDS = {"pass": "ok", "fail": "FAULT", "warn": "warning", "unverified": "unknown"}
 
 
 def provision(
@@ -20,23 +23,28 @@ def provision(
 ) -> None:
     """Make the lab match a scenario."""
     from vgpubench.api import labs
-    from vgpubench.spec.files import load_scenario
+    from vgpubench.progress import Progress
+    from vgpubench.spec.files import load_lab, load_scenario
     from vgpubench.spec.overrides import Overrides
 
     chosen = Overrides(gpu=gpu).apply(load_scenario(scenario))
-    with open_lab(lab) as platforms:
-        print(*(labs.plan if dry_run else labs.provision)(chosen, platforms, vms_only), sep="\n")
+    if dry_run:
+        lines = labs.plan(chosen, vms_only, load_lab(lab), Progress())
+    else:
+        lines = labs.provision(chosen, vms_only, load_lab(lab), Progress())
+    print(*lines, sep="\n")
 
 
 def status(lab: LabFile = None, results: Results = None) -> None:
     """Show a run's progress, and what we own in the lab."""
     from vgpubench.api import activity, labs
+    from vgpubench.progress import Progress
+    from vgpubench.spec.files import load_lab
 
     for line in activity.run_status(results):
         print(line, flush=True)
-    with open_lab(lab) as platforms:
-        for line in labs.status(platforms):
-            print(line, flush=True)
+    for line in labs.status(load_lab(lab), Progress()):
+        print(line, flush=True)
 
 
 def teardown(
@@ -44,30 +52,36 @@ def teardown(
 ) -> None:
     """Remove what we own in the lab."""
     from vgpubench.api import labs
+    from vgpubench.progress import Progress
+    from vgpubench.spec.files import load_lab
 
-    def agreed(listing: list[str]) -> None:
+    def confirm(listing: Sequence[str]) -> None:
         print(*listing, sep="\n", flush=True)
-        if not yes:
-            print("Remove these? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise VgpubenchError("Nothing was removed. To go ahead without the question, give --yes.")
+        if yes:
+            return
+        print("Remove these? [y/N] ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline().strip().lower()
+        if answer not in ("y", "yes"):
+            raise VgpubenchError("Nothing was removed. To go ahead without the question, give --yes.")
 
-    with open_lab(lab) as platforms:
-        print(labs.teardown(platforms, agreed))
+    print(labs.teardown(confirm, load_lab(lab), Progress()))
 
 
 def doctor(gpu: Gpu = None, lab: LabFile = None) -> None:
     """Check the lab, and say how to mend each fault."""
     from vgpubench.api.doctor import examine
+    from vgpubench.progress import Progress
+    from vgpubench.spec.files import load_lab
 
-    words = {"pass": "ok", "fail": "FAULT", "warn": "warning", "unverified": "unknown"}
     faults = 0
-    with open_lab(lab) as platforms:
-        for check in examine(platforms, gpu):
-            print(f"{words[check.outcome]:8}{check.name}: {check.detail}", flush=True)
-            faults += check.outcome == "fail"
-    if faults:
-        raise VgpubenchError(f"{faults} fault{'s' * (faults > 1)} to mend.")
+    for check in examine(load_lab(lab), gpu, Progress()):
+        print(f"{_OUTCOME_WORDS[check.outcome]:8}{check.name}: {check.detail}", flush=True)
+        if check.outcome == "fail":
+            faults += 1
+    if faults == 1:
+        raise VgpubenchError("1 fault to mend.")
+    if faults > 1:
+        raise VgpubenchError(f"{faults} faults to mend.")
 
 
 def host(

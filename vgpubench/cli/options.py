@@ -1,14 +1,13 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from vgpubench.shipped import shipped
 
-if TYPE_CHECKING:
-    from vgpubench.platforms.registry import Platforms
+_YAML_FILES = "*.y*ml"
 
 LabFile = Annotated[
     Path | None,
@@ -24,21 +23,16 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and chan
 
 
 def scenario_names(incomplete: str) -> list[str]:
-    """For shell completion."""
-    typed = Path(incomplete).parent if not incomplete.endswith("/") else Path(incomplete)
-    names = [path.stem for folder in (Path("scenarios"), shipped("scenarios")) for path in folder.glob("*.y*ml")]
-    return sorted({name for name in (*names, *map(str, typed.glob("*.y*ml"))) if name.startswith(incomplete)})
+    """The names and paths of scenarios that start with what has been typed, for shell completion."""
+    names: set[str] = set()
+    for folder in (Path("scenarios"), shipped("scenarios")):
+        names.update(path.stem for path in folder.glob(_YAML_FILES))
+    typed_folder = Path(incomplete) if incomplete.endswith("/") else Path(incomplete).parent
+    names.update(str(path) for path in typed_folder.glob(_YAML_FILES))
+    return sorted(name for name in names if name.startswith(incomplete))
 
 
 Scenarios = Annotated[
     list[str] | None,
     typer.Argument(metavar="[SCENARIO]...", help="Scenario files or names.", autocompletion=scenario_names),
 ]
-
-
-def open_lab(file: Path | None) -> "Platforms":
-    from vgpubench.platforms.registry import Platforms
-    from vgpubench.progress import Progress
-    from vgpubench.spec.files import load_lab
-
-    return Platforms(load_lab(file), Progress())
