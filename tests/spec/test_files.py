@@ -10,6 +10,8 @@ from tests.support.product import vgpubench
 from vgpubench.errors import InputError
 from vgpubench.spec.files import all_scenarios, load_lab, load_scenario
 from vgpubench.spec.overrides import Overrides
+from vgpubench.spec.parsing import parse_keys
+from vgpubench.spec.scenario import Scenario
 
 PLAIN = """\
 name: scenario7
@@ -218,3 +220,33 @@ def test_a_vm_setting_stays_as_it_was_written():
     text = PLAIN.replace("vcpus: 32", "settings: {a: TRUE, b: 010, c: ' x '}")
 
     assert load(text).vm.settings == {"a": "TRUE", "b": "010", "c": " x "}
+
+
+KEYS = {
+    "name": "own",
+    "platform": "local",
+    "tenants": [{"profile": "cpu"}],
+    "workloads": [{"model": "own.onnx", "modes": "offline"}],
+}
+
+
+def test_a_programs_keys_give_a_scenario_whose_paths_start_from_the_current_folder():
+    scenario = parse_keys(Scenario, KEYS)
+
+    assert scenario.workloads[0].onnx == Path("own.onnx").resolve()
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"repeat": 2}, "unknown key 'repeat'. Did you mean 'repeats'?"),
+        ({"vm": {"vcpus": "many"}}, "vm: vcpus must be a whole number, not 'many'."),
+        ({"tenants": [{"profile": "cpu"}, {"count": 2}]}, "tenants[1]: the key 'profile' is missing."),
+        ({"gpu": "a30"}, "gpu: cpu tenants use no GPU. Remove this line."),
+    ],
+)
+def test_a_programs_wrong_keys_are_worded_as_a_files_are(changed, message):
+    with pytest.raises(InputError) as refusal:
+        parse_keys(Scenario, KEYS | changed)
+
+    assert str(refusal.value) == message

@@ -24,6 +24,7 @@ from vgpubench.schema.records import Run
 from vgpubench.spec.files import load_lab
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
+from vgpubench.spec.parsing import parse_keys
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign, Contents
 
@@ -180,7 +181,7 @@ def _named_scenarios(scenarios: ScenarioLike | Iterable[ScenarioLike] | None) ->
     named: list[str | Path | Scenario] = []
     for scenario in given:
         if isinstance(scenario, Mapping):
-            named.append(Scenario.model_validate(scenario))
+            named.append(parse_keys(Scenario, scenario))
         else:
             named.append(os.fspath(scenario))
     return named

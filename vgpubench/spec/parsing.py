@@ -1,6 +1,6 @@
-"""Checks a document against a model, and words what is wrong."""
+"""Checks a file's or a program's keys against a model, and words what is wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -46,11 +46,40 @@ def parse(model: type[Model], document: Document) -> Model:
     try:
         return model.model_validate(document.data, context={"folder": document.path.absolute().parent})
     except ValidationError as error:
-        lines = []
-        for problem in _root_causes(error.errors())[:_MAX_PROBLEMS]:
-            location = _location_of(problem)
-            lines.append(document.message(location, _sentence(model, location, problem)))
+        lines = [document.message(location, sentence) for location, sentence in _explain(model, error)]
         raise InputError("\n".join(lines)) from error
+
+
+def parse_keys(model: type[Model], keys: Mapping[str, Any]) -> Model:
+    """Build the model from keys that a program gives, or raise an `InputError` with a line for each problem.
+
+    Relative paths start from the current folder.
+    """
+    try:
+        return model.model_validate(dict(keys))
+    except ValidationError as error:
+        lines = [_after_section(location, sentence) for location, sentence in _explain(model, error)]
+        raise InputError("\n".join(lines)) from error
+
+
+def _explain(model: type[Section], error: ValidationError) -> list[tuple[Location, str]]:
+    """The first few problems: where each is, and a sentence about it."""
+    explained = []
+    for problem in _root_causes(error.errors())[:_MAX_PROBLEMS]:
+        location = _location_of(problem)
+        explained.append((location, _sentence(model, location, problem)))
+    return explained
+
+
+def _after_section(location: Location, sentence: str) -> str:
+    """The sentence after the mapping that it is about, such as `tenants[1]:`. This stands in for a file's line."""
+    steps = location[:-1] if location and isinstance(location[-1], str) else location  # the sentence names that key
+    section = ""
+    for step in steps:
+        section += f"[{step}]" if isinstance(step, int) else f".{step}"
+    if not section:
+        return sentence
+    return f"{section.removeprefix('.')}: {sentence}"
 
 
 def _root_causes(problems: Sequence[ErrorDetails]) -> list[ErrorDetails]:

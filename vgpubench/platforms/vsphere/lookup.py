@@ -19,7 +19,7 @@ from vgpubench.platforms.vsphere.state import (
     is_host_named,
 )
 from vgpubench.spec.fields import nearest
-from vgpubench.text import listed
+from vgpubench.wording import listed
 
 _HostResource = TypeVar("_HostResource", Datastore, Network, ResourcePool)
 
