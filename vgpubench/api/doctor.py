@@ -131,7 +131,7 @@ def _machine(
         return ()
     device = None
     gpus: Sequence[GpuState] = ()
-    if profile.kind != "cpu":
+    if profile.type != "cpu":
         gpus = machine.gpus()
         gpu = next((gpu for gpu in gpus if not gpu.processes and (gpu.slices or not gpu.mig.enabled)), None)
         if gpu is None:

@@ -28,6 +28,6 @@ def validate_file(file: str, gpu: str | None) -> ValidFile:
     if scenario.board is not None:
         layout += f" of the {scenario.board.title}"
     lines = [f"{file}: valid. {scenario.name} is {layout}, on {scenario.platform}."]
-    if scenario.board is None and scenario.profiles[0].kind == "mig":
+    if scenario.board is None and scenario.profiles[0].type == "mig":
         lines.append(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")
     return ValidFile(scenario, "\n".join(lines))

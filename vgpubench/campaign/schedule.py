@@ -28,7 +28,7 @@ def priority(scenario: Scenario) -> Priority:
         return Priority.PART_OF_THE_GPU
     if len(scenario.profiles) > 1:
         return Priority.FULL_SPLIT
-    if scenario.profiles[0].kind == "mig":
+    if scenario.profiles[0].type == "mig":
         return Priority.LARGEST_SLICE
     return Priority.WHOLE_GPU
 

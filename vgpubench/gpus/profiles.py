@@ -7,10 +7,10 @@ from typing import Literal
 
 from vgpubench.gpus.boards import BOARDS, Board, Slice
 
-ProfileKind = Literal["mig", "time-sliced", "passthrough", "whole", "cpu"]
+ProfileType = Literal["mig", "time-sliced", "passthrough", "whole", "cpu"]
 
-_PLAIN: tuple[ProfileKind, ...] = ("passthrough", "whole", "cpu")
-"""The profiles whose name is their kind."""
+_PLAIN: tuple[ProfileType, ...] = ("passthrough", "whole", "cpu")
+"""The profiles whose name is their type."""
 _MIG = re.compile(r"(?:mig[ _-]*)?(?P<compute>[0-9]{1,2})g(?:\.(?P<gb>[0-9]{1,3})gb(?P<extra>[+-].+)?)?")
 """Such as `2g`, `2g.20gb` or `mig 1g.10gb+me`."""
 _VGPU = re.compile(r"(?P<board>[a-z].*?)(?:-(?P<compute>[1-7]))?-(?P<gb>[0-9]{1,3})(?P<series>[a-z])(?P<extra>me)?")
@@ -25,7 +25,7 @@ class ProfileError(ValueError):
 class Profile:
     """What one tenant gets: a MIG slice, a time-sliced vGPU, whole GPUs or CPU cores."""
 
-    kind: ProfileKind
+    type: ProfileType
     name: str
     """Canonical: `2g.20gb`, `nvidia-20c`, `passthrough`, `whole` or `cpu`."""
     memory_gb: int = 0
@@ -70,9 +70,9 @@ def parse_vgpu_type(text: str) -> VgpuType | None:
 def parse_profile(text: str, board: Board | None) -> Profile:
     """The profile that `text` spells. With no board, a MIG profile has no `slice` until a GPU is read."""
     spelling = " ".join(text.lower().split())
-    for kind in _PLAIN:
-        if spelling == kind:
-            return Profile(kind, name=kind)
+    for profile_type in _PLAIN:
+        if spelling == profile_type:
+            return Profile(profile_type, name=profile_type)
 
     mig = _MIG.fullmatch(spelling)
     vgpu = parse_vgpu_type(spelling)
@@ -113,7 +113,7 @@ def on_other_board(profile: Profile, old: Board, new: Board) -> Profile:
         for other in new.slices:
             if other.compute == profile.slice.compute and other.memory_slices == profile.slice.memory_slices:
                 return mig_profile(other)
-    elif profile.kind == "time-sliced":
+    elif profile.type == "time-sliced":
         vgpus_per_gpu = old.memory_gb // profile.memory_gb
         sizes_gb = [size for size in new.vgpu_sizes_gb if new.memory_gb // size == vgpus_per_gpu]
         if sizes_gb:
@@ -126,9 +126,9 @@ def on_other_board(profile: Profile, old: Board, new: Board) -> Profile:
 
 def on_any_board(profile: Profile, old: Board) -> Profile:
     """A profile of `old` without its memory size, such as `2g`, so that it suits a board that is not known yet."""
-    if profile.kind == "time-sliced":
+    if profile.type == "time-sliced":
         raise ProfileError(needs_a_board(profile.name))
-    if profile.kind != "mig":
+    if profile.type != "mig":
         return profile
     short_name = f"{profile.compute}g"
     if parse_profile(short_name, old).name != profile.name:

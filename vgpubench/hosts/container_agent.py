@@ -53,7 +53,7 @@ class ContainerAgent:
         self._last_status = ""
         self._last_sign_of_life = 0.0
 
-    def stage(self, folder: Path) -> str:
+    def upload(self, folder: Path) -> str:
         return f"{MOUNT}/{self._workspace.copy(folder)}"
 
     def start(self) -> None:

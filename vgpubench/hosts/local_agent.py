@@ -46,7 +46,7 @@ class LocalAgent:
         self._folder = Path(tempfile.gettempdir(), self._setup.token)
         self._process: subprocess.Popen[bytes] | None = None
 
-    def stage(self, folder: Path) -> str:
+    def upload(self, folder: Path) -> str:
         return str(folder)
 
     def start(self) -> None:

@@ -35,7 +35,7 @@ class AgentLink(Protocol):
     patience_s: float
     """How long the agent may be silent before it counts as lost."""
 
-    def stage(self, folder: Path) -> str:
+    def upload(self, folder: Path) -> str:
         """Make a cache entry readable to the agent, and return its path there."""
 
     def start(self) -> None:

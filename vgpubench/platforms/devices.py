@@ -31,7 +31,7 @@ def first_usable_device(gpus: Sequence[GpuState], must_be_free: bool = True) -> 
 
 def is_vgpu(profile: Profile, in_vm: bool) -> bool:
     """Whether a tenant with this profile computes on a vGPU."""
-    return in_vm and profile.kind in ("mig", "time-sliced")
+    return in_vm and profile.type in ("mig", "time-sliced")
 
 
 def mismatch(device: Device, profile: Profile, board: Board | None, in_vm: bool) -> str | None:

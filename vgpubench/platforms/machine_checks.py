@@ -70,7 +70,7 @@ class MachineDoctor:
             return
 
         machine.image = self._image.name
-        if profile.kind == "cpu":
+        if profile.type == "cpu":
             yield from self._smoke_test_checks(machine, profile, device=None)
         else:
             yield from self._gpu_checks(machine, profile, gpu_address)

@@ -81,7 +81,7 @@ class Machines:
 
     def playbooks(self, profile: Profile) -> list[Playbook]:
         """What must hold on the machine of a tenant with this profile."""
-        has_gpu = profile.kind != "cpu"
+        has_gpu = profile.type != "cpu"
         return guest_playbooks(self._lab, gpu=has_gpu, in_vm=self._are_vms, vgpu=is_vgpu(profile, self._are_vms))
 
     def describe_set_up(self, scenario: Scenario) -> str:

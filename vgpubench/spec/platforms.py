@@ -10,8 +10,8 @@ from vgpubench.spec.fields import Section
 class PlatformKeys:
     """What a platform allows in a scenario. Each platform has one, named `KEYS` in its module `keys`."""
 
-    profile_kinds: tuple[str, ...]
-    """The kinds of profile that its tenants can have."""
+    profile_types: tuple[str, ...]
+    """The types of profile that its tenants can have."""
     title: str | None = None
     """How a verdict names it, as in "the whole GPU on vSphere"."""
     is_bare_metal: bool = False

@@ -136,7 +136,7 @@ class Scenario(Section):
 
     @property
     def on_cpu(self) -> bool:
-        return self.profiles[0].kind == "cpu"
+        return self.profiles[0].type == "cpu"
 
     @property
     def gpus(self) -> int | None:
@@ -221,9 +221,9 @@ class Scenario(Section):
         except ProfileError as error:
             raise Located(where, str(error)) from error
         if keys_of(self.platform).uses_vms:
-            if profile.kind == "mig" and self.board is None:
+            if profile.type == "mig" and self.board is None:
                 raise Located(where, f"{needs_a_board(group.profile)} `{AUTO}` is for bare metal.")
-            if profile.kind == "whole" and self.board:
+            if profile.type == "whole" and self.board:
                 if not self.board.vgpu_sizes_gb:
                     raise Located(where, f"no vGPU type of the {self.board.title} is published. Use passthrough.")
                 profile = time_sliced(self.board.vgpu_sizes_gb[-1])

@@ -28,32 +28,32 @@ def check_hosts(platform: str, board: Board | None, profiles: Sequence[Profile],
 
 def is_whole(profile: Profile, board: Board | None) -> bool:
     """Whether the profile is all of a GPU. The largest time-sliced vGPU type is."""
-    if profile.kind == "time-sliced":
+    if profile.type == "time-sliced":
         return board is not None and profile.memory_gb == board.vgpu_sizes_gb[-1]
-    return profile.kind in ("whole", "passthrough")
+    return profile.type in ("whole", "passthrough")
 
 
 def check_split(platform: str, board: Board | None, profiles: Sequence[Profile]) -> None:
     """Refuse profiles that cannot share one host's GPU."""
-    profile_kinds = list(dict.fromkeys(profile.kind for profile in profiles))
-    if len(profile_kinds) > 1:
-        mixed = " and ".join(profile_kinds)
+    profile_types = list(dict.fromkeys(profile.type for profile in profiles))
+    if len(profile_types) > 1:
+        mixed = " and ".join(profile_types)
         raise Located(_TENANTS, f"{mixed} tenants cannot be mixed: a GPU is in one mode at a time.")
-    profile_kind = profile_kinds[0]
-    if profile_kind not in keys_of(platform).profile_kinds:
-        capable = " or ".join(name for name in platform_names() if profile_kind in keys_of(name).profile_kinds)
-        raise Located(_TENANTS, f"{profile_kind} tenants need the platform {capable}, not {platform}.")
+    profile_type = profile_types[0]
+    if profile_type not in keys_of(platform).profile_types:
+        capable = " or ".join(name for name in platform_names() if profile_type in keys_of(name).profile_types)
+        raise Located(_TENANTS, f"{profile_type} tenants need the platform {capable}, not {platform}.")
     if board is None:
-        if keys_of(platform).uses_vms and profile_kind != "cpu":
+        if keys_of(platform).uses_vms and profile_type != "cpu":
             mend = "Add a line such as `gpu: a100-80gb`. `auto` is for bare metal."
-            raise Located(_TENANTS, f"a {profile_kind} tenant needs a board. {mend}")
-    elif profile_kind == "cpu":
+            raise Located(_TENANTS, f"a {profile_type} tenant needs a board. {mend}")
+    elif profile_type == "cpu":
         raise Located(("gpu",), "cpu tenants use no GPU. Remove this line.")
-    elif profile_kind == "mig":
+    elif profile_type == "mig":
         slices = [profile.slice for profile in profiles if profile.slice]
         if place(board, slices) is None:
             raise Located(_TENANTS, why_not(board, slices))
-    elif profile_kind == "time-sliced":
+    elif profile_type == "time-sliced":
         _check_time_sliced(board, profiles)
 
 
@@ -74,9 +74,9 @@ def _check_time_sliced(board: Board, profiles: Sequence[Profile]) -> None:
 def physical_gpus(profiles: Sequence[Profile]) -> int | None:
     """How many GPUs these tenants of one host use. None on CPUs."""
     first = profiles[0]
-    if first.kind == "cpu":
+    if first.type == "cpu":
         return None
-    if first.kind in ("whole", "passthrough"):
+    if first.type in ("whole", "passthrough"):
         return first.gpus * len(profiles)
     return first.gpus
 
@@ -85,9 +85,9 @@ def gpu_share(profile: Profile, board: Board | None, tenants: int) -> float:
     """One tenant's part of the scenario's GPUs: by compute slices under MIG, by places otherwise."""
     if board and profile.slice:
         return profile.slice.compute / board.compute_slices
-    if profile.kind == "mig":
+    if profile.type == "mig":
         # The board is not read yet. This orders the scenarios of a run; records get the GPU's own count.
         return profile.compute / USUAL_COMPUTE_SLICES
-    if board and profile.kind == "time-sliced":
+    if board and profile.type == "time-sliced":
         return 1 / (board.memory_gb // profile.memory_gb)
     return 1 / tenants

@@ -27,7 +27,8 @@ from vgpubench.store.records import open_measurement
 Record = TypeVar("Record", bound=BaseModel)
 Subfolder = Literal["measurements", "runs"]
 
-RESULTS = Path("results")
+_DEFAULT_PARENT = Path("results")
+"""Where campaigns go unless the user names a folder."""
 _MARKER = "campaign.json"
 _RECORD = "record.json"
 _DRAFT = ".draft"
@@ -53,7 +54,7 @@ class Campaign:
     @classmethod
     def newest(cls) -> "Campaign | None":
         """The campaign under `./results/` that was added to last."""
-        folders = [marker.parent for marker in RESULTS.glob(f"*/{_MARKER}")]
+        folders = [marker.parent for marker in _DEFAULT_PARENT.glob(f"*/{_MARKER}")]
         if not folders:
             return None
         return cls(max(folders, key=lambda folder: (_last_change(folder), folder.name)))
@@ -227,9 +228,9 @@ def _last_change(folder: Path) -> float:
 
 def _make_dated_folder() -> Path:
     """Make a folder under `./results/` named for this second, with `-2`, `-3`... if another run was first."""
-    RESULTS.mkdir(exist_ok=True)
+    _DEFAULT_PARENT.mkdir(exist_ok=True)
     stamp = datetime.now().strftime("%Y-%m-%d-%H%M%S")
-    folder = RESULTS / stamp
+    folder = _DEFAULT_PARENT / stamp
     attempt = 1
     while True:
         try:
@@ -237,4 +238,4 @@ def _make_dated_folder() -> Path:
             return folder
         except FileExistsError:
             attempt += 1
-            folder = RESULTS / f"{stamp}-{attempt}"
+            folder = _DEFAULT_PARENT / f"{stamp}-{attempt}"

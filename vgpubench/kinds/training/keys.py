@@ -141,10 +141,10 @@ def _check_shape(point: TrainingPoint, profiles: Sequence[Profile]) -> None:
     all_ranks = shape.nodes * shape.ranks
     if shape.tenants > len(profiles):
         raise Located(("nodes",), f"each node is a tenant, and the scenario has {len(profiles)}.")
-    if profile.kind == "mig" and shape.nodes > 1:
+    if profile.type == "mig" and shape.nodes > 1:
         mend = "Set `jobs: independent`, or use whole GPUs."
         raise Located(("jobs",), f"NCCL cannot join the MIG slices of one GPU in one job. {mend}")
-    if profile.kind != "cpu" and shape.ranks > profile.gpus:
+    if profile.type != "cpu" and shape.ranks > profile.gpus:
         mend = "Raise the tenants' `gpus`."
         raise Located(("ranks",), f"NCCL needs a GPU for each rank, and a tenant has {profile.gpus}. {mend}")
     if shape.strong_scaling and shape.batch_size % all_ranks:

@@ -125,7 +125,7 @@ class TrainingStep(Step):
 
     def _upload_images(self, tenant: ReadyTenant) -> str | None:
         images = self.prepared.images
-        return tenant.link.stage(images) if images else None
+        return tenant.link.upload(images) if images else None
 
     def _settings(self, tenant: ReadyTenant, images: str | None, seed: int) -> TrainingSettings:
         workload = self.prepared.point.workload

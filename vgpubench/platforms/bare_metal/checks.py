@@ -73,6 +73,6 @@ def _facts_of_tenants(
     profile = scenario.profiles[0]
     facts = []
     for position, threads in enumerate(limits_of(scenario, lab, capacity).cores):
-        gpu = gpus[0] if profile.kind == "mig" else gpus[position * profile.gpus]
+        gpu = gpus[0] if profile.type == "mig" else gpus[position * profile.gpus]
         facts.append(settings.facts(threads, gpu.address))
     return facts

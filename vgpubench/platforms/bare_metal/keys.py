@@ -3,7 +3,7 @@
 from vgpubench.spec.platforms import PlatformKeys
 
 KEYS = PlatformKeys(
-    profile_kinds=("mig", "whole", "cpu"),
+    profile_types=("mig", "whole", "cpu"),
     title="bare metal",
     is_bare_metal=True,
     has_rdma=True,

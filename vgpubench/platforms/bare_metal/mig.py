@@ -69,7 +69,7 @@ def _wanted(scenario: Scenario) -> str:
 
 
 def _is_sliced(scenario: Scenario) -> bool:
-    return scenario.profiles[0].kind == "mig"
+    return scenario.profiles[0].type == "mig"
 
 
 def share_out(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:

@@ -2,4 +2,4 @@
 
 from vgpubench.spec.platforms import PlatformKeys
 
-KEYS = PlatformKeys(profile_kinds=("whole", "cpu"), uses_containers=False, spans_hosts=False, provision_s=5)
+KEYS = PlatformKeys(profile_types=("whole", "cpu"), uses_containers=False, spans_hosts=False, provision_s=5)

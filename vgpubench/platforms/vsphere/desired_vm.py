@@ -86,9 +86,9 @@ def advanced_settings(scenario: Scenario) -> dict[str, str]:
 def can_have_unified_memory(scenario: Scenario) -> bool:
     """Whether the tenants are vGPUs that can have unified memory: MIG-backed ones, or whole GPUs."""
     profile = scenario.profiles[0]
-    if profile.kind == "time-sliced":
+    if profile.type == "time-sliced":
         return is_whole(profile, scenario.board)
-    return profile.kind == "mig"
+    return profile.type == "mig"
 
 
 def setting_changes(vm: Vm, wanted: Mapping[str, str]) -> dict[str, str]:

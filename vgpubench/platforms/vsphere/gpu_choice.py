@@ -55,7 +55,7 @@ def choose_gpus(
 
     `ours` are the VMs that we may power off. `lowest_hardware_version` is the lowest that one of the VMs will have.
     """
-    host_names, gpu_address = config.place_for(scenario.per_host[0].kind)
+    host_names, gpu_address = config.place_for(scenario.per_host[0].type)
     hosts = find_hosts(host_names, inventory)
     if len(hosts) < scenario.hosts:
         raise Unsuitable(
@@ -154,7 +154,7 @@ def _choose_on_host(
         no_devices = tuple(() for _ in scenario.per_host)
         return GpuChoice(host, no_devices)
     gpus = _gpus_of_board(host, scenario.board, gpu_address)
-    if scenario.per_host[0].kind == "passthrough":
+    if scenario.per_host[0].type == "passthrough":
         return _choose_passthrough(scenario, host, gpus, inventory, ours, lowest_hardware_version)
     return _choose_vgpus(scenario, host, gpus, inventory, ours)
 
@@ -280,7 +280,7 @@ def _choose_vgpus(
     if must_avoid_a_gpu and profile.gpus == 1:
         pinned_gpu = free[0].address
     warnings = []
-    if profile.kind == "time-sliced":
+    if profile.type == "time-sliced":
         warnings = vgpu_types.time_slicing_checks(host, capable, len(scenario.per_host))
     return GpuChoice(host, tuple(devices_by_tenant), pinned_gpu, warnings=tuple(warnings))
 

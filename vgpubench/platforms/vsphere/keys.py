@@ -3,7 +3,7 @@
 from vgpubench.spec.platforms import PlatformKeys
 
 KEYS = PlatformKeys(
-    profile_kinds=("mig", "time-sliced", "passthrough", "whole", "cpu"),
+    profile_types=("mig", "time-sliced", "passthrough", "whole", "cpu"),
     title="vSphere",
     uses_vms=True,
     provision_s=180,

@@ -126,9 +126,9 @@ def _describe_hardware(size: str, gpus: str) -> list[str]:
 
 def _describe_profile(profile: Profile) -> str:
     """A profile's GPUs in words, where there is no host to give its own name for them."""
-    if profile.kind == "cpu":
+    if profile.type == "cpu":
         description = "no GPU"
-    elif profile.kind == "passthrough":
+    elif profile.type == "passthrough":
         description = "a passthrough GPU"
     else:
         description = f"vGPU {profile.name}"

@@ -81,7 +81,7 @@ def drs_checks(host: EsxiHost) -> list[Check]:
 def unified_memory_checks(scenario: Scenario) -> list[Check]:
     """A warning if the tenants must exchange data through NCCL, on vGPUs that cannot have unified memory."""
     profile = scenario.profiles[0]
-    if not scenario.is_distributed or profile.kind != "time-sliced" or can_have_unified_memory(scenario):
+    if not scenario.is_distributed or profile.type != "time-sliced" or can_have_unified_memory(scenario):
         return []
     detail = (
         f"NCCL may not start on {profile.name}, because a time-sliced vGPU has unified memory only if it is the "

@@ -2,4 +2,4 @@
 
 from vgpubench.spec.platforms import PlatformKeys
 
-KEYS = PlatformKeys(profile_kinds=("cpu",), uses_containers=False, spans_hosts=False, provision_s=1)
+KEYS = PlatformKeys(profile_types=("cpu",), uses_containers=False, spans_hosts=False, provision_s=1)

@@ -72,7 +72,7 @@ class TenantWorkload:
     def upload_files(self) -> None:
         """Send the tenant the model, the samples and the reference outputs, if it lacks them."""
         for folder in self.workload.folders:
-            self.tenant.link.stage(folder)
+            self.tenant.link.upload(folder)
 
     def accuracy(self) -> Traffic:
         """Every sample once, with the answers logged."""
@@ -122,9 +122,9 @@ class TenantWorkload:
         setup = self._model_setup()
         is_exact = setup.precision == "fp32" and not workload.on_gpu
         details = InferenceJob(
-            model_folder=link.stage(workload.model.folder),
-            samples_folder=link.stage(workload.samples.folder),
-            reference_folder=link.stage(workload.references),
+            model_folder=link.upload(workload.model.folder),
+            samples_folder=link.upload(workload.samples.folder),
+            reference_folder=link.upload(workload.references),
             reference_runtime=workload.reference_runtime,
             signature=workload.facts.signature,
             triton_config=triton_config(setup),

@@ -42,7 +42,7 @@ class Tuner:
             if peers in self._searches or not _needs_tuning(workload):
                 continue
             # A MIG slice has its own hardware, so one stands for its peers. Other tenants contend, so all take part.
-            is_mig = state.scenario.profiles[position].kind == "mig"
+            is_mig = state.scenario.profiles[position].type == "mig"
             taking_part = [workload] if is_mig else [workloads[peer] for peer in peers]
             self._searches[peers] = _ProfileSearch(state, series, taking_part, mode)
 
