@@ -7,39 +7,41 @@ import time
 import numpy as np
 import psutil
 import pytest
-from vgpubench.campaign.crew import Crew
-from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.product import descendants, harnesses, wait_for
-from tests.support.tenants import supplies
+from tests.support.tenants import local_tenant, run_jobs, supplies, with_details
 from vgpubench.agent.errors import JobFailed
-from vgpubench.kinds.inference.models.prepared import Source
+from vgpubench.campaign.barrier import Barrier
+from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
-from vgpubench.platforms.local.platform import LocalPlatform
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.schema.control import AgentSetup
-from vgpubench.spec.lab import Lab
-from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.rulesets import RULESETS
 
 
 @pytest.fixture
-def run_job(triton, tiny_bert, quiet, tmp_path):
-    workload = {"model": "distilbert", "weights": tiny_bert}
-    scenario = Scenario(name="one", platform="local", tenants={"profile": "cpu"}, workloads=workload)
-    with LocalPlatform(Lab(), quiet).deploy(scenario) as deployment, Crew(deployment.tenants) as crew:
-        prepared = Source(scenario.points[0], scenario.rules, "cpu", False, supplies()).timed("fp32")
-        seat = Seat.untuned(deployment.tenants[0], prepared, scenario.rules)
-
-        def run(**changes):
-            job = seat.job(seat.single_stream(), "test", restart=True).model_copy(update=changes)
-            return crew.run(deployment.tenants, [job], tmp_path, lambda *_: None)[0].outcome
-
-        run.seat = seat
-        yield run
+def tenant(triton):
+    return local_tenant(TritonInstalls(onnx=triton))
 
 
-def test_outputs_that_differ_from_onnx_runtimes_stop_the_job_before_timing(run_job, tmp_path):
-    wrong = shutil.copytree(run_job.seat.workload.references, tmp_path / "wrong")
+@pytest.fixture
+def job(tenant):
+    """A single-stream run of a small BERT."""
+    prepared = small_workload("bert", "cpu", "fp32", False, supplies())
+    workload = TenantWorkload.untuned(tenant, prepared, RULESETS["quick"])
+    return workload.job(workload.single_stream(), "test", restart=True)
+
+
+@pytest.fixture
+def run_job(tenant, job):
+    """Call it with changes to the job's details. It returns the outcome."""
+    with Barrier([tenant]) as barrier:
+        yield lambda **changes: run_jobs(barrier, [tenant], [with_details(job, **changes)])[0]
+
+
+def test_outputs_that_differ_from_onnx_runtimes_stop_the_job_before_timing(run_job, job, tmp_path):
+    wrong = shutil.copytree(job.details.reference_folder, tmp_path / "wrong")
     np.save(wrong / "reference1.npy", np.load(wrong / "reference1.npy") * 1.01)
 
     outcome = run_job(reference_folder=str(wrong))
@@ -55,14 +57,14 @@ def test_a_model_that_triton_cannot_load_is_explained(run_job, tmp_path):
     assert (tmp_path / "tenant1/triton.log").exists()
 
 
-def test_a_backend_that_cannot_start_is_named_and_not_waited_for(run_job, triton, tmp_path):
+def test_a_backend_that_cannot_start_is_named_and_not_waited_for(job, triton, tmp_path):
     backends = shutil.copytree(triton.arguments[0].partition("=")[2], tmp_path / "backends")
     (backends / "python/triton_python_backend_stub").write_text("#!/bin/sh\necho no standard library >&2; exit 1")
     install = TritonInstalls(onnx=triton.model_copy(update={"arguments": (f"--backend-directory={backends}",)}))
     server = Triton(AgentSetup(token="vgpubench-test", runtime=install, lease_s=0), install, tmp_path)
 
     with pytest.raises(JobFailed, match="backend ended as it started: no standard library"):
-        server.start(run_job.seat.job(run_job.seat.single_stream(), "test", True), lambda: time.sleep(0.1))
+        server.start(job.details, lambda: time.sleep(0.1))
     server.stop()
 
 

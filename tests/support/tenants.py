@@ -35,6 +35,16 @@ def local_tenant(installs, name="tenant1"):
     return ReadyTenant(info, link, on_gpu=False, engines=str(Path("engines").absolute()))
 
 
+def run_jobs(barrier, tenants, jobs):
+    """The outcome of each tenant's job. Its files go into a folder of the tenant's name, in the current one."""
+    ended = barrier.run(tenants, jobs, Path.cwd(), update=lambda *_: None)
+    return [job.outcome for job in ended]
+
+
+def with_details(job, **changes):
+    return job.model_copy(update={"details": job.details.model_copy(update=changes)})
+
+
 @contextmanager
 def serving(model, installs, provider):
     """Gives a function from input arrays to output arrays."""

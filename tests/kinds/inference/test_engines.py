@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from vgpubench.campaign.crew import Crew
-from vgpubench.kinds.inference.steps.jobs import Seat, Traffic
 
-from tests.support.tenants import local_tenant, supplies
+from tests.support.tenants import local_tenant, run_jobs, supplies, with_details
 from vgpubench.agent.errors import JobFailed
+from vgpubench.campaign.barrier import Barrier
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner import engines
 from vgpubench.kinds.inference.runner.job import Engine, TritonInstalls
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
 from vgpubench.spec.rulesets import RULESETS
 
 TRTEXEC = """#!/bin/sh
@@ -101,13 +101,15 @@ def run_on_the_cpu(provider, triton, names):
     workload = replace(small_workload("bert", provider, "fp16", True, supplies()), on_gpu=False)
     jobs = []
     for tenant in tenants:
-        job = Seat.untuned(tenant, workload, RULESETS["quick"]).job(Traffic("offline", 0, 8), "test", restart=True)
-        config = job.triton_config.replace('backend: "tensorrt"', 'backend: "onnxruntime"')
+        job = TenantWorkload.untuned(tenant, workload, RULESETS["quick"]).job(
+            Traffic("offline", 0, 8), "test", restart=True
+        )
+        config = job.details.triton_config.replace('backend: "tensorrt"', 'backend: "onnxruntime"')
         if provider == "tensorrt-plan":
             config += 'parameters { key: "intra_op_thread_count" value { string_value: "1" } }'
-        jobs.append(job.model_copy(update={"triton_config": config}))
-    with Crew(tenants) as crew:
-        return jobs, [done.outcome for done in crew.run(tenants, jobs, Path.cwd(), lambda *_: None)]
+        jobs.append(with_details(job, triton_config=config))
+    with Barrier(tenants) as barrier:
+        return jobs, run_jobs(barrier, tenants, jobs)
 
 
 def test_equal_slices_serve_one_plan_with_a_configuration_that_triton_accepts(trtexec, triton):
@@ -119,7 +121,7 @@ def test_equal_slices_serve_one_plan_with_a_configuration_that_triton_accepts(tr
     assert {check.name: check.outcome for check in outcomes[1].checks}["provider"] == "pass"
     (call,) = calls.read_text().splitlines()
     assert "--maxShapes=input_ids:4x384,attention_mask:4x384,token_type_ids:4x384" in call.split()
-    assert (call.split()[-1], jobs[0].pad_multiple) == ("--fp16", 32)
+    assert (call.split()[-1], jobs[0].details.pad_multiple) == ("--fp16", 32)
 
 
 def test_onnx_runtime_that_builds_no_engine_is_not_taken_for_tensorrt(triton):

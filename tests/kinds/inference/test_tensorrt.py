@@ -8,7 +8,6 @@ import onnxruntime
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
-from vgpubench.kinds.inference.steps.jobs import Seat
 
 from tests.support.tenants import local_tenant, supplies
 from vgpubench.kinds.inference.keys import InferenceWorkload
@@ -17,6 +16,7 @@ from vgpubench.kinds.inference.models.random_weights import write_resnet
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, engine_of, triton_config
 from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS
@@ -165,8 +165,8 @@ def test_a_plans_cuda_graphs_can_be_turned_off():
     without = replace(workload, info=workload.info.model_copy(update={"fixed": {"cuda_graphs": "off"}}))
 
     def served(prepared):
-        seat = Seat.untuned(local_tenant(TritonInstalls()), prepared, RULESETS["quick"])
-        job = seat.job(seat.calibration(), "test", restart=True)
+        tenant = TenantWorkload.untuned(local_tenant(TritonInstalls()), prepared, RULESETS["quick"])
+        job = tenant.job(tenant.calibration(), "test", restart=True).details
         return parsed(job.triton_config).optimization.cuda.graphs, job.pad_multiple
 
     assert (served(workload), served(without)) == ((True, 32), (False, 8))
