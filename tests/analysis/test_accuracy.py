@@ -1,7 +1,6 @@
 """Which accuracy run speaks for a timed result."""
 
-from tests.support.records import measurement
-from vgpubench.analysis.result import analyse
+from tests.support.records import analyse, measurement
 from vgpubench.kinds.inference.steps.accuracy import accuracy_checks
 from vgpubench.schema.records import Accuracy
 
@@ -19,15 +18,16 @@ def record(dataset, precision="fp16", percent=None, fp32_percent=90):
 def test_each_swept_data_set_has_its_own_score_and_only_the_one_that_missed_is_void():
     records = [record("a", percent=90), record("a"), record("b"), record("b", percent=60)]
 
-    rows = [line.row for line in analyse(records).lines]
+    results = analyse(records).results
 
-    assert [(row.variant, row.accuracy.percent, row.repeats) for row in rows] == [
+    assert [(result.subject.variant, result.accuracy.percent, result.summary.repeats) for result in results] == [
         ("dataset a", 90, 1),
         ("dataset b", 60, 0),
     ]
 
 
 def test_weights_that_are_broken_in_fp32_void_their_fp16_results():
-    (line,) = analyse([record("a"), record("a", "fp32", percent=3, fp32_percent=3)]).lines
+    (compared,) = analyse([record("a"), record("a", "fp32", percent=3, fp32_percent=3)]).compared
 
-    assert (line.row.repeats, line.caveats) == (0, ("F1 is only 3.00% in FP32, so the model or its labels are broken",))
+    assert not compared.result.counts
+    assert compared.caveats == ("F1 is only 3.00% in FP32, so the model or its labels are broken",)

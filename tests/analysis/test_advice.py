@@ -78,7 +78,7 @@ def test_advice_is_marked_as_a_prediction_and_comes_with_its_error_its_cost_and_
     assert "+11.1%" in text
     assert [one["capacity"] for one in advice["services"]] == [500, 2700]
     assert sum(one["cost_per_million"] * one["rate"] * 3600 / 1e6 for one in advice["services"]) == pytest.approx(3.6)
-    assert [(p.name, model) for p, model in load_scenario("check.yaml").seats] == [
+    assert [(tenant.profile.name, tenant.model) for tenant in load_scenario("check.yaml").planned_tenants] == [
         ("4g.40gb", "bert"),
         *[("1g.10gb", "resnet50")] * 3,
     ]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.product import csv_rows, vgpubench
-from tests.support.records import repeats, store
-from vgpubench.analysis.result import analyse
+from tests.support.records import analyse, repeats, store, with_details
+from vgpubench.analysis.result import per_compute_slice
 from vgpubench.report.tables import settings
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import HostFacts
@@ -37,29 +37,31 @@ def on_hosts(name, *facts, **options):
     return found
 
 
-def last_line(records):
-    return analyse(records).lines[-1]
+def last_compared(records):
+    return analyse(records).compared[-1]
 
 
 def test_a_split_of_a_card_outside_the_catalogue_is_compared_with_that_card():
-    line = last_line(on_card(FIRST, "whole", 100) + on_card(FIRST, "halves", 120, HALVES))
+    compared = last_compared(on_card(FIRST, "whole", 100) + on_card(FIRST, "halves", 120, HALVES))
 
-    assert "2 × 2g.24gb (halves) serves 20% more than the whole GPU" in line.verdict
-    assert line.row.per_compute_slice == pytest.approx(120.5 / 4)
+    assert "2 × 2g.24gb (halves) serves 20% more than the whole GPU" in compared.verdict
+    assert per_compute_slice(compared.result) == pytest.approx(120.5 / 4)
 
 
 @pytest.mark.parametrize("change", [{"name": "NVIDIA Second"}, {"pci_id": 0x7FFE}], ids=["name", "PCI id"])
 def test_two_cards_outside_the_catalogue_are_not_divided(change):
-    line = last_line(on_card(FIRST.model_copy(update=change), "whole", 100) + on_card(FIRST, "halves", 120, HALVES))
+    compared = last_compared(
+        on_card(FIRST.model_copy(update=change), "whole", 100) + on_card(FIRST, "halves", 120, HALVES)
+    )
 
-    assert line.comparison.ratio is None
-    assert "is not compared" in line.verdict
+    assert compared.comparison.ratio is None
+    assert "is not compared" in compared.verdict
 
 
 def test_a_catalogue_card_is_the_same_board_whether_it_was_named_or_found():
     card = Device(kind="gpu", name="NVIDIA A100 80GB PCIe", pci_id=0x20B5)
 
-    assert last_line(on_card(card, "whole", 100)).row.board.name == "a100-80gb"
+    assert last_compared(on_card(card, "whole", 100)).result.allocation.board.name == "a100-80gb"
 
 
 def test_advice_keeps_cards_outside_the_catalogue_apart():
@@ -87,7 +89,7 @@ def test_differences_between_hosts_are_stated_and_the_ratio_is_kept():
     beside = tuned.model_copy(update=changes)
     away = beside.model_copy(update={"tenant_numa_nodes": (0,)})
 
-    comparison = last_line(on_hosts("whole", tuned) + on_hosts("split", beside, away)).comparison
+    comparison = last_compared(on_hosts("whole", tuned) + on_hosts("split", beside, away)).comparison
 
     assert comparison.ratio.value == pytest.approx(1)
     assert comparison.differences == (
@@ -102,18 +104,18 @@ def test_hosts_that_are_set_alike_do_not_differ_by_their_names_or_node_numbers()
     linux = HostFacts(power_policy="performance", tenant_numa_nodes=(0,), gpu_numa_node=0)
     esxi = HostFacts(esxi_build="8.0.3", power_policy="High Performance", tenant_numa_nodes=(1,), gpu_numa_node=1)
 
-    line = last_line(on_hosts("metal", linux, platform="bare-metal") + on_hosts("split", esxi, esxi))
+    compared = last_compared(on_hosts("metal", linux, platform="bare-metal") + on_hosts("split", esxi, esxi))
 
-    assert {"power policy", "NUMA"} <= set(line.row.conditions)
-    assert line.effects.bare.differences == ()
+    assert {"power policy", "NUMA"} <= set(compared.result.conditions)
+    assert compared.effects.bare_metal.differences == ()
 
 
 def test_repeats_are_set_apart_by_a_known_difference_and_not_by_a_missing_fact():
     fast = on_hosts("whole", HostFacts(power_policy="performance"))
     slow = on_hosts("whole", HostFacts(power_policy="powersave"))
 
-    assert [line.row.repeats for line in analyse(on_hosts("whole", None) + fast).lines] == [4]
-    assert [line.row.variant for line in analyse(fast + slow).lines] == [
+    assert [result.summary.repeats for result in analyse(on_hosts("whole", None) + fast).results] == [4]
+    assert [result.subject.variant for result in analyse(fast + slow).results] == [
         "power policy high performance",
         "power policy powersave",
     ]
@@ -135,9 +137,9 @@ def served_by(provider, records, **changes):
     for record in records:
         jobs = []
         for job in record.jobs:
-            inference = job.inference.model_copy(update={"provider": provider})
+            details = job.details.model_copy(update={"provider": provider})
             workload = job.workload.model_copy(update={"precision": "int8"})
-            jobs.append(job.model_copy(update={"inference": inference, "workload": workload}))
+            jobs.append(with_details(job.model_copy(update={"workload": workload}), details))
         changed.append(record.model_copy(update={"jobs": tuple(jobs), **changes}))
     return changed
 

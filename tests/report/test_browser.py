@@ -12,10 +12,13 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 def test_it_opens_with_no_error_and_no_request_and_fits_a_phone():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
         pytest.skip("Chromium is not installed; `make test` installs it")
     vgpubench("report", "--results", ROOT / "tests/release/campaign-v1", "--output", "report.html")
-    address, messages, requests = Path("report.html").absolute().as_uri(), [], []
+    address = Path("report.html").absolute().as_uri()
+    messages = []
+    requests = []
 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(

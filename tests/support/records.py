@@ -3,7 +3,7 @@
 import itertools
 from datetime import UTC, datetime
 
-from vgpubench.analysis.result import analyse as analyse_on_platforms
+from vgpubench.analysis.campaign import analyse as analyse_on_platforms
 from vgpubench.api.reporting import platform_facts
 from vgpubench.kinds.inference.details import InferenceDetails
 from vgpubench.kinds.results import results_of
@@ -20,6 +20,12 @@ INVALID = Check(name=LOADGEN_VERDICT, outcome="fail", detail="LoadGen says INVAL
 def analyse(records, **options):
     """The analysis of these records, with the installed platforms."""
     return analyse_on_platforms(records, platform_facts(), **options)
+
+
+def compared_result(scenario, records, **options):
+    """The one result of a scenario, with its comparisons."""
+    (compared,) = [each for each in analyse(records, **options).compared if each.result.scenario == scenario]
+    return compared
 
 
 def with_details(job, details):

@@ -8,7 +8,7 @@ from statistics import fmean
 from vgpubench.analysis.allocation import profile_title
 from vgpubench.analysis.conditions import DECISIVE
 from vgpubench.analysis.packing import GpuPlan, Profiles, pack
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.placement import full_layouts
 

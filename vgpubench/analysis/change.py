@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.comparison import compare_per_gpu
 from vgpubench.analysis.findings import ComparedResult, Finding
-from vgpubench.analysis.result import Analysis, Group
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.verdicts import change_verdict, main_verdict
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from vgpubench.analysis.conditions import DECISIVE, differences
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate, Sample, ratio_of
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from vgpubench.analysis.comparison import Comparison, compare_per_gpu, compare_tenants, compare_totals
 from vgpubench.analysis.conditions import DECISIVE, differences
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.kinds.results import SERVING
 

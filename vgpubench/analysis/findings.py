@@ -8,7 +8,7 @@ from typing import Literal
 from vgpubench.analysis import verdicts
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.effects import Baselines, Effects
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.wording import listed
 
 Topic = Literal["named", "partition", "virtualization", "interference", "scaling", "sweep", "other"]

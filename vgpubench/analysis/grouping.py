@@ -7,7 +7,7 @@ from statistics import fmean
 
 from vgpubench.analysis.allocation import PlatformFacts, layout_of
 from vgpubench.analysis.conditions import HOST_CONDITIONS, conditions_of
-from vgpubench.analysis.row import Result, result_of
+from vgpubench.analysis.result import Result, result_of
 from vgpubench.analysis.summary import WorkloadJobs
 from vgpubench.schema.counting import AccuracyRuns, Assessment, Status
 from vgpubench.schema.records import Purpose

@@ -1,131 +1,243 @@
-"""The analysis of a whole campaign, which every report renders."""
+"""One result: a workload in one scenario and mode, over its repeats."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vgpubench.analysis.allocation import PlatformFacts
-from vgpubench.analysis.effects import Baselines
-from vgpubench.analysis.findings import ComparedResult, Finding, compare_with_baselines, headlines, missing_baselines
-from vgpubench.analysis.grouping import gather_results, is_lost
-from vgpubench.analysis.row import Result, Subject
-from vgpubench.errors import InputError
-from vgpubench.schema.counting import assess
-from vgpubench.schema.records import Measurement
-from vgpubench.wording import listed
+from vgpubench.analysis.allocation import Allocation, PlatformFacts
+from vgpubench.analysis.conditions import conditions_of
+from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
+from vgpubench.gpus.profiles import parse_profile
+from vgpubench.kinds.results import Results, results_of
+from vgpubench.schema.records import UNMET_BOUND, Accuracy, JobRecord, Measurement, Metric, WorkloadInfo
 
-Readings = Mapping[str, Sequence[tuple[float, float]]]
-"""Telemetry by the name of what was read: seconds since the first reading, and the value."""
-
-
-@dataclass(frozen=True)
-class Group:
-    """The results of one model, accuracy target and mode, which can be set side by side."""
-
-    title: str
-    compared: tuple[ComparedResult, ...]
-    missing_baselines: tuple[str, ...]
-    """In sentences."""
-
-    @property
-    def results(self) -> list[Result]:
-        return [compared.result for compared in self.compared]
-
-    @property
-    def findings(self) -> list[Finding]:
-        findings: list[Finding] = []
-        for compared in self.compared:
-            findings += compared.findings
-        return findings
+_DOUBTFUL = ("warn", "unverified")
+"""The outcomes of checks that leave a measurement counting, but must be stated."""
+_HARDWARE_LABELS = {"cpu": "CPU", "rehearsal": "rehearsal on the CPU, not a GPU result"}
+_IMPORTED_LABEL = "imported from MLPerf LoadGen logs; ratios and per-GPU figures are not MLPerf metrics"
 
 
 @dataclass(frozen=True)
-class NotCounted:
-    """A measurement that was meant to count, and why it does not."""
+class Subject:
+    """What a result is about. Its scenario, model, mode and variant are those of no other result."""
 
-    measurement: str
+    kind: str
     scenario: str
-    reasons: tuple[str, ...]
+    workload: WorkloadInfo
+    mode: str
+    variant: str
+    """The accuracy target, sweep point or MLPerf round, and any condition that sets it apart from its like."""
 
-    def __str__(self) -> str:
-        return f"{self.measurement}: {'; '.join(self.reasons)}"
+    @property
+    def model(self) -> str:
+        return self.workload.model
+
+    @property
+    def model_title(self) -> str:
+        return results_of(self.kind).titles.get(self.model, self.model)
+
+    @property
+    def mode_title(self) -> str:
+        return results_of(self.kind).titles.get(self.mode, self.mode)
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """A campaign's results with their comparisons, and what had to be left out."""
+class Evidence:
+    """The measurements that a result rests on, and how far it can be trusted."""
 
-    groups: tuple[Group, ...]
-    not_counted: tuple[NotCounted, ...]
-    damaged: tuple[str, ...]
-    """A sentence for each record that could not be read."""
-    baseline: str | None = None
-    """The scenario or the earlier campaign that the user asked to compare with."""
-    telemetry: Callable[[Measurement], Readings] = lambda _: {}
-    """Reads the telemetry of a measurement's first tenant. Only the charts need it."""
-
-    @property
-    def compared(self) -> list[ComparedResult]:
-        compared: list[ComparedResult] = []
-        for group in self.groups:
-            compared += group.compared
-        return compared
+    measurement_ids: tuple[str, ...]
+    latest: Measurement
+    latest_job: JobRecord
+    """The first of the latest measurement's jobs that ran this workload."""
+    label: str
+    """The words that must go with its figures in every output."""
+    notes: tuple[str, ...]
+    """Why no repeat counts, or else what could not be verified."""
 
     @property
-    def results(self) -> list[Result]:
-        return [compared.result for compared in self.compared]
+    def is_imported(self) -> bool:
+        return self.latest.origin is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A workload's figures in one scenario and mode, over the repeats that ran under equal conditions."""
+
+    subject: Subject
+    allocation: Allocation
+    conditions: dict[str, str]
+    metric: Metric | None
+    """One job's headline, which gives the name, unit and direction of the estimate."""
+    summary: Summary
+    accuracy: Accuracy | None
+    load_curve: tuple[LoadPoint, ...]
+    evidence: Evidence
 
     @property
-    def labels(self) -> list[str]:
-        """The words that must go with the results, each once."""
-        if not self.groups:
-            return ["the campaign holds no result yet"]
-        labels = dict.fromkeys(result.evidence.label for result in self.results)
-        return [label for label in labels if label]
+    def scenario(self) -> str:
+        return self.subject.scenario
 
     @property
-    def headlines(self) -> list[Finding]:
-        """The findings that open a report."""
-        findings = []
-        for group in self.groups:
-            findings += headlines(group.findings)
-        return findings
+    def kind(self) -> Results:
+        """How to read the records of its kind of work."""
+        return results_of(self.subject.kind)
+
+    @property
+    def counts(self) -> bool:
+        """Whether any of its repeats counts."""
+        return self.summary.repeats > 0
+
+    @property
+    def unit(self) -> str | None:
+        return self.metric.unit if self.metric else None
+
+    @property
+    def is_throughput(self) -> bool:
+        """Whether more is better. Such figures are summed over tenants and divided by GPUs."""
+        return self.metric is not None and self.metric.better == "higher"
+
+    @property
+    def is_distributed(self) -> bool:
+        """Whether its jobs have ranks. Such results are compared by how they scale, and not with a whole GPU."""
+        return self.evidence.latest_job.ranks is not None
+
+    @property
+    def ranks(self) -> int:
+        """The ranks of all its jobs, also of independent ones side by side. 0 unless it is distributed."""
+        return (self.evidence.latest_job.ranks or 0) * len(self.summary.per_tenant)
+
+    @property
+    def throughput(self) -> float | None:
+        estimate = self.summary.estimate
+        return estimate.value if estimate and self.is_throughput else None
 
 
-def analyse(
-    measurements: Sequence[Measurement],
-    platforms: Mapping[str, PlatformFacts],
-    baseline: str | None = None,
-    damaged: Sequence[str] = (),
-) -> Analysis:
-    """Sum up and compare a campaign's measurements. `baseline` names a scenario to compare all others with."""
-    assessments = assess(measurements)
-    results = gather_results(assessments, platforms)
-    scenarios = [result.scenario for result in results]
-    if baseline is not None and baseline not in scenarios:
-        raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(scenarios, 50)}.")
-
-    results_by_title = defaultdict(list)
-    for result in results:
-        results_by_title[_group_title(result.subject)].append(result)
-    groups = [_group(title, own_results, baseline) for title, own_results in results_by_title.items()]
-
-    not_counted = []
-    for assessment in assessments:
-        if is_lost(assessment):
-            measurement = assessment.measurement
-            not_counted.append(NotCounted(measurement.id, measurement.scenario.name, assessment.reasons))
-    return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline)
+def per_compute_slice(result: Result) -> float | None:
+    """The throughput over the MIG compute slices in use."""
+    allocation = result.allocation
+    board = allocation.board
+    if result.throughput is None:
+        return None
+    if board is None and allocation.is_mig and not result.evidence.is_imported:
+        return result.throughput / sum(parse_profile(tenant.profile, None).compute for tenant in allocation.tenants)
+    if board is None or not board.slices or not allocation.gpus or not allocation.share:
+        return None
+    if allocation.share < 1 and not allocation.is_mig:
+        return None  # a time-sliced vGPU gets whatever time its neighbours leave
+    return result.throughput / round(allocation.share * allocation.gpus * board.compute_slices)
 
 
-def _group_title(subject: Subject) -> str:
-    """Such as `BERT (99.9%), Offline`."""
-    if subject.workload.variant:
-        return f"{subject.model_title} ({subject.workload.variant}), {subject.mode_title}"
-    return f"{subject.model_title}, {subject.mode_title}"
+def per_joule(result: Result) -> float | None:
+    """The throughput over the boards' power. Mixed tenants have none, as the power is not one workload's."""
+    if not result.throughput or not result.summary.power_w or result.allocation.is_mixed:
+        return None
+    return result.throughput / result.summary.power_w
 
 
-def _group(title: str, results: Sequence[Result], named_baseline: str | None) -> Group:
-    baselines = Baselines(results)
-    compared = [compare_with_baselines(result, baselines, named_baseline) for result in results]
-    return Group(title, tuple(compared), tuple(missing_baselines(compared)))
+def result_of(
+    repeats: Sequence[WorkloadJobs],
+    probes: Sequence[WorkloadJobs],
+    accuracy_run: JobRecord | None,
+    platform: PlatformFacts,
+) -> Result:
+    """Make a result from repeats that all count, or of which none does."""
+    latest = repeats[-1]
+    counted = () if latest.reasons else repeats
+    conditions = conditions_of(latest.measurement, latest.jobs)
+    accuracy = accuracy_run.accuracy if accuracy_run else latest.jobs[0].accuracy
+    notes = latest.reasons or _caveats(counted, accuracy_run)
+    evidence = Evidence(
+        measurement_ids=tuple(repeat.measurement.id for repeat in repeats),
+        latest=latest.measurement,
+        latest_job=latest.jobs[0],
+        label=_label(latest, accuracy),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    return Result(
+        subject=_subject(latest),
+        allocation=_allocation(latest, platform, conditions.get("board")),
+        conditions=conditions,
+        metric=_first_metric(repeats),
+        summary=summarise(counted),
+        accuracy=accuracy,
+        load_curve=load_points([*probes, *counted]),
+        evidence=evidence,
+    )
+
+
+def _subject(repeat: WorkloadJobs) -> Subject:
+    measurement = repeat.measurement
+    mlperf_round = measurement.origin.round if measurement.origin else None
+    return Subject(
+        kind=measurement.kind,
+        scenario=measurement.scenario.name,
+        workload=repeat.workload,
+        mode=measurement.mode,
+        variant=", ".join(filter(None, [mlperf_round, repeat.workload.details])),
+    )
+
+
+def _allocation(repeat: WorkloadJobs, platform: PlatformFacts, board_name: str | None) -> Allocation:
+    measurement = repeat.measurement
+    return Allocation(
+        platform=platform,
+        board_name=board_name,
+        gpus=measurement.scenario.gpus,
+        tenants=repeat.tenants,
+        all_tenants=measurement.tenants,
+        has_unlisted_neighbours=measurement.origin is not None and measurement.origin.busy_neighbours,
+    )
+
+
+def _first_metric(repeats: Sequence[WorkloadJobs]) -> Metric | None:
+    for repeat in repeats:
+        for job in repeat.jobs:
+            if job.metric is not None:
+                return job.metric
+    return None
+
+
+def _caveats(repeats: Sequence[WorkloadJobs], accuracy_run: JobRecord | None) -> list[str]:
+    """What the checks warned of or could not verify."""
+    caveats = []
+    for repeat in repeats:
+        caveats += [check.detail for check in repeat.measurement.checks if check.outcome in _DOUBTFUL]
+    caveats += _caveats_of_jobs(repeats)
+    if accuracy_run is not None:
+        caveats += [check.detail for check in accuracy_run.checks if check.outcome == "warn"]
+    return caveats
+
+
+def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:
+    """Each caveat once, after the names of its tenants unless it holds for all."""
+    latest = repeats[-1]
+    tenants_by_caveat: dict[str, list[str]] = defaultdict(list)
+    for repeat in repeats:
+        for job in repeat.jobs:
+            for check in job.checks:
+                # An unmet bound's detail holds each repeat's own latency, so only the latest is stated.
+                is_latest_unmet_bound = check.name == UNMET_BOUND and repeat is latest
+                if check.outcome in _DOUBTFUL or is_latest_unmet_bound:
+                    tenants_by_caveat[check.detail] += job.tenants
+
+    caveats = []
+    for caveat, tenants in tenants_by_caveat.items():
+        names = dict.fromkeys(tenants)
+        holds_for_all = len(names) == len(latest.tenants)
+        caveats.append(caveat if holds_for_all else f"{', '.join(names)}: {caveat}")
+    return caveats
+
+
+def _label(repeat: WorkloadJobs, accuracy: Accuracy | None) -> str:
+    measurement = repeat.measurement
+    if measurement.origin is not None:
+        return _IMPORTED_LABEL
+    words = []
+    if measurement.hardware in _HARDWARE_LABELS:
+        words.append(_HARDWARE_LABELS[measurement.hardware])
+    if measurement.ruleset == "quick":
+        words.append("quick ruleset")
+    if repeat.workload.synthetic:
+        words.append("synthetic inputs")
+    words += results_of(measurement.kind).labels(repeat.jobs[0], accuracy)
+    return "; ".join(words)

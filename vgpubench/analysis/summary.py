@@ -168,8 +168,9 @@ def _official_repeats(repeats: Sequence[WorkloadJobs]) -> Sequence[WorkloadJobs]
 
 def _is_harness_bound(repeat: WorkloadJobs) -> bool:
     for job in repeat.jobs:
-        if any(check.name == HARNESS and check.outcome == "warn" for check in job.checks):
-            return True
+        for check in job.checks:
+            if check.name == HARNESS and check.outcome == "warn":
+                return True
     return False
 
 

@@ -1,7 +1,7 @@
 """Puts comparisons into sentences."""
 
 from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 
 

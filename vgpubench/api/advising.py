@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 
 from vgpubench.analysis.advice import Prediction, Service, ServicePlan, predict
-from vgpubench.analysis.result import Analysis
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.campaign import Analysis
+from vgpubench.analysis.result import Result
 from vgpubench.api.confirming import write_scenarios
 from vgpubench.errors import InputError
 from vgpubench.gpus.placement import describe

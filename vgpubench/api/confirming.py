@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from vgpubench.analysis.advice import Prediction, ServicePlan
 from vgpubench.analysis.allocation import is_mig_profile
 from vgpubench.analysis.packing import GpuPlan
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.api.reporting import write_output
 from vgpubench.errors import InputError
 from vgpubench.progress import Progress

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vgpubench.analysis.allocation import PlatformFacts
-from vgpubench.analysis.result import Analysis, Readings, analyse
+from vgpubench.analysis.campaign import Analysis, Readings, analyse
 from vgpubench.errors import VgpubenchError
 from vgpubench.plugins import platform_names
 from vgpubench.report.formats import pick_format, render

@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from vgpubench.analysis.advice import Service
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.change import Regressions, against_earlier, find_regressions
-from vgpubench.analysis.result import Analysis
 from vgpubench.api.advising import Advice, advise
 from vgpubench.api.regressions import check_limit
 from vgpubench.api.reporting import analyse_campaign, write_report

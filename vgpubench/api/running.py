@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vgpubench._version import __version__
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.api.reporting import REPORT_FILE, analyse_campaign, write_report
 from vgpubench.api.results import CampaignResults
 from vgpubench.api.selection import Request, Selection, select

@@ -11,9 +11,9 @@ from statistics import median
 from typing import TypeVar
 
 from vgpubench.analysis.allocation import Allocation, profile_title
+from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.findings import ComparedResult
-from vgpubench.analysis.result import Analysis, Group
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.gpus.placement import place
 from vgpubench.report import bars, curves

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.findings import ComparedResult, Finding
-from vgpubench.analysis.result import Analysis
-from vgpubench.analysis.row import Result, per_compute_slice, per_joule
+from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.kinds.results import P99_MS, TRANSPORT
 from vgpubench.schema.records import AGREEMENT, Accuracy, Better

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.report.columns import COLUMNS, Cell, rows_of
 from vgpubench.wording import printable
 

@@ -4,7 +4,7 @@ import threading
 from importlib import import_module
 from pathlib import Path
 
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.errors import InputError
 from vgpubench.spec.fields import choose
 

@@ -5,7 +5,7 @@ import re
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.report.blocks import Chart
 from vgpubench.report.canvas import image
 from vgpubench.report.outline import outline

@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict
 
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.findings import ComparedResult
-from vgpubench.analysis.result import Analysis
 from vgpubench.report.columns import finding_cells, rows_of
 
 _DOCUMENT_VERSION = 1

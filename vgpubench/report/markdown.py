@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Sequence
 
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
 from vgpubench.report.outline import outline
 from vgpubench.wording import printable

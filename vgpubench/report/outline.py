@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from vgpubench._version import __version__
+from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.findings import Finding, Topic
-from vgpubench.analysis.result import Analysis, Group
 from vgpubench.report import charts, tables
 from vgpubench.report.blocks import Block, Heading, Paragraph, Statement, Statements, Table
 from vgpubench.report.canvas import Palette

@@ -14,7 +14,7 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
 from vgpubench.report.canvas import GREY, INK, image
 from vgpubench.report.outline import outline

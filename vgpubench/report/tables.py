@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.conditions import host_details
-from vgpubench.analysis.result import Analysis, Group
-from vgpubench.analysis.row import Result, per_compute_slice, per_joule
+from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.kinds.results import P99_MS, SERVING, TRANSPORT
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table

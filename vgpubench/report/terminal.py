@@ -9,8 +9,8 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.findings import ComparedResult
-from vgpubench.analysis.result import Analysis
 from vgpubench.report import tables
 from vgpubench.report.blocks import Statement, Table
 from vgpubench.report.wording import name_in_group, sentence

@@ -3,7 +3,7 @@
 import math
 
 from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.row import Result
+from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.schema.records import Metric
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from xlsxwriter import Workbook
 
-from vgpubench.analysis.result import Analysis
+from vgpubench.analysis.campaign import Analysis
 from vgpubench.report.columns import Cell, finding_cells, rows_of
 from vgpubench.wording import printable
 

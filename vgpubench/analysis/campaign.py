@@ -1,0 +1,131 @@
+"""The analysis of a whole campaign, which every report renders."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from vgpubench.analysis.allocation import PlatformFacts
+from vgpubench.analysis.effects import Baselines
+from vgpubench.analysis.findings import ComparedResult, Finding, compare_with_baselines, headlines, missing_baselines
+from vgpubench.analysis.grouping import gather_results, is_lost
+from vgpubench.analysis.result import Result, Subject
+from vgpubench.errors import InputError
+from vgpubench.schema.counting import assess
+from vgpubench.schema.records import Measurement
+from vgpubench.wording import listed
+
+Readings = Mapping[str, Sequence[tuple[float, float]]]
+"""Telemetry by the name of what was read: seconds since the first reading, and the value."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The results of one model, accuracy target and mode, which can be set side by side."""
+
+    title: str
+    compared: tuple[ComparedResult, ...]
+    missing_baselines: tuple[str, ...]
+    """In sentences."""
+
+    @property
+    def results(self) -> list[Result]:
+        return [compared.result for compared in self.compared]
+
+    @property
+    def findings(self) -> list[Finding]:
+        findings: list[Finding] = []
+        for compared in self.compared:
+            findings += compared.findings
+        return findings
+
+
+@dataclass(frozen=True)
+class NotCounted:
+    """A measurement that was meant to count, and why it does not."""
+
+    measurement: str
+    scenario: str
+    reasons: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.measurement}: {'; '.join(self.reasons)}"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A campaign's results with their comparisons, and what had to be left out."""
+
+    groups: tuple[Group, ...]
+    not_counted: tuple[NotCounted, ...]
+    damaged: tuple[str, ...]
+    """A sentence for each record that could not be read."""
+    baseline: str | None = None
+    """The scenario or the earlier campaign that the user asked to compare with."""
+    telemetry: Callable[[Measurement], Readings] = lambda _: {}
+    """Reads the telemetry of a measurement's first tenant. Only the charts need it."""
+
+    @property
+    def compared(self) -> list[ComparedResult]:
+        compared: list[ComparedResult] = []
+        for group in self.groups:
+            compared += group.compared
+        return compared
+
+    @property
+    def results(self) -> list[Result]:
+        return [compared.result for compared in self.compared]
+
+    @property
+    def labels(self) -> list[str]:
+        """The words that must go with the results, each once."""
+        if not self.groups:
+            return ["the campaign holds no result yet"]
+        labels = dict.fromkeys(result.evidence.label for result in self.results)
+        return [label for label in labels if label]
+
+    @property
+    def headlines(self) -> list[Finding]:
+        """The findings that open a report."""
+        findings = []
+        for group in self.groups:
+            findings += headlines(group.findings)
+        return findings
+
+
+def analyse(
+    measurements: Sequence[Measurement],
+    platforms: Mapping[str, PlatformFacts],
+    baseline: str | None = None,
+    damaged: Sequence[str] = (),
+) -> Analysis:
+    """Sum up and compare a campaign's measurements. `baseline` names a scenario to compare all others with."""
+    assessments = assess(measurements)
+    results = gather_results(assessments, platforms)
+    scenarios = [result.scenario for result in results]
+    if baseline is not None and baseline not in scenarios:
+        raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(scenarios, 50)}.")
+
+    results_by_title = defaultdict(list)
+    for result in results:
+        results_by_title[_group_title(result.subject)].append(result)
+    groups = [_group(title, own_results, baseline) for title, own_results in results_by_title.items()]
+
+    not_counted = []
+    for assessment in assessments:
+        if is_lost(assessment):
+            measurement = assessment.measurement
+            not_counted.append(NotCounted(measurement.id, measurement.scenario.name, assessment.reasons))
+    return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline)
+
+
+def _group_title(subject: Subject) -> str:
+    """Such as `BERT (99.9%), Offline`."""
+    if subject.workload.variant:
+        return f"{subject.model_title} ({subject.workload.variant}), {subject.mode_title}"
+    return f"{subject.model_title}, {subject.mode_title}"
+
+
+def _group(title: str, results: Sequence[Result], named_baseline: str | None) -> Group:
+    baselines = Baselines(results)
+    compared = [compare_with_baselines(result, baselines, named_baseline) for result in results]
+    return Group(title, tuple(compared), tuple(missing_baselines(compared)))
