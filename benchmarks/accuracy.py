@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from benchmarks.rig import source
+from benchmarks.rig import preparer_of
 from tests.support.product import COMMAND, csv_rows, write_scenario
 from vgpubench.kinds.inference.models.samples import feeds
 
@@ -24,8 +24,8 @@ def f1_through_triton(workload):
 
 def f1_without_triton(workload):
     """The score of the same model and samples, with ONNX Runtime called on one sample at a time."""
-    preparer = source(workload, library=8)
-    prepared = preparer.scored("fp32")
+    preparer = preparer_of(workload, library=8)
+    prepared = preparer.for_accuracy("fp32")
     session = onnxruntime.InferenceSession(prepared.model.path)
 
     answers = []

@@ -15,7 +15,7 @@ import onnxruntime
 import psutil
 from vgpubench.kinds.inference.steps.jobs import Traffic
 
-from benchmarks.rig import CORES, OUT, PAYLOADS, null_workload, serving, source
+from benchmarks.rig import CORES, OUT, PAYLOADS, null_workload, preparer, serving
 from vgpubench.kinds.common.rate_search import Probe, RateSearch
 from vgpubench.kinds.inference.models.samples import Samples
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, input_file
@@ -142,7 +142,7 @@ def direct(workload, batch_size, sessions, samples):
 
 
 def resnet50_efficiency():
-    workload = source({"model": "resnet50"}, library=16).timed("fp32")
+    workload = preparer({"model": "resnet50"}, library=16).for_performance("fp32")
     settings = [(size, sessions) for size in (1, 4) for sessions in {1, len(CORES)}]
     batch_size, sessions = fastest(lambda *setting: direct(workload, *setting, 48), settings)
     with serving(workload, batch_size, sessions) as rig:
@@ -155,7 +155,7 @@ def resnet50_efficiency():
 
 
 def bert_length_gain():
-    workload = source({"model": "distilbert"}, library=32).timed("fp32")
+    workload = preparer({"model": "distilbert"}, library=32).for_performance("fp32")
     with tempfile.TemporaryDirectory() as folder, serving(workload, 2, len(CORES)) as rig:
         shutil.copytree(workload.samples.folder, folder, dirs_exist_ok=True)
         np.save(Path(folder, LENGTHS_FILE), np.full(32, 384, np.int32))

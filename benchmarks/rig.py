@@ -17,10 +17,10 @@ from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, read_logs
 from vgpubench.kinds.inference.install.embedded import embedded_triton
 from vgpubench.kinds.inference.models.arrays import Arrays
-from vgpubench.kinds.inference.models.model import Facts
-from vgpubench.kinds.inference.models.prepared import Prepared, Source, Supplies
+from vgpubench.kinds.inference.models.model import ModelMetadata
+from vgpubench.kinds.inference.models.null import null_model
+from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.models.samples import reference_outputs, sample_library
-from vgpubench.kinds.inference.models.trivial import null_model
 from vgpubench.kinds.inference.runner.harness import JOB_FILE
 from vgpubench.kinds.inference.runner.harness_process import HarnessProcess
 from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
@@ -38,7 +38,7 @@ from vgpubench.spec.workload import Workload
 PERF_ANALYZER = Path(__file__).parents[1] / ".tools/bin/perf_analyzer"
 OUT = Path(__file__).parent / "out"
 PROGRESS = Progress(quiet=True)
-SUPPLIES = Supplies(Datasets(), LocalPlatform(Lab(), PROGRESS).any_pytorch, PROGRESS)
+SUPPLIES = PreparationContext(Datasets(), LocalPlatform(Lab(), PROGRESS).any_pytorch, PROGRESS)
 RULES = RULESETS["mlperf-v4.1"].model_copy(update={"warmup_s": 1})
 CORES = sorted(os.sched_getaffinity(0))
 PAYLOADS = {
@@ -51,17 +51,17 @@ def null_workload(payload):
     """Replies with each sample's first value. Every sample has a reference, so every reply is compared."""
     inputs, count = PAYLOADS[payload], 1024
     signature = Signature(inputs=inputs, outputs=[Tensor(name="echo", dtype="float32", shape=(1,))])
-    model = null_model(Facts(signature=signature, weights_sha256=""))
+    model = null_model(ModelMetadata(signature=signature, weights_sha256=""))
     arrays = [np.random.default_rng(0).integers(1, 256, (count, *t.shape), t.dtype) for t in inputs]
     samples = sample_library(model, Arrays(Path(__file__), arrays, inputs), count, PROGRESS)
     rules = ModelRules(bound_ms=15, library=count, offline_samples=count)
-    return Prepared(WorkloadInfo(model="null"), rules, model, samples, reference_outputs(model, samples, count))
+    return PreparedWorkload(WorkloadInfo(model="null"), rules, model, samples, reference_outputs(model, samples, count))
 
 
-def source(workload, library):
+def preparer(workload, library):
     rules = RULES.models[workload["model"]].model_copy(update={"library": library})
     ruleset = RULES.model_copy(update={"models": {workload["model"]: rules}})
-    return Source(points_of([Workload(**workload)])[0], ruleset, "cpu", False, SUPPLIES)
+    return WorkloadPreparer(points_of([Workload(**workload)])[0], ruleset, "cpu", False, SUPPLIES)
 
 
 class Rig:

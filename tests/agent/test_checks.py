@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.product import descendants, harnesses, wait_for
-from tests.support.tenants import local_tenant, run_jobs, supplies, with_details
+from tests.support.tenants import local_tenant, preparation_context, run_jobs, with_details
 from vgpubench.agent.errors import JobFailed
 from vgpubench.campaign.barrier import Barrier
 from vgpubench.kinds.inference.models.small import small_workload
@@ -28,7 +28,7 @@ def tenant(triton):
 @pytest.fixture
 def job(tenant):
     """A single-stream run of a small BERT."""
-    prepared = small_workload("bert", "cpu", "fp32", False, supplies())
+    prepared = small_workload("bert", "cpu", "fp32", False, preparation_context())
     workload = TenantWorkload.untuned(tenant, prepared, RULESETS["quick"])
     return workload.job(workload.single_stream(), "test", restart=True)
 

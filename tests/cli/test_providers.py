@@ -9,10 +9,10 @@ import pytest
 
 from tests.support import graphs
 from tests.support.product import ROOT, csv_rows, measurements, vgpubench, write_scenario
-from tests.support.tenants import supplies
+from tests.support.tenants import preparation_context
 from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.keys import providers_of
-from vgpubench.kinds.inference.models.prepared import Source
+from vgpubench.kinds.inference.models.prepared import WorkloadPreparer
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.points import points_of
@@ -74,7 +74,7 @@ def test_int8_is_a_choice_only_where_it_is_computed(provider, precisions):
     data = graphs.coloured_images(Path("images"))
     (point,) = points_of([Workload(model="resnet50", onnx=model, dataset=str(data), accuracy=99)])
 
-    assert Source(point, RULESETS["quick"], provider, True, supplies()).precisions == precisions
+    assert WorkloadPreparer(point, RULESETS["quick"], provider, True, preparation_context()).precisions == precisions
 
 
 @pytest.fixture(scope="module")
@@ -107,10 +107,17 @@ def test_a_torch_export_file_is_served_beside_an_onnx_model_and_each_result_name
 def test_an_exported_model_runs_in_fp16_and_keeps_within_its_largest_batch(exports, pytorch):
     (point,) = points_of([Workload(model=str(exports / "ranker.pt2"), modes="offline", precision="fp16")])
 
-    facts = Source(point, RULESETS["quick"], "pytorch", True, supplies(pytorch)).timed("fp16").facts
+    metadata = (
+        WorkloadPreparer(point, RULESETS["quick"], "pytorch", True, preparation_context(pytorch))
+        .for_performance("fp16")
+        .metadata
+    )
 
-    assert (facts.input_names, facts.largest_batch) == (("features", "user"), 3)
-    assert [(tensor.dtype, tensor.shape) for tensor in facts.signature.outputs] == [("float32", (5,)), ("int64", (1,))]
+    assert (metadata.input_names, metadata.largest_batch) == (("features", "user"), 3)
+    assert [(tensor.dtype, tensor.shape) for tensor in metadata.signature.outputs] == [
+        ("float32", (5,)),
+        ("int64", (1,)),
+    ]
 
 
 @pytest.mark.slow

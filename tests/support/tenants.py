@@ -12,7 +12,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 from vgpubench.hosts.local_agent import LocalAgent
 from vgpubench.hosts.tenants import ReadyTenant
-from vgpubench.kinds.inference.models.prepared import Supplies
+from vgpubench.kinds.inference.models.prepared import PreparationContext
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, triton_config
 from vgpubench.kinds.inference.runner.job import Serving
 from vgpubench.kinds.inference.runner.triton import Triton
@@ -23,8 +23,8 @@ from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import Datasets
 
 
-def supplies(pytorch=None):
-    return Supplies(Datasets(), lambda: pytorch, Progress(quiet=True))
+def preparation_context(pytorch=None):
+    return PreparationContext(Datasets(), lambda: pytorch, Progress(quiet=True))
 
 
 def local_tenant(installs, name="tenant1"):
@@ -48,7 +48,7 @@ def with_details(job, **changes):
 @contextmanager
 def serving(model, installs, provider):
     """Gives a function from input arrays to output arrays."""
-    signature = model.facts.signature
+    signature = model.metadata.signature
     setup = ModelSetup(signature, Serving(batch_size=16, instances=1, in_flight=1), provider, False, "fp32", 2)
     job = SimpleNamespace(model_folder=model.folder, provider=provider, triton_config=triton_config(setup))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.tenants import local_tenant, run_jobs, supplies, with_details
+from tests.support.tenants import local_tenant, preparation_context, run_jobs, with_details
 from vgpubench.agent.errors import JobFailed
 from vgpubench.campaign.barrier import Barrier
 from vgpubench.kinds.inference.models.small import small_workload
@@ -98,7 +98,7 @@ def test_tensorrt_11_gets_no_precision_flags_and_its_int8_is_stated(trtexec, tmp
 def run_on_the_cpu(provider, triton, names):
     installs = TritonInstalls(onnx=triton)
     tenants = [local_tenant(installs, name) for name in names]
-    workload = replace(small_workload("bert", provider, "fp16", True, supplies()), on_gpu=False)
+    workload = replace(small_workload("bert", provider, "fp16", True, preparation_context()), on_gpu=False)
     jobs = []
     for tenant in tenants:
         job = TenantWorkload.untuned(tenant, workload, RULESETS["quick"]).job(

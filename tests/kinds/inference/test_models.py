@@ -23,9 +23,9 @@ def test_the_hubs_weights_give_pytorchs_outputs(name, file, quiet):
     model = built_in_model(name, None, quiet)
     session = onnxruntime.InferenceSession(model.path)
 
-    outputs = session.run(None, {tensor.name: reference[tensor.name] for tensor in model.facts.signature.inputs})
+    outputs = session.run(None, {tensor.name: reference[tensor.name] for tensor in model.metadata.signature.inputs})
 
-    for tensor, output in zip(model.facts.signature.outputs, outputs, strict=True):
+    for tensor, output in zip(model.metadata.signature.outputs, outputs, strict=True):
         np.testing.assert_allclose(output, reference[tensor.name], atol=1e-3, rtol=0)
 
 
@@ -34,7 +34,7 @@ def test_the_hubs_weights_give_pytorchs_outputs(name, file, quiet):
 def test_the_pytorch_provider_gives_transformers_outputs_through_triton(name, file, triton_with_pytorch, quiet):
     reference = np.load(shared_data(f"models/{file}.npz"))
     model = built_in_pytorch_model(name, None, built_in_model(name, None, quiet), quiet)
-    signature = model.facts.signature
+    signature = model.metadata.signature
 
     with serving(model, TritonInstalls(pytorch=triton_with_pytorch), "pytorch") as infer:
         outputs = infer([reference[tensor.name] for tensor in signature.inputs])

@@ -9,9 +9,9 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
-from tests.support.tenants import local_tenant, supplies
+from tests.support.tenants import local_tenant, preparation_context
 from vgpubench.kinds.inference.keys import InferenceWorkload
-from vgpubench.kinds.inference.models.prepared import Source
+from vgpubench.kinds.inference.models.prepared import WorkloadPreparer
 from vgpubench.kinds.inference.models.random_weights import write_resnet
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, engine_of, triton_config
@@ -138,8 +138,8 @@ def has_weights(node, graph):
 
 @pytest.mark.parametrize("model", ["resnet50", "bert"])
 def test_the_int8_graph_reaches_tensorrt_with_float_biases_and_outputs(model):
-    workload = small_workload(model, "tensorrt", "int8", True, supplies())
-    config = parsed(triton_config(setup("tensorrt", "int8", workload.facts.signature)))
+    workload = small_workload(model, "tensorrt", "int8", True, preparation_context())
+    config = parsed(triton_config(setup("tensorrt", "int8", workload.metadata.signature)))
 
     graph = optimised(workload.model.path, LEVELS[config.optimization.graph.level])
 
@@ -153,7 +153,7 @@ def test_the_int8_graph_reaches_tensorrt_with_float_biases_and_outputs(model):
 
 def test_onnx_runtimes_optimiser_would_give_the_cpus_int8_graph_int32_biases():
     """This is why TensorRT gets a graph of its own, with the optimiser off."""
-    workload = small_workload("resnet50", "cpu", "int8", False, supplies())
+    workload = small_workload("resnet50", "cpu", "int8", False, preparation_context())
 
     graph = optimised(workload.model.path, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC)
 
@@ -161,7 +161,7 @@ def test_onnx_runtimes_optimiser_would_give_the_cpus_int8_graph_int32_biases():
 
 
 def test_a_plans_cuda_graphs_can_be_turned_off():
-    workload = small_workload("bert", "tensorrt-plan", "fp32", True, supplies())
+    workload = small_workload("bert", "tensorrt-plan", "fp32", True, preparation_context())
     without = replace(workload, info=workload.info.model_copy(update={"fixed": {"cuda_graphs": "off"}}))
 
     def served(prepared):
@@ -177,7 +177,11 @@ def test_the_path_around_a_residual_block_is_in_int8_too():
     weights = write_resnet(Path("weights"), depths=[2], width=8, classes=4)
     (point,) = points_of([InferenceWorkload(model="resnet50", weights=weights, precision="int8")])
 
-    graph = onnx.load(Source(point, RULESETS["quick"], "tensorrt", True, supplies()).timed("int8").model.path).graph
+    graph = onnx.load(
+        WorkloadPreparer(point, RULESETS["quick"], "tensorrt", True, preparation_context())
+        .for_performance("int8")
+        .model.path
+    ).graph
 
     producers = {output: node.op_type for node in graph.node for output in node.output}
     last_sum = [node for node in graph.node if node.op_type == "Add"][-1]

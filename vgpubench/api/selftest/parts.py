@@ -14,7 +14,7 @@ from vgpubench.campaign.crew import Crew
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, DamagedLog, loadgen_checks, read_logs
-from vgpubench.kinds.inference.models.prepared import Prepared, Supplies
+from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload
 from vgpubench.kinds.inference.models.small import SMALL_MODELS, small_workload
 from vgpubench.kinds.inference.providers import GPU_ONLY_PROVIDERS, precisions_of
 from vgpubench.kinds.inference.runner.job import Precision
@@ -44,7 +44,7 @@ class Part:
     """Is given an empty folder for its logs."""
 
 
-def parts_for(site: Site, supplies: Supplies) -> list[Part]:
+def parts_for(site: Site, supplies: PreparationContext) -> list[Part]:
     """A site that cannot compute on a GPU also runs each part's counterpart on the CPU."""
     parts = [Part(NVML_PART, _read_gpu), *_provider_parts((*GPU_ONLY_PROVIDERS, "pytorch"), True, supplies)]
     parts.append(Part("training over NCCL", partial(_train, on_gpu=True)))
@@ -55,7 +55,7 @@ def parts_for(site: Site, supplies: Supplies) -> list[Part]:
     return parts
 
 
-def _provider_parts(providers: tuple[Provider, ...], on_gpu: bool, supplies: Supplies) -> list[Part]:
+def _provider_parts(providers: tuple[Provider, ...], on_gpu: bool, supplies: PreparationContext) -> list[Part]:
     parts = []
     for provider in providers:
         for precision in precisions_of(provider):
@@ -85,7 +85,9 @@ def _read_gpu(site: Site, folder: Path) -> str:
     return ". ".join([*sentences, *_doubts(outcome.checks)])
 
 
-def _serve(site: Site, folder: Path, provider: Provider, precision: Precision, on_gpu: bool, supplies: Supplies) -> str:
+def _serve(
+    site: Site, folder: Path, provider: Provider, precision: Precision, on_gpu: bool, supplies: PreparationContext
+) -> str:
     """Both small models go through Triton under LoadGen, and their outputs are compared with the reference."""
     sentences = []
     doubts = []
@@ -99,7 +101,7 @@ def _serve(site: Site, folder: Path, provider: Provider, precision: Precision, o
     return ". ".join([*sentences, *dict.fromkeys(doubts)])
 
 
-def _find_ceiling(site: Site, folder: Path, supplies: Supplies) -> str:
+def _find_ceiling(site: Site, folder: Path, supplies: PreparationContext) -> str:
     """Any provider can serve the model that does nothing, so the first that works does."""
     on_gpu = site.computes_on_gpu
     providers: tuple[Provider, ...] = ("cuda" if on_gpu else "cpu", "pytorch")
@@ -109,11 +111,11 @@ def _find_ceiling(site: Site, folder: Path, supplies: Supplies) -> str:
             with site.tenant(Workload(model="bert", provider=(provider,)), on_gpu) as tenant, Crew([tenant]) as crew:
                 null = small_workload("resnet50", provider, "fp32", on_gpu, supplies, _CEILING_BATCH_SIZE)
                 traffic = Traffic("offline", _CEILING_S, _SAMPLES)
-                _, result = _time(crew, tenant, null.doing_nothing(), traffic, folder / provider, site, judged=False)
+                _, result = _time(crew, tenant, null.with_null_model(), traffic, folder / provider, site, judged=False)
         except (Lacking, VgpubenchError) as problem:
             problems.append(problem)
             continue
-        (pixels,) = null.facts.signature.inputs
+        (pixels,) = null.metadata.signature.inputs
         rate = result.samples_per_s or 0
         gigabytes_per_s = rate * math.prod(pixels.shape) * np.dtype(pixels.dtype).itemsize / 1e9
         return f"{rate:,.0f} images a second ({gigabytes_per_s:.1f} GB/s) reach a model that does nothing"
@@ -168,7 +170,13 @@ def _training_job(tenant: ReadyTenant) -> TrainingJob:
 
 
 def _time(
-    crew: Crew, tenant: ReadyTenant, workload: Prepared, traffic: Traffic, folder: Path, site: Site, judged: bool = True
+    crew: Crew,
+    tenant: ReadyTenant,
+    workload: PreparedWorkload,
+    traffic: Traffic,
+    folder: Path,
+    site: Site,
+    judged: bool = True,
 ) -> tuple[JobOutcome, LoadGenResult]:
     """A run that finds its own rate may end too early for LoadGen, so it is not `judged`."""
     job = Seat.untuned(tenant, workload, RULESETS["quick"]).job(traffic, "selftest", restart=True)

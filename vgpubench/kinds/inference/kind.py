@@ -6,8 +6,13 @@ from functools import partial
 from vgpubench.errors import InputError
 from vgpubench.hosts.software import Software
 from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
-from vgpubench.kinds.inference.models.prepared import Source, Sources, Supplies, describe_inputs
-from vgpubench.kinds.inference.models.sources import fetch_files
+from vgpubench.kinds.inference.models.loading import fetch_files
+from vgpubench.kinds.inference.models.prepared import (
+    PreparationContext,
+    PreparerCache,
+    WorkloadPreparer,
+    describe_inputs,
+)
 from vgpubench.kinds.inference.providers import provider_of
 from vgpubench.kinds.inference.software import InferenceSoftware, pytorch_for_reading
 from vgpubench.kinds.inference.steps import estimates
@@ -28,25 +33,27 @@ class Inference(Kind):
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
         self._find_pytorch = partial(pytorch_for_reading, lab, progress)
-        self._sources = Sources(Supplies(lab.datasets, self._find_pytorch, progress, lab.download_proxy))
+        self._preparers = PreparerCache(
+            PreparationContext(lab.datasets, self._find_pytorch, progress, lab.download_proxy)
+        )
 
     def software(self, scenario: Scenario) -> Software:
         return InferenceSoftware(scenario, self.lab, self.progress)
 
     def plan(self, scenario: Scenario) -> Plan:
-        return ResultsPlan(self._sources_of(scenario))
+        return ResultsPlan(self._preparers_of(scenario))
 
     def drift_plan(self, scenario: Scenario) -> Plan:
-        return DriftPlan(self._sources_of(scenario))
+        return DriftPlan(self._preparers_of(scenario))
 
     def accuracy_plan(self, scenario: Scenario) -> Plan | None:
-        sources = self._sources_of(scenario)
-        unlabelled = [source for source in sources if source.data.metric is None]
-        for source in unlabelled:
-            self.progress.note(f"Skipped {scenario.name}, {source.point.title}: it has no labelled data.")
-        if len(unlabelled) == len(sources):
+        preparers = self._preparers_of(scenario)
+        unlabelled = [preparer for preparer in preparers if preparer.data.metric is None]
+        for preparer in unlabelled:
+            self.progress.note(f"Skipped {scenario.name}, {preparer.point.title}: it has no labelled data.")
+        if len(unlabelled) == len(preparers):
             return None
-        return AccuracyPlan(sources)
+        return AccuracyPlan(preparers)
 
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
         return estimates.estimates_s(scenarios)
@@ -80,13 +87,13 @@ class Inference(Kind):
                         "lab's has changed since. Undo that, or leave out --resume."
                     )
 
-    def _sources_of(self, scenario: Scenario) -> list[Source]:
+    def _preparers_of(self, scenario: Scenario) -> list[WorkloadPreparer]:
         on_gpu = uses_gpu(scenario, self.lab)
-        sources = []
+        preparers = []
         for point in scenario.points_as(InferenceWorkload):
             provider = provider_of(point, scenario, self.lab)
-            sources.append(self._sources.of(point, scenario.rules, provider, on_gpu))
-        return sources
+            preparers.append(self._preparers.of(point, scenario.rules, provider, on_gpu))
+        return preparers
 
 
 KIND = Inference

@@ -2,7 +2,7 @@
 
 Start at `prepared`, which uses the others:
 
-- `sources` chooses the model and the data set that a workload's keys name.
+- `loading` chooses the model and the data set that a workload's keys name.
 - Models come from `built_in` (with `resnet`, `bert` and `hub`), `mlperf_files`, `onnx_files` or `exported_files`,
   and `precision` converts them.
 - Data sets are `images`, `squad`, `arrays` and `synthetic`, and `samples` caches what they write.

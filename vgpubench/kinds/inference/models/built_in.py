@@ -18,8 +18,8 @@ from vgpubench.kinds.inference.models import hub
 from vgpubench.kinds.inference.models.bert import bert_for_onnx, bert_for_pytorch
 from vgpubench.kinds.inference.models.graph import Weights
 from vgpubench.kinds.inference.models.model import (
-    Facts,
     Model,
+    ModelMetadata,
     NetworkConfig,
     Task,
     cached_onnx_model,
@@ -57,18 +57,18 @@ def built_in_model(name: str, weights_folder: Path | None, progress: Progress, p
     """A built-in model as ONNX. Without a `weights_folder`, its checkpoint is downloaded on first use."""
     architecture = ARCHITECTURES[name]
 
-    def build() -> tuple[onnx.ModelProto, Facts]:
+    def build() -> tuple[onnx.ModelProto, ModelMetadata]:
         config_file, weights_file = _checkpoint_files(name, weights_folder, progress, proxy)
         with progress.task(f"Building {name} as ONNX"), _explaining_bad_checkpoint(name, weights_file.parent):
             config = _read_config(config_file, architecture)
             model = architecture.for_onnx(config, _read_weights(weights_file))
-            facts = Facts(
+            metadata = ModelMetadata(
                 signature=signature_of(model),
                 weights_sha256=file_digest(weights_file),
                 task=architecture.task,
                 vocabulary=config.get("vocab_size"),
             )
-        return model, facts
+        return model, metadata
 
     return cached_onnx_model(f"{name}-{_checkpoint_key(name, weights_folder)}", build)
 
@@ -79,13 +79,13 @@ def built_in_pytorch_model(
     """A built-in model for the `pytorch` provider. `as_onnx` is what `built_in_model` gave for the same weights."""
     architecture = ARCHITECTURES[name]
 
-    def build(folder: Path) -> tuple[NetworkConfig, Facts]:
+    def build(folder: Path) -> tuple[NetworkConfig, ModelMetadata]:
         config_file, weights_file = _checkpoint_files(name, weights_folder, progress, proxy)
         with progress.task(f"Building {name} for PyTorch"), _explaining_bad_checkpoint(name, weights_file.parent):
             config = _read_config(config_file, architecture)
             network_config, weights = architecture.for_pytorch(config, _read_weights(weights_file))
             np.savez(folder / WEIGHTS_FILE, **weights)  # type: ignore[arg-type]
-        return network_config, as_onnx.facts
+        return network_config, as_onnx.metadata
 
     return cached_pytorch_model(as_onnx.folder.name, build)
 

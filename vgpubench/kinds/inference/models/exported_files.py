@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from vgpubench.cache import cached, file_digest
 from vgpubench.errors import InputError
-from vgpubench.kinds.inference.models.model import Facts, Model, NetworkConfig, cached_pytorch_model
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata, NetworkConfig, cached_pytorch_model
 from vgpubench.kinds.inference.models.samples import REFERENCE_SAMPLES, Samples, feeds, save_references
 from vgpubench.kinds.inference.models.shapes import (
     DeclaredShape,
@@ -88,21 +88,21 @@ class ExportedFile:
         """The model to serve. `shapes` must cover each input whose samples have a dynamic dimension."""
         refuse_unknown_inputs(self._path, shapes, self.input_names)
 
-        def build(folder: Path) -> tuple[NetworkConfig, Facts]:
+        def build(folder: Path) -> tuple[NetworkConfig, ModelMetadata]:
             shutil.copyfile(self._path, folder / PROGRAM_FILE)
             limits = [declared.largest_batch for declared in self._inputs if declared.largest_batch is not None]
             largest_batch = min(limits, default=None)
             takes_batches = largest_batch != 1
             inputs = self._input_tensors(shapes)
             outputs = self._output_tensors(inputs, takes_batches)
-            facts = Facts(
+            metadata = ModelMetadata(
                 signature=Signature(inputs=inputs, outputs=outputs),
                 weights_sha256=self._digest,
                 input_names=tuple(self.input_names),
                 batches=takes_batches,
                 largest_batch=largest_batch,
             )
-            return {"kind": "exported"}, facts
+            return {"kind": "exported"}, metadata
 
         return cached_pytorch_model(f"file-{fingerprint(self._digest, shapes)}", build)
 

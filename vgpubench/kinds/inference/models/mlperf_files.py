@@ -8,7 +8,7 @@ from onnx import helper
 
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
-from vgpubench.kinds.inference.models.model import Facts, Model, cached_onnx_model
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata, cached_onnx_model
 from vgpubench.kinds.inference.models.onnx_wrapper import (
     OnnxWrapper,
     TrialSession,
@@ -31,19 +31,19 @@ def mlperf_model(name: str, path: Path) -> Model:
     """The built-in model of this name, from the file that a workload names as its `onnx`."""
     digest = onnx_digest(path)
 
-    def build() -> tuple[onnx.ModelProto, Facts]:
+    def build() -> tuple[onnx.ModelProto, ModelMetadata]:
         wrapper = OnnxWrapper(path)
         if name == "resnet50":
-            facts = _wrap_resnet(wrapper, digest)
+            metadata = _wrap_resnet(wrapper, digest)
         else:
-            facts = _wrap_bert(wrapper, digest, _BERT_VOCABULARY[name])
-        return wrapper.model, facts
+            metadata = _wrap_bert(wrapper, digest, _BERT_VOCABULARY[name])
+        return wrapper.model, metadata
 
     # The key has the form of an `OnnxFile`'s, with no shapes.
     return cached_onnx_model(f"file-{fingerprint(name, digest, {})}", build)
 
 
-def _wrap_resnet(wrapper: OnnxWrapper, digest: str) -> Facts:
+def _wrap_resnet(wrapper: OnnxWrapper, digest: str) -> ModelMetadata:
     """Make the model take uint8 pixels, and return the logits from before its ArgMax."""
     image, *other_inputs = wrapper.original_inputs
     if other_inputs or declared_shape(image)[1:] != _RESNET_INPUT_SHAPE or wrapper.dtype_of(image) != "float32":
@@ -69,10 +69,12 @@ def _wrap_resnet(wrapper: OnnxWrapper, digest: str) -> Facts:
     (logits,) = TrialSession(wrapper.model, wrapper.path).run({image.name: blank_image})
     wrapper.add_output(Tensor(name="logits", dtype="float32", shape=(logits.size,)), logits_name)
 
-    return Facts(signature=wrapper.finish(), weights_sha256=digest, task="images", batches=has_dynamic_batch(image))
+    return ModelMetadata(
+        signature=wrapper.finish(), weights_sha256=digest, task="images", batches=has_dynamic_batch(image)
+    )
 
 
-def _wrap_bert(wrapper: OnnxWrapper, digest: str, usual_vocabulary: int) -> Facts:
+def _wrap_bert(wrapper: OnnxWrapper, digest: str, usual_vocabulary: int) -> ModelMetadata:
     """Name the inputs after the built-in BERT's, and return only the start and end logits."""
     inputs = wrapper.original_inputs
     built_in_names = [_BERT_INPUT_NAMES.get(value.name, value.name) for value in inputs]
@@ -95,7 +97,7 @@ def _wrap_bert(wrapper: OnnxWrapper, digest: str, usual_vocabulary: int) -> Fact
     wrapper.add_output(Tensor(name="sample_logits0", dtype="float32", shape=shape), start_logits)
     wrapper.add_output(Tensor(name="sample_logits1", dtype="float32", shape=shape), end_logits)
 
-    return Facts(
+    return ModelMetadata(
         signature=wrapper.finish(),
         weights_sha256=digest,
         task="questions",

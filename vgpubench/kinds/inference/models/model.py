@@ -26,7 +26,7 @@ _MAX_INLINE_WEIGHT_BYTES = 1800 * 2**20
 _METADATA_FILE = "model.json"
 
 
-class Facts(Frozen):
+class ModelMetadata(Frozen):
     """A model's inputs, outputs and limits. The fields' names are part of cached files and of cache keys."""
 
     signature: Signature
@@ -47,7 +47,7 @@ class Model:
     """A model in the cache. The folder's name is its cache key, so equal names mean equal models."""
 
     folder: Path
-    facts: Facts
+    metadata: ModelMetadata
 
     @property
     def path(self) -> Path:
@@ -55,36 +55,36 @@ class Model:
         return self.folder / MODEL_FILE
 
 
-def cached_onnx_model(key: str, build: Callable[[], tuple[onnx.ModelProto, Facts]]) -> Model:
+def cached_onnx_model(key: str, build: Callable[[], tuple[onnx.ModelProto, ModelMetadata]]) -> Model:
     """The ONNX model with this key. `build` is called only if the cache lacks it."""
 
-    def write_files(folder: Path) -> Facts:
-        model, facts = build()
+    def write_files(folder: Path) -> ModelMetadata:
+        model, metadata = build()
         save_onnx(model, folder / MODEL_FILE)
-        return facts
+        return metadata
 
     return _cached_model(key, write_files)
 
 
-def cached_pytorch_model(key: str, build: Callable[[Path], tuple[NetworkConfig, Facts]]) -> Model:
+def cached_pytorch_model(key: str, build: Callable[[Path], tuple[NetworkConfig, ModelMetadata]]) -> Model:
     """The `pytorch` provider's model with this key. If the cache lacks it, `build` writes its weights to a folder."""
 
-    def write_files(folder: Path) -> Facts:
-        network_config, facts = build(folder)
+    def write_files(folder: Path) -> ModelMetadata:
+        network_config, metadata = build(folder)
         (folder / NETWORK_FILE).write_text(json.dumps(network_config), encoding="utf-8")
-        return facts
+        return metadata
 
     return _cached_model(f"pytorch-{key}", write_files)
 
 
-def _cached_model(key: str, write_files: Callable[[Path], Facts]) -> Model:
+def _cached_model(key: str, write_files: Callable[[Path], ModelMetadata]) -> Model:
     def build(folder: Path) -> None:
-        facts = write_files(folder)
-        (folder / _METADATA_FILE).write_text(facts.model_dump_json(exclude_none=True), encoding="utf-8")
+        metadata = write_files(folder)
+        (folder / _METADATA_FILE).write_text(metadata.model_dump_json(exclude_none=True), encoding="utf-8")
 
     folder = cached("models", f"{key}-{GRAPH_REVISION}", build)
-    facts = Facts.model_validate_json((folder / _METADATA_FILE).read_bytes())
-    return Model(folder, facts)
+    metadata = ModelMetadata.model_validate_json((folder / _METADATA_FILE).read_bytes())
+    return Model(folder, metadata)
 
 
 def needs_external_data(model: onnx.ModelProto) -> bool:

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 
 from vgpubench.errors import InputError
-from vgpubench.kinds.inference.models.model import Facts, Model, cached_onnx_model
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata, cached_onnx_model
 from vgpubench.kinds.inference.models.onnx_wrapper import (
     OnnxWrapper,
     TrialSession,
@@ -48,17 +48,17 @@ class OnnxFile:
         """The model to serve. `shapes` must cover each input whose samples have a dynamic dimension."""
         digest = onnx_digest(self._path)
 
-        def build() -> tuple[onnx.ModelProto, Facts]:
+        def build() -> tuple[onnx.ModelProto, ModelMetadata]:
             wrapper = OnnxWrapper(self._path)
             refuse_unknown_inputs(self._path, shapes, self.input_names)
             takes_batches = _add_inputs_and_outputs(wrapper, shapes)
-            facts = Facts(
+            metadata = ModelMetadata(
                 signature=wrapper.finish(),
                 weights_sha256=digest,
                 input_names=tuple(self.input_names),
                 batches=takes_batches,
             )
-            return wrapper.model, facts
+            return wrapper.model, metadata
 
         return cached_onnx_model(f"file-{fingerprint(self._model_name, digest, shapes)}", build)
 

@@ -10,7 +10,13 @@ from typing import Any
 import onnx
 
 from vgpubench.errors import InputError
-from vgpubench.kinds.inference.models.model import Facts, Model, cached_onnx_model, needs_external_data, save_onnx
+from vgpubench.kinds.inference.models.model import (
+    Model,
+    ModelMetadata,
+    cached_onnx_model,
+    needs_external_data,
+    save_onnx,
+)
 from vgpubench.kinds.inference.models.samples import Samples, feeds
 from vgpubench.kinds.inference.runner.job import MODEL_FILE
 from vgpubench.progress import Progress, Update
@@ -25,9 +31,9 @@ _SUM_AND_POOLING_OPS = ["Add", "MaxPool", "GlobalAveragePool"]
 def fp16_model(model: Model, progress: Progress) -> Model:
     """The model in FP16. Its inputs and outputs keep their types, so the harness sends the same bytes."""
 
-    def build() -> tuple[onnx.ModelProto, Facts]:
+    def build() -> tuple[onnx.ModelProto, ModelMetadata]:
         with progress.task("Converting to FP16"), _converting_to("FP16"):
-            return _convert_to_fp16(model), model.facts
+            return _convert_to_fp16(model), model.metadata
 
     return cached_onnx_model(f"fp16-{fingerprint(model.folder.name)}", build)
 
@@ -37,11 +43,11 @@ def int8_model(model: Model, calibration: Samples, for_tensorrt: bool, progress:
     # Often only the inputs of convolutions and matrix products may be quantized. A transformer's sums have outliers
     # that 8 bits cannot hold, and TensorRT fuses a product with the sum and the activation after it only if nothing
     # is quantized between them. The CPU, though, runs a convolution in INT8 only if its output is quantized too.
-    only_product_inputs = for_tensorrt or model.facts.task != "images"
+    only_product_inputs = for_tensorrt or model.metadata.task != "images"
 
-    def build() -> tuple[onnx.ModelProto, Facts]:
+    def build() -> tuple[onnx.ModelProto, ModelMetadata]:
         with progress.task("Calibrating INT8") as update, _converting_to("INT8"):
-            return _quantize(model, calibration, only_product_inputs, update), model.facts
+            return _quantize(model, calibration, only_product_inputs, update), model.metadata
 
     prefix = "int8-products" if only_product_inputs else "int8"
     return cached_onnx_model(f"{prefix}-{fingerprint(model.folder.name, calibration.folder.name)}", build)
@@ -53,7 +59,7 @@ def _convert_to_fp16(model: Model) -> onnx.ModelProto:
 
     fp32 = onnx.load(model.path)
     # TensorRT takes uint8 only if it is first cast to FP32, so those casts stay as they are.
-    uint8_inputs = {tensor.name for tensor in model.facts.signature.inputs if tensor.dtype == "uint8"}
+    uint8_inputs = {tensor.name for tensor in model.metadata.signature.inputs if tensor.dtype == "uint8"}
     uint8_casts = [node.name for node in fp32.graph.node if node.op_type == "Cast" and node.input[0] in uint8_inputs]
     fp16: onnx.ModelProto = convert_float_to_float16(
         fp32, keep_io_types=True, node_block_list=uint8_casts, disable_shape_infer=needs_external_data(fp32)

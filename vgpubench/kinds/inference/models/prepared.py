@@ -11,11 +11,11 @@ from vgpubench.kinds.inference.keys import SERVING_KEYS, InferencePoint
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.built_in import built_in_pytorch_model
 from vgpubench.kinds.inference.models.exported_files import FindPytorch, exported_references
-from vgpubench.kinds.inference.models.model import Facts, Model
+from vgpubench.kinds.inference.models.loading import data_path, load_model_and_dataset
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata
+from vgpubench.kinds.inference.models.null import null_model, null_pytorch_model
 from vgpubench.kinds.inference.models.precision import fp16_model, int8_model
 from vgpubench.kinds.inference.models.samples import Samples, reference_outputs, sample_library
-from vgpubench.kinds.inference.models.sources import data_path, load_model_and_dataset
-from vgpubench.kinds.inference.models.trivial import null_model, null_pytorch_model
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
 from vgpubench.kinds.inference.runner.job import SEQUENCE, Precision, Signature
 from vgpubench.progress import Progress
@@ -32,7 +32,7 @@ _MAX_LIBRARY_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedWorkload:
     """One workload in one precision, with all the files that a tenant needs to serve it."""
 
     info: WorkloadInfo
@@ -47,9 +47,9 @@ class Prepared:
     """What computed the reference outputs."""
 
     @property
-    def facts(self) -> Facts:
+    def metadata(self) -> ModelMetadata:
         """The model's inputs, outputs and limits."""
-        return self.model.facts
+        return self.model.metadata
 
     @property
     def folders(self) -> tuple[Path, ...]:
@@ -60,7 +60,7 @@ class Prepared:
     def fixed_serving(self) -> dict[str, int]:
         """The serving settings that tuning may not change, because the scenario or the model fixes them."""
         fixed = {key: int(value) for key, value in self.info.fixed.items() if key in SERVING_KEYS}
-        if not self.facts.batches:
+        if not self.metadata.batches:
             fixed["batch_size"] = 1
         return fixed
 
@@ -69,17 +69,19 @@ class Prepared:
         """Whether Triton serves it with CUDA graphs."""
         return self.provider == "tensorrt-plan" and self.info.fixed.get("cuda_graphs") != "off"
 
-    def doing_nothing(self) -> "Prepared":
+    def with_null_model(self) -> "PreparedWorkload":
         """The same samples with the null model, served on the CPU, to measure the harness's ceiling."""
-        as_onnx = null_model(self.facts)
+        as_onnx = null_model(self.metadata)
         references = reference_outputs(as_onnx, self.samples)
         if self.provider == "pytorch":  # its tenant may have no ONNX Runtime
-            return Prepared(self.info, self.rules, null_pytorch_model(self.facts), self.samples, references, "pytorch")
-        return Prepared(self.info, self.rules, as_onnx, self.samples, references, "cpu")
+            return PreparedWorkload(
+                self.info, self.rules, null_pytorch_model(self.metadata), self.samples, references, "pytorch"
+            )
+        return PreparedWorkload(self.info, self.rules, as_onnx, self.samples, references, "cpu")
 
 
 @dataclass(frozen=True)
-class Supplies:
+class PreparationContext:
     """What preparing a workload needs besides the workload's own keys."""
 
     datasets: Datasets
@@ -91,7 +93,7 @@ class Supplies:
     """For downloads from the hub."""
 
 
-class Source:
+class WorkloadPreparer:
     """Prepares one point of a workload for one provider, in any precision. All that it builds is cached on disk.
 
     Creating it builds the model in every precision that the point may use, so that a fault in a model or a data set
@@ -99,7 +101,7 @@ class Source:
     """
 
     def __init__(
-        self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool, context: Supplies
+        self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool, context: PreparationContext
     ) -> None:
         self.point = point
         self.provider = provider
@@ -111,33 +113,33 @@ class Source:
         self._fp32_model, self.data = load_model_and_dataset(
             point, context.datasets, context.pytorch, context.progress, context.proxy
         )
-        _check_batch_size(point, self._fp32_model.facts)
+        _check_batch_size(point, self._fp32_model.metadata)
 
         rules = ruleset.models.get(point.workload.model, ruleset.own_model)
-        samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(self._fp32_model.facts.signature), 1)
+        samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(self._fp32_model.metadata.signature), 1)
         self._performance_samples = self._samples(min(rules.library, samples_that_fit))
         bound_ms = point.workload.latency_bound_ms or rules.bound_ms
         self._rules = rules.model_copy(update={"bound_ms": bound_ms, "library": self._performance_samples.count})
 
         self.precisions = _candidate_precisions(point, provider, on_gpu, labelled=self.data.metric is not None)
         for precision in self.precisions:
-            self.timed(precision)
+            self.for_performance(precision)
 
     def info(self, precision: Precision) -> WorkloadInfo:
         """How a record describes the workload in this precision."""
         return self.point.info(
             precision=precision,
-            weights=self._fp32_model.facts.weights_sha256,
+            weights=self._fp32_model.metadata.weights_sha256,
             dataset=self.data.name,
             synthetic=self.data.size is None,
             accuracy_target=self.point.workload.accuracy,
         )
 
-    def timed(self, precision: Precision) -> Prepared:
+    def for_performance(self, precision: Precision) -> PreparedWorkload:
         """The workload for LoadGen's performance mode, with as many samples as the ruleset holds in memory."""
         return self._prepare(precision, self._performance_samples)
 
-    def scored(self, precision: Precision) -> Prepared:
+    def for_accuracy(self, precision: Precision) -> PreparedWorkload:
         """The workload for LoadGen's accuracy mode: with the whole data set, if that has labels."""
         if self.data.metric is None or self.data.size is None:
             return self._prepare(precision, self._performance_samples)
@@ -146,7 +148,7 @@ class Source:
     def _samples(self, count: int) -> Samples:
         return sample_library(self._fp32_model, self.data, count, self._progress)
 
-    def _prepare(self, precision: Precision, samples: Samples) -> Prepared:
+    def _prepare(self, precision: Precision, samples: Samples) -> PreparedWorkload:
         workload = self.point.workload
         # The `pytorch` provider converts an FP32 model as it loads it, so only ONNX models are converted here.
         if workload.torch_export is not None:
@@ -163,7 +165,7 @@ class Source:
             model = self._onnx_model(precision)
             references = reference_outputs(model, samples)
             reference_runtime = "ONNX Runtime"
-        return Prepared(
+        return PreparedWorkload(
             info=self.info(precision),
             rules=self._rules,
             model=model,
@@ -184,18 +186,18 @@ class Source:
         return self._fp32_model
 
 
-class Sources:
-    """Lets scenarios with the same workload share a `Source`, as a data set takes seconds and much memory to load."""
+class PreparerCache:
+    """Lets scenarios with the same workload share a preparer, as a data set takes seconds and much memory to load."""
 
-    def __init__(self, context: Supplies) -> None:
+    def __init__(self, context: PreparationContext) -> None:
         self._context = context
-        self._by_key: dict[str, Source] = {}
+        self._by_key: dict[str, WorkloadPreparer] = {}
 
-    def of(self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool) -> Source:
-        """The `Source` for these arguments, which is created on first use."""
+    def of(self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool) -> WorkloadPreparer:
+        """The `WorkloadPreparer` for these arguments, which is created on first use."""
         key = fingerprint(point, ruleset, provider, on_gpu)
         if key not in self._by_key:
-            self._by_key[key] = Source(point, ruleset, provider, on_gpu, self._context)
+            self._by_key[key] = WorkloadPreparer(point, ruleset, provider, on_gpu, self._context)
         return self._by_key[key]
 
 
@@ -223,13 +225,13 @@ def _candidate_precisions(
     return ("fp16",) if on_gpu else ("fp32",)
 
 
-def _check_batch_size(point: InferencePoint, facts: Facts) -> None:
+def _check_batch_size(point: InferencePoint, metadata: ModelMetadata) -> None:
     file = point.workload.onnx or point.workload.torch_export
     batch_size = point.values.get("batch_size", 1)
-    if batch_size > 1 and not facts.batches:
+    if batch_size > 1 and not metadata.batches:
         raise InputError(f"{file} takes one sample at a time, so its `batch_size` can only be 1.")
-    if facts.largest_batch is not None and batch_size > facts.largest_batch:
-        raise InputError(f"{file} was exported for a `batch_size` of at most {facts.largest_batch}.")
+    if metadata.largest_batch is not None and batch_size > metadata.largest_batch:
+        raise InputError(f"{file} was exported for a `batch_size` of at most {metadata.largest_batch}.")
 
 
 def _sample_bytes(signature: Signature) -> int:

@@ -59,7 +59,7 @@ def sample_library(model: Model, dataset: Dataset, count: int, progress: Progres
         with progress.task(f"Preparing {count:,} samples") as update:
             dataset.write(count, folder, update)
 
-    key = fingerprint(model.facts.signature.inputs, dataset.key, count)
+    key = fingerprint(model.metadata.signature.inputs, dataset.key, count)
     return Samples(cached("samples", key, build), count)
 
 
@@ -78,7 +78,7 @@ def pick_evenly(indices: Sequence[int], count: int) -> list[int]:
 def feeds(model: Model, samples: Samples) -> Iterator[dict[str, NDArray[Any]]]:
     """Each sample as ONNX Runtime's input feed: a batch of one, by input name. Sequences keep all their padding."""
     arrays = {}
-    for position, tensor in enumerate(model.facts.signature.inputs):
+    for position, tensor in enumerate(model.metadata.signature.inputs):
         arrays[tensor.name] = np.load(samples.folder / input_file(position), mmap_mode="r")
     for index in range(samples.count):
         yield {name: np.array(array[index : index + 1]) for name, array in arrays.items()}
@@ -97,7 +97,7 @@ def reference_outputs(model: Model, samples: Samples, count: int = REFERENCE_SAM
     def build(folder: Path) -> None:
         options = quiet_session_options()
         options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 sums overflow on CPUs without VNNI
-        output_names = [tensor.name for tensor in model.facts.signature.outputs]
+        output_names = [tensor.name for tensor in model.metadata.signature.outputs]
         try:
             session = onnxruntime.InferenceSession(str(model.path), options, providers=["CPUExecutionProvider"])
             results = [session.run(output_names, feed) for feed in islice(feeds(model, samples), count)]
@@ -110,7 +110,7 @@ def reference_outputs(model: Model, samples: Samples, count: int = REFERENCE_SAM
 
 def save_references(results: Sequence[Sequence[NDArray[Any]]], model: Model, folder: Path) -> None:
     """Write one file for each of the model's outputs. Each of `results` holds all the outputs for one sample."""
-    for position, tensor in enumerate(model.facts.signature.outputs):
+    for position, tensor in enumerate(model.metadata.signature.outputs):
         batches = [outputs[position] for outputs in results]
         if any(len(batch) != 1 for batch in batches):
             raise InputError(f"The shape of the model's output {position + 1} depends on its input's values.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vgpubench.kinds.inference.models.model import Facts
+from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.runner.job import Tensor
 
 ACCURACY_LOG = "mlperf_log_accuracy.json"
@@ -29,24 +29,24 @@ def read_answers(folder: Path, count: int) -> list[bytes]:
     return [answers[index] for index in range(count)]
 
 
-def agreement(facts: Facts, answers: Sequence[bytes], fp32_answers: Sequence[bytes]) -> float:
+def agreement(metadata: ModelMetadata, answers: Sequence[bytes], fp32_answers: Sequence[bytes]) -> float:
     """The percentage of samples whose answer agrees with FP32's. It stands in for accuracy where there are no labels.
 
     An image must get the same class, a question the same first and last token, and any other sample outputs within 2%.
     """
     agreeing = 0
     for answer, fp32_answer in zip(answers, fp32_answers, strict=True):
-        if _agrees(facts, answer, fp32_answer):
+        if _agrees(metadata, answer, fp32_answer):
             agreeing += 1
     return 100 * (agreeing / len(answers))
 
 
-def _agrees(facts: Facts, answer: bytes, fp32_answer: bytes) -> bool:
-    if facts.task == "images":
+def _agrees(metadata: ModelMetadata, answer: bytes, fp32_answer: bytes) -> bool:
+    if metadata.task == "images":
         return answer == fp32_answer
-    if facts.task == "questions":
+    if metadata.task == "questions":
         return _likeliest_span(answer) == _likeliest_span(fp32_answer)
-    return _outputs_are_close(facts.signature.outputs, answer, fp32_answer)
+    return _outputs_are_close(metadata.signature.outputs, answer, fp32_answer)
 
 
 def _likeliest_span(answer: bytes) -> tuple[int, int]:

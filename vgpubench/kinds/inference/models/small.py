@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vgpubench.cache import cached
 from vgpubench.kinds.inference.keys import InferenceWorkload
-from vgpubench.kinds.inference.models.prepared import Prepared, Source, Supplies
+from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.models.random_weights import write_bert, write_resnet
 from vgpubench.kinds.inference.runner.job import Precision
 from vgpubench.schema.providers import Provider
@@ -21,8 +21,8 @@ SMALL_MODELS: dict[str, Callable[[Path], Path]] = {
 
 
 def small_workload(
-    model: str, provider: Provider, precision: Precision, on_gpu: bool, context: Supplies, batch_size: int = 4
-) -> Prepared:
+    model: str, provider: Provider, precision: Precision, on_gpu: bool, context: PreparationContext, batch_size: int = 4
+) -> PreparedWorkload:
     """One of `SMALL_MODELS`, with random weights and synthetic samples, under the `quick` ruleset."""
     keys = {
         "model": model,
@@ -32,4 +32,4 @@ def small_workload(
         "batch_size": batch_size,
     }
     (point,) = points_of([InferenceWorkload.model_validate(keys)])
-    return Source(point, RULESETS["quick"], provider, on_gpu, context).timed(precision)
+    return WorkloadPreparer(point, RULESETS["quick"], provider, on_gpu, context).for_performance(precision)

@@ -19,7 +19,7 @@ from tokenizers import BertWordPieceTokenizer, Tokenizer
 from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
-from vgpubench.kinds.inference.models.model import Facts
+from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.models.samples import pick_evenly
 from vgpubench.kinds.inference.models.synthetic import save_tokens
 from vgpubench.progress import Update
@@ -89,13 +89,13 @@ class _Span(NamedTuple):
 class Squad:
     """A `Dataset` of questions on paragraphs. If the file has their answers, it scores F1."""
 
-    def __init__(self, path: Path, tokenizer_file: Path, facts: Facts) -> None:
-        self._inputs = facts.signature.inputs
+    def __init__(self, path: Path, tokenizer_file: Path, metadata: ModelMetadata) -> None:
+        self._inputs = metadata.signature.inputs
         self._examples = _read_examples(path)
         has_answer = [bool(example.qa.answers) for example in self._examples]
         if any(has_answer) and not all(has_answer):
             raise InputError(f"{path} has questions without an answer, as SQuAD v2.0 does. Use v1.1.")
-        self._features = _features_of(self._examples, _load_tokenizer(tokenizer_file, facts.vocabulary))
+        self._features = _features_of(self._examples, _load_tokenizer(tokenizer_file, metadata.vocabulary))
 
         content = fingerprint(self._examples)
         self.name = f"{len(self._examples):,} questions, {content[:8]}"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
-from vgpubench.kinds.inference.models.model import Facts
+from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, Tensor, input_file
 from vgpubench.progress import Update
 from vgpubench.schema.base import fingerprint
@@ -32,22 +32,22 @@ class Synthetic:
     size: int | None = None
     metric: str | None = None
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, metadata: ModelMetadata) -> None:
+        self._facts = metadata
         self.name = f"synthetic, seed {SEED}"
-        self.key = fingerprint(facts.task, facts.vocabulary, facts.input_names, SEED)
+        self.key = fingerprint(metadata.task, metadata.vocabulary, metadata.input_names, SEED)
 
     def write(self, count: int, folder: Path, update: Update) -> None:
-        facts = self._facts
-        inputs = facts.signature.inputs
-        if facts.task == "images":
+        metadata = self._facts
+        inputs = metadata.signature.inputs
+        if metadata.task == "images":
             images = np.lib.format.open_memmap(folder / input_file(0), "w+", np.uint8, (count, *inputs[0].shape))
             _fill_images(images)
-        elif facts.task == "questions":
-            assert facts.vocabulary is not None, "every model that answers questions has one"
-            save_tokens(_random_tokens(token_lengths(count), facts.vocabulary), inputs, folder)
+        elif metadata.task == "questions":
+            assert metadata.vocabulary is not None, "every model that answers questions has one"
+            save_tokens(_random_tokens(token_lengths(count), metadata.vocabulary), inputs, folder)
         else:
-            for position, (name, tensor) in enumerate(zip(facts.input_names, inputs, strict=True)):
+            for position, (name, tensor) in enumerate(zip(metadata.input_names, inputs, strict=True)):
                 np.save(folder / input_file(position), random_input(name, tensor.dtype, (count, *tensor.shape)))
 
     def score(self, answers: Sequence[bytes]) -> float:

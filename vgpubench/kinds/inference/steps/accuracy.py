@@ -78,7 +78,7 @@ class AccuracyStep(Step):
         logs = self.fp32.folder / str(self.fp32.job.folder)
         try:
             fp32_answers = read_answers(logs, len(answers))
-            percent = agreement(self.workload.workload.facts, answers, fp32_answers)
+            percent = agreement(self.workload.workload.metadata, answers, fp32_answers)
         except ValueError as error:
             raise VgpubenchError(f"The accuracy log in {logs} is damaged: {error}. Remove {logs.parent}.") from error
         return Accuracy(metric=AGREEMENT, percent=percent, samples=len(answers))

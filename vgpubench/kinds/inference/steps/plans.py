@@ -5,7 +5,7 @@ from functools import partial
 
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.keys import InferencePoint
-from vgpubench.kinds.inference.models.prepared import Prepared, Source
+from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import Precision
 from vgpubench.kinds.inference.steps.precision import PrecisionChoice
 from vgpubench.kinds.inference.steps.series import Series
@@ -20,59 +20,61 @@ from vgpubench.spec.scenario import Scenario
 class InferencePlan(Plan):
     """What the three plans share."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
-        """`sources` has one for each of the scenario's points."""
-        self._sources = sources
-        self._prepared: dict[tuple[Source, Precision], Prepared] = {}
+    def __init__(self, preparers: Sequence[WorkloadPreparer]) -> None:
+        """`preparers` has one for each of the scenario's points."""
+        self._preparers = preparers
+        self._prepared: dict[tuple[WorkloadPreparer, Precision], PreparedWorkload] = {}
 
     @property
     def workloads(self) -> list[WorkloadInfo]:
-        return [source.info("fp32") for source in self._sources]
+        return [preparer.info("fp32") for preparer in self._preparers]
 
     def after_step(self, measurement: Measurement) -> None:
         cache_tunings(measurement)
 
-    def _sources_by_series(self, scenario: Scenario) -> Iterator[list[Source]]:
+    def _preparers_by_series(self, scenario: Scenario) -> Iterator[list[WorkloadPreparer]]:
         """For each series, the workload of each tenant."""
         for positions in scenario.assignments:
-            yield [self._sources[position] for position in positions]
+            yield [self._preparers[position] for position in positions]
 
-    def _precision_choices(self, state: ScenarioState, sources: Sequence[Source]) -> dict[Source, PrecisionChoice]:
+    def _precision_choices(
+        self, state: ScenarioState, preparers: Sequence[WorkloadPreparer]
+    ) -> dict[WorkloadPreparer, PrecisionChoice]:
         """Each workload's precision is chosen on the first tenant that runs it."""
         choices = {}
-        for tenant, source in zip(state.deployment.tenants, sources, strict=True):
-            if source not in choices:
-                choices[source] = PrecisionChoice(state, tenant, source)
+        for tenant, preparer in zip(state.deployment.tenants, preparers, strict=True):
+            if preparer not in choices:
+                choices[preparer] = PrecisionChoice(state, tenant, preparer)
         return choices
 
     def _next_in_series(
-        self, state: ScenarioState, sources: Sequence[Source], next_step: Callable[[Series], Step | None]
+        self, state: ScenarioState, preparers: Sequence[WorkloadPreparer], next_step: Callable[[Series], Step | None]
     ) -> Step | None:
         """Choose each workload's precision, and then ask the series for its next step."""
         timed = {}
-        for source, choice in self._precision_choices(state, sources).items():
+        for preparer, choice in self._precision_choices(state, preparers).items():
             step = choice.next_step()
             if step is not None:
                 return step
             precision = choice.chosen()
             if precision is None:
                 return None  # it fails its accuracy check, so its speed would mean nothing
-            if (source, precision) not in self._prepared:
-                self._prepared[source, precision] = source.timed(precision)
-            timed[source] = self._prepared[source, precision]
-        return next_step(Series(state, [timed[source] for source in sources]))
+            if (preparer, precision) not in self._prepared:
+                self._prepared[preparer, precision] = preparer.for_performance(precision)
+            timed[preparer] = self._prepared[preparer, precision]
+        return next_step(Series(state, [timed[preparer] for preparer in preparers]))
 
 
 class ResultsPlan(InferencePlan):
     """Measures each workload in each of its modes, one after another."""
 
     def next_step(self, state: ScenarioState) -> Step | None:
-        for sources in self._sources_by_series(state.scenario):
-            point = sources[0].point
+        for preparers in self._preparers_by_series(state.scenario):
+            point = preparers[0].point
             for mode in point.workload.loadgen_modes:
                 if _was_finished_before(state, point, mode):
                     continue
-                step = self._next_in_series(state, sources, partial(Series.next_step, mode=mode))
+                step = self._next_in_series(state, preparers, partial(Series.next_step, mode=mode))
                 if step is not None:
                     return step
         return None
@@ -82,8 +84,8 @@ class DriftPlan(InferencePlan):
     """Measures each workload once more."""
 
     def next_step(self, state: ScenarioState) -> Step | None:
-        for sources in self._sources_by_series(state.scenario):
-            step = self._next_in_series(state, sources, Series.next_drift_step)
+        for preparers in self._preparers_by_series(state.scenario):
+            step = self._next_in_series(state, preparers, Series.next_drift_step)
             if step is not None:
                 return step
         return None
@@ -106,8 +108,8 @@ class AccuracyPlan(InferencePlan):
     def problems(self, state: ScenarioState) -> list[str]:
         """What could not be scored, or missed its target."""
         problems = []
-        for source, choice in self._labelled(state):
-            title = f"{state.scenario.name}, {source.point.title}"
+        for preparer, choice in self._labelled(state):
+            title = f"{state.scenario.name}, {preparer.point.title}"
             precisions = choice.timed_precisions()
             if not precisions:
                 problems.append(f"{title}: the campaign has no timed result of these weights.")
@@ -119,11 +121,11 @@ class AccuracyPlan(InferencePlan):
                     problems.append(f"{title}: {precision} failed its accuracy check.")
         return problems
 
-    def _labelled(self, state: ScenarioState) -> Iterator[tuple[Source, PrecisionChoice]]:
-        for sources in self._sources_by_series(state.scenario):
-            for source, choice in self._precision_choices(state, sources).items():
-                if source.data.metric is not None:
-                    yield source, choice
+    def _labelled(self, state: ScenarioState) -> Iterator[tuple[WorkloadPreparer, PrecisionChoice]]:
+        for preparers in self._preparers_by_series(state.scenario):
+            for preparer, choice in self._precision_choices(state, preparers).items():
+                if preparer.data.metric is not None:
+                    yield preparer, choice
 
 
 def _was_finished_before(state: ScenarioState, point: InferencePoint, mode: Mode) -> bool:

@@ -3,7 +3,7 @@
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.details import has_outdated_int8
-from vgpubench.kinds.inference.models.prepared import Prepared, Source
+from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import PRECISIONS, Precision
 from vgpubench.kinds.inference.steps.accuracy import AccuracyStep, Fp32Run
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
@@ -16,10 +16,10 @@ from vgpubench.schema.records import AGREEMENT, Measurement, Purpose, WorkloadIn
 class PrecisionChoice:
     """The accuracy and speed runs of one workload, as far as the records have taken them. They use one tenant."""
 
-    def __init__(self, state: ScenarioState, tenant: ReadyTenant, source: Source) -> None:
+    def __init__(self, state: ScenarioState, tenant: ReadyTenant, preparer: WorkloadPreparer) -> None:
         self._state = state
         self._tenant = tenant
-        self._source = source
+        self._preparer = preparer
 
     def next_step(self) -> Step | None:
         """The next run that the choice needs, or None if it can be made."""
@@ -44,7 +44,7 @@ class PrecisionChoice:
 
     def timed_precisions(self) -> list[Precision]:
         """The precisions in which this scenario's results were timed, on whatever data."""
-        own = self._source.info("fp32")
+        own = self._preparer.info("fp32")
         timed = set()
         for record in self._completed_runs("result", in_any_scenario=False):
             for info in self._workloads_on_own_provider(record):
@@ -71,7 +71,7 @@ class PrecisionChoice:
 
     def _candidates(self) -> tuple[Precision, ...]:
         """The precisions to choose from. An earlier scenario's choice holds, or ratios would compare precisions."""
-        offered = self._source.precisions
+        offered = self._preparer.precisions
         if len(offered) == 1:
             return offered
         chosen_earlier = []
@@ -81,13 +81,13 @@ class PrecisionChoice:
             workloads = self._workloads_on_own_provider(record)
             chosen_earlier += [_without_sweep(info) for info in workloads if "precision" not in info.fixed]
         for precision in offered:
-            if _without_sweep(self._source.info(precision)) in chosen_earlier:
+            if _without_sweep(self._preparer.info(precision)) in chosen_earlier:
                 return (precision,)
         return offered
 
     def _needs_score(self, precision: Precision) -> bool:
         """Without labels a precision is compared with FP32, so FP32 itself has no score."""
-        return self._source.data.metric is not None or precision != "fp32"
+        return self._preparer.data.metric is not None or precision != "fp32"
 
     def _passing(self) -> list[Precision]:
         return [precision for precision in self._candidates() if self._passes(precision)]
@@ -99,7 +99,7 @@ class PrecisionChoice:
         if run is not None:
             return run.counts
         # Without a target, a score that could not be had stops nothing: the results say that it is unverified.
-        return self._source.point.workload.accuracy is None or self._source.data.metric is None
+        return self._preparer.point.workload.accuracy is None or self._preparer.data.metric is None
 
     def _fp32_run(self, precision: Precision) -> Assessment | None:
         """The FP32 run with which this precision is compared. For a smaller precision, any scenario's will do."""
@@ -110,8 +110,8 @@ class PrecisionChoice:
 
     def _accuracy_run(self, precision: Precision, in_any_scenario: bool) -> Assessment | None:
         """The newest run that scored these weights, in this precision, on the same samples."""
-        wanted = _without_sweep(self._source.info(precision))
-        has_labels = self._source.data.metric is not None
+        wanted = _without_sweep(self._preparer.info(precision))
+        has_labels = self._preparer.data.metric is not None
         for record in reversed(self._completed_runs("accuracy", in_any_scenario)):
             # Without labels the timed samples are scored, and the ruleset says how many those are.
             has_same_samples = has_labels or record.measurement.ruleset == self._state.scenario.rules.name
@@ -124,21 +124,21 @@ class PrecisionChoice:
         """None if such runs have gone wrong too often."""
         step = AccuracyStep(
             series=self._series_id("accuracy", precision),
-            subject=self._source.point.title,
+            subject=self._preparer.point.title,
             purpose="accuracy",
             mode="offline",
-            title=f"{self._source.data.metric or AGREEMENT} in {precision}",
-            workload=self._untuned(self._source.scored(precision)),
-            data=self._source.data,
+            title=f"{self._preparer.data.metric or AGREEMENT} in {precision}",
+            workload=self._untuned(self._preparer.for_accuracy(precision)),
+            data=self._preparer.data,
             fp32=fp32,
         )
         return None if self._state.history.has_given_up(step) else step
 
     def _speed_step(self, precision: Precision) -> Step:
-        workload = self._untuned(self._source.timed(precision))
+        workload = self._untuned(self._preparer.for_performance(precision))
         return TimedStep(
             series=self._series_id("tuning", precision),
-            subject=self._source.point.title,
+            subject=self._preparer.point.title,
             purpose="tuning",
             mode="offline",
             title=f"speed in {precision}",
@@ -158,12 +158,12 @@ class PrecisionChoice:
         metric = run.jobs[0].metric if run else None
         return metric.value if metric else 0
 
-    def _untuned(self, workload: Prepared) -> TenantWorkload:
+    def _untuned(self, workload: PreparedWorkload) -> TenantWorkload:
         return TenantWorkload.untuned(self._tenant, workload, self._state.scenario.rules)
 
     def _series_id(self, purpose: Purpose, precision: Precision) -> str:
-        providers = [self._source.provider] * len(self._state.deployment.tenants)
-        return self._state.series_id(providers, purpose, self._source.info(precision))
+        providers = [self._preparer.provider] * len(self._state.deployment.tenants)
+        return self._state.series_id(providers, purpose, self._preparer.info(precision))
 
     def _completed_runs(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
         """The runs with this purpose, on this kind of hardware, without those that went wrong."""
@@ -180,7 +180,7 @@ class PrecisionChoice:
         """Providers round differently, so one's score and choice of precision say nothing of another's."""
         workloads = []
         for job in record.measurement.jobs:
-            if job.provider == self._source.provider and not has_outdated_int8(record.measurement, job):
+            if job.provider == self._preparer.provider and not has_outdated_int8(record.measurement, job):
                 workloads.append(job.workload)
         return workloads
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import fmean
 
 from vgpubench.kinds.history import Repeats, ScenarioState
-from vgpubench.kinds.inference.models.prepared import Prepared
+from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
 from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
@@ -24,7 +24,7 @@ _MAX_INVALID_REPEATS = 6
 class Series:
     """One workload on each tenant, as far as the records have taken it."""
 
-    def __init__(self, state: ScenarioState, workloads: Sequence[Prepared]) -> None:
+    def __init__(self, state: ScenarioState, workloads: Sequence[PreparedWorkload]) -> None:
         """`workloads` has one for each of the scenario's tenants."""
         self._state = state
         self._workloads = workloads

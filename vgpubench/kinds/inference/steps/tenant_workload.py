@@ -7,7 +7,7 @@ from typing import Self, cast
 
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.inference.details import Tuning
-from vgpubench.kinds.inference.models.prepared import Prepared
+from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.models.triton_config import GRAPH_LENGTH_STEP, ModelSetup, engine_of, triton_config
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS
 from vgpubench.kinds.inference.runner.job import EXACT, RUNNER, InferenceJob, Precision, Serving
@@ -46,7 +46,7 @@ class TenantWorkload:
     """One tenant with its workload, and what has been found about serving it."""
 
     tenant: ReadyTenant
-    workload: Prepared
+    workload: PreparedWorkload
     rules: Ruleset
     serving: Serving
     tuning: Tuning | None = None
@@ -55,7 +55,7 @@ class TenantWorkload:
     """What the harness reaches here with a model that does nothing."""
 
     @classmethod
-    def untuned(cls, tenant: ReadyTenant, workload: Prepared, rules: Ruleset, mode: Mode = "offline") -> Self:
+    def untuned(cls, tenant: ReadyTenant, workload: PreparedWorkload, rules: Ruleset, mode: Mode = "offline") -> Self:
         """Serve the workload as the scenario says, and otherwise with the settings at which tuning begins."""
         return cls(tenant, workload, rules, _first_serving(workload, mode))
 
@@ -67,7 +67,7 @@ class TenantWorkload:
 
     def with_null_model(self) -> Self:
         """The same samples and replies, from a model that does nothing. It shows the harness's ceiling."""
-        return replace(self, workload=self.workload.doing_nothing())
+        return replace(self, workload=self.workload.with_null_model())
 
     def upload_files(self) -> None:
         """Send the tenant the model, the samples and the reference outputs, if it lacks them."""
@@ -76,7 +76,7 @@ class TenantWorkload:
 
     def accuracy(self) -> Traffic:
         """Every sample once, with the answers logged."""
-        answers: Answers = "class" if self.workload.facts.task == "images" else "outputs"
+        answers: Answers = "class" if self.workload.metadata.task == "images" else "outputs"
         return Traffic("offline", min_duration_s=0, min_queries=self.workload.samples.count, answers=answers)
 
     def calibration(self) -> Traffic:
@@ -126,7 +126,7 @@ class TenantWorkload:
             samples_folder=link.upload(workload.samples.folder),
             reference_folder=link.upload(workload.references),
             reference_runtime=workload.reference_runtime,
-            signature=workload.facts.signature,
+            signature=workload.metadata.signature,
             triton_config=triton_config(setup),
             engine=engine_of(setup),
             cuda_graphs=workload.cuda_graphs,
@@ -146,7 +146,7 @@ class TenantWorkload:
     def _model_setup(self) -> ModelSetup:
         workload = self.workload
         return ModelSetup(
-            signature=workload.facts.signature,
+            signature=workload.metadata.signature,
             serving=self.serving,
             provider=workload.provider,
             on_gpu=workload.on_gpu,
@@ -201,7 +201,7 @@ def peers_of(tenants: Sequence[TenantWorkload], position: int) -> list[int]:
     return [other for other, identity in enumerate(identities) if identity == identities[position]]
 
 
-def _first_serving(workload: Prepared, mode: Mode) -> Serving:
+def _first_serving(workload: PreparedWorkload, mode: Mode) -> Serving:
     if mode == "single-stream":
         batch_size = 1
         instances = 1
@@ -211,8 +211,8 @@ def _first_serving(workload: Prepared, mode: Mode) -> Serving:
     else:
         batch_size = 2
         instances = 1
-    if workload.facts.largest_batch:
-        batch_size = min(batch_size, workload.facts.largest_batch)
+    if workload.metadata.largest_batch:
+        batch_size = min(batch_size, workload.metadata.largest_batch)
 
     fixed = workload.fixed_serving
     if "instances" in fixed:

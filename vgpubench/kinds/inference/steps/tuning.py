@@ -102,7 +102,7 @@ class _ProfileSearch:
         self._search = ServingSearch(
             start=first.serving,
             fixed=first.workload.fixed_serving,
-            max_batch_size=min(first.workload.facts.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
+            max_batch_size=min(first.workload.metadata.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
             max_instances=_MAX_GPU_INSTANCES if first.workload.on_gpu else cores,
             budget=first.rules.tuning_trials,
         )

@@ -5,28 +5,34 @@ from pathlib import Path
 import onnx
 
 from vgpubench.kinds.inference.models.graph import GraphBuilder, element_type
-from vgpubench.kinds.inference.models.model import Facts, Model, NetworkConfig, cached_onnx_model, cached_pytorch_model
+from vgpubench.kinds.inference.models.model import (
+    Model,
+    ModelMetadata,
+    NetworkConfig,
+    cached_onnx_model,
+    cached_pytorch_model,
+)
 from vgpubench.kinds.inference.runner.job import SEQUENCE, Signature
 from vgpubench.schema.base import fingerprint
 
 
-def null_model(facts: Facts) -> Model:
+def null_model(metadata: ModelMetadata) -> Model:
     """An ONNX model with a real model's inputs and outputs. It fills each output with the sample's first value."""
 
-    def build() -> tuple[onnx.ModelProto, Facts]:
-        return _null_graph(facts.signature), facts
+    def build() -> tuple[onnx.ModelProto, ModelMetadata]:
+        return _null_graph(metadata.signature), metadata
 
-    return cached_onnx_model(f"null-{fingerprint(facts)}", build)
+    return cached_onnx_model(f"null-{fingerprint(metadata)}", build)
 
 
-def null_pytorch_model(facts: Facts) -> Model:
+def null_pytorch_model(metadata: ModelMetadata) -> Model:
     """The null model for the `pytorch` provider."""
 
-    def build(folder: Path) -> tuple[NetworkConfig, Facts]:
-        outputs = [tensor.model_dump() for tensor in facts.signature.outputs]
-        return {"kind": "null", "outputs": outputs}, facts
+    def build(folder: Path) -> tuple[NetworkConfig, ModelMetadata]:
+        outputs = [tensor.model_dump() for tensor in metadata.signature.outputs]
+        return {"kind": "null", "outputs": outputs}, metadata
 
-    return cached_pytorch_model(f"null-{fingerprint(facts)}", build)
+    return cached_pytorch_model(f"null-{fingerprint(metadata)}", build)
 
 
 def _null_graph(signature: Signature) -> onnx.ModelProto:

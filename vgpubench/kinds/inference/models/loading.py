@@ -74,11 +74,11 @@ def _load_built_in(
         model = mlperf_model(workload.model, workload.onnx)
 
     if path is None:
-        return model, Synthetic(model.facts)
-    if model.facts.task == "images":
-        (logits,) = model.facts.signature.outputs
+        return model, Synthetic(model.metadata)
+    if model.metadata.task == "images":
+        (logits,) = model.metadata.signature.outputs
         return model, ImageFolder(path, outputs=logits.shape[0])
-    return model, Squad(_squad_file(path), _tokenizer_file(workload, progress, proxy), model.facts)
+    return model, Squad(_squad_file(path), _tokenizer_file(workload, progress, proxy), model.metadata)
 
 
 def _load_own(workload: InferenceWorkload, file: OnnxFile | ExportedFile, path: Path | None) -> tuple[Model, Dataset]:
@@ -86,7 +86,7 @@ def _load_own(workload: InferenceWorkload, file: OnnxFile | ExportedFile, path: 
     stated_shapes = workload.shapes or {}
     if path is None:
         model = file.model(stated_shapes)
-        return model, Synthetic(model.facts)
+        return model, Synthetic(model.metadata)
 
     arrays = load_arrays(path, file.input_names)
     data_shapes = {}
@@ -96,7 +96,7 @@ def _load_own(workload: InferenceWorkload, file: OnnxFile | ExportedFile, path: 
         if data_shapes.get(name) != shape:
             raise InputError(f"`shapes` of {workload.model} differs from the shapes in {path}. Remove it.")
     model = file.model(data_shapes)
-    return model, Arrays(path, arrays, model.facts.signature.inputs)
+    return model, Arrays(path, arrays, model.metadata.signature.inputs)
 
 
 def _squad_file(path: Path) -> Path:

@@ -11,13 +11,13 @@ from onnx import helper, numpy_helper
 
 from tests.support import graphs
 from tests.support.product import shared_data
-from tests.support.tenants import supplies
+from tests.support.tenants import preparation_context
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.images import list_images
-from vgpubench.kinds.inference.models.prepared import Source
+from vgpubench.kinds.inference.models.loading import data_path
+from vgpubench.kinds.inference.models.prepared import WorkloadPreparer
 from vgpubench.kinds.inference.models.samples import feeds
-from vgpubench.kinds.inference.models.sources import data_path
 from vgpubench.kinds.inference.models.squad import f1
 from vgpubench.kinds.inference.runner.job import reference_file
 from vgpubench.spec.lab import Datasets
@@ -26,17 +26,19 @@ from vgpubench.spec.rulesets import RULESETS
 
 
 @pytest.fixture
-def source():
+def preparer():
     def make(on_cpu=True, **keys):
         (point,) = points_of([InferenceWorkload(**{"modes": "offline"} | keys)])
-        return Source(point, RULESETS["quick"], "cpu" if on_cpu else "tensorrt", not on_cpu, supplies())
+        return WorkloadPreparer(
+            point, RULESETS["quick"], "cpu" if on_cpu else "tensorrt", not on_cpu, preparation_context()
+        )
 
     return make
 
 
 @pytest.fixture(params=["resnet50", "distilbert"])
-def tiny(request, source, tiny_resnet, tiny_bert):
-    return source(model=request.param, weights=tiny_resnet if request.param == "resnet50" else tiny_bert)
+def tiny(request, preparer, tiny_resnet, tiny_bert):
+    return preparer(model=request.param, weights=tiny_resnet if request.param == "resnet50" else tiny_bert)
 
 
 def output(prepared, position=0):
@@ -48,17 +50,17 @@ def error(prepared, reference):
 
 
 def test_fp16_keeps_the_signature_and_nearly_the_outputs(tiny):
-    half = tiny.timed("fp16")
+    half = tiny.for_performance("fp16")
     model = onnx.load(half.model.path)
 
     onnx.checker.check_model(model, full_check=True)
-    assert model.graph.input == onnx.load(tiny.timed("fp32").model.path).graph.input
+    assert model.graph.input == onnx.load(tiny.for_performance("fp32").model.path).graph.input
     assert onnx.TensorProto.FLOAT not in {tensor.data_type for tensor in model.graph.initializer}
-    assert 0 < error(half, tiny.timed("fp32")) < 0.01
+    assert 0 < error(half, tiny.for_performance("fp32")) < 0.01
 
 
-def test_fp16_casts_pixels_to_fp32_first(source, tiny_resnet):
-    graph = onnx.load(source(model="resnet50", weights=tiny_resnet).timed("fp16").model.path).graph
+def test_fp16_casts_pixels_to_fp32_first(preparer, tiny_resnet):
+    graph = onnx.load(preparer(model="resnet50", weights=tiny_resnet).for_performance("fp16").model.path).graph
 
     (cast,) = [node for node in graph.node if "pixels" in node.input]
 
@@ -66,7 +68,7 @@ def test_fp16_casts_pixels_to_fp32_first(source, tiny_resnet):
 
 
 def test_int8_is_explicit_and_symmetric_with_biases_in_fp32(tiny):
-    quantized = tiny.timed("int8")
+    quantized = tiny.for_performance("int8")
     graph = onnx.load(quantized.model.path).graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
@@ -75,19 +77,19 @@ def test_int8_is_explicit_and_symmetric_with_biases_in_fp32(tiny):
     assert len(zeros) > 5
     assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)
     assert {node.domain for node in graph.node} == {""}
-    assert 0 < error(quantized, tiny.timed("fp32")) < 0.15
+    assert 0 < error(quantized, tiny.for_performance("fp32")) < 0.15
 
 
-def test_only_labelled_data_offers_int8_and_gpus_default_to_fp16(source, tmp_path):
+def test_only_labelled_data_offers_int8_and_gpus_default_to_fp16(preparer, tmp_path):
     keys = {"model": "resnet50", "onnx": graphs.colour_classifier(tmp_path / "r.onnx"), "accuracy": 99}
 
-    assert source(**keys).precisions == ("fp32",)
-    assert source(on_cpu=False, **keys).precisions == ("fp16",)
-    assert source(dataset=str(graphs.coloured_images(tmp_path / "i")), **keys).precisions == ("fp32", "fp16", "int8")
+    assert preparer(**keys).precisions == ("fp32",)
+    assert preparer(on_cpu=False, **keys).precisions == ("fp16",)
+    assert preparer(dataset=str(graphs.coloured_images(tmp_path / "i")), **keys).precisions == ("fp32", "fp16", "int8")
 
 
-def test_mlperfs_bert_file_gets_its_own_inputs_at_full_length(source, tmp_path):
-    prepared = source(model="bert", onnx=graphs.mlperf_bert(tmp_path / "model.onnx")).timed("fp32")
+def test_mlperfs_bert_file_gets_its_own_inputs_at_full_length(preparer, tmp_path):
+    prepared = preparer(model="bert", onnx=graphs.mlperf_bert(tmp_path / "model.onnx")).for_performance("fp32")
 
     ids, mask, segments = next(feeds(prepared.model, prepared.samples)).values()
 
@@ -97,18 +99,18 @@ def test_mlperfs_bert_file_gets_its_own_inputs_at_full_length(source, tmp_path):
 
 
 @pytest.mark.parametrize(("shape", "batches"), [(("n", 6), True), ((1, 6), False), ((6,), False)])
-def test_an_own_model_runs_on_npy_inputs_and_is_batched_only_if_it_can_be(source, tmp_path, shape, batches):
+def test_an_own_model_runs_on_npy_inputs_and_is_batched_only_if_it_can_be(preparer, tmp_path, shape, batches):
     file, inputs = graphs.linear(tmp_path / "own.onnx", shape), np.random.default_rng(1).random((5, 6))
     np.save("inputs.npy", inputs)
 
-    prepared = source(model=str(file), dataset="inputs.npy").timed("fp32")
+    prepared = preparer(model=str(file), dataset="inputs.npy").for_performance("fp32")
 
     direct = onnxruntime.InferenceSession(file).run(None, {"x:0": inputs[0].astype("f").reshape([1, 6][-len(shape) :])})
     assert output(prepared)[0] == pytest.approx(direct[0].ravel())
-    assert (prepared.samples.count, prepared.facts.batches) == (5, batches)
+    assert (prepared.samples.count, prepared.metadata.batches) == (5, batches)
 
 
-def test_what_is_wrong_with_an_own_model_is_named(source, tmp_path):
+def test_what_is_wrong_with_an_own_model_is_named(preparer, tmp_path):
     Path("text.onnx").write_text("hello")
     np.save("wide.npy", np.zeros((5, 7)))
     for keys, message in [
@@ -122,10 +124,10 @@ def test_what_is_wrong_with_an_own_model_is_named(source, tmp_path):
         ({"model": "bert", "onnx": "a.onnx"}, "is not MLPerf's reference BERT"),
     ]:
         with pytest.raises(InputError, match=message):
-            source(**keys)
+            preparer(**keys)
 
 
-def test_an_own_model_that_returns_a_sequence_is_refused(source):
+def test_an_own_model_that_returns_a_sequence_is_refused(preparer):
     split = helper.make_node("SplitToSequence", ["x"], ["rows"])
     inputs = [helper.make_tensor_value_info("x", graphs.FLOAT, ["n", 6])]
     outputs = [helper.make_tensor_sequence_value_info("rows", graphs.FLOAT, None)]
@@ -133,7 +135,7 @@ def test_an_own_model_that_returns_a_sequence_is_refused(source):
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), "rows.onnx")
 
     with pytest.raises(InputError, match="the output 'rows' is not a tensor of numbers"):
-        source(model="rows.onnx")
+        preparer(model="rows.onnx")
 
 
 @pytest.mark.parametrize(
@@ -183,9 +185,9 @@ def test_a_label_file_from_windows_reads_alike(tmp_path, encoding):
         list_images(folder, 1000)
 
 
-def test_resnet50_names_the_photos_rightly(source):
-    real = source(model="resnet50", dataset=str(shared_data("photos")))
-    prepared = real.scored("fp32")
+def test_resnet50_names_the_photos_rightly(preparer):
+    real = preparer(model="resnet50", dataset=str(shared_data("photos")))
+    prepared = real.for_accuracy("fp32")
     session = onnxruntime.InferenceSession(prepared.model.path)
 
     answers = [
@@ -201,12 +203,12 @@ def test_f1_ignores_case_punctuation_and_articles():
     assert f1("", "Denver") == 0
 
 
-def test_a_long_paragraph_is_read_in_windows_and_its_answer_is_found_in_the_last(source):
+def test_a_long_paragraph_is_read_in_windows_and_its_answer_is_found_in_the_last(preparer):
     context = "Nothing is here. " * 150 + "The answer is São Paulo."
     questions = [{"question": "Where?", "answers": [{"text": "nowhere"}, {"text": "São Paulo"}]}]
     Path("squad.json").write_text(json.dumps({"data": [{"paragraphs": [{"context": context, "qas": questions}]}]}))
-    real = source(model="distilbert", dataset="squad.json")
-    prepared = real.scored("fp32")
+    real = preparer(model="distilbert", dataset="squad.json")
+    prepared = real.for_accuracy("fp32")
 
     lengths = [int(feed["attention_mask"].sum()) for feed in feeds(prepared.model, prepared.samples)]
     logits = [np.zeros((2, length), np.float32) for length in lengths]
