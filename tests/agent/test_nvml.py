@@ -14,7 +14,7 @@ from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.errors import JobFailed
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.profiles import ProfileError, parse_profile
-from vgpubench.platforms.bare_metal.geometry import seats_on
+from vgpubench.platforms.bare_metal.geometry import plan_slices
 from vgpubench.platforms.devices import mismatch
 from vgpubench.schema.gpu_state import Instance, MigState
 
@@ -124,36 +124,36 @@ def test_a_mode_change_that_needs_a_reset_is_explained(state):
         gpu_tool.arrange(MigState(uuid="GPU-0", enabled=True))
 
 
-def seated(names, board):
-    """Make these slices as a run would. Returns their seats, and the GPU as it then is."""
+def make_slices(names, board):
+    """Make these slices as a run would. Returns them as planned, and the GPU as it then is."""
     gpu_tool.arrange(MigState(uuid="GPU-0", enabled=True))
-    seats = seats_on(gpu_tool.describe().gpus[0], [parse_profile(name, board) for name in names], board)
-    gpu_tool.arrange(MigState(uuid="GPU-0", enabled=True, instances=tuple(seat.instance for seat in seats)))
-    return seats, gpu_tool.describe().gpus[0]
+    planned = plan_slices(gpu_tool.describe().gpus[0], [parse_profile(name, board) for name in names], board)
+    gpu_tool.arrange(MigState(uuid="GPU-0", enabled=True, instances=tuple(one.instance for one in planned)))
+    return planned, gpu_tool.describe().gpus[0]
 
 
 def test_profile_ids_are_the_gpus_own(state):
     (state / "renumbered").touch()
 
-    seats, gpu = seated(["1g.10gb", "4g", "1g.20gb"], A100)
+    planned, gpu = make_slices(["1g.10gb", "4g", "1g.20gb"], A100)
 
-    assert [seat.instance.profile_id for seat in seats] == [119, 105, 115]
-    for seat in seats:
-        assert mismatch(gpu.slices[seat.instance.start], seat.profile, A100, in_vm=False) is None
+    assert [one.instance.profile_id for one in planned] == [119, 105, 115]
+    for one in planned:
+        assert mismatch(gpu.slices[one.instance.start], one.profile, A100, in_vm=False) is None
 
 
 def test_a_slice_that_the_driver_names_otherwise_is_found_by_its_shape():
-    seats, _ = seated(["1g.24gb", "1g.12gb"], BOARDS["h100-94gb"])
+    planned, _ = make_slices(["1g.24gb", "1g.12gb"], BOARDS["h100-94gb"])
 
-    assert [(seat.profile.name, seat.instance.profile_id) for seat in seats] == [("1g.24gb", 15), ("1g.12gb", 19)]
+    assert [(one.profile.name, one.instance.profile_id) for one in planned] == [("1g.24gb", 15), ("1g.12gb", 19)]
 
 
 def test_a_board_outside_the_catalogue_gives_its_own_names_places_and_shares(state):
     (state / "unlisted").touch()
 
-    seats, gpu = seated(["1g", "2g", "1g.12gb"], None)
+    planned, gpu = make_slices(["1g", "2g", "1g.12gb"], None)
 
-    found = [(seat.profile.name, seat.instance.start, seat.share) for seat in seats]
+    found = [(one.profile.name, one.instance.start, one.share) for one in planned]
     assert found == [("1g.12gb", 6, 0.25), ("2g.24gb", 0, 0.5), ("1g.12gb", 9, 0.25)]
     assert sorted(gpu.slices) == [0, 6, 9]
     assert "`--gpu auto`" in mismatch(gpu.device, parse_profile("whole", None), A100, in_vm=False)
@@ -171,6 +171,6 @@ def test_a_layout_that_the_gpu_cannot_hold_is_explained(state, names, message):
     (state / "unlisted").touch()
 
     with pytest.raises(ProfileError) as refusal:
-        seated(names, None)
+        make_slices(names, None)
 
     assert message in str(refusal.value)

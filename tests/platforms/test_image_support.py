@@ -1,11 +1,20 @@
+"""What our container images hold, and the boards on which they cannot compute."""
+
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.product import vgpubench, write_scenario
 from vgpubench.gpus.boards import BOARDS
-from vgpubench.platforms.image_support import image_obstacle
+from vgpubench.hosts.image import build_context
+from vgpubench.kinds.inference.software import triton_image
+from vgpubench.kinds.interface import open_kinds
+from vgpubench.platforms.machines import Machines
+from vgpubench.plugins import kind_names
+from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
 
 
@@ -27,15 +36,36 @@ def test_doctor_says_so_with_no_vm(simulator):
 
 
 @pytest.mark.parametrize(
-    ("board", "lab", "trains", "refused"),
+    ("board", "lab_keys", "scenario_name", "refused"),
     [
-        ("t4", {}, False, False),
-        ("gh200-96gb", {}, False, True),
-        ("v100-16gb", {}, True, True),
-        ("v100-16gb", {"training": {"tag": "24.12-py3"}}, True, False),
-        ("v100-16gb", {"container": {"triton_tag": "24.11-py3"}}, False, True),
-        ("v100-16gb", {"container": {"triton_image": "own/triton"}}, False, False),
+        ("t4", {}, "scenario1", False),
+        ("gh200-96gb", {}, "scenario1", True),
+        ("v100-16gb", {}, "training-multi-gpu", True),
+        ("v100-16gb", {"training": {"tag": "24.12-py3"}}, "training-multi-gpu", False),
+        ("v100-16gb", {"container": {"triton_tag": "24.11-py3"}}, "scenario1", True),
+        ("v100-16gb", {"container": {"triton_image": "own/triton"}}, "scenario1", False),
     ],
 )
-def test_only_images_that_are_known_not_to_run_on_the_board_are_refused(board, lab, trains, refused):
-    assert bool(image_obstacle(BOARDS[board], Lab.model_validate(lab), trains)) == refused
+def test_only_images_that_are_known_not_to_run_on_the_board_are_refused(board, lab_keys, scenario_name, refused, quiet):
+    lab = Lab.model_validate(lab_keys)
+    scenario = load_scenario(scenario_name)
+    software = open_kinds(lab, quiet)[scenario.kind].software(scenario)
+
+    obstacle = Machines(lab, quiet, are_vms=True).image_obstacle(BOARDS[board], software)
+
+    assert (obstacle is not None) == refused
+
+
+def test_the_agent_and_every_runner_import_from_the_images_files_alone():
+    for name, text in build_context(triton_image(Lab())).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    modules = ["vgpubench.agent.__main__", "vgpubench.agent.gpu_tool", "vgpubench.agent.readings"]
+    modules += [f"vgpubench.kinds.{kind}.runner.runner" for kind in kind_names()]
+    modules += ["vgpubench.kinds.inference.runner.harness"]
+
+    found = subprocess.check_output(
+        [sys.executable, "-c", f"import {', '.join(modules)}; print(vgpubench.__file__)"], text=True
+    )
+
+    assert found.strip() == str(Path("vgpubench/__init__.py").absolute())

@@ -1,3 +1,5 @@
+"""Sharing this computer's cores, the user's cache, and the embedded Triton that local tenants run."""
+
 import json
 import subprocess
 import sys

@@ -68,3 +68,13 @@ def test_a_toy_kind_has_its_own_keys_and_a_toy_platform_its_own_status():
     assert "seconds must be a number" in with_toys("validate", "wrong", status=2).stderr
     assert "The sandbox is empty." in with_toys("status").stdout
     assert "'sandbox'" in vgpubench("validate", "wrong", status=2).stderr
+
+
+def test_a_toy_platform_has_its_own_section_in_the_lab_file():
+    Path("lab.yaml").write_text("sandbox:\n  name: Playpen\n")
+    Path("misspelt.yaml").write_text("sandbox:\n  nmae: Playpen\n")
+
+    assert with_toys("status").stdout == "Playpen is empty.\n"
+    assert "misspelt.yaml:2" in with_toys("validate", "misspelt.yaml", status=2).stderr
+    assert "SandboxSection" in with_toys("schema", "lab").stdout
+    assert "sandbox" in vgpubench("validate", "lab.yaml", status=2).stderr

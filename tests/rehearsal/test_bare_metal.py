@@ -8,7 +8,9 @@ import pytest
 
 from tests.support.product import csv_rows, measurements, write_scenario
 from vgpubench.hosts.containers import Containers
-from vgpubench.platforms.registry import Platforms
+from vgpubench.hosts.image import Image
+from vgpubench.kinds.inference.software import triton_image
+from vgpubench.platforms.bare_metal.platform import BareMetalPlatform
 from vgpubench.schema.gpu_state import Instance, MigState
 from vgpubench.spec.files import load_lab, load_scenario
 
@@ -76,14 +78,14 @@ def test_containers_get_new_slices_from_nvidias_runtime(lab, gpu, quiet, monkeyp
     """This daemon has no driver for `--gpus`, so that option fails here as it does with an outdated CDI file."""
     lab.vgpubench("provision", write_split(lab, "whole", {"profile": "whole"}))
     monkeypatch.setenv("XDG_STATE_HOME", lab.environment["XDG_STATE_HOME"])
-    with Platforms(load_lab(None), quiet) as platforms:
-        listed = platforms.lab.bare_metal[0]
-        with platforms.bare_metal.connected(listed) as reached:
-            machine = Containers(reached.workspace, reached.docker, reached.image, with_gpus=True)
+    lab_file = load_lab(None)
+    image = Image(triton_image(lab_file), lab_file, quiet)
+    with BareMetalPlatform(lab_file, quiet).claimed(lab_file.bare_metal[0]) as reached:
+        machine = Containers(reached.workspace, reached.docker, image.name, with_gpus=True)
 
-            machine.arrange(MigState(uuid="GPU-0", enabled=True, instances=[Instance(profile_id=9, start=4, size=4)]))
-            arranged_with = (gpu / "last-docker-run").read_text().split()
-            machine.start("vgpubench-slice", ["this"], ["MIG-4"], ["--network", "none"])
+        machine.arrange(MigState(uuid="GPU-0", enabled=True, instances=[Instance(profile_id=9, start=4, size=4)]))
+        arranged_with = (gpu / "last-docker-run").read_text().split()
+        machine.start("vgpubench-slice", ["this"], ["MIG-4"], ["--network", "none"])
 
     (started,) = json.loads(lab.docker("inspect", "vgpubench-slice").stdout)
     lab.docker("rm", "--force", "vgpubench-slice")

@@ -20,9 +20,8 @@ def fill_cache(names: Sequence[str], lab: Lab, progress: Progress) -> Path:
     """
     kinds = open_kinds(lab, progress)
     with open_platforms(lab, progress) as platforms:
-        if names:
-            scenarios = [load_scenario(name) for name in names]
-        else:
+        scenarios = [load_scenario(name) for name in names]
+        if not names:
             scenarios = _scenarios_that_might_run(kinds, platforms)
         for scenario in scenarios:
             kind = kinds[scenario.kind]

@@ -77,7 +77,9 @@ class Image:
         if docker.has_image(self.name):  # this is the machine that has just built it
             return
         with self._progress.task(f"Pushing the image to {docker.host.name}") as update:
-            loading = workspace.patiently(lambda: docker("load", stdin=read_in_chunks(archive, update), limit_s=_SLOW_S))
+            loading = workspace.patiently(
+                lambda: docker("load", stdin=read_in_chunks(archive, update), limit_s=_SLOW_S)
+            )
         loading.check("load the image")
 
     def _pull(self, workspace: Workspace, docker: Docker) -> None:

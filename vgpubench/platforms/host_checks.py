@@ -10,6 +10,7 @@ from vgpubench.wording import listed
 
 
 def governor_check(machine: str, facts: HostFacts) -> Check:
+    """Whether the cores run at full speed."""
     name = f"{machine}, CPU governor"
     if facts.power_policy is None:
         return Check(name=name, outcome="unverified", detail=facts.missing["power_policy"])
@@ -41,6 +42,7 @@ def numa_check(machine: str, tenants: Mapping[str, Sequence[HostFacts]]) -> Chec
 
 
 def board_check(machine: str, card: Device) -> Check:
+    """Whether the card is in the catalogue, and how a scenario names it."""
     name = f"{machine}, board"
     board = board_of_card(card.pci_id, card.name)
     if board is None:

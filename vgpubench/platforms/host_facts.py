@@ -56,6 +56,7 @@ class HostSettings:
 
 
 def read_host_settings(host: Host, sysfs: str = "/sys") -> HostSettings:
+    """Read a machine with one command. If that fails, the settings are empty and say why."""
     done = host.run(script(_READ, sysfs))
     if not done.ok:
         return HostSettings(failure=f"{sysfs} cannot be read: {done.err.strip()}")

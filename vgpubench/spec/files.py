@@ -8,7 +8,7 @@ from vgpubench.errors import InputError
 from vgpubench.shipped import shipped
 from vgpubench.spec.document import Document, read_document
 from vgpubench.spec.fields import nearest
-from vgpubench.spec.lab import Lab
+from vgpubench.spec.lab import Lab, lab_type
 from vgpubench.spec.parsing import parse
 from vgpubench.spec.scenario import Scenario
 
@@ -26,14 +26,14 @@ def load_lab(path: str | Path | None = None) -> Lab:
     path = path or _with_either_suffix(Path("lab"))
     if path is None:
         return Lab()
-    return parse(Lab, read_document(Path(path)))
+    return parse(lab_type(), read_document(Path(path)))
 
 
 def load_either(name: str) -> Scenario | Lab:
     """Load a file as a scenario or as a lab, whichever it looks like, so that `validate *.yaml` checks both."""
     document = read_document(_find(name))
     if _looks_like_a_lab(document):
-        return parse(Lab, document)
+        return parse(lab_type(), document)
     return parse(Scenario, document)
 
 
@@ -60,7 +60,7 @@ def _looks_like_a_lab(document: Document) -> bool:
     """Whether it has more of a lab's keys than of a scenario's. In a tie, only a file named `lab` is one."""
     data = document.data
     keys = set(data) if isinstance(data, dict) else set()
-    lab_keys = len(keys.intersection(Lab.model_fields))
+    lab_keys = len(keys.intersection(lab_type().model_fields))
     scenario_keys = len(keys.intersection(Scenario.model_fields))
     if lab_keys == scenario_keys:
         return document.path.stem == "lab"

@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from vgpubench.spec.lab import Lab
+from vgpubench.spec.lab import lab_type
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import all_modes, workload_types
 
 Schema = dict[str, Any]
 
-FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": Lab}
+FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": lab_type()}
 _NUMBER_WITH_UNIT = r"^[0-9][0-9._]* ?[A-Za-z%]*$"
 _LISTED_LAST = ("provider", "torch_export", "cuda_graphs")
 """The published schema keeps the order of its keys, and these workload keys follow those of training."""

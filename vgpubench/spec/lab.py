@@ -51,6 +51,8 @@ class GpuPlace(Section):
 
 
 class Vsphere(Section):
+    """A vCenter or an ESXi host, and the pool of VMs that we keep there."""
+
     url: HttpsUrl
     user: Text
     password_env: VariableName = "VGPUBENCH_VSPHERE_PASSWORD"
@@ -91,16 +93,18 @@ class Vsphere(Section):
 
     @property
     def all_hosts(self) -> tuple[str, ...]:
+        """Every ESXi host that the section names, once each."""
         names = (self.host, *self.hosts, self.mig.host, self.time_sliced.host, self.passthrough.host)
         return tuple(dict.fromkeys(filter(None, names)))
 
-    def place_for(self, kind: str) -> tuple[tuple[str, ...], str | None]:
-        """The hosts to try for tenants of this kind, and the GPU's address if one is named."""
+    def place_for(self, profile_type: str) -> tuple[tuple[str, ...], str | None]:
+        """The hosts to try for tenants with this type of profile, and the GPU's address if one is named."""
         places = {"mig": self.mig, "time-sliced": self.time_sliced, "passthrough": self.passthrough}
-        own = places.get(kind, GpuPlace())
+        own = places.get(profile_type, GpuPlace())
         if own.host:
             return (own.host,), own.gpu_address
-        return (self.host,) if self.host else self.hosts, own.gpu_address or self.gpu_address
+        hosts = (self.host,) if self.host else self.hosts
+        return hosts, own.gpu_address or self.gpu_address
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:
@@ -117,13 +121,14 @@ class Vsphere(Section):
             raise Located(("disk_gb",), "adopted VMs keep their own disks.")
         if self.ssh_key_file and self.ssh_password_env:
             raise Located(("ssh_password_env",), "set only one of ssh_key_file and ssh_password_env.")
-        if (self.gateway or self.dns) and not self.addresses:
-            raise Located(("gateway" if self.gateway else "dns",), "this needs `addresses`; DHCP sets its own.")
+        for key in ("gateway", "dns"):
+            if getattr(self, key) and not self.addresses:
+                raise Located((key,), "this needs `addresses`; DHCP sets its own.")
         return self
 
 
 class Login(Section):
-    """What is not set comes from `~/.ssh/config` and the SSH agent."""
+    """An SSH login. What is not set comes from `~/.ssh/config` and the SSH agent."""
 
     user: Text | None = None
     key_file: FilePath | None = None
@@ -133,6 +138,8 @@ class Login(Section):
 
 
 class Ssh(Login):
+    """How to log in to every guest and bare-metal machine."""
+
     sudo_password_env: VariableName | None = None
     """The variable that holds sudo's password, where it asks for one."""
     work_dir: Mountable = ".cache"
@@ -142,11 +149,15 @@ class Ssh(Login):
 
 
 class Machine(Login):
+    """A bare-metal machine. Its own login keys come before those of `ssh`."""
+
     address: Address
     gpu_address: PciAddress | None = None
 
 
 class Drivers(Section):
+    """NVIDIA's files that need a login to download, for the playbooks to install."""
+
     grid_installer: FilePath | None = None
     """NVIDIA's vGPU guest driver, a `.run` or `.deb` file."""
     license_token: FilePath | None = None
@@ -160,6 +171,8 @@ class Drivers(Section):
 
 
 class Container(Section):
+    """The image in which inference tenants run on lab machines, and how it gets there."""
+
     triton_image: ImageName = "nvcr.io/nvidia/tritonserver"
     triton_tag: ImageName = "25.06-py3"
     registry: ImageName | None = None
@@ -174,7 +187,7 @@ class Container(Section):
 
 
 class Datasets(Section):
-    """For workloads that name no data set of their own."""
+    """Labelled data, for workloads that name no data set of their own."""
 
     imagenet: FilePath | None = None
     """For `resnet50`: a folder of images, with `val_map.txt` or class folders."""
@@ -183,6 +196,8 @@ class Datasets(Section):
 
 
 class Training(Section):
+    """The image and the networks of training tenants on lab machines."""
+
     image: ImageName = "nvcr.io/nvidia/pytorch"
     tag: ImageName = "25.06-py3"
     interfaces: dict[Interface, Interface] = {}
@@ -192,6 +207,8 @@ class Training(Section):
 
 
 class Lab(Section):
+    """Where scenarios run. An empty lab is this computer."""
+
     vsphere: Vsphere | None = None
     ssh: Ssh = Ssh()
     bare_metal: Annotated[tuple[Machine, ...], ONE_OR_MANY] = ()

@@ -1,4 +1,4 @@
-"""The kinds of value in a lab file."""
+"""The types of a lab file's values. Each check raises `ValueError` with the message for the user."""
 
 import re
 from ipaddress import IPv4Interface
@@ -13,6 +13,7 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 def _https_url(text: str) -> str:
+    """A vCenter's address as `https://host:port`, from any of the forms in which a browser or an SDK has it."""
     parts = urlsplit(text if "://" in text else f"https://{text}")
     if "@" in parts.netloc:
         raise ValueError("a URL must not hold a user or password. Use `user` and `password_env`.")
@@ -29,6 +30,7 @@ def _variable_name(text: str) -> str:
 
 
 def _thumbprint(text: str) -> str:
+    """A certificate's hash as lower-case digits, without separators."""
     digits = re.sub(r"[:\s]", "", text).lower()
     if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", digits):
         raise ValueError("a thumbprint is the certificate's SHA-256 or SHA-1, in hexadecimal.")
@@ -36,10 +38,12 @@ def _thumbprint(text: str) -> str:
 
 
 def pci_address(text: str) -> str:
+    """The address as `0000:3b:00.0`. Its domain may be left out, or have eight digits as in `nvidia-smi`."""
     found = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())
     if not found:
         raise ValueError(f"{text!r} must look like 0000:3b:00.0.")
-    return f"{int(found[1] or '0', 16):04x}:{found[2]}"
+    domain, device = found.groups(default="0")
+    return f"{int(domain, 16):04x}:{device}"
 
 
 def _pool_name(text: str) -> str:
@@ -67,9 +71,12 @@ def _image_name(text: str) -> str:
 
 
 def _mountable(text: str) -> str:
+    """A folder on a lab machine that Docker can mount: absolute, or relative to the user's home."""
     if ":" in text or not text.isprintable():
         raise ValueError("Docker cannot mount a path with a colon or a control character.")
-    return "." if text in ("", "~") else text.removeprefix("~/")
+    if text in ("", "~"):
+        return "."
+    return text.removeprefix("~/")
 
 
 def _proxy_url(text: str) -> str:

@@ -15,7 +15,7 @@ _PLAIN_NAME = re.compile(r"[0-9]+g\.[0-9]+gb")
 
 
 @dataclass(frozen=True)
-class Seat:
+class TenantSlice:
     """One tenant's slice on a real GPU."""
 
     profile: Profile
@@ -24,27 +24,27 @@ class Seat:
     """Its part of the GPU's compute slices."""
 
 
-def seats_on(gpu: GpuState, profiles: Sequence[Profile], named: Board | None) -> list[Seat]:
-    """A seat for each profile, in their order. `named` is the scenario's board, if it has one.
+def plan_slices(gpu: GpuState, profiles: Sequence[Profile], named_board: Board | None) -> list[TenantSlice]:
+    """A slice of this GPU for each profile, in their order. `named_board` is the scenario's, if it has one.
 
     Ids and placements always come from the GPU. Raises ProfileError if it lacks a profile or they do not fit.
     """
     offered = _plain_profiles(gpu)
     board = _board_of(gpu, offered)
-    slices = [_slice_for(profile, named, board) for profile in profiles]
+    slices = [_slice_for(profile, named_board, board) for profile in profiles]
     placed = place(board, slices)
     if placed is None:
         raise ProfileError(why_not(board, slices))
-    unseated = list(placed)
-    seats = []
+    unassigned = list(placed)
+    tenant_slices = []
     for profile, chosen in zip(profiles, slices, strict=True):
-        spot = next(one for one in unseated if one.slice == chosen)
-        unseated.remove(spot)
-        instance = Instance(profile_id=offered[chosen.name].id, start=spot.start, size=chosen.size)
+        position = next(one for one in unassigned if one.slice == chosen)
+        unassigned.remove(position)
+        instance = Instance(profile_id=offered[chosen.name].id, start=position.start, size=chosen.size)
         # A catalogue board keeps the catalogue's names, so that results from all drivers line up.
-        recorded = profile if named else mig_profile(chosen)
-        seats.append(Seat(recorded, instance, chosen.compute / board.compute_slices))
-    return seats
+        recorded = profile if named_board else mig_profile(chosen)
+        tenant_slices.append(TenantSlice(recorded, instance, chosen.compute / board.compute_slices))
+    return tenant_slices
 
 
 def _plain_profiles(gpu: GpuState) -> dict[str, MigProfile]:
@@ -79,10 +79,11 @@ def _board_of(gpu: GpuState, offered: dict[str, MigProfile]) -> Board:
     )
 
 
-def _slice_for(profile: Profile, named: Board | None, board: Board) -> Slice:
+def _slice_for(profile: Profile, named_board: Board | None, board: Board) -> Slice:
     """The GPU's slice of this name. Drivers round some sizes differently, so one of the same shape also serves."""
-    if named and profile.slice and all(one.name != profile.name for one in board.slices):
-        memory_part = profile.slice.size / named.placement_units
+    is_offered = any(one.name == profile.name for one in board.slices)
+    if named_board and profile.slice and not is_offered:
+        memory_part = profile.slice.size / named_board.placement_units
         for one in board.slices:
             if one.compute == profile.compute and one.size / board.placement_units == memory_part:
                 return one

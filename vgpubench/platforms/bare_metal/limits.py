@@ -12,6 +12,8 @@ from vgpubench.spec.files import most_vsphere_tenants
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 
+_KIB_IN_GB = 1 << 20
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -28,12 +30,15 @@ class Capacity:
 
 @dataclass(frozen=True)
 class Limits:
+    """What each of a scenario's tenants on one machine may use."""
+
     size: Size
     cores: list[tuple[int, ...]]
     """Each tenant's hardware threads."""
 
 
 def read_capacity(workspace: Workspace) -> Capacity:
+    """Ask a machine for its cores and memory."""
     facts = workspace.run(script("grep MemTotal /proc/meminfo; LC_ALL=C lscpu -p=CPU,SOCKET,CORE"))
     lines = facts.check("read the cores and memory").text.splitlines()
     memory_kib = next(int(line.split()[1]) for line in lines if line.startswith("MemTotal"))
@@ -42,10 +47,11 @@ def read_capacity(workspace: Workspace) -> Capacity:
         if line[:1].isdigit():
             thread, _, core = line.partition(",")
             by_core[core].append(int(thread))
-    return Capacity(list(by_core.values()), memory_kib >> 20)
+    return Capacity(list(by_core.values()), memory_kib // _KIB_IN_GB)
 
 
 def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
+    """Each tenant gets a VM's size. CPU tenants that are given no size share the whole machine instead."""
     count = len(scenario.per_host)
     size_is_given = lab.vm.vcpus or scenario.vm.vcpus
     if scenario.on_cpu and not size_is_given and count <= capacity.threads:
@@ -53,12 +59,16 @@ def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
         return Limits(equal_part, share_cores(capacity.cores, count))
     size = fitting_size(scenario, lab, len(capacity.cores), capacity.memory_gb, most_vsphere_tenants())
     threads = cycle(_first_threads_first(capacity.cores))
-    each = min(size.vcpus, capacity.threads)
-    return Limits(size, [tuple(sorted(islice(threads, each))) for _ in range(count)])
+    threads_each = min(size.vcpus, capacity.threads)
+    shares = []
+    for _ in range(count):
+        own_threads = sorted(islice(threads, threads_each))
+        shares.append(tuple(own_threads))
+    return Limits(size, shares)
 
 
 def _first_threads_first(cores: list[list[int]]) -> list[int]:
-    """As ESXi does, use a second thread of a core only when every core is taken."""
+    """All hardware threads in the order in which ESXi uses them: a core's second only when every core is taken."""
     ordered = []
     for rank in range(max(map(len, cores))):
         ordered += [threads[rank] for threads in cores if rank < len(threads)]

@@ -9,7 +9,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.profiles import Profile, ProfileError
 from vgpubench.hosts.containers import Containers
-from vgpubench.platforms.bare_metal.geometry import Seat, seats_on
+from vgpubench.platforms.bare_metal.geometry import TenantSlice, plan_slices
 from vgpubench.platforms.devices import allowed_gpus
 from vgpubench.schema.gpu_state import GpuState, MigState
 from vgpubench.schema.jobs import Device
@@ -97,30 +97,32 @@ def _share_whole_gpus(machine: Containers, gpus: Sequence[GpuState], scenario: S
 
 
 def _share_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[GpuShare]:
+    """Make the scenario's slices on one GPU, and read back where they are."""
     if gpu.mig.enabled:
-        seats = _seats(machine, gpu, scenario)  # first, so that a layout that does not fit disturbs nothing
+        planned = _plan_slices(machine, gpu, scenario)  # first, so that a layout that does not fit disturbs nothing
         _save(machine, [gpu])
     else:
         _save(machine, [gpu])
         machine.arrange(MigState(uuid=gpu.mig.uuid, enabled=True))  # only then does it list its profiles
         (gpu,) = _read_again(machine, [gpu])
-        seats = _seats(machine, gpu, scenario)
-    instances = tuple(seat.instance for seat in seats)
+        planned = _plan_slices(machine, gpu, scenario)
+    instances = tuple(tenant_slice.instance for tenant_slice in planned)
     machine.arrange(MigState(uuid=gpu.mig.uuid, enabled=True, instances=instances))
     (gpu,) = _read_again(machine, [gpu])
     if sorted(gpu.slices) != sorted(instance.start for instance in instances):
         host = machine.docker.host.name
         raise VgpubenchError(f"{host} has slices at {sorted(gpu.slices)}, not where they were made.")
     shares = []
-    for seat in seats:
-        device = gpu.slices[seat.instance.start]
-        shares.append(GpuShare(seat.profile, seat.share / scenario.hosts, (device,), gpu.address))
+    for tenant_slice in planned:
+        device = gpu.slices[tenant_slice.instance.start]
+        fraction = tenant_slice.share / scenario.hosts
+        shares.append(GpuShare(tenant_slice.profile, fraction, (device,), gpu.address))
     return shares
 
 
-def _seats(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[Seat]:
+def _plan_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[TenantSlice]:
     try:
-        return seats_on(gpu, scenario.per_host, scenario.board)
+        return plan_slices(gpu, scenario.per_host, scenario.board)
     except ProfileError as error:
         raise VgpubenchError(f"Cannot split the GPU {gpu.address} of {machine.docker.host.name}: {error}") from error
 

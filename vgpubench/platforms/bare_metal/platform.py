@@ -216,7 +216,9 @@ class BareMetalPlatform(Platform):
                     continue
                 if machine.listed() or mig.saved_states(machine) or machine.workspace.holds_files():
                     used_machines.append(machine)
-                    listing.append(f"{listed.address}: our containers and files; its MIG state goes back to what it was")
+                    listing.append(
+                        f"{listed.address}: our containers and files; its MIG state goes back to what it was"
+                    )
             yield Teardown(listing, remove, out_of_reach=out_of_reach)
 
     def _clean(self, machine: Containers, image: ImageRecipe) -> None:

@@ -8,6 +8,8 @@ from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.platforms.interface import Platform
 from vgpubench.schema.records import Tenant
 
+from .keys import SandboxSection
+
 
 class Sandbox(Platform):
     @contextmanager
@@ -22,7 +24,8 @@ class Sandbox(Platform):
         yield Deployment(tuple(tenants), "cpu")
 
     def status(self):
-        return ["The sandbox is empty."]
+        section = self.lab.section(SandboxSection) or SandboxSection()
+        return [f"{section.name} is empty."]
 
 
 PLATFORM = Sandbox
