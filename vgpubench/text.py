@@ -1,23 +1,20 @@
 """Decodes the text that people write."""
 
-import codecs
+import io
+import json
 from pathlib import Path
 
 from vgpubench.errors import InputError
 
 
 def decode(data: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark, and any line ending."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Every line ending becomes a line feed."""
+    # JSON's rule for telling these apart is YAML's too. Detectors that use statistics misread short files.
+    return io.TextIOWrapper(io.BytesIO(data), encoding=json.detect_encoding(data)).read()
 
 
 def read_text(path: Path, max_bytes: int | None = None) -> str:
+    """A file's text. Raises `InputError` if it cannot be read, is too large or is not Unicode."""
     try:
         with path.open("rb") as file:
             data = file.read(-1 if max_bytes is None else max_bytes + 1)
