@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.gpu_choice import Unsuitable
 from vgpubench.platforms.vsphere.lookup import find_on_host, find_vm
-from vgpubench.platforms.vsphere.ownership import Mark, is_adopted, members, pool_of, slot_of, vm_name
+from vgpubench.platforms.vsphere.ownership import Mark, is_adopted, members, number_of, pool_of, vm_name
 from vgpubench.platforms.vsphere.state import EsxiHost, FastNic, Inventory, Vm
 from vgpubench.spec.lab import Vsphere
 from vgpubench.spec.scenario import Scenario
@@ -30,12 +30,12 @@ def assign_clones(
 
     `taken_numbers` are those of the VMs on the scenario's other hosts.
     """
-    available = [vm for vm in members(inventory.vms, pool_name) if slot_of(vm) not in taken_numbers]
+    available = [vm for vm in members(inventory.vms, pool_name) if number_of(vm) not in taken_numbers]
     assigned = []
     for vm in _reusable_vms(available, host)[:needed]:
-        assigned.append(AssignedVm(vm.name, slot_of(vm), vm))
+        assigned.append(AssignedVm(vm.name, number_of(vm), vm))
 
-    used_numbers = {*taken_numbers, *map(slot_of, available)}
+    used_numbers = {*taken_numbers, *map(number_of, available)}
     free_numbers = (number for number in itertools.count(1) if number not in used_numbers)
     while len(assigned) < needed:
         number = next(free_numbers)
@@ -106,13 +106,13 @@ def _reusable_vms(pool_members: Sequence[Vm], host: EsxiHost) -> list[Vm]:
     on_host: dict[int, Vm] = {}
     for vm in pool_members:
         if vm.host == host.ref and not is_adopted(vm):
-            on_host.setdefault(slot_of(vm), vm)
+            on_host.setdefault(number_of(vm), vm)
 
     moved_away: dict[int, Vm] = {}
     for vm in pool_members:
         was_moved = vm.host != host.ref and vm.setting(Mark.HOST) == host.name
-        if was_moved and host.reaches_datastores_of(vm) and slot_of(vm) not in on_host:
-            moved_away[slot_of(vm)] = vm
+        if was_moved and host.reaches_datastores_of(vm) and number_of(vm) not in on_host:
+            moved_away[number_of(vm)] = vm
     return [*on_host.values(), *moved_away.values()]
 
 

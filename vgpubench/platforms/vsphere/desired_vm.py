@@ -8,8 +8,7 @@ from vgpubench.gpus.placement import describe
 from vgpubench.platforms.size import Size
 from vgpubench.platforms.vsphere.guestinfo import CloudInit, guestinfo_settings, is_cloud_init_setting
 from vgpubench.platforms.vsphere.ownership import Mark, keys_that_we_set, pool_of
-from vgpubench.platforms.vsphere.state import FastNic, GpuDevice, Network, Vm
-from vgpubench.platforms.vsphere.state import DeviceGroup
+from vgpubench.platforms.vsphere.state import DeviceGroup, FastNic, GpuDevice, Network, Vm
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.splits import is_whole
 

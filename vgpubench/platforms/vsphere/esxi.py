@@ -11,10 +11,10 @@ from vgpubench.hosts.playbooks import NEEDS_REBOOT, Playbook
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.workspace import read_in_chunks
 from vgpubench.platforms.vsphere.bundles import vibs_in
+from vgpubench.platforms.vsphere.doctor import IMAGE_WARNING
 from vgpubench.platforms.vsphere.esxi_login import esxi_shell
-from vgpubench.platforms.vsphere.gpu_modes import AI_ENTERPRISE_MEND
 from vgpubench.platforms.vsphere.graphics import share_directly
-from vgpubench.platforms.vsphere.host_checks import IMAGE_WARNING
+from vgpubench.platforms.vsphere.vgpu_types import AI_ENTERPRISE_MEND
 from vgpubench.progress import Progress
 from vgpubench.spec.lab import Drivers, Lab
 from vgpubench.spec.lab_fields import pci_address

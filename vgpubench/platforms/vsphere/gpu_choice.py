@@ -25,7 +25,6 @@ from vgpubench.platforms.vsphere.state import (
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Vsphere
 from vgpubench.spec.scenario import Scenario
-from vgpubench.wording import listed
 
 _DYNAMIC_DIRECTPATH_API_VERSION = (7,)
 

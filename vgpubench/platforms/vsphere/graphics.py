@@ -8,10 +8,10 @@ from typing import Any
 from pyVmomi import vim
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.vsphere.gpu_choice import named_hosts
 from vgpubench.platforms.vsphere.inventory import read_inventory
+from vgpubench.platforms.vsphere.lookup import find_hosts
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import Host, HostGpu
+from vgpubench.platforms.vsphere.state import EsxiHost, PhysicalGpu
 from vgpubench.spec.lab import Vsphere
 
 _SHARED_DIRECT = "sharedDirect"
@@ -21,7 +21,7 @@ def share_directly(config: Vsphere, name: str, gpu_address: str | None, check_on
     """Set the host's default type, and each GPU's own, which overrides the default."""
     with closing(Session(config)) as session:
         inventory = read_inventory(session, config.model_copy(update={"host": name}))
-        host = named_hosts([name], inventory)[0]
+        host = find_hosts([name], inventory)[0]
         gpus = _gpus(host, gpu_address)
         found = session.read([host.ref], ["config.graphicsConfig", "configManager.graphicsManager"])[host.ref]
         current = found.get("config.graphicsConfig")
@@ -43,8 +43,8 @@ def share_directly(config: Vsphere, name: str, gpu_address: str | None, check_on
         return f"graphics is set on {host.name}, and takes effect when you reboot it."
 
 
-def _gpus(host: Host, address: str | None) -> list[HostGpu]:
-    gpus = [gpu for gpu in host.gpus if not gpu.passthrough and address in (None, gpu.address)]
+def _gpus(host: EsxiHost, address: str | None) -> list[PhysicalGpu]:
+    gpus = [gpu for gpu in host.gpus if not gpu.is_passthrough and address in (None, gpu.address)]
     if not gpus:
         where = f" at {address}" if address else ""
         raise VgpubenchError(
@@ -54,14 +54,14 @@ def _gpus(host: Host, address: str | None) -> list[HostGpu]:
     return gpus
 
 
-def _is_configured(config: Any, gpus: Sequence[HostGpu]) -> bool:
+def _is_configured(config: Any, gpus: Sequence[PhysicalGpu]) -> bool:
     if config.hostDefaultGraphicsType != _SHARED_DIRECT:
         return False
     own_types = {device.deviceId: device.graphicsType for device in config.deviceType}
     return all(own_types.get(gpu.address, _SHARED_DIRECT) == _SHARED_DIRECT for gpu in gpus)
 
 
-def _with_shared_direct(config: Any, gpus: Sequence[HostGpu]) -> Any:
+def _with_shared_direct(config: Any, gpus: Sequence[PhysicalGpu]) -> Any:
     """The assignment policy, the other devices and each GPU's vGPU mode stay as they are."""
     devices = {device.deviceId: copy.copy(device) for device in config.deviceType}
     for gpu in gpus:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from vgpubench.gpus.profiles import parse_vgpu_type
-from vgpubench.platforms.vsphere.placement import gpus_of
+from vgpubench.platforms.vsphere.placement import physical_gpus_of
 from vgpubench.platforms.vsphere.scheduler import read_scheduler
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import Host, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, PhysicalGpu, Vm
 from vgpubench.schema.records import HostFacts
 
 HIGH_PERFORMANCE = "High Performance"
@@ -15,9 +15,9 @@ NO_POWER_POLICY = "ESXi reports none, as when the server's firmware manages the 
 _POWER_POLICIES = {"static": HIGH_PERFORMANCE, "dynamic": "Balanced", "low": "Low Power", "custom": "Custom"}
 
 
-def read_host_facts(session: Session, vm: Vm, host: Host) -> HostFacts:
+def read_host_facts(session: Session, vm: Vm, host: EsxiHost) -> HostFacts:
     missing = {}
-    addresses = gpus_of(vm, host)
+    gpus = physical_gpus_of(vm, host)
 
     if host.build is None:
         missing["esxi_build"] = "the host does not report its version"
@@ -28,7 +28,7 @@ def read_host_facts(session: Session, vm: Vm, host: Host) -> HostFacts:
 
     vgpu_scheduler = None
     if _is_time_sliced(vm):
-        scheduler = read_scheduler(session, host, addresses[0] if addresses else None)
+        scheduler = read_scheduler(session, host, gpus[0].address if gpus else None)
         vgpu_scheduler = scheduler.policy
         if vgpu_scheduler is None:
             missing["vgpu_scheduler"] = scheduler.unknown_because
@@ -37,10 +37,10 @@ def read_host_facts(session: Session, vm: Vm, host: Host) -> HostFacts:
     if vm_nodes is None:
         missing["tenant_numa_nodes"] = f"the VM has no `{NODE_AFFINITY}`, and ESXi does not say where it runs it"
 
-    gpu_nodes = nodes_of_gpus(addresses, host)
+    gpu_nodes = nodes_of_gpus(gpus)
     gpu_node = gpu_nodes[0] if len(gpu_nodes) == 1 else None
     if vm.gpus and gpu_node is None:
-        missing["gpu_numa_node"] = _why_no_gpu_node(addresses, gpu_nodes)
+        missing["gpu_numa_node"] = _why_no_gpu_node(gpus, gpu_nodes)
 
     return HostFacts(
         esxi_build=host.build,
@@ -52,12 +52,12 @@ def read_host_facts(session: Session, vm: Vm, host: Host) -> HostFacts:
     )
 
 
-def power_policy(host: Host) -> str | None:
+def power_policy(host: EsxiHost) -> str | None:
     """The host's power policy, as the vSphere client names it."""
     return _POWER_POLICIES.get(host.power_policy or "")
 
 
-def nodes_of_vm(vm: Vm, host: Host) -> tuple[int, ...] | None:
+def nodes_of_vm(vm: Vm, host: EsxiHost) -> tuple[int, ...] | None:
     """The NUMA nodes that the VM is bound to. None if ESXi is free to choose among several."""
     if len(host.numa_nodes) == 1:
         return (host.numa_nodes[0].number,)
@@ -71,20 +71,18 @@ def nodes_of_vm(vm: Vm, host: Host) -> tuple[int, ...] | None:
     return None
 
 
-def nodes_of_gpus(addresses: Sequence[str], host: Host) -> list[int]:
+def nodes_of_gpus(gpus: Sequence[PhysicalGpu]) -> list[int]:
     """The NUMA nodes that these GPUs are attached to. Empty unless the host says so for each."""
     nodes = set()
-    for gpu in host.gpus:
-        if gpu.address not in addresses:
-            continue
+    for gpu in gpus:
         if gpu.numa_node is None:
             return []
         nodes.add(gpu.numa_node)
     return sorted(nodes)
 
 
-def _why_no_gpu_node(addresses: Sequence[str], nodes: Sequence[int]) -> str:
-    if not addresses:
+def _why_no_gpu_node(gpus: Sequence[PhysicalGpu], nodes: Sequence[int]) -> str:
+    if not gpus:
         return "the host does not say which GPU the VM is on"
     if not nodes:
         return "the host does not say which node its GPU is attached to"
@@ -92,7 +90,7 @@ def _why_no_gpu_node(addresses: Sequence[str], nodes: Sequence[int]) -> str:
 
 
 def _is_time_sliced(vm: Vm) -> bool:
-    if not vm.gpus or vm.gpus[0].backing != "vgpu":
+    if not vm.gpus or not vm.gpus[0].is_vgpu:
         return False
-    parsed = parse_vgpu_type(vm.gpus[0].value)
+    parsed = parse_vgpu_type(vm.gpus[0].selector)
     return parsed is not None and parsed.compute is None

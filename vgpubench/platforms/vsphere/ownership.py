@@ -98,7 +98,7 @@ def pool_of(vm: Vm) -> str | None:
     return vm.setting(Mark.POOL) or None
 
 
-def slot_of(vm: Vm) -> int:
+def number_of(vm: Vm) -> int:
     """The VM's number in its pool, or 0 if it has none."""
     number = vm.setting(Mark.NUMBER)
     return int(number) if number.isdecimal() else 0
@@ -122,7 +122,7 @@ def keys_that_we_set(vm: Vm) -> list[str]:
 def members(vms: Iterable[Vm], pool_name: str) -> list[Vm]:
     """Those of the VMs that belong to the pool, by number."""
     in_pool = [vm for vm in vms if pool_of(vm) == pool_name]
-    return sorted(in_pool, key=lambda vm: (slot_of(vm), vm.name))
+    return sorted(in_pool, key=lambda vm: (number_of(vm), vm.name))
 
 
 def unreadable_members(vms: Iterable[Vm], pool_name: str) -> list[Vm]:

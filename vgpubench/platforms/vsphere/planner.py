@@ -24,10 +24,10 @@ from vgpubench.platforms.vsphere.ownership import (
     is_adopted,
     is_configured,
     members,
+    number_of,
     owner_mark,
     pool_of,
     refuse_colleagues_pool,
-    slot_of,
 )
 from vgpubench.platforms.vsphere.placement import placement_checks
 from vgpubench.platforms.vsphere.plan import Plan, start_order_for
@@ -70,7 +70,9 @@ class Planner:
         refuse_colleagues_pool(self._members, self._config, self._ssh_keys)
         plans = []
         taken_numbers: set[int] = set()
-        choices = choose_gpus(self._scenario, self._config, self._inventory, self._ours, self._lowest_hardware_version())
+        choices = choose_gpus(
+            self._scenario, self._config, self._inventory, self._ours, self._lowest_hardware_version()
+        )
         for choice in choices:
             plan = self._plan_for_host(choice, taken_numbers)
             taken_numbers.update(desired.number for desired in plan.desired_vms)
@@ -177,7 +179,7 @@ class Planner:
         if not surplus_vms and all(self._already_runs(plan) for plan in plans):
             return plans
 
-        vms_by_number = sorted([*reused_vms, *surplus_vms], key=slot_of)
+        vms_by_number = sorted([*reused_vms, *surplus_vms], key=number_of)
         to_power_off = tuple(vm for vm in vms_by_number if not vm.is_powered_off)
         start_order = tuple(start_order_for(self._scenario))
         first, *others = [replace(plan, start_order=start_order) for plan in plans]

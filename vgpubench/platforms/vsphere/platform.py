@@ -1,169 +1,311 @@
 """One VM for each tenant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import Containers
 from vgpubench.hosts.host import on_each
-from vgpubench.hosts.ssh import SshHost
+from vgpubench.hosts.sites import Lacking, Site
+from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.platforms.claims import claim
-from vgpubench.platforms.machines import Machines
+from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest, Teardown
+from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
+from vgpubench.platforms.machine_site import MachineSite
+from vgpubench.platforms.machines import FIRST_CONTACT_S, Machines
+from vgpubench.platforms.vsphere import guests, overview
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
+from vgpubench.platforms.vsphere.doctor import vsphere_checks
 from vgpubench.platforms.vsphere.gpu_choice import Unsuitable
-from vgpubench.platforms.vsphere.growth import file_system_check, size_before_growth
-from vgpubench.platforms.vsphere.guestinfo import METADATA
-from vgpubench.platforms.vsphere.ownership import slot_of
-from vgpubench.platforms.vsphere.pool import Pool, Provisioned
-from vgpubench.platforms.vsphere.session import wait_until
+from vgpubench.platforms.vsphere.ownership import pool_name_for
+from vgpubench.platforms.vsphere.plan import outline
+from vgpubench.platforms.vsphere.pool import Pool, Provisioned, enforce
 from vgpubench.platforms.vsphere.state import Vm
-from vgpubench.platforms.vsphere.vm_state import read_vms
-from vgpubench.schema.base import Check, fingerprint
+from vgpubench.progress import Progress
+from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
+from vgpubench.spec.lab import Lab, Vsphere, hardware_of
 from vgpubench.spec.scenario import Scenario
 
 
-class VspherePlatform:
-    def __init__(self, machines: Machines, resources: ExitStack) -> None:
-        """The login and the claim on the pool last as long as `resources`."""
-        self._machines = machines
-        self._lab = machines.lab
-        self._resources = resources
-        self.claimed = False
+class VspherePlatform(Platform):
+    """Runs each tenant in a VM of our pool, on the hosts that the lab names under `vsphere`."""
 
-    @cached_property
-    def pool(self) -> Pool:
-        if self._lab.vsphere is None:
-            raise InputError("This needs a lab file with a `vsphere` section. `vgpubench init` writes one.")
-        return self._resources.enter_context(closing(Pool(self._lab, self._machines.progress)))
+    title = "vSphere"
 
-    def secrets(self) -> dict[str, str]:
-        """The password in use, which may have been typed, for a detached run's environment."""
-        if self._lab.vsphere is None or "pool" not in vars(self):
-            return {}
-        return {self._lab.vsphere.password_env: self.pool.session.password}
+    def __init__(self, lab: Lab, progress: Progress) -> None:
+        super().__init__(lab, progress)
+        self._machines = Machines(lab, progress, are_vms=True)
+        self._held = ExitStack()
+        self._open_pool: Pool | None = None
+        self._is_claimed = False
 
-    def claim(self) -> None:
-        if not self.claimed and self._lab.vsphere:
-            self._resources.enter_context(claim(f"the pool {self.pool.name} at {self._lab.vsphere.url}"))
-            self.claimed = True
+    # Running a scenario
 
-    def obstacle(self, scenario: Scenario) -> str | None:
-        if self._lab.vsphere is None:
+    def obstacle(self, scenario: Scenario, software: Software) -> str | None:
+        image_obstacle = self._machines.image_obstacle(scenario.board, software)
+        if image_obstacle is not None:
+            return image_obstacle
+        if self.lab.vsphere is None:
             return "the lab has no `vsphere`"
-        inventory = self.pool.inventory()
+        pool = self._pool()
+        inventory = pool.inventory()
         try:
-            self.pool.plans(scenario, inventory)
+            pool.plans(scenario, inventory)
         except Unsuitable as reason:
             return str(reason).rstrip(".")
         except VgpubenchError:
-            pass  # a fault and not a kind of lab: provisioning reports it, if it is still there by then
+            pass  # the lab suits the scenario and has a fault, which provisioning reports if it is still there
         return None
 
-    def provision_vms(self, scenario: Scenario) -> Provisioned:
-        self.claim()
-        return self.pool.provision(scenario)
+    def resources(self, scenario: Scenario) -> Sequence[str]:
+        """The whole pool, because provisioning powers off those of its VMs that the scenario does not use."""
+        if self.lab.vsphere is None:
+            return super().resources(scenario)
+        return [_describe_pool(self.lab.vsphere)]
 
     @contextmanager
-    def connected(self, vms: Sequence[Vm], patience_s: float | None = None) -> Iterator[list[Containers]]:
-        with ExitStack() as connections:
-            hosts = []
-            for vm, address in zip(vms, self._addresses(vms, patience_s), strict=True):
-                # New cloud-init data makes new host keys, so it makes a new name for them too.
-                alias = f"{vm.name}.{fingerprint(vm.uuid, vm.settings.get(METADATA))}".replace(" ", "_")
-                hosts.append(
-                    connections.enter_context(closing(SshHost(address, self._lab.ssh, name=vm.name, alias=alias)))
-                )
-            with self._machines.progress.task("Logging in to the guests"):
-                guests = on_each(hosts, lambda host: self._machines.reach(host, patience_s))
-            yield guests
+    def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
+        pool = self._claimed_pool()
+        provisioned = pool.provision(scenario)
+        cpu_ready = CpuReady(pool.session)
 
-    def set_up(self, guests: Sequence[Containers], done: Provisioned, scenario: Scenario) -> list[ReadyTenant]:
-        self._check_disks(guests, done.vms)
-        self._machines.set_up(guests, scenario)
-        self._machines.set_up_network(guests, scenario)
-        devices = on_each(guests, lambda guest: [] if scenario.on_cpu else _devices(guest, scenario.profiles[0].gpus))
-        host_facts = self.pool.host_facts(done.vms)
+        def inspect(timed_s: float | None) -> list[Check]:
+            try:
+                checks = pool.placement_checks(provisioned)
+            except VgpubenchError as error:  # the guests can go on without vCenter
+                return [Check(name="placement", outcome="unverified", detail=str(error))]
+            if timed_s:
+                checks.append(cpu_ready.check(provisioned.vms, timed_s))
+            return checks
+
+        with self._logged_in(provisioned.vms) as machines:
+            tenants = self._set_up(machines, provisioned, scenario, software)
+            yield Deployment(tuple(tenants), hardware_of(scenario, self.lab), inspect)
+
+    def _set_up(
+        self, machines: Sequence[Containers], provisioned: Provisioned, scenario: Scenario, software: Software
+    ) -> list[ReadyTenant]:
+        """Install what the guests lack, and make a tenant of each."""
+        enforce(guests.disk_checks(machines, provisioned.vms), "Nothing was installed.", self.progress)
+        self._machines.set_up(machines, scenario, software)
+        self._machines.set_up_rdma(machines, scenario)
+
+        def read_devices(machine: Containers) -> list[Device]:
+            if scenario.on_cpu:
+                return []
+            return guests.compute_devices(machine, scenario.profiles[0].gpus)
+
+        devices_by_tenant = on_each(machines, read_devices)
+        host_facts = self._pool().host_facts(provisioned.vms)
+
         tenants = []
-        for position, (vm, profile) in enumerate(zip(done.vms, scenario.profiles, strict=True)):
+        for position, (vm, profile) in enumerate(zip(provisioned.vms, scenario.profiles, strict=True)):
+            plan = provisioned.plans[position // len(scenario.per_host)]
+            devices = devices_by_tenant[position]
             info = Tenant(
                 name=tenant_name(position),
                 profile=profile.name,
-                host=done.plans[position // len(scenario.per_host)].choice.host.name,
+                host=plan.host.name,
                 vm=vm.name,
                 cores=vm.vcpus,
                 memory_gb=vm.memory_mb // 1024,
                 gpus=profile.gpus,
                 share=scenario.share(profile),
-                device=next(iter(devices[position]), None),
+                device=next(iter(devices), None),
                 host_facts=host_facts[position],
             )
-            self._machines.verify(scenario, position, info)
-            tenants.append(self._machines.tenant(guests[position], info, devices[position], scenario.is_distributed))
+            self._machines.verify(info, profile, scenario, software)
+            tenants.append(self._machines.ready_tenant(machines[position], info, devices, software))
         return tenants
 
-    def _check_disks(self, guests: Sequence[Containers], vms: Sequence[Vm]) -> None:
-        """cloud-init grows the file system before it lets us in, so there is nothing to wait for."""
-        checks = []
-        for guest, vm in zip(guests, vms, strict=True):
-            if size_before_growth(vm) is not None:
-                checks.append(file_system_check(vm, _root_bytes(guest)))
-        self.pool.judge(checks, "Nothing was installed.")
+    def power_off(self) -> None:
+        if self._is_claimed:
+            self._pool().power_off()
+
+    def secrets(self) -> dict[str, str]:
+        """The password in use, which may have been typed."""
+        if self._open_pool is None:
+            return {}
+        return {self._open_pool.config.password_env: self._open_pool.session.password}
+
+    def close(self) -> None:
+        self._held.close()
+        self._open_pool = None
+        self._is_claimed = False
+
+    # Preparing for a scenario
+
+    def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        self._machines.warn_if_it_cannot_run(scenario, software)
+        if self.lab.vsphere is None:
+            lines = ["With no vCenter to ask, this is the plan for an empty pool:"]
+            steps = outline(scenario, self.lab)
+        else:
+            plans = self._pool().checked_plans(scenario)
+            host_names = ", ".join(plan.host.name for plan in plans)
+            lines = [f"The plan for {scenario.name} on {host_names}:"]
+            steps = []
+            for plan in plans:
+                steps += plan.steps()
+
+        for number, step in enumerate(dict.fromkeys(steps), 1):
+            lines.append(f"{number:3}. {step}")
+        if not steps:
+            lines.append("Nothing to change in the VMs.")
+        if not vms_only:
+            lines.append(self._machines.describe_set_up(scenario))
+        return lines
+
+    def provision(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
+        self._machines.warn_if_it_cannot_run(scenario, software)
+        pool = self._claimed_pool()
+        provisioned = pool.provision(scenario)
+        if not vms_only:
+            with self._logged_in(provisioned.vms) as machines:
+                self._set_up(machines, provisioned, scenario, software)
+
+        inventory = pool.inventory()
+        lines = overview.describe_vms(pool.running_members(inventory), inventory)
+        if any(plan.steps() for plan in provisioned.plans):
+            lines.append(f"{scenario.name} is provisioned.")
+        else:
+            lines.append(f"{scenario.name} was already provisioned: nothing changed in the VMs.")
+        return lines
+
+    def might_host(self, scenario: Scenario, software: Software) -> bool:
+        return self.lab.vsphere is not None
+
+    def fetch(self, software: Software) -> None:
+        self._machines.fetch(software)
+
+    # Looking after the lab
+
+    def status(self) -> list[str]:
+        if self.lab.vsphere is None:
+            return []
+        pool = self._pool()
+        inventory = pool.inventory()
+        vms = pool.members(inventory)
+        return [
+            f"The pool {pool.name} has {len(vms)} VMs.",
+            *overview.describe_vms(vms, inventory),
+            *overview.describe_unreadable_vms(pool.name, inventory),
+            *overview.describe_other_pools(pool.name, inventory),
+        ]
 
     @contextmanager
-    def deploy(self, scenario: Scenario) -> Iterator[Deployment]:
-        done = self.provision_vms(scenario)
-        with self.connected(done.vms) as guests:
-            tenants = tuple(self.set_up(guests, done, scenario))
-            yield Deployment(tenants, self._machines.hardware(scenario), lambda timed_s: self._inspect(done, timed_s))
-
-    @cached_property
-    def _cpu_ready(self) -> CpuReady:
-        return CpuReady(self.pool.session)
-
-    def _inspect(self, done: Provisioned, timed_s: float | None) -> list[Check]:
-        try:
-            checks = list(self.pool.inspect([vm.ref for vm in done.vms], done.plans)[1])
-        except VgpubenchError as error:  # the guests can go on without vCenter
-            return [Check(name="placement", outcome="unverified", detail=str(error))]
-        return [*checks, self._cpu_ready.check(done.vms, timed_s)] if timed_s else checks
-
-    def _addresses(self, vms: Sequence[Vm], patience_s: float | None) -> list[str]:
-        assert self._lab.vsphere is not None
-        if static := self._lab.vsphere.addresses:
-            return [str(static[slot_of(vm) - 1].ip) for vm in vms]
-        found: dict[object, str] = {}
-
-        def all_known() -> bool:
-            found.update({vm.ref: vm.address for vm in read_vms(self.pool.session, [v.ref for v in vms]) if vm.address})
-            return len(found) == len(vms)
-
-        with self._machines.progress.task("Waiting for the guests' addresses"):
-            if not wait_until(all_known, self._lab.ssh.timeout_s if patience_s is None else patience_s):
-                raise VgpubenchError(
-                    f"{', '.join(vm.name for vm in vms if vm.ref not in found)} reported no address. Check that the "
-                    "template has open-vm-tools and the network has DHCP, or set `vsphere.addresses`."
-                )
-        return [found[vm.ref] for vm in vms]
-
-
-def _root_bytes(guest: Containers) -> int:
-    """The size of the guest's root file system."""
-    listing = guest.workspace.run(["df", "--block-size=1", "--output=size", "/"]).check("read the disk's size")
-    return int(listing.text.split()[-1])
-
-
-def _devices(guest: Containers, count: int) -> list[Device]:
-    """A MIG-backed guest computes on its one MIG device, and any other on its GPUs."""
-    name, gpus = guest.docker.host.name, guest.gpus()
-    if len(gpus) != count:
-        raise VgpubenchError(f"{name} sees {len(gpus)} GPUs, not {count}.")
-    if wrong := next((gpu for gpu in gpus if gpu.mig.enabled and len(gpu.slices) != 1), None):
-        raise VgpubenchError(
-            f"{name} has MIG on and {len(wrong.slices)} compute instances, not one. In a MIG-backed guest, "
-            "`nvidia-smi mig -cci` makes it. For passthrough, turn MIG off."
+    def teardown(self, image: ImageRecipe) -> Iterator[Teardown]:
+        if self.lab.vsphere is None:
+            yield Teardown()
+            return
+        pool = self._claimed_pool()
+        inventory = pool.settled_inventory()
+        vms = pool.removable_members(inventory)
+        unreadable = overview.describe_unreadable_vms(pool.name, inventory)
+        afterwards = overview.describe_other_pools(pool.name, inventory)
+        if not unreadable:
+            afterwards.insert(0, f"The pool {pool.name} is empty.")
+        yield Teardown(
+            listing=overview.describe_vms(vms, inventory),
+            remove=partial(pool.remove, vms, inventory),
+            afterwards=afterwards,
+            out_of_reach=unreadable,
         )
-    return [next(iter(gpu.slices.values()), gpu.device) for gpu in gpus]
+
+    def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
+        if self.lab.vsphere is None:
+            return iter(())
+        return until_first_error("vSphere", self._checks(find_scenarios(), smoke_test))
+
+    def _checks(self, scenarios: Sequence[Scenario], smoke_test: SmokeTest) -> Iterator[Check]:
+        doctor = MachineDoctor(self._machines, smoke_test)
+        for board in dict.fromkeys(scenario.board for scenario in scenarios):
+            yield from doctor.board_checks(board)
+
+        pool = self._pool()
+        yield from vsphere_checks(pool, scenarios)
+
+        running_vms = pool.running_members(pool.inventory())
+        if not running_vms:
+            detail = "no VM is on. Provision a scenario, then ask again."
+            yield Check(name="guests", outcome="unverified", detail=detail)
+            return
+        self._claimed_pool()
+        for vm in running_vms:
+            yield from until_first_error(vm.name, self._guest_checks(vm, doctor))
+
+    def _guest_checks(self, vm: Vm, doctor: MachineDoctor) -> Iterator[Check]:
+        with self._logged_in([vm], FIRST_CONTACT_S) as (machine,):
+            yield from doctor.checks(machine, _profile_for_playbooks(vm))
+
+    def self_test_sites(self) -> Mapping[str, OpenSite]:
+        """One running VM of each host."""
+        if self.lab.vsphere is None:
+            return {}
+        pool = self._claimed_pool()
+        first_vm_by_host = {}
+        for vm in pool.running_members(pool.inventory()):
+            if vm.host not in first_vm_by_host:
+                first_vm_by_host[vm.host] = vm
+        if not first_vm_by_host:
+            raise Lacking("no VM is on. Provision a scenario first.")
+        return {vm.name: partial(self._site, vm) for vm in first_vm_by_host.values()}
+
+    @contextmanager
+    def _site(self, vm: Vm) -> Iterator[Site]:
+        with self._logged_in([vm], FIRST_CONTACT_S) as (machine,):
+            machine.clear()  # refuses a guest that another's run is using
+            yield MachineSite(machine, self._machines, self.lab, has_gpu=bool(vm.gpus))
+
+    # Logging in
+
+    def _pool(self) -> Pool:
+        """Our pool. The first call logs in to vCenter."""
+        if self.lab.vsphere is None:
+            raise InputError("This needs a lab file with a `vsphere` section. `vgpubench init` writes one.")
+        if self._open_pool is None:
+            self._open_pool = self._held.enter_context(closing(Pool(self.lab, self.progress)))
+        return self._open_pool
+
+    def _claimed_pool(self) -> Pool:
+        """Our pool, with other runs kept off it until `close`."""
+        pool = self._pool()
+        if not self._is_claimed:
+            self._held.enter_context(claim(_describe_pool(pool.config)))
+            self._is_claimed = True
+        return pool
+
+    @contextmanager
+    def _logged_in(self, vms: Sequence[Vm], patience_s: float | None = None) -> Iterator[list[Containers]]:
+        """Log in to these VMs' guests. `patience_s` replaces `ssh.timeout_s` as the time to wait for them."""
+        wait_s = self.lab.ssh.timeout_s if patience_s is None else patience_s
+        addresses = self._pool().guest_addresses(vms, wait_s)
+        with ExitStack() as connections:
+            hosts = []
+            for vm, address in zip(vms, addresses, strict=True):
+                host = guests.ssh_host(vm, address, self.lab.ssh)
+                hosts.append(connections.enter_context(closing(host)))
+            with self.progress.task("Logging in to the guests"):
+                machines = on_each(hosts, partial(self._machines.log_in, patience_s=patience_s))
+            yield machines
+
+
+def _describe_pool(config: Vsphere) -> str:
+    return f"the pool {pool_name_for(config)} at {config.url}"
+
+
+def _profile_for_playbooks(vm: Vm) -> Profile:
+    """A profile that needs the same playbooks as the VM's devices do. All vGPUs need the same ones."""
+    if not vm.gpus:
+        return Profile("cpu", "")
+    if vm.gpus[0].is_vgpu:
+        return Profile("time-sliced", "")
+    return Profile("passthrough", "")
+
+
+PLATFORM = VspherePlatform

@@ -1,21 +1,23 @@
-"""Our numbered VMs in one vCenter."""
+"""Our numbered VMs in one vCenter: reads them, plans for them, and has the plans carried out."""
 
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.keys import public_keys
+from vgpubench.platforms.vsphere import ownership
 from vgpubench.platforms.vsphere.changes import CLONE_LIMIT_S, Changes
+from vgpubench.platforms.vsphere.gpu_choice import nvlink_checks
 from vgpubench.platforms.vsphere.host_facts import read_host_facts
 from vgpubench.platforms.vsphere.inventory import read_inventory
-from vgpubench.platforms.vsphere.ownership import PREFIX, members, pool_name, pool_of, refuse_a_colleagues
 from vgpubench.platforms.vsphere.placement import placement_checks
-from vgpubench.platforms.vsphere.plan import Plan, make_plans
-from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import Inventory, Vm
+from vgpubench.platforms.vsphere.plan import Plan
+from vgpubench.platforms.vsphere.planner import Planner
+from vgpubench.platforms.vsphere.session import Session, wait_until
+from vgpubench.platforms.vsphere.state import Inventory, MoRef, Vm
+from vgpubench.platforms.vsphere.vm_state import read_vms
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.records import HostFacts
@@ -26,84 +28,72 @@ from vgpubench.spec.scenario import Scenario
 
 @dataclass(frozen=True)
 class Provisioned:
+    """A scenario's running VMs, and the plans that made them so."""
+
     plans: tuple[Plan, ...]
+    """One for each of the scenario's hosts."""
     vms: tuple[Vm, ...]
     """In the order of the scenario's tenants."""
     checks: tuple[Check, ...]
+    """Of their placement, just after they were powered on."""
 
 
 class Pool:
+    """The pool that a lab file means. Making one logs in to vCenter."""
+
     def __init__(self, lab: Lab, progress: Progress) -> None:
         assert lab.vsphere is not None
-        self._lab = lab
         self.config = lab.vsphere
-        self._progress = progress
-        self.name = pool_name(self.config)
+        self.name = ownership.pool_name_for(self.config)
         self.session = Session(self.config)
+        self._lab = lab
+        self._progress = progress
         self._changes = Changes(self.session, self.name, progress)
-        self._hosts_used: set[Any] = set()
+        self._provisioned_hosts: set[MoRef] = set()
 
     def close(self) -> None:
+        """Log out."""
         self.session.close()
 
+    # Reading
+
     def inventory(self) -> Inventory:
+        """The inventory as it is now."""
         return read_inventory(self.session, self.config)
 
     def settled_inventory(self) -> Inventory:
-        """Tasks outlive a command that was killed. Planning around them would clone a VM twice."""
+        """The inventory once no task is at work on our VMs or the template.
+
+        Tasks outlive a command that was killed, and a plan that did not wait for them would clone a VM twice.
+        """
         inventory = self.inventory()
-        ours = [vm for vm in inventory.vms if pool_of(vm) == self.name or vm.name.startswith(PREFIX + self.name)]
-        template = [vm for vm in inventory.vms if vm.name == self.config.template]
-        tasks = self.session.read([task for vm in ours + template for task in vm.tasks], ["info.state"])
-        if not (busy := [task for task, found in tasks.items() if found["info.state"] in ("queued", "running")]):
+        tasks = self._unfinished_tasks(inventory)
+        if not tasks:
             return inventory
-        with self._progress.task(f"Waiting for {len(busy)} tasks on our VMs or the template"):
-            self.session.outcomes(dict.fromkeys(busy, "wait for an earlier task"), CLONE_LIMIT_S)
+        with self._progress.task(f"Waiting for {len(tasks)} tasks on our VMs or the template"):
+            self.session.wait_for_tasks(dict.fromkeys(tasks, "wait for an earlier task"), CLONE_LIMIT_S)
         return self.inventory()
 
-    @cached_property
-    def keys(self) -> list[str]:
-        return public_keys(self._lab.ssh.key_file)
+    def _unfinished_tasks(self, inventory: Inventory) -> list[MoRef]:
+        recent_tasks: list[MoRef] = []
+        for vm in inventory.vms:
+            is_member = ownership.pool_of(vm) == self.name
+            has_our_name = vm.name.startswith(ownership.VM_NAME_PREFIX + self.name)  # a clone has no marks yet
+            if is_member or has_our_name or vm.name == self.config.template:
+                recent_tasks += vm.recent_tasks
+        states = self.session.read(recent_tasks, ["info.state"])
+        return [task for task, properties in states.items() if properties["info.state"] in ("queued", "running")]
 
-    @cached_property
-    def _most_tenants(self) -> int:
-        return most_vsphere_tenants()
+    def members(self, inventory: Inventory) -> list[Vm]:
+        """The pool's VMs, by number."""
+        return ownership.members(inventory.vms, self.name)
 
-    def plans(self, scenario: Scenario, inventory: Inventory) -> list[Plan]:
-        vcpus = self._lab.vm.vcpus or scenario.vm.vcpus
-        memory_gb = self._lab.vm.memory_gb or scenario.vm.memory_gb
-        # Counting loads every scenario file, and only a size that is not given depends on it.
-        most_tenants = len(scenario.per_host) if vcpus and memory_gb else self._most_tenants
-        return make_plans(scenario, self._lab, inventory, self.name, self.keys, most_tenants)
-
-    def checked_plans(self, scenario: Scenario) -> list[Plan]:
-        plans = self.plans(scenario, self.settled_inventory())
-        if not self.keys and not self.config.vms:
-            self._progress.warn("no SSH key was found, so nobody can log in to the VMs. Set `ssh.key_file`.")
-        self.judge([check for plan in plans for check in plan.checks], "Nothing was changed.")
-        return plans
-
-    def provision(self, scenario: Scenario) -> Provisioned:
-        plans = self.checked_plans(scenario)
-        self._hosts_used |= {plan.choice.host.ref for plan in plans}
-        vms, checks = self.inspect([ref for plan in plans for ref in self._changes.apply(plan)], plans)
-        self.judge(checks, "The VMs are left as they are, for you to look at.")
-        return Provisioned(tuple(plans), vms, checks)
-
-    def inspect(self, refs: Sequence[Any], plans: Sequence[Plan]) -> tuple[tuple[Vm, ...], tuple[Check, ...]]:
-        inventory = self.inventory()
-        known = {vm.ref: vm for vm in inventory.vms}
-        if any(ref not in known for ref in refs):
-            return (), (Check(name="placement", outcome="fail", detail="a VM has disappeared."),)
-        vms, each = tuple(known[ref] for ref in refs), len(plans[0].seats)
-        checks = [
-            placement_checks(vms[i * each : (i + 1) * each], plan.choice, inventory) for i, plan in enumerate(plans)
-        ]
-        checks += [plan.choice.link_checks() for plan in plans]
-        return vms, tuple(check for found in checks for check in found)
+    def running_members(self, inventory: Inventory) -> list[Vm]:
+        """Those of the pool's VMs that are on."""
+        return [vm for vm in self.members(inventory) if vm.on]
 
     def host_facts(self, vms: Sequence[Vm]) -> list[HostFacts]:
-        """One for each of these running VMs."""
+        """The settings of each of these running VMs' hosts."""
         inventory = self.inventory()
         facts = []
         for vm in vms:
@@ -113,24 +103,118 @@ class Pool:
             facts.append(read_host_facts(self.session, vm, host))
         return facts
 
-    def members(self, inventory: Inventory) -> list[Vm]:
-        return members(inventory.vms, self.name)
+    def guest_addresses(self, vms: Sequence[Vm], limit_s: float) -> list[str]:
+        """Each VM's IP address: its static one, or else the one that VMware Tools reports within the limit."""
+        if self.config.addresses:
+            return [str(self.config.addresses[ownership.number_of(vm) - 1].ip) for vm in vms]
+        refs = [vm.ref for vm in vms]
+        addresses: dict[MoRef, str] = {}
+
+        def poll() -> bool:
+            for vm in read_vms(self.session, refs):
+                if vm.address:
+                    addresses[vm.ref] = vm.address
+            return len(addresses) == len(vms)
+
+        with self._progress.task("Waiting for the guests' addresses"):
+            all_are_known = wait_until(poll, limit_s)
+            if not all_are_known:
+                names = ", ".join(vm.name for vm in vms if vm.ref not in addresses)
+                raise VgpubenchError(
+                    f"{names} reported no address. Check that the template has open-vm-tools and the network has "
+                    "DHCP, or set `vsphere.addresses`."
+                )
+        return [addresses[ref] for ref in refs]
+
+    # Planning
+
+    def plans(self, scenario: Scenario, inventory: Inventory) -> list[Plan]:
+        """A plan for each of the scenario's hosts. Raises `Unsuitable` if the lab is not set up for it."""
+        vcpus = self._lab.vm.vcpus or scenario.vm.vcpus
+        memory_gb = self._lab.vm.memory_gb or scenario.vm.memory_gb
+        # Counting loads every scenario file, and only a size that is not given depends on it.
+        most_tenants = len(scenario.per_host) if vcpus and memory_gb else self._most_tenants
+        return Planner(scenario, self._lab, inventory, self.name, self._ssh_keys, most_tenants).plans()
+
+    def checked_plans(self, scenario: Scenario) -> list[Plan]:
+        """Plans that can be carried out now. Raises if one of their preflight checks fails."""
+        plans = self.plans(scenario, self.settled_inventory())
+        if not self._ssh_keys and not self.config.vms:
+            self._progress.warn("no SSH key was found, so nobody can log in to the VMs. Set `ssh.key_file`.")
+        checks: list[Check] = []
+        for plan in plans:
+            checks += plan.checks
+        enforce(checks, "Nothing was changed.", self._progress)
+        return plans
+
+    @cached_property
+    def _ssh_keys(self) -> list[str]:
+        return public_keys(self._lab.ssh.key_file)
+
+    @cached_property
+    def _most_tenants(self) -> int:
+        return most_vsphere_tenants()
+
+    # Provisioning
+
+    def provision(self, scenario: Scenario) -> Provisioned:
+        """Make the pool match the scenario, and check that its VMs run where they should."""
+        plans = self.checked_plans(scenario)
+        self._provisioned_hosts.update(plan.host.ref for plan in plans)
+        refs = []
+        for plan in plans:
+            refs += self._changes.apply(plan)
+
+        inventory = self.inventory()
+        vms = inventory.vms_of(refs)
+        checks = _placement_checks(vms, plans, inventory)
+        enforce(checks, "The VMs are left as they are, for you to look at.", self._progress)
+        return Provisioned(tuple(plans), tuple(vms), tuple(checks))
+
+    def placement_checks(self, provisioned: Provisioned) -> list[Check]:
+        """Check again that the VMs run where they were planned."""
+        inventory = self.inventory()
+        vms = inventory.vms_of([vm.ref for vm in provisioned.vms])
+        return _placement_checks(vms, provisioned.plans, inventory)
 
     def power_off(self) -> None:
-        """Only where we have provisioned: the same pool may be at work on a host of another lab file."""
-        self._changes.power_off([vm for vm in self.members(self.inventory()) if vm.host in self._hosts_used])
+        """Power off our VMs on the hosts that we have provisioned. On others, another lab file may be using them."""
+        vms = [vm for vm in self.members(self.inventory()) if vm.host in self._provisioned_hosts]
+        self._changes.power_off(vms)
 
-    def removable(self, inventory: Inventory) -> list[Vm]:
-        with contextlib.suppress(InputError):  # an unreadable key file: the lab file alone must do for this
-            refuse_a_colleagues(self.members(inventory), self.config, self.keys)
-        return self.members(inventory)
+    # Tearing down
+
+    def removable_members(self, inventory: Inventory) -> list[Vm]:
+        """The pool's VMs. Raises if they may be a colleague's."""
+        vms = self.members(inventory)
+        with contextlib.suppress(InputError):  # an unreadable key file must not stand in the way of a teardown
+            ownership.refuse_colleagues_pool(vms, self.config, self._ssh_keys)
+        return vms
 
     def remove(self, vms: Sequence[Vm], inventory: Inventory) -> None:
+        """Destroy those of the VMs that are our clones, and give the adopted ones back."""
         self._changes.remove(vms, inventory)
 
-    def judge(self, checks: Sequence[Check], consequence: str) -> None:
-        if failed := [f"{c.name.capitalize()}: {c.detail}" for c in checks if c.outcome == "fail"]:
-            raise VgpubenchError("\n".join([*dict.fromkeys(failed), consequence]))
-        for check in checks:
-            if check.outcome != "pass":
-                self._progress.warn(check.detail)
+
+def enforce(checks: Sequence[Check], consequence: str, progress: Progress) -> None:
+    """Raise if a check has failed, with `consequence` as the last line. Otherwise warn of those that did not pass."""
+    failures = [f"{check.name.capitalize()}: {check.detail}" for check in checks if check.outcome == "fail"]
+    if failures:
+        raise VgpubenchError("\n".join([*dict.fromkeys(failures), consequence]))
+    for check in checks:
+        if check.outcome != "pass":
+            progress.warn(check.detail)
+
+
+def _placement_checks(vms: Sequence[Vm], plans: Sequence[Plan], inventory: Inventory) -> list[Check]:
+    """Check all of a scenario's hosts. `vms` are the tenants' in order, without any that has been deleted."""
+    vms_per_host = len(plans[0].desired_vms)
+    if len(vms) < vms_per_host * len(plans):
+        return [Check(name="placement", outcome="fail", detail="a VM has disappeared.")]
+    checks = []
+    for position, plan in enumerate(plans):
+        first = position * vms_per_host
+        checks += placement_checks(vms[first : first + vms_per_host], plan.choice, inventory)
+    for plan in plans:
+        checks += nvlink_checks(plan.choice)
+    return checks

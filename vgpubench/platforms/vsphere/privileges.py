@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.vsphere import cloning, growth
+from vgpubench.platforms.vsphere.cloning import Cloning, clone_hardware_version, minimum_disk_gb
 from vgpubench.platforms.vsphere.plan import Plan
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import Host, Inventory, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, Vm
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Vsphere
 
@@ -33,7 +33,7 @@ _SOMETIMES_ON_VMS = (
 _SOMETIMES_ON_CLONES = (
     "VirtualMachine.Config.Annotation",
     "VApp.ApplicationConfig",
-    "Resource.ColdMigrate",
+    "Recloning.ColdMigrate",
 )
 
 
@@ -80,42 +80,42 @@ def _missing(session: Session, need: Need) -> list[str]:
 
 
 def _needs(config: Vsphere, inventory: Inventory, plan: Plan) -> list[Need]:
-    host = plan.choice.host
+    host = plan.host
     needs = []
-    if plan.source:
-        needs += _to_clone(config, inventory, plan.source, host)
-    for seat in plan.seats:
-        if seat.vm:
-            needs.append(Need(f"the VM {seat.name}", seat.vm.ref, _TO_CONFIGURE))
-            needs.append(Need(f"the VM {seat.name}", seat.vm.ref, _SOMETIMES_ON_VMS, certain=False))
-        if seat.network:
-            needs.append(Need(f"the network {seat.network.name}", seat.network.ref, ("Network.Assign",)))
-    if host.drs:
-        needs.append(Need(f"the cluster of {host.name}", host.compute, ("Host.Inventory.EditCluster",)))
+    if plan.cloning:
+        needs += _to_clone(config, inventory, plan.cloning, host)
+    for desired in plan.desired_vms:
+        if desired.existing:
+            needs.append(Need(f"the VM {desired.name}", desired.existing.ref, _TO_CONFIGURE))
+            needs.append(Need(f"the VM {desired.name}", desired.existing.ref, _SOMETIMES_ON_VMS, certain=False))
+        if desired.network:
+            needs.append(Need(f"the network {desired.network.name}", desired.network.ref, ("Network.Assign",)))
+    if host.drs_enabled:
+        needs.append(Need(f"the cluster of {host.name}", host.compute_resource, ("Host.Inventory.EditCluster",)))
     return needs
 
 
-def _to_clone(config: Vsphere, inventory: Inventory, source: cloning.Source, host: Host) -> list[Need]:
-    template = source.template
-    verb = "DeployTemplate" if template.template else "Clone"
+def _to_clone(config: Vsphere, inventory: Inventory, cloning: Cloning, host: EsxiHost) -> list[Need]:
+    template = cloning.template
+    verb = "DeployTemplate" if template.is_template else "Clone"
     needs = [
         Need(f"the template {template.name}", template.ref, (f"VirtualMachine.Provisioning.{verb}",)),
-        Need("the VM folder", source.folder, (*_TO_OWN_CLONES, *_TO_CONFIGURE, *_to_grow(config, template, host))),
-        Need("the VM folder", source.folder, (*_SOMETIMES_ON_VMS, *_SOMETIMES_ON_CLONES), certain=False),
-        Need(f"the resource pool of {host.name}", source.resource_pool, ("Resource.AssignVMToPool",)),
-        Need(f"the datastore {source.datastore.name}", source.datastore.ref, ("Datastore.AllocateSpace",)),
+        Need("the VM folder", cloning.folder, (*_TO_OWN_CLONES, *_TO_CONFIGURE, *_to_grow(config, template, host))),
+        Need("the VM folder", cloning.folder, (*_SOMETIMES_ON_VMS, *_SOMETIMES_ON_CLONES), certain=False),
+        Need(f"the resource pool of {host.name}", cloning.resource_pool, ("Recloning.AssignVMToPool",)),
+        Need(f"the datastore {cloning.datastore.name}", cloning.datastore.ref, ("Datastore.AllocateSpace",)),
     ]
     for network in inventory.networks:
-        if network.key == template.network and network.ref in host.networks:
+        if network.key == template.network_key and network.ref in host.networks:
             stays_on_it = config.network is None
             needs.append(Need(f"the network {network.name}", network.ref, ("Network.Assign",), certain=stays_on_it))
     return needs
 
 
-def _to_grow(config: Vsphere, template: Vm, host: Host) -> list[str]:
+def _to_grow(config: Vsphere, template: Vm, host: EsxiHost) -> list[str]:
     privileges = []
-    if template.hardware_version < growth.new_hardware_version(host):
+    if template.hardware_version < clone_hardware_version(host):
         privileges.append("VirtualMachine.Config.UpgradeVirtualHardware")
-    if growth.needs_larger_disk(template, growth.wanted_disk_gb(config, None)):
+    if template.needs_larger_disk(minimum_disk_gb(config, None)):
         privileges.append("VirtualMachine.Config.DiskExtend")
     return privileges

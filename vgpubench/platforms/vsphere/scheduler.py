@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import Host
+from vgpubench.platforms.vsphere.state import EsxiHost
 
 BEST_EFFORT = "best effort"
 _BY_LOW_BYTE = {
@@ -27,11 +27,11 @@ class Scheduler:
     unknown_because: str = ""
 
 
-def read_scheduler(session: Session, host: Host, gpu_address: str | None) -> Scheduler:
-    if host.kernel_modules is None:
+def read_scheduler(session: Session, host: EsxiHost, gpu_address: str | None) -> Scheduler:
+    if host.kernel_module_system is None:
         return Scheduler(unknown_because=f"{host.name} does not list its kernel modules")
     try:
-        modules = session.call(f"read the driver's options on {host.name}", host.kernel_modules.QueryModules, 2)
+        modules = session.call(f"read the driver's options on {host.name}", host.kernel_module_system.QueryModules, 2)
     except VgpubenchError as error:
         return Scheduler(unknown_because=str(error))
     options = [module.optionString or "" for module in modules if module.name.startswith("nvidia")]

@@ -316,6 +316,11 @@ class Inventory:
                 return host
         return None
 
+    def vms_of(self, refs: Sequence[MoRef]) -> list[Vm]:
+        """These VMs, in this order, without any that has been deleted."""
+        vms_by_ref = {vm.ref: vm for vm in self.vms}
+        return [vms_by_ref[ref] for ref in refs if ref in vms_by_ref]
+
     def networks_of(self, host: EsxiHost) -> list[Network]:
         """The networks that the host is connected to."""
         return [network for network in self.networks if network.ref in host.networks]
