@@ -3,11 +3,13 @@ import json
 import socket
 import zipfile
 
+import pynvml
 import pytest
 
 from tests.support.product import vgpubench
 from vgpubench.api.selftest.bundle import Redactor
-from vgpubench.hosts import platform
+from vgpubench.hosts import this_computer
+from vgpubench.kinds.inference import software
 from vgpubench.spec.lab import Lab
 
 GPU_PARTS = [
@@ -25,7 +27,7 @@ def results_of(done):
 def test_a_broken_provider_fails_with_its_cause_and_stops_no_other_part(only_parts, triton, monkeypatch, tmp_path):
     (tmp_path / "onnxruntime.py").write_text("raise ImportError('libcudnn.so.9: cannot open shared object file')")
     broken = triton.environment | {"VGPUBENCH_TRITON_PACKAGES": str(tmp_path)}
-    monkeypatch.setattr(platform, "embedded_triton", lambda *_: triton.model_copy(update={"environment": broken}))
+    monkeypatch.setattr(software, "embedded_triton", lambda *_: triton.model_copy(update={"environment": broken}))
     only_parts(*GPU_PARTS, "cpu fp32", "pytorch fp16 on the CPU", "training over Gloo", "harness ceiling")
 
     done = vgpubench("selftest", "--json", "--output", "logs.zip", status=1, variables={"CUDA_VISIBLE_DEVICES": ""})
@@ -61,18 +63,18 @@ def test_a_wrong_output_is_refused_before_anything_runs(output):
 
 def test_a_gpu_without_a_working_driver_is_a_fault_and_not_a_skip(tmp_path, monkeypatch):
     def mismatch():
-        raise machine.pynvml.NVMLError(machine.pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
 
-    monkeypatch.setattr(machine.pynvml, "nvmlInit", mismatch)
+    monkeypatch.setattr(pynvml, "nvmlInit", mismatch)
     device = tmp_path / "0000:17:00.0"
     device.mkdir()
     (device / "vendor").write_text("0x10de\n")
     (device / "class").write_text("0x068000\n")
-    assert machine.driver_fault(tmp_path) is None
+    assert this_computer.driver_fault(tmp_path) is None
 
     (device / "class").write_text("0x030200\n")
 
-    assert "version mismatch. Install the driver, or reboot" in machine.driver_fault(tmp_path)
+    assert "version mismatch. Install the driver, or reboot" in this_computer.driver_fault(tmp_path)
 
 
 def test_the_zip_loses_secrets_addresses_and_names_and_keeps_the_rest(monkeypatch):

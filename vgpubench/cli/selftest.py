@@ -12,7 +12,7 @@ from vgpubench.cli.options import AsJson
 from vgpubench.errors import VgpubenchError
 from vgpubench.wording import printable_lines
 
-_WORDS = {"pass": "ok", "fail": "FAULT", "skip": "skipped"}
+_OUTCOME_WORDS = {"pass": "ok", "fail": "FAULT", "skip": "skipped"}
 
 
 def selftest(
@@ -27,19 +27,19 @@ def selftest(
     ] = None,
 ) -> None:
     """Try each part that faces a GPU, on this computer."""
-    from vgpubench.api.selftest.running import Result, run_selftest
-    from vgpubench.platforms.registry import Platforms
+    from vgpubench.api.selftest.running import PartResult, run_selftest
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab
     from vgpubench.spec.lab import Lab
 
-    def show(result: Result) -> None:
-        line = printable_lines(f"{_WORDS[result.outcome]:8}{result.part}: {result.detail}")
+    def show(result: PartResult) -> None:
+        line = printable_lines(f"{_OUTCOME_WORDS[result.outcome]:8}{result.part}: {result.detail}")
         print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
 
     progress = Progress()
-    with Platforms(load_lab(lab) if lab else Lab(), progress) as platforms:
-        results = run_selftest(platforms, output, show)
+    # Unlike the other commands, this one reads no ./lab.yaml unasked: it tests this computer.
+    tested_lab = Lab() if lab is None else load_lab(lab)
+    results = run_selftest(tested_lab, output, show, progress)
     if as_json:
         print(json.dumps([result.model_dump() for result in results], indent=1))
 
@@ -47,11 +47,10 @@ def selftest(
     summary = f"{counts['pass']} passed, {counts['fail']} failed and {counts['skip']} were skipped."
     if output is not None:
         summary += f" The logs are in {output}."
-    elif counts["fail"]:
+    elif counts["fail"] > 0:
         summary += " `--output FILE.zip` keeps the logs."
-    if counts["fail"]:
+    if counts["fail"] > 0:
         raise VgpubenchError(summary)
     if not any(result.shows_computing for result in results):
-        summary += " Nothing was computed, so the self-test has not passed."
-        raise VgpubenchError(summary)
+        raise VgpubenchError(f"{summary} Nothing was computed, so the self-test has not passed.")
     progress.note(summary)

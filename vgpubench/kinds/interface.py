@@ -4,14 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from vgpubench.hosts.software import Software
+from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.history import ScenarioState
-from vgpubench.kinds.step import Step
+from vgpubench.kinds.self_test import Part, TenantUnderTest
+from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.plugins import kind_module
 from vgpubench.progress import Progress
+from vgpubench.schema.base import Check
 from vgpubench.schema.records import Measurement, WorkloadInfo
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.workload import Workload
 
 
 class Plan(ABC):
@@ -92,6 +95,28 @@ class Kind(ABC):
 
     def single_pass_s(self, scenario: Scenario) -> float:
         """Roughly how long its `drift_plan` or its `accuracy_plan` takes."""
+        raise NotImplementedError
+
+    # The self-test and `doctor`
+
+    def images(self) -> list[ImageRecipe]:
+        """Every image that its scenarios may have brought to a machine."""
+        return []
+
+    def self_test_parts(self, on_gpu: bool) -> list[Part]:
+        """The parts that show that it computes rightly on a GPU, or their counterparts for the CPU."""
+        return []
+
+    def ceiling_parts(self, on_gpu: bool) -> list[Part]:
+        """The parts that show how much load it can generate. They run last."""
+        return []
+
+    def smoke_test_workload(self) -> Workload:
+        """A workload whose tenants can run the `smoke_test`. `doctor` asks only the default kind."""
+        raise NotImplementedError
+
+    def smoke_test(self, scenario: Scenario, tenant: TenantUnderTest) -> tuple[Check, EndedJob]:
+        """Run one short job on a tenant of a scenario with that workload. Returns whether it worked, and the job."""
         raise NotImplementedError
 
 

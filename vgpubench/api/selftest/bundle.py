@@ -1,11 +1,13 @@
 """The self-test's zip file: its results and logs, with no secret, address or user name."""
 
+import getpass
 import io
 import ipaddress
 import json
 import os
 import platform
 import re
+import socket
 import tempfile
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -41,7 +43,7 @@ class Redactor:
     def __init__(self, lab: Lab, names: Iterable[str]) -> None:
         self._secrets = _longest_first(_secrets(lab))
         words = set()
-        for name in [*names, *_names_in(lab)]:
+        for name in [*names, *_names_in(lab), socket.gethostname(), socket.getfqdn(), getpass.getuser()]:
             words.add(name)
             if not _IPV4.fullmatch(name):
                 words.add(name.partition(".")[0])  # NCCL prints a host's name without its domain

@@ -2,134 +2,123 @@
 
 import tempfile
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from vgpubench.api.selftest import bundle
-from vgpubench.api.selftest.parts import NVML_PART, Part, parts_for
-from vgpubench.api.selftest.sites import Lacking, LocalSite, MachineSite, Site
-from vgpubench.api.supplies import quiet_supplies
+from vgpubench.api.selftest.parts import NVML_PART, SiteContext, parts_for
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.host import script
-from vgpubench.platforms.registry import Platforms
-from vgpubench.platforms.vsphere.state import Vm
+from vgpubench.hosts.sites import Lacking, Site
+from vgpubench.kinds.interface import Kind, open_kinds
+from vgpubench.kinds.self_test import Part, PartFailed
+from vgpubench.platforms.interface import OpenSite, Platform
+from vgpubench.platforms.registry import open_platforms
+from vgpubench.plugins import kind_names
+from vgpubench.progress import Progress
 from vgpubench.schema.base import Frozen
-from vgpubench.spec.lab import Machine
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.workload import Workload
 
-_THIS_COMPUTER = "this computer"
-_FIRST_CONTACT_S = 10
-_FIND_GPU = "command -v nvidia-smi || grep -qs 0x10de /sys/bus/pci/devices/*/vendor"
-
-OpenSite = Callable[[], AbstractContextManager[Site]]
+Outcome = Literal["pass", "fail", "skip"]
 
 
-class Result(Frozen):
+class PartResult(Frozen):
+    """How one part ended at one site."""
+
     part: str
-    outcome: Literal["pass", "fail", "skip"]
+    """The part's name, after that of its site unless that is this computer."""
+    outcome: Outcome
     detail: str
 
     @property
     def shows_computing(self) -> bool:
-        """NVML answers even where nothing can compute."""
+        """Whether it shows that the site can compute. NVML answers even where nothing can."""
         return self.outcome == "pass" and not self.part.endswith(NVML_PART)
 
 
-def run_selftest(platforms: Platforms, output: Path | None, show: Callable[[Result], None]) -> list[Result]:
-    """`show` is given each result as it comes. With `output`, the results and logs also go into that zip file."""
+Report = Callable[[PartResult], None]
+
+
+def run_selftest(lab: Lab, output: Path | None, show: Report, progress: Progress) -> list[PartResult]:
+    """Run every part at each of the lab's sites, and give `show` each result as it comes.
+
+    With `output`, the results and the logs also go into that zip file.
+    """
     if output is not None:
         bundle.check_destination(output)
-    supplies = quiet_supplies(platforms)
+    opened_kinds = open_kinds(lab, progress)
+    kinds = {name: opened_kinds[name] for name in kind_names()}
     results = []
-    private_words = LocalSite(platforms).private_words()
 
-    def report(result: Result) -> None:
+    def report(result: PartResult) -> None:
         results.append(result)
         show(result)
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with open_platforms(lab, progress) as platforms, tempfile.TemporaryDirectory() as scratch:
         logs = Path(scratch)
-        sites = _sites(platforms, report)
-        private_words += [name for name in sites if name != _THIS_COMPUTER]
+        sites = _find_sites(platforms, report)
+        private_words = []
+        if not lab.is_this_computer:
+            private_words += list(sites)
         for number, (name, open_site) in enumerate(sites.items(), 1):
             try:
                 with open_site() as site:
                     private_words += site.private_words()
-                    for part in parts_for(site, supplies):
-                        report(_run_part(part, site, logs / f"machine{number}"))
+                    _run_parts(site, kinds, logs / f"machine{number}", report)
             except VgpubenchError as error:
-                report(Result(part=f"{name}: login", outcome="fail", detail=_one_line(error)))
+                report(_result(f"{name}: login", "fail", error))
         if output is not None:
             summary = [result.model_dump() for result in results]
-            bundle.write(output, summary, logs, bundle.Redactor(platforms.lab, private_words))
+            bundle.write(output, summary, logs, bundle.Redactor(lab, private_words))
     return results
 
 
-def _run_part(part: Part, site: Site, logs: Path) -> Result:
-    name = part.name if site.name is None else f"{site.name}: {part.name}"
-    folder = logs / part.name.replace(" ", "-")
-    folder.mkdir(parents=True)
-    try:
-        return Result(part=name, outcome="pass", detail=_one_line(part.run(site, folder)))
-    except Lacking as lack:
-        return Result(part=name, outcome="skip", detail=_one_line(lack))
-    except VgpubenchError as error:
-        return Result(part=name, outcome="fail", detail=_one_line(error))
-    except Exception as error:  # this code meets real GPUs first here, and its own faults are what the zip is for
-        (folder / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
-        detail = f"vgpubench itself failed: {error!r}. Please report it, with the zip that `--output` writes"
-        return Result(part=name, outcome="fail", detail=_one_line(detail))
-
-
-def _sites(platforms: Platforms, report: Callable[[Result], None]) -> dict[str, OpenSite]:
-    """By name: each bare-metal machine, and one running VM of each vSphere host. Without any, this computer."""
-    lab = platforms.lab
-    if not lab.bare_metal and lab.vsphere is None:
-        return {_THIS_COMPUTER: lambda: nullcontext(LocalSite(platforms))}
+def _find_sites(platforms: Mapping[str, Platform], report: Report) -> dict[str, OpenSite]:
+    """The sites of all platforms, by name. A platform that is in use and can offer none is reported."""
     sites: dict[str, OpenSite] = {}
-    for machine in lab.bare_metal:
-        sites[machine.address] = partial(_bare_metal_site, machine, platforms)
-    if lab.vsphere is not None:
+    for name, platform in platforms.items():
+        title = platform.title or name
         try:
-            vms = _one_running_vm_per_host(platforms)
+            sites.update(platform.self_test_sites())
+        except Lacking as lack:
+            report(_result(f"{title}: guests", "skip", lack))
         except VgpubenchError as error:
-            report(Result(part="vSphere: login", outcome="fail", detail=_one_line(error)))
-            return sites
-        if not vms:
-            report(Result(part="vSphere: guests", outcome="skip", detail="no VM is on. Provision a scenario first."))
-        for vm in vms:
-            sites[vm.name] = partial(_guest_site, vm, platforms)
+            report(_result(f"{title}: login", "fail", error))
     return sites
 
 
-def _one_running_vm_per_host(platforms: Platforms) -> list[Vm]:
-    platforms.vsphere.claim()
-    pool = platforms.vsphere.pool
-    inventory = pool.inventory()
-    by_host: dict[str | None, Vm] = {}
-    for vm in pool.members(inventory):
-        host = inventory.host_of(vm)
-        if vm.on:
-            by_host.setdefault(host.name if host else None, vm)
-    return list(by_host.values())
+def _run_parts(site: Site, kinds: Mapping[str, Kind], logs: Path, report: Report) -> None:
+    failed_installs: dict[tuple[Workload, bool], str] = {}
+    for part in parts_for(site, list(kinds.values())):
+        folder = logs / part.name.replace(" ", "-")
+        folder.mkdir(parents=True)
+        report(_run_part(part, SiteContext(site, kinds, folder, failed_installs)))
 
 
-@contextmanager
-def _bare_metal_site(listed: Machine, platforms: Platforms) -> Iterator[Site]:
-    with platforms.bare_metal.connected(listed, claimed=True) as machine:
-        machine.clear()  # refuses a machine that another's run is using
-        has_gpu = machine.workspace.run(script(_FIND_GPU)).ok
-        yield MachineSite(machine, has_gpu, platforms, listed.gpu_address)
+def _run_part(part: Part, context: SiteContext) -> PartResult:
+    site = context.site
+    name = part.name if site.name is None else f"{site.name}: {part.name}"
+    try:
+        sentences = part.run(context)
+    except Lacking as lack:
+        return _result(name, "skip", lack)
+    except PartFailed as failure:
+        return _result(name, "fail", f"{_as_sentence(failure)} {site.mend}")
+    except VgpubenchError as error:
+        return _result(name, "fail", error)
+    except Exception as error:  # our code meets real GPUs first here, and its own faults are what the zip is for
+        (context.logs / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
+        detail = f"vgpubench itself failed: {error!r}. Please report it, with the zip that `--output` writes"
+        return _result(name, "fail", detail)
+    return _result(name, "pass", ". ".join(sentences))
 
 
-@contextmanager
-def _guest_site(vm: Vm, platforms: Platforms) -> Iterator[Site]:
-    with platforms.vsphere.connected([vm], _FIRST_CONTACT_S) as (machine,):
-        machine.clear()
-        yield MachineSite(machine, bool(vm.gpus), platforms)
+def _result(part: str, outcome: Outcome, detail: str | Exception) -> PartResult:
+    return PartResult(part=part, outcome=outcome, detail=_as_sentence(detail))
 
 
-def _one_line(detail: object) -> str:
-    return " ".join(str(detail).split()).rstrip(".") + "."
+def _as_sentence(text: str | Exception) -> str:
+    """The text on one line, with one full stop at its end."""
+    one_line = " ".join(str(text).split())
+    return one_line.rstrip(".") + "."

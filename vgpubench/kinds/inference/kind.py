@@ -1,10 +1,12 @@
 """Inference: Triton serves a model in each tenant, and MLPerf's LoadGen loads and judges it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from vgpubench.errors import InputError
-from vgpubench.hosts.software import Software
+from vgpubench.hosts.software import ImageRecipe, Software
+from vgpubench.kinds.inference import self_test
 from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
 from vgpubench.kinds.inference.models.loading import fetch_files
 from vgpubench.kinds.inference.models.prepared import (
@@ -13,15 +15,24 @@ from vgpubench.kinds.inference.models.prepared import (
     WorkloadPreparer,
     describe_inputs,
 )
-from vgpubench.kinds.inference.providers import provider_of
-from vgpubench.kinds.inference.software import InferenceSoftware, pytorch_for_reading
+from vgpubench.kinds.inference.providers import lab_provider, provider_of
+from vgpubench.kinds.inference.software import (
+    InferenceSoftware,
+    pytorch_for_reading,
+    triton_image,
+    triton_image_with_pytorch,
+)
 from vgpubench.kinds.inference.steps import estimates
 from vgpubench.kinds.inference.steps.plans import AccuracyPlan, DriftPlan, ResultsPlan
 from vgpubench.kinds.interface import Kind, Plan
+from vgpubench.kinds.self_test import Part, TenantUnderTest
+from vgpubench.kinds.step import EndedJob
 from vgpubench.progress import Progress
+from vgpubench.schema.base import Check
 from vgpubench.schema.records import Measurement
 from vgpubench.spec.lab import Lab, uses_gpu
 from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.workload import Workload
 
 
 class Inference(Kind):
@@ -33,9 +44,10 @@ class Inference(Kind):
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
         self._find_pytorch = partial(pytorch_for_reading, lab, progress)
-        self._preparers = PreparerCache(
-            PreparationContext(lab.datasets, self._find_pytorch, progress, lab.download_proxy)
-        )
+        preparation = PreparationContext(lab.datasets, self._find_pytorch, progress, lab.download_proxy)
+        self._preparers = PreparerCache(preparation)
+        # The self-test's small models are prepared in a moment, and their steps would fill the screen.
+        self._quiet_preparation = replace(preparation, progress=Progress(quiet=True))
 
     def software(self, scenario: Scenario) -> Software:
         return InferenceSoftware(scenario, self.lab, self.progress)
@@ -86,6 +98,22 @@ class Inference(Kind):
                         f"Cannot resume {scenario.name}: it was measured with the provider {job.provider}, and the "
                         "lab's has changed since. Undo that, or leave out --resume."
                     )
+
+    def images(self) -> list[ImageRecipe]:
+        return [triton_image(self.lab), triton_image_with_pytorch(self.lab)]
+
+    def self_test_parts(self, on_gpu: bool) -> list[Part]:
+        return self_test.provider_parts(on_gpu, self._quiet_preparation)
+
+    def ceiling_parts(self, on_gpu: bool) -> list[Part]:
+        return [self_test.ceiling_part(on_gpu, self._quiet_preparation)]
+
+    def smoke_test_workload(self) -> Workload:
+        return InferenceWorkload(model="bert")
+
+    def smoke_test(self, scenario: Scenario, tenant: TenantUnderTest) -> tuple[Check, EndedJob]:
+        provider = lab_provider(self.lab, scenario.uses_containers, on_cpu=not tenant.ready.on_gpu)
+        return self_test.smoke_test(tenant, provider, self._quiet_preparation)
 
     def _preparers_of(self, scenario: Scenario) -> list[WorkloadPreparer]:
         on_gpu = uses_gpu(scenario, self.lab)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from vgpubench.hosts.software import Software
+from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.common.datasets import named_data
 from vgpubench.kinds.interface import Kind, Plan
+from vgpubench.kinds.self_test import Part
 from vgpubench.kinds.training.data import precision_of, prepare_point
 from vgpubench.kinds.training.keys import TrainingWorkload
 from vgpubench.kinds.training.runner.job import TRAINING
-from vgpubench.kinds.training.software import TrainingSoftware
+from vgpubench.kinds.training.self_test import training_part
+from vgpubench.kinds.training.software import TrainingSoftware, pytorch_image
 from vgpubench.kinds.training.steps import TrainingPlan
 from vgpubench.spec.lab import uses_gpu
 from vgpubench.spec.scenario import Scenario
@@ -46,6 +48,12 @@ class Training(Kind):
             images = named_data(point, self.lab.datasets) or "synthetic inputs"
             lines.append(f"{point.title}: {TRAINING}; {precision_of(point, on_gpu)}; {images}")
         return lines
+
+    def images(self) -> list[ImageRecipe]:
+        return [pytorch_image(self.lab)]
+
+    def self_test_parts(self, on_gpu: bool) -> list[Part]:
+        return [training_part(on_gpu)]
 
 
 KIND = Training
