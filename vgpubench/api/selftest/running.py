@@ -77,7 +77,8 @@ def run_selftest(lab: Lab, output: Path | None, show: Report, progress: Progress
 def _find_sites(platforms: Mapping[str, Platform], report: Report) -> dict[str, OpenSite]:
     """The sites of all platforms, by name. A platform that is in use and can offer none is reported."""
     sites: dict[str, OpenSite] = {}
-    for name, platform in platforms.items():
+    for name in sorted(platforms):
+        platform = platforms[name]
         title = platform.title or name
         try:
             sites.update(platform.self_test_sites())
