@@ -28,6 +28,8 @@ _MAX_BATCH_SIZE = 2048
 _MAX_GPU_INSTANCES = 8
 _SERVER_LOAD = 0.75
 """Server trials are sent this part of the best Offline rate."""
+_MAX_FAULTS = {"offline": 2 * MAX_FAULTS, "server": MAX_FAULTS}
+"""How many trials may go wrong before a search is given up. The results of both modes rest on the Offline search."""
 
 
 class Tuner:
@@ -129,7 +131,7 @@ class _ProfileSearch:
     def next_trial(self) -> Step | None:
         """None if the search is over, or too many of its trials went wrong."""
         serving = self._search.next_serving(self._trials)
-        if serving is None or self._recent_faults() >= MAX_FAULTS:
+        if serving is None or self._recent_faults() >= _MAX_FAULTS[self._mode]:
             return None
         first = self._workloads[0]
         number = f"{len(self._trials) + 1} of {self._search.budget}"
