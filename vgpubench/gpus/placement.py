@@ -1,4 +1,7 @@
-"""Where MIG slices go on a board."""
+"""Where MIG slices go on a board.
+
+A board is a row of placement units. A slice covers several in a row, and can start only at fixed ones.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,143 +12,192 @@ from vgpubench.gpus.boards import Board, Slice
 
 Layout = tuple[Slice, ...]
 """Slices, largest first."""
+_Units = frozenset[int]
+"""The numbers of some of a board's placement units."""
+
+_NO_UNITS: _Units = frozenset()
+_SUGGESTED_LAYOUTS = 3
 
 
 @dataclass(frozen=True)
 class Placed:
+    """A slice, and the placement unit at which it starts."""
+
     slice: Slice
     start: int
 
 
 def place(board: Board, slices: Iterable[Slice]) -> tuple[Placed, ...] | None:
     """A place for each slice, largest first, or None if they do not fit together."""
-    layout = _ordered(board, slices)
-    if sum(one.compute for one in layout) > board.compute_slices:
+    layout = _largest_first(board, slices)
+    if _compute_slices(layout) > board.compute_slices:
         return None
-    return next(_placements(layout, taken=0), None)
-
-
-def _placements(layout: Layout, taken: int) -> Iterator[tuple[Placed, ...]]:
-    if not layout:
-        yield ()
-        return
-    for start in _free_starts(layout[0], taken):
-        for rest in _placements(layout[1:], taken | _units(layout[0], start)):
-            yield (Placed(layout[0], start), *rest)
+    return next(_placements(layout), None)
 
 
 @cache
 def full_layouts(board: Board) -> tuple[Layout, ...]:
     """Every set of slices that has a placement which leaves no room for another."""
-    full = [
-        layout
-        for layout in _fitting(board)
-        if any(_leaves_no_room(board, placed) for placed in _placements(layout, taken=0))
-    ]
-    return tuple(layout for layout in full if layout)
+    full = []
+    for layout in _fitting_layouts(board):
+        if any(_leaves_no_room(board, placement) for placement in _placements(layout)):
+            full.append(layout)
+    return tuple(full)
 
 
 def full_placement(board: Board, layout: Layout) -> tuple[Placed, ...]:
     """The placement that makes a layout of `full_layouts` full."""
-    return next(placed for placed in _placements(layout, taken=0) if _leaves_no_room(board, placed))
-
-
-def takes_all_memory(board: Board, profiles: Sequence[str]) -> bool:
-    """Such as 2 × 3g: a compute slice is left over, and nothing could use it."""
-    sizes = {one.name: one.size for one in board.slices}
-    return bool(sizes) and sum(sizes.get(name, 0) for name in profiles) == board.placement_units
+    return next(placement for placement in _placements(layout) if _leaves_no_room(board, placement))
 
 
 def fills_the_board(board: Board | None, profiles: Sequence[str], share: float) -> bool:
     """Whether tenants leave no room for another. `profiles` are those on one GPU, and `share` is their summed share."""
     if round(share, 9) >= 1:
         return True
-    return board is not None and takes_all_memory(board, profiles)
+    if board is None or not board.slices:
+        return False
+    # A layout such as 2 × 3g leaves a compute slice over, but no memory with which to use it.
+    units_by_name = {mig_slice.name: mig_slice.size for mig_slice in board.slices}
+    units = sum(units_by_name.get(name, 0) for name in profiles)
+    return units == board.placement_units
 
 
 def why_not(board: Board, slices: Iterable[Slice]) -> str:
-    """Explain a split that `place` refuses, and name the nearest that fit."""
-    layout = _ordered(board, slices)
-    compute, memory = sum(one.compute for one in layout), sum(one.memory_slices for one in layout)
-    if compute > board.compute_slices:
-        cause = f"it needs {compute} compute slices, and the board has {board.compute_slices}"
-    elif memory > board.slices[0].memory_slices:
-        cause = f"it needs {memory} memory slices, and the board has {board.slices[0].memory_slices}"
-    else:
-        starts = (f"{one.name} at {' or '.join(map(str, one.starts))}" for one in dict.fromkeys(layout))
-        cause = f"its slices would overlap, since each can start only at fixed places ({'; '.join(starts)})"
-
-    def distance(other: Layout) -> tuple[int, int]:
-        ours, theirs = Counter(layout), Counter(other)
-        return (ours - theirs).total() + (theirs - ours).total(), -sum(one.compute for one in other)
-
-    nearest = sorted(filter(None, _fitting(board)), key=distance)[:3]
-    names = "; ".join(describe(one.name for one in other) for other in nearest)
-    split = describe(one.name for one in layout)
-    return f"{split} does not fit the {board.title}: {cause}. The nearest that fit: {names}."
+    """Explain a layout that `place` refuses, and name the nearest that fit."""
+    layout = _largest_first(board, slices)
+    cause = _why_it_does_not_fit(board, layout)
+    nearest = "; ".join(_describe_layout(other) for other in _nearest_fitting_layouts(board, layout))
+    return f"{_describe_layout(layout)} does not fit the {board.title}: {cause}. The nearest that fit: {nearest}."
 
 
 def describe(profiles: Iterable[str]) -> str:
-    """Such as `3 × 2g.20gb + 1g.10gb`."""
-    return " + ".join(f"{count} × {name}" if count > 1 else name for name, count in Counter(profiles).items())
+    """A layout in words, such as `3 × 2g.20gb + 1g.10gb`."""
+    terms = []
+    for name, count in Counter(profiles).items():
+        terms.append(f"{count} × {name}" if count > 1 else name)
+    return " + ".join(terms)
 
 
 def power_on_order(board: Board, slices: Sequence[Slice]) -> list[Slice]:
-    """An order for a host that picks each place itself and never moves a slice.
+    """The order in which to create slices on a host that picks each place itself and never moves a slice.
 
     Hosts do not document their choice, so take the order that leaves the least to it: next comes
     the slice whose free places most often leave room for the rest, and the largest among equals.
     """
-    waiting, order = list(_ordered(board, slices)), []
-    states = {0}
+    waiting = list(_largest_first(board, slices))
+    order = []
+    possibly_taken = {_NO_UNITS}  # one entry for each choice that the host may have made so far
     while waiting:
-        chosen = max(dict.fromkeys(waiting), key=lambda one: _safe_share(one, waiting, states))
+        chances = {candidate: _chance_of_room(candidate, waiting, possibly_taken) for candidate in waiting}
+        chosen = max(chances, key=lambda candidate: chances[candidate])
         waiting.remove(chosen)
         order.append(chosen)
-        states = {taken for taken in _after(chosen, states) if _has_room(waiting, taken)}
+        outcomes = _outcomes_of_adding(chosen, possibly_taken)
+        possibly_taken = {taken for taken in outcomes if _has_room(waiting, taken)}
     return order
 
 
-def _safe_share(one: Slice, waiting: list[Slice], states: set[int]) -> float:
-    rest = list(waiting)
-    rest.remove(one)
-    outcomes = _after(one, states)
-    return sum(_has_room(rest, taken) for taken in outcomes) / max(len(outcomes), 1)
+def _chance_of_room(candidate: Slice, waiting: Sequence[Slice], possibly_taken: set[_Units]) -> float:
+    """The part of the host's choices for `candidate` after which the other waiting slices still fit."""
+    outcomes = _outcomes_of_adding(candidate, possibly_taken)
+    if not outcomes:
+        return 0
+    others = list(waiting)
+    others.remove(candidate)
+    with_room = [taken for taken in outcomes if _has_room(others, taken)]
+    return len(with_room) / len(outcomes)
 
 
-def _after(one: Slice, states: set[int]) -> list[int]:
-    return [taken | _units(one, start) for taken in states for start in _free_starts(one, taken)]
+def _outcomes_of_adding(mig_slice: Slice, possibly_taken: set[_Units]) -> list[_Units]:
+    """The units that are taken afterwards, once for each place that the slice could be given."""
+    outcomes = []
+    for taken in possibly_taken:
+        for start in _free_starts(mig_slice, taken):
+            outcomes.append(taken | _units(mig_slice, start))
+    return outcomes
 
 
-def _has_room(slices: Sequence[Slice], taken: int) -> bool:
-    return next(_placements(tuple(slices), taken), None) is not None
+def _why_it_does_not_fit(board: Board, layout: Layout) -> str:
+    compute = _compute_slices(layout)
+    if compute > board.compute_slices:
+        return f"it needs {compute} compute slices, and the board has {board.compute_slices}"
+    memory = sum(mig_slice.memory_slices for mig_slice in layout)
+    board_memory = board.slices[0].memory_slices
+    if memory > board_memory:
+        return f"it needs {memory} memory slices, and the board has {board_memory}"
+    places = []
+    for mig_slice in dict.fromkeys(layout):
+        starts = " or ".join(str(start) for start in mig_slice.starts)
+        places.append(f"{mig_slice.name} at {starts}")
+    return f"its slices would overlap, since each can start only at fixed places ({'; '.join(places)})"
+
+
+def _nearest_fitting_layouts(board: Board, layout: Layout) -> list[Layout]:
+    """The layouts that need the fewest slices added or removed. Among equals, those with more compute come first."""
+
+    def distance(other: Layout) -> tuple[int, int]:
+        removed = Counter(layout) - Counter(other)
+        added = Counter(other) - Counter(layout)
+        return removed.total() + added.total(), -_compute_slices(other)
+
+    return sorted(_fitting_layouts(board), key=distance)[:_SUGGESTED_LAYOUTS]
+
+
+def _describe_layout(layout: Layout) -> str:
+    return describe(mig_slice.name for mig_slice in layout)
 
 
 @cache
-def _fitting(board: Board) -> tuple[Layout, ...]:
-    def extend(layout: Layout, first: int) -> Iterator[Layout]:
-        for position in range(first, len(board.slices)):
-            longer = (*layout, board.slices[position])
-            if place(board, longer):
-                yield from extend(longer, position)
-        yield layout
-
-    return tuple(extend((), 0))
+def _fitting_layouts(board: Board) -> tuple[Layout, ...]:
+    """Every layout of one or more slices that fits the board."""
+    return tuple(_fitting_extensions(board, (), board.slices))
 
 
-def _leaves_no_room(board: Board, placed: tuple[Placed, ...]) -> bool:
-    taken = sum(_units(one.slice, one.start) for one in placed)
-    compute_left = board.compute_slices - sum(one.slice.compute for one in placed)
-    return not any(one.compute <= compute_left and _free_starts(one, taken) for one in board.slices)
+def _fitting_extensions(board: Board, layout: Layout, candidates: Sequence[Slice]) -> Iterator[Layout]:
+    """Every layout that fits and is `layout` followed by one or more of `candidates`, which are largest first."""
+    for position, candidate in enumerate(candidates):
+        longer = (*layout, candidate)
+        if place(board, longer) is not None:
+            yield from _fitting_extensions(board, longer, candidates[position:])
+            yield longer
 
 
-def _ordered(board: Board, slices: Iterable[Slice]) -> Layout:
+def _placements(slices: Sequence[Slice], taken: _Units = _NO_UNITS) -> Iterator[tuple[Placed, ...]]:
+    """Every way to put the slices on units that are not taken."""
+    if not slices:
+        yield ()
+        return
+    first, *others = slices
+    for start in _free_starts(first, taken):
+        for others_placed in _placements(others, taken | _units(first, start)):
+            yield (Placed(first, start), *others_placed)
+
+
+def _has_room(slices: Sequence[Slice], taken: _Units) -> bool:
+    return next(_placements(slices, taken), None) is not None
+
+
+def _leaves_no_room(board: Board, placement: tuple[Placed, ...]) -> bool:
+    taken = _NO_UNITS
+    compute_left = board.compute_slices
+    for placed in placement:
+        taken |= _units(placed.slice, placed.start)
+        compute_left -= placed.slice.compute
+    return not any(other.compute <= compute_left and _free_starts(other, taken) for other in board.slices)
+
+
+def _largest_first(board: Board, slices: Iterable[Slice]) -> Layout:
     return tuple(sorted(slices, key=board.slices.index))
 
 
-def _free_starts(one: Slice, taken: int) -> list[int]:
-    return [start for start in one.starts if not taken & _units(one, start)]
+def _compute_slices(layout: Layout) -> int:
+    return sum(mig_slice.compute for mig_slice in layout)
 
 
-def _units(one: Slice, start: int) -> int:
-    return ((1 << one.size) - 1) << start
+def _free_starts(mig_slice: Slice, taken: _Units) -> list[int]:
+    return [start for start in mig_slice.starts if taken.isdisjoint(_units(mig_slice, start))]
+
+
+def _units(mig_slice: Slice, start: int) -> _Units:
+    """The units that a slice covers if it starts there."""
+    return frozenset(range(start, start + mig_slice.size))
