@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cache
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.product import shared_data, vgpubench, write_scenario
@@ -45,9 +45,17 @@ def test_the_solver_agrees_with_brute_force(board, data):
     placed = place(board, slices)
 
     assert (placed is not None) == (names(slices) in {names(s for s, _ in p) for p in brute_force(board)})
-    if placed:
+
+
+@pytest.mark.parametrize("board", GEOMETRIES, ids=lambda board: board.name)
+def test_every_layout_that_fits_gets_a_real_placement_and_a_whole_power_on_order(board):
+    layouts = {tuple(sorted((s for s, _ in p), key=board.slices.index)) for p in brute_force(board)}
+
+    assert len(layouts) > len(board.slices)
+    for slices in layouts:
+        placed = place(board, slices)
         assert frozenset((one.slice, one.start) for one in placed) in brute_force(board)
-        assert Counter(power_on_order(board, slices)) == Counter(slices)
+        assert Counter(one.slice for one in placed) == Counter(power_on_order(board, slices)) == Counter(slices)
 
 
 @pytest.mark.parametrize("board", GEOMETRIES, ids=lambda board: board.name)
@@ -74,6 +82,7 @@ def test_the_slice_with_one_place_is_powered_on_first():
 def test_the_catalogue_restates_the_published_geometry():
     published = json.loads(shared_data("gpus/geometry.json").read_text())["gpus"].values()
 
+    assert published
     for theirs in published:
         board = board_of_card(int(theirs["pci_device_ids"][0], 16), "")
         assert {int(one, 16) for one in theirs["pci_device_ids"]} <= set(board.pci_ids)
@@ -94,15 +103,19 @@ def test_every_published_vgpu_type_is_understood():
     with shared_data("gpus/vgpu_types.tsv").open() as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
 
-    for row, board in itertools.product(rows, MIG_BOARDS):
-        if int(row["pci_device_id"], 16) in board.pci_ids:
-            kind = parse_vgpu_type(row["name"])
-            assert kind.board in board.vgpu_boards
-            assert (kind.compute or "", kind.memory_gb) == (
-                row["compute_slices"] and int(row["compute_slices"]),
-                int(row["framebuffer_gb"]),
-            )
-            assert kind.compute or kind.memory_gb in board.vgpu_sizes_gb
+    of_mig_boards = [
+        (row, board)
+        for row, board in itertools.product(rows, MIG_BOARDS)
+        if int(row["pci_device_id"], 16) in board.pci_ids
+    ]
+
+    assert of_mig_boards
+    for row, board in of_mig_boards:
+        vgpu = parse_vgpu_type(row["name"])
+        compute = int(row["compute_slices"]) if row["compute_slices"] else None
+        assert vgpu.board in board.vgpu_boards
+        assert (vgpu.compute, vgpu.memory_gb) == (compute, int(row["framebuffer_gb"]))
+        assert vgpu.compute or vgpu.memory_gb in board.vgpu_sizes_gb
 
 
 @pytest.mark.parametrize(
@@ -113,12 +126,23 @@ def test_spellings_of_one_profile(spelling):
 
 
 @given(st.text("0127gbcqme.+-_ nvidaGRID", max_size=14), st.sampled_from(list(BOARDS.values())))
+@example("MIG_2g", A100)
+@example("grid-20Q", A100)
 def test_any_text_is_refused_or_has_a_canonical_name(text, board):
     try:
         profile = parse_profile(text, board)
-    except ProfileError:
-        return
-    assert parse_profile(profile.name, board) == profile
+    except ProfileError as refusal:
+        assert repr(text) in str(refusal) or "has no MIG" in str(refusal)
+    else:
+        assert parse_profile(profile.name, board) == profile
+
+
+@pytest.mark.parametrize("board", BOARDS.values(), ids=lambda board: board.name)
+def test_every_canonical_name_of_a_board_spells_itself(board):
+    canonical = ["passthrough", "whole", "cpu", *names(board.slices)]
+    canonical += [f"nvidia-{size_gb}c" for size_gb in board.vgpu_sizes_gb]
+
+    assert [parse_profile(name, board).name for name in canonical] == canonical
 
 
 def test_a_type_of_another_board_is_refused():

@@ -138,6 +138,7 @@ def test_validate_prints_every_shipped_scenario_resolved():
 
     printed = json.loads(vgpubench("validate", *names, "--json").stdout)
 
+    assert "scenario7" in names
     assert [scenario["name"] for scenario in printed] == names
 
 

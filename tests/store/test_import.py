@@ -38,11 +38,10 @@ def test_every_result_run_gives_its_official_figure_once():
         value = float(one["early_stopping_p90_ns"] or one["value"]) / (1e6 if "(ns)" in one["metric"] else 1)
         assert float(row["value"]) == pytest.approx(value)
         assert float(row["accuracy_percent"]) == pytest.approx(float(one["accuracy_pct"]))
-        assert (
-            row["p99_ms"] == ""
-            if row["mode"] == "offline"
-            else float(row["p99_ms"]) == int(one["p99_latency_ns"]) / 1e6
-        )
+        if row["mode"] == "offline":
+            assert row["p99_ms"] == ""
+        else:
+            assert float(row["p99_ms"]) == int(one["p99_latency_ns"]) / 1e6
     assert "3 ranging, accuracy or compliance runs skipped" in first
     assert "Added 0 results" in again
 
@@ -53,6 +52,7 @@ def test_the_known_ratios_hold_for_a_named_baseline_and_are_found_without_one():
     known, automatic = table("comparisons.tsv"), rows()
     named = {name: rows("--baseline", name) for name in {one["baseline"] for one in known}}
 
+    assert known
     for one in known:
         key, column = (
             (one["round"], one["system"], one["model"], MODES[one["scenario"]]),
