@@ -27,19 +27,23 @@ _BUILT_IN = {
 
 
 def kind_names() -> list[str]:
+    """The installed kinds of work, ours first."""
     return list(_packages("vgpubench.kinds"))
 
 
 def kind_module(name: str, module: Literal["keys", "kind", "results"]) -> ModuleType:
+    """Import one module of a kind's package."""
     package = _packages("vgpubench.kinds")[name]
     return import_module(f"{package}.{module}")
 
 
 def platform_names() -> list[str]:
+    """The installed platforms, ours first."""
     return list(_packages("vgpubench.platforms"))
 
 
 def platform_module(name: str, module: Literal["keys", "platform"]) -> ModuleType:
+    """Import one module of a platform's package."""
     package = _packages("vgpubench.platforms")[name]
     return import_module(f"{package}.{module}")
 

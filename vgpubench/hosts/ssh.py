@@ -164,14 +164,16 @@ def _send_input(channel: paramiko.Channel, chunks: Iterable[bytes], watchdog: "_
 
 def _receive_output(channel: paramiko.Channel, into: BinaryIO | None, watchdog: "_Watchdog") -> bytes:
     """Standard output, or nothing if it was written to `into`."""
-    received = []
-    while chunk := channel.recv(_CHUNK_BYTES):
+    received: list[bytes] = []
+    while True:
+        chunk = channel.recv(_CHUNK_BYTES)
+        if not chunk:
+            return b"".join(received)
         watchdog.restart()
         if into is None:
             received.append(chunk)
         else:
             into.write(chunk)
-    return b"".join(received)
 
 
 class _Watchdog:

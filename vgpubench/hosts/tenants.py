@@ -21,17 +21,21 @@ class AgentEnded(VgpubenchError):
 
 @dataclass(frozen=True)
 class Exchange:
+    """What one poll of an agent brings back."""
+
     status: AgentStatus | None
     """None until the agent has written one."""
     clock_offset_s: float = 0.0
     """The tenant's wall clock minus ours."""
     clock_error_s: float = 0.0
+    """How far that offset may be off, either way."""
 
 
 class AgentLink(Protocol):
     """The controller's end of one tenant's agent."""
 
     poll_s: float
+    """How long to wait between exchanges."""
     patience_s: float
     """How long the agent may be silent before it counts as lost."""
 
@@ -41,10 +45,11 @@ class AgentLink(Protocol):
     def start(self) -> None:
         """Start a new agent, ending any earlier one."""
 
-    def exchange(self, control: Control) -> Exchange: ...
+    def exchange(self, control: Control) -> Exchange:
+        """Replace the agent's control file, and read its status. Raises `Unreachable` or `AgentEnded`."""
 
     def collect(self, number: int, destination: Path) -> None:
-        """Move a job's files into `destination`, which exists."""
+        """Move the files of the job with this number into `destination`, which exists."""
 
     def stop(self) -> None:
         """End the agent and all that it started. Can be repeated."""
@@ -52,6 +57,8 @@ class AgentLink(Protocol):
 
 @dataclass(frozen=True)
 class ReadyTenant:
+    """A tenant that exists and has its software, with the link to its agent."""
+
     info: Tenant
     link: AgentLink
     on_gpu: bool
@@ -64,12 +71,15 @@ class ReadyTenant:
 
 @dataclass(frozen=True)
 class Deployment:
+    """A scenario's ready tenants."""
+
     tenants: tuple[ReadyTenant, ...]
-    """In the order of the scenario's seats."""
+    """In the order of `Scenario.planned_tenants`."""
     hardware: Hardware
     inspect: Callable[[float | None], Sequence[Check]] = lambda _: ()
     """The platform's own checks. Called with None before a measurement, and with its timed seconds after."""
 
 
 def tenant_name(position: int) -> str:
+    """The name of the tenant at this position, from 0, in a deployment."""
     return f"tenant{position + 1}"

@@ -150,7 +150,10 @@ class Workspace:
 def read_in_chunks(file: Path, update: Update, before: int = 0, total: int | None = None) -> Iterator[bytes]:
     """Yield a file's bytes and report progress. For one of several files, give the bytes `before` it and in `total`."""
     with file.open("rb") as source:
-        while chunk := source.read(_CHUNK_BYTES):
+        while True:
+            chunk = source.read(_CHUNK_BYTES)
+            if not chunk:
+                return
             yield chunk
             update(before + source.tell(), total or file.stat().st_size)
 

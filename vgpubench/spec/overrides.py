@@ -11,9 +11,13 @@ from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.profiles import ProfileError, on_any_board, on_other_board, parse_profile
 from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.fields import choose
+from vgpubench.spec.parsing import validators_error
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.scenario import GPU_NAMES, MAX_REPEATS, Scenario, catalogue_name
 from vgpubench.spec.workload import all_models, all_modes, file_key, model_aliases
+
+_Keys = dict[str, Any]
+"""A scenario or one of its sections, as `Scenario.resolved` gives it."""
 
 
 class NotApplicable(InputError):
@@ -32,7 +36,7 @@ class Overrides:
     providers: tuple[str, ...] = ()
 
     def falling_back_on(self, earlier: Mapping[str, Any]) -> "Overrides":
-        """These, with an earlier run's for the flags that are not given."""
+        """These flags, with an earlier run's values for those that are not given. `earlier` comes from JSON."""
         flags: dict[str, Any] = {}
         for name, value in earlier.items():
             flags[name] = tuple(value) if isinstance(value, list) else value
@@ -44,7 +48,7 @@ class Overrides:
     @property
     def chosen_modes(self) -> list[str]:
         """The modes that `--mode` names, in their own spelling."""
-        return [_chosen("--mode", mode, all_modes()) for mode in _split(self.modes)]
+        return [_chosen("--mode", mode, all_modes()) for mode in _split_at_commas(self.modes)]
 
     def apply(self, scenario: Scenario) -> Scenario:
         """The scenario as these flags change it. Raises `NotApplicable` if that is no valid scenario."""
@@ -55,39 +59,42 @@ class Overrides:
             if not 1 <= self.repeats <= MAX_REPEATS:
                 raise InputError(f"--repeats must be from 1 to {MAX_REPEATS}, not {self.repeats}.")
             keys["repeats"] = self.repeats
-        if self.models:
-            keys["workloads"] = self._workloads(scenario, keys["workloads"])
-        if self.modes:
-            keys["workloads"] = _with_key(keys["workloads"], "modes", self.chosen_modes)
-        if self.providers and "provider" in scenario.workloads[0].SWEEP_KEYS:
-            providers = [_chosen("--provider", name, PROVIDERS) for name in _split(self.providers)]
-            keys["workloads"] = _with_key(keys["workloads"], "provider", list(dict.fromkeys(providers)))
+        keys["workloads"] = self._changed_workloads(scenario, keys["workloads"])
         try:
             if self.gpu is not None:
-                keys |= _on_board(scenario, keys["tenants"], board_named(self.gpu))
+                keys |= _keys_on_board(scenario, keys["tenants"], board_named(self.gpu))
             return Scenario.model_validate(keys)
         except ProfileError as error:
             raise NotApplicable(f"{scenario.name}: {error}") from error
         except ValidationError as error:
-            cause = error.errors()[0].get("ctx", {}).get("error", error)
+            cause = validators_error(error.errors()[0]) or error
             raise NotApplicable(f"{scenario.name}: {cause}") from error
 
-    def _workloads(self, scenario: Scenario, workloads: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The file's workloads of the named models. A model that the file lacks is added."""
-        in_file = [workload.model for workload in scenario.workloads]
-        known = dict.fromkeys([*all_models(), *in_file])
-        models = []
-        for name in _split(self.models):
-            is_file = file_key(name) is not None
-            models.append(name if is_file else _chosen("--model", name, known, model_aliases()))
-        if scenario.mixed and set(models) != set(in_file):
-            raise NotApplicable(f"{scenario.name}: its tenants name their own models, so --model cannot.")
+    def _changed_workloads(self, scenario: Scenario, workloads: list[_Keys]) -> list[_Keys]:
+        """The scenario's workloads after `--model`, `--mode` and `--provider`."""
+        if self.models:
+            workloads = _of_models(workloads, self._chosen_models(scenario))
+        if self.modes:
+            workloads = _with_key(workloads, "modes", self.chosen_modes)
+        takes_a_provider = "provider" in scenario.workloads[0].SWEEP_KEYS
+        if self.providers and takes_a_provider:
+            providers = [_chosen("--provider", name, PROVIDERS) for name in _split_at_commas(self.providers)]
+            workloads = _with_key(workloads, "provider", list(dict.fromkeys(providers)))
+        return workloads
 
-        chosen = []
-        for model in dict.fromkeys(models):
-            of_model = [workload for workload in workloads if workload["model"] == model]
-            chosen += of_model or [{"model": model, "modes": workloads[0]["modes"]}]
-        return chosen
+    def _chosen_models(self, scenario: Scenario) -> list[str]:
+        """The models that `--model` names, each once: built-in ones, the scenario's own, or files."""
+        in_scenario = [workload.model for workload in scenario.workloads]
+        known = dict.fromkeys([*all_models(), *in_scenario])
+        models = []
+        for name in _split_at_commas(self.models):
+            if file_key(name) is not None:
+                models.append(name)
+            else:
+                models.append(_chosen("--model", name, known, model_aliases()))
+        if scenario.mixed and set(models) != set(in_scenario):
+            raise NotApplicable(f"{scenario.name}: its tenants name their own models, so --model cannot.")
+        return list(dict.fromkeys(models))
 
 
 def board_named(name: str) -> Board | None:
@@ -96,20 +103,32 @@ def board_named(name: str) -> Board | None:
     return BOARDS[chosen] if chosen else None
 
 
-def _on_board(scenario: Scenario, tenants: list[dict[str, Any]], new: Board | None) -> dict[str, Any]:
-    """The keys that change when a scenario moves to another board, or to whichever the machine has."""
+def _keys_on_board(scenario: Scenario, tenants: list[_Keys], new: Board | None) -> _Keys:
+    """The keys that change when a scenario moves to the board `new`, or with None to whichever the machine has."""
     old = scenario.board or new
     if scenario.on_cpu or old is None:
         return {}
-    moved = []
+    moved_tenants = []
     for group in tenants:
         profile = parse_profile(group["profile"], old)
-        profile = on_other_board(profile, old, new) if new else on_any_board(profile, old)
-        moved.append(group | {"profile": profile.name})
-    return {"gpu": new.name if new else None, "tenants": moved}
+        moved = on_any_board(profile, old) if new is None else on_other_board(profile, old, new)
+        moved_tenants.append(group | {"profile": moved.name})
+    return {"gpu": new.name if new else None, "tenants": moved_tenants}
 
 
-def _with_key(workloads: list[dict[str, Any]], key: str, value: object) -> list[dict[str, Any]]:
+def _of_models(workloads: list[_Keys], models: Iterable[str]) -> list[_Keys]:
+    """The workloads of these models. A model that has none gets one, with the first workload's modes."""
+    chosen = []
+    for model in models:
+        of_model = [workload for workload in workloads if workload["model"] == model]
+        if of_model:
+            chosen += of_model
+        else:
+            chosen.append({"model": model, "modes": workloads[0]["modes"]})
+    return chosen
+
+
+def _with_key(workloads: list[_Keys], key: str, value: object) -> list[_Keys]:
     """The workloads with one key changed. Those that differed only in that key become one."""
     changed = []
     for workload in workloads:
@@ -119,11 +138,15 @@ def _with_key(workloads: list[dict[str, Any]], key: str, value: object) -> list[
     return changed
 
 
-def _split(values: Iterable[str]) -> list[str]:
-    return [part for value in values for part in value.split(",")]
+def _split_at_commas(values: Iterable[str]) -> list[str]:
+    names = []
+    for value in values:
+        names += value.split(",")
+    return names
 
 
 def _chosen(flag: str, text: str, choices: Iterable[str], aliases: Mapping[str, str] | None = None) -> str:
+    """The choice that a flag's value spells. Raises `InputError` if there is none."""
     try:
         return choose(text, choices, aliases)
     except ValueError as error:

@@ -95,14 +95,14 @@ def _root_causes(problems: Sequence[ErrorDetails]) -> list[ErrorDetails]:
     return causes
 
 
-def _validators_error(problem: ErrorDetails) -> Exception | None:
+def validators_error(problem: ErrorDetails) -> Exception | None:
     """What one of our validators raised, or None if pydantic found the problem itself."""
     error: Exception | None = problem.get("ctx", {}).get("error")
     return error
 
 
 def _location_of(problem: ErrorDetails) -> Location:
-    error = _validators_error(problem)
+    error = validators_error(problem)
     if isinstance(error, Located):
         return (*problem["loc"], *error.location)
     return problem["loc"]
@@ -113,14 +113,14 @@ def _sentence(model: type[Section], location: Location, problem: ErrorDetails) -
     key = _last_key(location)
     error_type = problem["type"]
     value = problem["input"]
-    validators_error = _validators_error(problem)
+    own_error = validators_error(problem)
     if error_type == "extra_forbidden":
         section = _section_at(model, location[:-1])
         return f"unknown key {key!r}. {nearest(key, section.known_keys())}"
     if error_type == "missing":
         return f"the key {key!r} is missing."
-    if validators_error is not None:
-        return f"{key}: {validators_error}"
+    if own_error is not None:
+        return f"{key}: {own_error}"
     if value is None or error_type in ("too_short", "string_too_short"):
         return f"{key} is empty."
     if error_type in _EXPECTED:

@@ -1,7 +1,7 @@
 """The points of a scenario's sweeps."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import PurePath
@@ -19,11 +19,13 @@ class Point(Generic[W]):
 
     workload: W
     values: dict[str, Any]
+    """Its value of each sweep key that the workload gives."""
     swept: dict[str, str]
     """The values that tell it from the scenario's other points of this model and variant."""
 
     @property
     def title(self) -> str:
+        """Its model and what sets it apart, such as `bert (99.9%, batch_size 8)`."""
         return self.info().title
 
     def info(self, **known: Any) -> WorkloadInfo:
@@ -38,26 +40,35 @@ class Point(Generic[W]):
 
 
 def points_of(workloads: Sequence[W]) -> list[Point[W]]:
-    """Every combination of each workload's swept values."""
-    combinations = []
-    for workload in workloads:
-        for combination in product(*workload.sweeps.values()):
-            combinations.append((workload, dict(zip(workload.sweeps, combination, strict=True))))
-
-    values_in_use: dict[tuple[str, str, str], set[object]] = defaultdict(set)
-    for workload, values in combinations:
-        for key in workload.SWEEP_KEYS:
-            values_in_use[workload.model, workload.variant, key].add(values.get(key))
-
+    """A point for every combination of each workload's swept values."""
+    values_in_use = _values_in_use(workloads)
     points = []
-    for workload, values in combinations:
-        swept = {}
-        for key, value in values.items():
-            alternatives = values_in_use[workload.model, workload.variant, key]
-            if len(alternatives) > 1:
-                swept[key] = _label(key, value, alternatives)
-        points.append(Point(workload, values, swept))
+    for workload in workloads:
+        for values in _combinations(workload):
+            swept = {}
+            for key, value in values.items():
+                alternatives = values_in_use[workload.model, workload.variant, key]
+                if len(alternatives) > 1:
+                    swept[key] = _label(key, value, alternatives)
+            points.append(Point(workload, values, swept))
     return points
+
+
+def _combinations(workload: Workload) -> Iterator[dict[str, Any]]:
+    """Every way to take one value from each of the workload's sweeps."""
+    sweeps = workload.sweeps
+    for values in product(*sweeps.values()):
+        yield dict(zip(sweeps, values, strict=True))
+
+
+def _values_in_use(workloads: Sequence[Workload]) -> dict[tuple[str, str, str], set[object]]:
+    """By model, variant and sweep key, the values that any workload gives. None stands for leaving the key out."""
+    values: dict[tuple[str, str, str], set[object]] = defaultdict(set)
+    for workload in workloads:
+        for key in workload.SWEEP_KEYS:
+            given = workload.sweeps.get(key, (None,))
+            values[workload.model, workload.variant, key].update(given)
+    return values
 
 
 def _label(key: str, value: object, alternatives: set[object]) -> str:

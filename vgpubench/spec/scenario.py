@@ -30,6 +30,7 @@ GPU_NAMES = (*BOARDS, *SHORT_NAMES, AUTO)
 
 _Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]
 _OWN_SETTINGS = ("vgpubench.", "guestinfo.metadata", "guestinfo.userdata", "pcipassthru0.cfg.gpu-pci-id")
+"""How the advanced VM settings that vgpubench writes itself begin, in lower case."""
 
 
 def catalogue_name(name: str) -> str | None:
@@ -40,12 +41,14 @@ def catalogue_name(name: str) -> str | None:
 
 
 def _power_of_two(size: int) -> int:
-    if size & (size - 1):
-        raise ValueError(f"ESXi needs a power of two, such as {1 << size.bit_length()}.")
+    if size.bit_count() != 1:
+        next_power = 2 ** size.bit_length()
+        raise ValueError(f"ESXi needs a power of two, such as {next_power}.")
     return size
 
 
 def _advanced_settings(settings: dict[str, str]) -> dict[str, str]:
+    """Refuse a VM setting that vSphere would not take, or that is not the user's to set."""
     lowered = [key.lower() for key in settings]
     for key, value in settings.items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.:-]*", key) or not value.isprintable():
@@ -114,6 +117,7 @@ class Scenario(Section):
 
     @property
     def board(self) -> Board | None:
+        """The catalogue's board that `gpu` names. None on CPUs, and where the board is read from the GPU."""
         return BOARDS[self.gpu] if self.gpu else None
 
     @property
@@ -126,6 +130,7 @@ class Scenario(Section):
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
+        """Every tenant's profile, largest first."""
         return tuple(tenant.profile for tenant in self.planned_tenants)
 
     @property
@@ -154,6 +159,7 @@ class Scenario(Section):
 
     @property
     def can_use_rdma(self) -> bool:
+        """Whether its tenants can reach an RDMA adapter: their host's, or one that their VM is given."""
         return keys_of(self.platform).has_rdma or self.vm.nic is not None
 
     @property
@@ -177,6 +183,7 @@ class Scenario(Section):
 
     @property
     def points(self) -> list[Point[Workload]]:
+        """Each workload, once for every combination of its swept values."""
         return points_of(self.workloads)
 
     def points_as(self, workload_type: type[W]) -> list[Point[W]]:
@@ -189,11 +196,13 @@ class Scenario(Section):
         tenants = self.planned_tenants
         models = [point.workload.model for point in self.points]
         if self.mixed:
-            return [[models.index(str(tenant.model)) for tenant in tenants]]
+            own_points = [models.index(str(tenant.model)) for tenant in tenants]
+            return [own_points]
         return [[position] * len(tenants) for position in range(len(models))]
 
     @property
     def rules(self) -> Ruleset:
+        """The ruleset that it names, or else the default for its hardware."""
         default = "quick" if self.on_cpu else "mlperf-v4.1"
         return RULESETS[self.ruleset or default]
 
@@ -214,40 +223,38 @@ class Scenario(Section):
         return keys
 
     def _profile(self, position: int) -> Profile:
+        """The profile of the group at this position in `tenants`."""
         group = self.tenants[position]
-        where = ("tenants", position, "profile")
         try:
             profile = parse_profile(group.profile, self.board)
+            if keys_of(self.platform).uses_vms:
+                profile = _profile_in_a_vm(profile, group.profile, self.board)
         except ProfileError as error:
-            raise Located(where, str(error)) from error
-        if keys_of(self.platform).uses_vms:
-            if profile.type == "mig" and self.board is None:
-                raise Located(where, f"{needs_a_board(group.profile)} `{AUTO}` is for bare metal.")
-            if profile.type == "whole" and self.board:
-                if not self.board.vgpu_sizes_gb:
-                    raise Located(where, f"no vGPU type of the {self.board.title} is published. Use passthrough.")
-                profile = time_sliced(self.board.vgpu_sizes_gb[-1])
+            raise Located(("tenants", position, "profile"), str(error)) from error
         return replace(profile, gpus=group.gpus)
 
     @model_validator(mode="after")
-    def _can_exist(self) -> Self:
-        count = sum(group.count for group in self.tenants)
-        if count > MAX_TENANTS:
-            raise Located(("tenants",), f"{count} tenants are more than the limit of {MAX_TENANTS}.")
+    def _check_keys_together(self) -> Self:
+        """Refuse a scenario whose keys are each valid, but which cannot exist as a whole."""
+        self._check_tenant_count()
         check_hosts(self.platform, self.board, self.profiles, self.hosts)
         check_split(self.platform, self.board, self.per_host)
-        self._check_points()
+        self._check_point_count()
+        self._check_no_result_repeats()
         self._check_named_models()
         if self.vm.nic and not keys_of(self.platform).uses_vms:
             raise Located(("vm", "nic"), "only a VM is given a network adapter. Remove this.")
-        for position, workload in enumerate(self.workloads):
-            if self.kind != workload.KIND:
-                both = " and ".join(sorted([self.kind, workload.KIND], reverse=True))
-                raise Located(("workloads", position), f"{both} need a scenario each.")
+        self._check_one_kind()
         self.workloads[0].check_scenario(self)
         return self
 
-    def _check_points(self) -> None:
+    def _check_tenant_count(self) -> None:
+        count = sum(group.count for group in self.tenants)
+        if count > MAX_TENANTS:
+            raise Located(("tenants",), f"{count} tenants are more than the limit of {MAX_TENANTS}.")
+
+    def _check_point_count(self) -> None:
+        """Count the points without making them: a short file can sweep more than memory holds."""
         count = 0
         for workload in self.workloads:
             count += math.prod(len(values) for values in workload.sweeps.values())
@@ -255,27 +262,51 @@ class Scenario(Section):
             problem = f"{count} workloads and sweep points are more than the limit of {MAX_POINTS}."
             raise Located(("workloads",), problem)
 
+    def _check_no_result_repeats(self) -> None:
+        """Refuse two points that would give a result with the same title and mode."""
         seen: set[tuple[str, str]] = set()
         for point in self.points:
             results = {(point.title, mode) for mode in point.workload.modes}
-            if results & seen:
-                # Equal workloads are the usual cause, so the position is found by identity.
-                position = list(map(id, self.workloads)).index(id(point.workload))
-                raise Located(("workloads", position), f"this repeats an earlier {point.workload.model} workload.")
+            if not results.isdisjoint(seen):
+                location = ("workloads", self._position_of(point.workload))
+                raise Located(location, f"this repeats an earlier {point.workload.model} workload.")
             seen |= results
 
+    def _position_of(self, workload: Workload) -> int:
+        """Its position in `workloads`. `index` would give that of an earlier, equal one."""
+        return next(position for position, other in enumerate(self.workloads) if other is workload)
+
     def _check_named_models(self) -> None:
+        """Refuse tenants that name their models unless they can all run together, one workload each."""
         named = [group.model for group in self.tenants]
         if not any(named):
             return
-        if not all(named):
+        if None in named:
             raise Located(("tenants", named.index(None)), "when one tenant names its model, all must.")
-        if sorted(workload.model for workload in self.workloads) != sorted(set(map(str, named))):
+        workloads_per_model = Counter(workload.model for workload in self.workloads)
+        if set(workloads_per_model) != set(named) or max(workloads_per_model.values()) > 1:
             raise Located(("workloads",), "there must be exactly one for each model that the tenants name.")
         if len(self.points) > len(self.workloads):
             raise Located(("workloads",), "mixed tenants run together, so their workloads cannot sweep.")
         if len({workload.modes for workload in self.workloads}) > 1:
             raise Located(("workloads",), "mixed tenants run together, so their modes must be the same.")
+
+    def _check_one_kind(self) -> None:
+        for position, workload in enumerate(self.workloads):
+            if self.kind != workload.KIND:
+                both = " and ".join(sorted([self.kind, workload.KIND], reverse=True))
+                raise Located(("workloads", position), f"{both} need a scenario each.")
+
+
+def _profile_in_a_vm(profile: Profile, spelling: str, board: Board | None) -> Profile:
+    """The profile as a VM can have it. There, `whole` means the largest time-sliced vGPU."""
+    if profile.type == "mig" and board is None:
+        raise ProfileError(f"{needs_a_board(spelling)} `{AUTO}` is for bare metal.")
+    if profile.type != "whole" or board is None:
+        return profile
+    if not board.vgpu_sizes_gb:
+        raise ProfileError(f"no vGPU type of the {board.title} is published. Use passthrough.")
+    return time_sliced(board.vgpu_sizes_gb[-1])
 
 
 def _largest_first(tenant: PlannedTenant) -> tuple[int, int, str]:

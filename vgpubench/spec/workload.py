@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _NAMED_DATA = ("synthetic", "imagenet", "squad")
+"""The values of `dataset` that are names. Any other is a path."""
 
 
 @cache
@@ -27,17 +28,23 @@ def workload_types() -> tuple[type["Workload"], ...]:
 
 
 def all_modes() -> list[str]:
-    modes = [mode for workload_type in workload_types() for mode in workload_type.MODES]
+    """The modes of all kinds, in the order in which they run."""
+    modes: list[str] = []
+    for workload_type in workload_types():
+        modes += workload_type.MODES
     return list(dict.fromkeys(modes))
 
 
 def all_models() -> list[str]:
     """The built-in models of all kinds."""
-    models = [model for workload_type in workload_types() for model in workload_type.MODELS]
+    models: list[str] = []
+    for workload_type in workload_types():
+        models += workload_type.MODELS
     return list(dict.fromkeys(models))
 
 
 def model_aliases() -> dict[str, str]:
+    """The other spellings of all kinds' built-in models."""
     aliases: dict[str, str] = {}
     for workload_type in workload_types():
         aliases |= workload_type.MODEL_ALIASES
@@ -57,8 +64,9 @@ def model_name(text: str) -> str:
     """A built-in model's own spelling, or the name of the user's model."""
     if file_key(text) is not None:
         stem = PurePath(text).stem
-        is_taken = model_name(stem) in all_models()
-        return checked_name(f"{stem} file" if is_taken else stem)
+        if model_name(stem) in all_models():
+            return checked_name(f"{stem} file")  # or its results would pass for the built-in model's
+        return checked_name(stem)
     try:
         return choose(text, all_models(), model_aliases())
     except ValueError:
@@ -103,11 +111,13 @@ class Workload(Section):
     """
 
     KIND: ClassVar[str]
+    """The kind's name."""
     MODES: ClassVar[tuple[str, ...]]
     """The kind's modes, in the order in which they run."""
     MODELS: ClassVar[tuple[str, ...]] = ()
     """Its built-in models."""
     MODEL_ALIASES: ClassVar[Mapping[str, str]] = {}
+    """Its built-in models by their other spellings, which are in lower case and without separators."""
     FILE_KEYS: ClassVar[Mapping[str, str]] = {}
     """By a file's ending, the key under which such a model file belongs."""
     SWEEP_KEYS: ClassVar[tuple[str, ...]] = ()
@@ -136,7 +146,9 @@ class Workload(Section):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        keys = [key for workload_type in workload_types() for key in workload_type.model_fields]
+        keys: list[str] = []
+        for workload_type in workload_types():
+            keys += workload_type.model_fields
         return list(dict.fromkeys(keys))
 
     @property
@@ -146,6 +158,7 @@ class Workload(Section):
 
     @property
     def uses_rdma(self) -> bool:
+        """Whether its tenants exchange data over RDMA."""
         return False
 
     @property
@@ -162,6 +175,7 @@ class Workload(Section):
     @model_validator(mode="before")
     @classmethod
     def _model_may_be_a_file(cls, keys: Any) -> Any:
+        """If `model` names a file, also give it under the key for such files."""
         if not isinstance(keys, dict) or not isinstance(keys.get("model"), str):
             return keys
         key = file_key(keys["model"])
@@ -183,30 +197,44 @@ def parse_workload(keys: Any, context: Mapping[str, Any] | None = None) -> Workl
     """Check a workload against the keys of its kind. `context` gives the `folder` that its paths start from."""
     if isinstance(keys, Workload):
         return keys
-    default_type: type[Workload] = kind_module(DEFAULT_KIND, "keys").WORKLOAD
     if not isinstance(keys, dict):
-        return default_type.model_validate(keys)  # which says what a workload must be
-    own_type = default_type
-    for workload_type in workload_types():
-        if workload_type is not default_type and workload_type.recognises(keys):
-            own_type = workload_type
-    return own_type.model_validate(_without_keys_of_other_kinds(keys, own_type), context=context)
+        return _default_type().model_validate(keys)  # fails, and says what a workload must be
+    own_type = _type_of(keys)
+    own_keys = _without_keys_of_other_kinds(keys, own_type)
+    return own_type.model_validate(own_keys, context=context)
+
+
+def _default_type() -> type[Workload]:
+    default_type: type[Workload] = kind_module(DEFAULT_KIND, "keys").WORKLOAD
+    return default_type
+
+
+def _type_of(keys: Mapping[str, Any]) -> type[Workload]:
+    """The workload class of the last kind that recognises these keys. The default kind takes all others."""
+    for workload_type in reversed(workload_types()):
+        if workload_type.KIND != DEFAULT_KIND and workload_type.recognises(keys):
+            return workload_type
+    return _default_type()
 
 
 def _without_keys_of_other_kinds(keys: Mapping[str, Any], own_type: type[Workload]) -> dict[str, Any]:
-    """Drop such a key if it is empty, and refuse it if it has a value."""
+    """The keys without those that only other kinds have. Such a key is refused unless it is empty."""
     kept = {}
     for key, value in keys.items():
         owners = [workload_type for workload_type in workload_types() if key in workload_type.model_fields]
-        if own_type in owners or not owners:
+        is_of_other_kind = bool(owners) and own_type not in owners
+        if not is_of_other_kind:
             kept[key] = value
-        elif value is None:
-            continue
-        elif own_type.KIND == DEFAULT_KIND:
-            raise Located((key,), f"this is only for `modes: {owners[0].MODES[0]}`.")
-        else:
-            raise Located((key,), f"this is not for {own_type.KIND}.")
+        elif value is not None:
+            raise Located((key,), _belongs_elsewhere(own_type, owners[0]))
     return kept
+
+
+def _belongs_elsewhere(own_type: type[Workload], owner: type[Workload]) -> str:
+    """The message for a key of the kind `owner` in a workload of another."""
+    if own_type.KIND == DEFAULT_KIND:
+        return f"this is only for `modes: {owner.MODES[0]}`."
+    return f"this is not for {own_type.KIND}."
 
 
 def _parse_in_file(keys: Any, info: ValidationInfo) -> Workload:
