@@ -9,9 +9,9 @@ from tests.support.lab import provision
 from tests.support.product import vgpubench, write_scenario
 from tests.support.simulator import HOST, TEMPLATE, reconfigure
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.vsphere import overview
+from vgpubench.platforms.vsphere.doctor import vsphere_checks
+from vgpubench.platforms.vsphere.host_facts import parse_scheduler
 from vgpubench.platforms.vsphere.pool import Pool
-from vgpubench.platforms.vsphere.scheduler import scheduler_from
 from vgpubench.schema.records import HostFacts
 from vgpubench.spec.files import load_lab, load_scenario
 
@@ -26,7 +26,7 @@ def open_pool(quiet):
 
 def findings(pool, outcome):
     """What `doctor` finds with one scenario, as the lines that it prints."""
-    checks = overview.examine(pool, [load_scenario("baseline-vgpu")])
+    checks = vsphere_checks(pool, [load_scenario("baseline-vgpu")])
     return "\n".join(f"{check.name}: {check.detail}" for check in checks if check.outcome == outcome)
 
 
@@ -142,4 +142,4 @@ def test_a_fact_that_cannot_be_read_is_missing_with_its_reason(simulator, open_p
     ],
 )
 def test_the_scheduler_is_read_from_the_drivers_options(options, address, policy):
-    assert scheduler_from(options, address).policy == policy
+    assert parse_scheduler(options, address).policy == policy

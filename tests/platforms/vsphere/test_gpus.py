@@ -11,7 +11,7 @@ from tests.support.simulator import backings, settings
 from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.profiles import parse_profile
-from vgpubench.platforms.vsphere.gpu_modes import mig_mend
+from vgpubench.platforms.vsphere.planning.vgpu_types import mig_mend
 from vgpubench.platforms.vsphere.pool import Pool
 from vgpubench.spec.files import load_lab, load_scenario
 

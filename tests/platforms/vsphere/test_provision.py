@@ -232,7 +232,7 @@ def test_a_split_spread_over_two_gpus_is_a_failure_every_time(simulator):
 
 
 def test_an_unknown_placement_is_a_warning(simulator, monkeypatch):
-    monkeypatch.setattr("vgpubench.platforms.vsphere.listing.LISTING_LIMIT_S", 0.2)
+    monkeypatch.setattr("vgpubench.platforms.vsphere.changes.LISTING_LIMIT_S", 0.2)
     simulator("-gpus", "mig,mig", "-silent")
 
     assert "does not say which GPU" in vgpubench("provision", "scenario7", "--vms-only").stderr

@@ -12,9 +12,9 @@ from pyVmomi import SoapAdapter, VmomiSupport, vim
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere import specs
-from vgpubench.platforms.vsphere.desired_vm import GPU_PIN_SETTING, DesiredVm, setting_changes
 from vgpubench.platforms.vsphere.ownership import ALL_MARKS, Mark, is_configured, keys_that_we_set, membership_marks
-from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, Network, Vm
+from vgpubench.platforms.vsphere.planning.desired_vm import GPU_PIN_SETTING, DesiredVm, setting_changes
+from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, VirtualNetwork, Vm
 from vgpubench.schema.base import Frozen
 
 _XML_VERSION = VmomiSupport.newestVersions.GetName("vim")
@@ -197,7 +197,7 @@ def _restore_gpus(spec: Any, original: OriginalState) -> None:
 def _restore_network(spec: Any, vm: Vm, original: OriginalNetwork | None) -> None:
     if original is None or vm.first_nic is None or vm.network_key == original.key:
         return
-    network = Network(ref=None, name=original.key, key=original.key, switch_uuid=original.switch_uuid)
+    network = VirtualNetwork(ref=None, name=original.key, key=original.key, switch_uuid=original.switch_uuid)
     nic = specs.connected_copy(vm.first_nic, network)
     nic.connectable.startConnected = original.start_connected
     specs.edit_device(spec, nic)

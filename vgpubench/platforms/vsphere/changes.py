@@ -9,10 +9,10 @@ from pyVmomi import vim
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere import adoption, specs
-from vgpubench.platforms.vsphere.desired_vm import GPU_PIN_SETTING, DesiredVm, differences
 from vgpubench.platforms.vsphere.faults import POWER_ON_MEND
 from vgpubench.platforms.vsphere.ownership import is_adopted, pool_of
-from vgpubench.platforms.vsphere.plan import Plan
+from vgpubench.platforms.vsphere.planning.desired_vm import GPU_PIN_SETTING, DesiredVm, differences
+from vgpubench.platforms.vsphere.planning.plan import HostPlan
 from vgpubench.platforms.vsphere.session import TASK_LIMIT_S, Session, wait_until
 from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, MoRef, Vm
 from vgpubench.platforms.vsphere.vm_state import read_vms
@@ -34,7 +34,7 @@ class Changes:
 
     # Provisioning
 
-    def apply(self, plan: Plan) -> list[MoRef]:
+    def apply(self, plan: HostPlan) -> list[MoRef]:
         """Carry out one host's plan. Return its running VMs, in the order of the tenants."""
         self._adopt(plan)
         self.power_off(plan.to_power_off)
@@ -50,7 +50,7 @@ class Changes:
         self._power_on_all(plan, vms)
         return refs
 
-    def _adopt(self, plan: Plan) -> None:
+    def _adopt(self, plan: HostPlan) -> None:
         """Put our marks on those of `vsphere.vms` that have none yet. No other change is made to an unmarked VM."""
         for desired in plan.desired_vms:
             vm = desired.existing
@@ -58,7 +58,7 @@ class Changes:
                 spec = adoption.adopt_spec(desired, vm, self._pool_name, plan.host)
                 self._run_task("adopt", vm, vm.ref.ReconfigVM_Task, spec)
 
-    def _clone_missing(self, plan: Plan) -> list[MoRef]:
+    def _clone_missing(self, plan: HostPlan) -> list[MoRef]:
         """Make the missing VMs, all at once. Return every VM of the plan, in its order."""
         refs_by_number = {desired.number: desired.existing.ref for desired in plan.desired_vms if desired.existing}
         cloning = plan.cloning
@@ -79,7 +79,7 @@ class Changes:
                 refs_by_number[number] = clones.get(task)  # None if vCenter has forgotten the task
         return [refs_by_number[desired.number] for desired in plan.desired_vms]
 
-    def _configure(self, desired: DesiredVm, ref: MoRef, plan: Plan) -> Vm:
+    def _configure(self, desired: DesiredVm, ref: MoRef, plan: HostPlan) -> Vm:
         """Move, upgrade and reconfigure a VM as far as it needs. Return it as it is then."""
         host = plan.host
         vm = self._read_one(desired, ref)
@@ -102,7 +102,7 @@ class Changes:
             raise VgpubenchError(f"vSphere accepted the changes to {vm.name}, yet it lacks: {'; '.join(lacking)}.")
         return vm
 
-    def _power_on_all(self, plan: Plan, vms: Sequence[Vm]) -> None:
+    def _power_on_all(self, plan: HostPlan, vms: Sequence[Vm]) -> None:
         """Power the VMs on in the plan's order. Where the plan names no GPU, the others follow the first VM."""
         if not plan.start_order:
             return

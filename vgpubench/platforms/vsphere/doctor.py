@@ -5,15 +5,14 @@ from collections.abc import Sequence
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere import host_facts
-from vgpubench.platforms.vsphere.gpu_choice import Unsuitable, nvlink_checks
-from vgpubench.platforms.vsphere.placement import physical_gpus_of
-from vgpubench.platforms.vsphere.plan import Plan
+from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable, nvlink_checks
+from vgpubench.platforms.vsphere.planning.placement import physical_gpus_of
+from vgpubench.platforms.vsphere.planning.plan import HostPlan
+from vgpubench.platforms.vsphere.planning.vgpu_types import AI_ENTERPRISE_MEND, MIG_MODE, offers_only_graphics_types
 from vgpubench.platforms.vsphere.pool import Pool
 from vgpubench.platforms.vsphere.privileges import privilege_checks
-from vgpubench.platforms.vsphere.scheduler import BEST_EFFORT, read_scheduler
 from vgpubench.platforms.vsphere.session import Session
 from vgpubench.platforms.vsphere.state import SHARED_DIRECT, EsxiHost, PhysicalGpu, Vm
-from vgpubench.platforms.vsphere.vgpu_types import AI_ENTERPRISE_MEND, MIG_MODE, offers_only_graphics_types
 from vgpubench.schema.base import Check
 from vgpubench.spec.scenario import Scenario
 
@@ -59,7 +58,7 @@ def vsphere_checks(pool: Pool, scenarios: Sequence[Scenario]) -> list[Check]:
     return checks
 
 
-def _findings(plans: Sequence[Plan]) -> list[Check]:
+def _findings(plans: Sequence[HostPlan]) -> list[Check]:
     """Those of the plans' checks that did not pass."""
     checks: list[Check] = []
     for plan in plans:
@@ -85,6 +84,7 @@ def _host_checks(session: Session, host: EsxiHost, running_vms: Sequence[Vm]) ->
 
 
 def _driver_checks(host: EsxiHost) -> list[Check]:
+    """Warnings if the host has the wrong driver, or may lose the one that it has."""
     name = f"{host.name}, driver"
     checks = []
     if offers_only_graphics_types(host):
@@ -113,10 +113,10 @@ def _power_check(host: EsxiHost) -> Check:
 
 def _scheduler_check(session: Session, host: EsxiHost, gpu: PhysicalGpu) -> Check:
     name = f"{host.name}, vGPU scheduler of {gpu.address}"
-    scheduler = read_scheduler(session, host, gpu.address)
+    scheduler = host_facts.read_scheduler(session, host, gpu.address)
     if scheduler.policy is None:
         return Check(name=name, outcome="unverified", detail=scheduler.unknown_because)
-    if scheduler.policy == BEST_EFFORT:
+    if scheduler.policy == host_facts.BEST_EFFORT:
         return Check(name=name, outcome="pass", detail=scheduler.policy)
     detail = (
         f"{scheduler.policy} keeps a time-sliced vGPU from using the turns that others leave. Unless that is what "
@@ -126,18 +126,22 @@ def _scheduler_check(session: Session, host: EsxiHost, gpu: PhysicalGpu) -> Chec
 
 
 def _numa_check(vm: Vm, host: EsxiHost) -> Check:
+    """Whether a running VM is on the NUMA node of its GPU."""
     name = f"{vm.name}, NUMA"
     gpu_nodes = host_facts.nodes_of_gpus(physical_gpus_of(vm, host))
     if not gpu_nodes:
         return Check(name=name, outcome="unverified", detail="the host does not say which node the VM's GPU is on")
-    near = ",".join(map(str, gpu_nodes))
-    mend = f'`vm: {{settings: {{{host_facts.NODE_AFFINITY}: "{near}"}}}}` in the scenario binds it there.'
+    gpu_node_list = ",".join(map(str, gpu_nodes))
+    mend = f'`vm: {{settings: {{{host_facts.NODE_AFFINITY}: "{gpu_node_list}"}}}}` in the scenario binds it there.'
     vm_nodes = host_facts.nodes_of_vm(vm, host)
     if vm_nodes is None:
-        detail = f"ESXi may run the VM on any node, and its GPU is on node {near}. {mend}"
+        detail = f"ESXi may run the VM on any node, and its GPU is on node {gpu_node_list}. {mend}"
         return Check(name=name, outcome="unverified", detail=detail)
     if set(vm_nodes) <= set(gpu_nodes):
-        return Check(name=name, outcome="pass", detail=f"on node {near}, with its GPU")
-    away = ",".join(map(str, vm_nodes))
-    detail = f"the VM runs on node {away} and its GPU is on node {near}, so its data crosses between nodes. {mend}"
+        return Check(name=name, outcome="pass", detail=f"on node {gpu_node_list}, with its GPU")
+    vm_node_list = ",".join(map(str, vm_nodes))
+    detail = (
+        f"the VM runs on node {vm_node_list} and its GPU is on node {gpu_node_list}, so its data crosses between "
+        f"nodes. {mend}"
+    )
     return Check(name=name, outcome="warn", detail=detail)

@@ -6,9 +6,9 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.containers import Containers
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.platforms.devices import compute_device
-from vgpubench.platforms.vsphere.cloning import SOFTWARE_BYTES
-from vgpubench.platforms.vsphere.guestinfo import METADATA
 from vgpubench.platforms.vsphere.ownership import Mark
+from vgpubench.platforms.vsphere.planning.cloning import SOFTWARE_BYTES
+from vgpubench.platforms.vsphere.planning.guestinfo import METADATA
 from vgpubench.platforms.vsphere.state import GB, Vm
 from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.jobs import Device

@@ -13,8 +13,8 @@ from vgpubench.platforms.vsphere.state import (
     Folder,
     Inventory,
     MoRef,
-    Network,
     ResourcePool,
+    VirtualNetwork,
     Vm,
     is_host_named,
     parse_version,
@@ -120,25 +120,25 @@ def _accessible_datastores(objects: _Objects) -> tuple[Datastore, ...]:
     return tuple(datastores)
 
 
-def _read_networks(session: Session, objects: _Objects, config: Vsphere) -> tuple[Network, ...]:
+def _read_networks(session: Session, objects: _Objects, config: Vsphere) -> tuple[VirtualNetwork, ...]:
     networks = []
     for ref, properties in objects.items():
         name = display_name(properties)
         if not isinstance(ref, vim.dvs.DistributedVirtualPortgroup):
-            networks.append(Network(ref, name, key=name))
+            networks.append(VirtualNetwork(ref, name, key=name))
         elif name in (config.network, config.nic_network):
             networks.append(_read_port_group(session, ref, name))
         else:
-            networks.append(Network(ref, name, key=ref._moId))
+            networks.append(VirtualNetwork(ref, name, key=ref._moId))
     return tuple(networks)
 
 
-def _read_port_group(session: Session, ref: MoRef, name: str) -> Network:
+def _read_port_group(session: Session, ref: MoRef, name: str) -> VirtualNetwork:
     """Read all that is needed to connect a NIC to a distributed port group."""
     port_group = session.read([ref], ["key", "config.distributedVirtualSwitch"])[ref]
     switch_ref = port_group["config.distributedVirtualSwitch"]
     switch = session.read([switch_ref], ["uuid"])[switch_ref]
-    return Network(ref, name, key=port_group["key"], switch_uuid=switch["uuid"])
+    return VirtualNetwork(ref, name, key=port_group["key"], switch_uuid=switch["uuid"])
 
 
 def _vm_folders(objects: _Objects) -> tuple[Folder, ...]:

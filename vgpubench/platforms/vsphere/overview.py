@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from vgpubench.platforms.vsphere.ownership import Mark, is_adopted, pool_of, unreadable_members
-from vgpubench.platforms.vsphere.placement import reported_gpu_address
+from vgpubench.platforms.vsphere.planning.placement import reported_gpu_address
 from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, Vm
 
 

@@ -19,9 +19,9 @@ from vgpubench.platforms.machines import FIRST_CONTACT_S, Machines
 from vgpubench.platforms.vsphere import guests, overview
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
 from vgpubench.platforms.vsphere.doctor import vsphere_checks
-from vgpubench.platforms.vsphere.gpu_choice import Unsuitable
 from vgpubench.platforms.vsphere.ownership import pool_name_for
-from vgpubench.platforms.vsphere.plan import outline
+from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable
+from vgpubench.platforms.vsphere.planning.plan import outline
 from vgpubench.platforms.vsphere.pool import Pool, Provisioned, enforce
 from vgpubench.platforms.vsphere.state import Vm
 from vgpubench.progress import Progress

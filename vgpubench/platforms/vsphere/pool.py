@@ -9,12 +9,12 @@ from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.keys import public_keys
 from vgpubench.platforms.vsphere import ownership
 from vgpubench.platforms.vsphere.changes import CLONE_LIMIT_S, Changes
-from vgpubench.platforms.vsphere.gpu_choice import nvlink_checks
 from vgpubench.platforms.vsphere.host_facts import read_host_facts
 from vgpubench.platforms.vsphere.inventory import read_inventory
-from vgpubench.platforms.vsphere.placement import placement_checks
-from vgpubench.platforms.vsphere.plan import Plan
-from vgpubench.platforms.vsphere.planner import Planner
+from vgpubench.platforms.vsphere.planning.gpu_choice import nvlink_checks
+from vgpubench.platforms.vsphere.planning.placement import placement_checks
+from vgpubench.platforms.vsphere.planning.plan import HostPlan
+from vgpubench.platforms.vsphere.planning.planner import Planner
 from vgpubench.platforms.vsphere.session import Session, wait_until
 from vgpubench.platforms.vsphere.state import Inventory, MoRef, Vm
 from vgpubench.platforms.vsphere.vm_state import read_vms
@@ -30,7 +30,7 @@ from vgpubench.spec.scenario import Scenario
 class Provisioned:
     """A scenario's running VMs, and the plans that made them so."""
 
-    plans: tuple[Plan, ...]
+    plans: tuple[HostPlan, ...]
     """One for each of the scenario's hosts."""
     vms: tuple[Vm, ...]
     """In the order of the scenario's tenants."""
@@ -128,7 +128,7 @@ class Pool:
 
     # Planning
 
-    def plans(self, scenario: Scenario, inventory: Inventory) -> list[Plan]:
+    def plans(self, scenario: Scenario, inventory: Inventory) -> list[HostPlan]:
         """A plan for each of the scenario's hosts. Raises `Unsuitable` if the lab is not set up for it."""
         vcpus = self._lab.vm.vcpus or scenario.vm.vcpus
         memory_gb = self._lab.vm.memory_gb or scenario.vm.memory_gb
@@ -136,7 +136,7 @@ class Pool:
         most_tenants = len(scenario.per_host) if vcpus and memory_gb else self._most_tenants
         return Planner(scenario, self._lab, inventory, self.name, self._ssh_keys, most_tenants).plans()
 
-    def checked_plans(self, scenario: Scenario) -> list[Plan]:
+    def checked_plans(self, scenario: Scenario) -> list[HostPlan]:
         """Plans that can be carried out now. Raises if one of their preflight checks fails."""
         plans = self.plans(scenario, self.settled_inventory())
         if not self._ssh_keys and not self.config.vms:
@@ -206,7 +206,7 @@ def enforce(checks: Sequence[Check], consequence: str, progress: Progress) -> No
             progress.warn(check.detail)
 
 
-def _placement_checks(vms: Sequence[Vm], plans: Sequence[Plan], inventory: Inventory) -> list[Check]:
+def _placement_checks(vms: Sequence[Vm], plans: Sequence[HostPlan], inventory: Inventory) -> list[Check]:
     """Check all of a scenario's hosts. `vms` are the tenants' in order, without any that has been deleted."""
     vms_per_host = len(plans[0].desired_vms)
     if len(vms) < vms_per_host * len(plans):

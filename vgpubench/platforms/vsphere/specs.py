@@ -7,9 +7,9 @@ from typing import Any
 
 from pyVmomi import vim
 
-from vgpubench.platforms.vsphere.cloning import Cloning
-from vgpubench.platforms.vsphere.desired_vm import DesiredVm, setting_changes
 from vgpubench.platforms.vsphere.ownership import ALL_MARKS, Mark, membership_marks
+from vgpubench.platforms.vsphere.planning.cloning import Cloning
+from vgpubench.platforms.vsphere.planning.desired_vm import DesiredVm, setting_changes
 from vgpubench.platforms.vsphere.state import (
     GB,
     NO_LIMIT,
@@ -18,7 +18,7 @@ from vgpubench.platforms.vsphere.state import (
     EsxiHost,
     FastNic,
     GpuDevice,
-    Network,
+    VirtualNetwork,
     Vm,
     pci_device_id,
 )
@@ -168,7 +168,7 @@ def pci_device(backing: Any, sequence: int | None = None) -> Any:
     return device
 
 
-def connected_copy(nic: Any, network: Network) -> Any:
+def connected_copy(nic: Any, network: VirtualNetwork) -> Any:
     """A copy of a `VirtualEthernetCard` that connects to this network when the VM starts."""
     card_type = vim.vm.device.VirtualEthernetCard
     connected = copy.copy(nic)

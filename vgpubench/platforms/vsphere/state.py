@@ -25,7 +25,7 @@ class Datastore:
 
 
 @dataclass(frozen=True)
-class Network:
+class VirtualNetwork:
     """A standard network or a distributed port group."""
 
     ref: MoRef
@@ -95,18 +95,18 @@ class DeviceGroup:
 class FastNic:
     """A passthrough or SR-IOV network adapter: one that a VM has, or one that a host offers."""
 
-    kind: Literal["passthrough", "sr-iov"]
+    backing: Literal["passthrough", "sr-iov"]
     address: str
     """The PCI address of the physical adapter."""
     virtual_device: Any = field(default=None, compare=False)
     """For one that a VM has: its `VirtualDevice`."""
     offer: Any = field(default=None, compare=False)
     """For one that a host offers: its `PciPassthroughInfo` or `SriovInfo`."""
-    network: Network | None = field(default=None, compare=False)
+    network: VirtualNetwork | None = field(default=None, compare=False)
     """For an SR-IOV adapter that is still to be added: its port group."""
 
     def __str__(self) -> str:
-        return f"{self.kind} NIC {self.address}"
+        return f"{self.backing} NIC {self.address}"
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class Vm:
     first_nic: Any = None
     """The `VirtualEthernetCard` of its first network adapter."""
     network_key: str | None = None
-    """The `Network.key` of the first adapter's network."""
+    """The `VirtualNetwork.key` of the first adapter's network."""
     macs: tuple[str, ...] = ()
     """One for each network adapter but the fast one. An adapter that has no address yet has an empty one."""
     fast_nic: FastNic | None = None
@@ -305,7 +305,7 @@ class Inventory:
     vms: tuple[Vm, ...]
     """Those on these hosts, the template, and any that may be ours."""
     datastores: tuple[Datastore, ...]
-    networks: tuple[Network, ...]
+    networks: tuple[VirtualNetwork, ...]
     folders: tuple[Folder, ...]
     resource_pools: tuple[ResourcePool, ...]
 
@@ -321,7 +321,7 @@ class Inventory:
         vms_by_ref = {vm.ref: vm for vm in self.vms}
         return [vms_by_ref[ref] for ref in refs if ref in vms_by_ref]
 
-    def networks_of(self, host: EsxiHost) -> list[Network]:
+    def networks_of(self, host: EsxiHost) -> list[VirtualNetwork]:
         """The networks that the host is connected to."""
         return [network for network in self.networks if network.ref in host.networks]
 

@@ -42,7 +42,7 @@ def display_name(properties: Properties) -> str:
 
 
 def parse_gpu_device(device: Any) -> GpuDevice | None:
-    """The GPU that a `VirtualDevice` stands for, or None if it is another kind of device."""
+    """The GPU that a `VirtualDevice` stands for, or None if it is any other device."""
     backing = device.backing
     if isinstance(backing, _PciPassthrough.VmiopBackingInfo):
         return GpuDevice("vgpu", backing.vgpu or "", virtual_device=device)

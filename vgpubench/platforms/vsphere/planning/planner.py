@@ -5,21 +5,6 @@ from dataclasses import replace
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.size import fitting_size
-from vgpubench.platforms.vsphere import preflight
-from vgpubench.platforms.vsphere.assignment import AssignedVm, assign_clones, assign_fast_nics, assign_listed_vms
-from vgpubench.platforms.vsphere.cloning import (
-    DEVICE_GROUP_HARDWARE_VERSION,
-    DYNAMIC_DIRECTPATH_HARDWARE_VERSION,
-    Cloning,
-    clone_hardware_version,
-    is_new_clone,
-    minimum_disk_gb,
-    plan_cloning,
-)
-from vgpubench.platforms.vsphere.desired_vm import DesiredVm, differences, scenario_settings
-from vgpubench.platforms.vsphere.gpu_choice import GpuChoice, choose_gpus
-from vgpubench.platforms.vsphere.guestinfo import CloudInit, addressing_for
-from vgpubench.platforms.vsphere.lookup import find_on_host
 from vgpubench.platforms.vsphere.ownership import (
     is_adopted,
     is_configured,
@@ -29,9 +14,29 @@ from vgpubench.platforms.vsphere.ownership import (
     pool_of,
     refuse_colleagues_pool,
 )
-from vgpubench.platforms.vsphere.placement import placement_checks
-from vgpubench.platforms.vsphere.plan import Plan, start_order_for
-from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, Network, Vm, is_host_named
+from vgpubench.platforms.vsphere.planning import preflight
+from vgpubench.platforms.vsphere.planning.assignment import (
+    AssignedVm,
+    assign_clones,
+    assign_fast_nics,
+    assign_listed_vms,
+)
+from vgpubench.platforms.vsphere.planning.cloning import (
+    DEVICE_GROUP_HARDWARE_VERSION,
+    DYNAMIC_DIRECTPATH_HARDWARE_VERSION,
+    Cloning,
+    clone_hardware_version,
+    is_new_clone,
+    minimum_disk_gb,
+    plan_cloning,
+)
+from vgpubench.platforms.vsphere.planning.desired_vm import DesiredVm, differences, scenario_settings
+from vgpubench.platforms.vsphere.planning.gpu_choice import GpuChoice, choose_gpus
+from vgpubench.platforms.vsphere.planning.guestinfo import CloudInit, addressing_for
+from vgpubench.platforms.vsphere.planning.lookup import find_on_host
+from vgpubench.platforms.vsphere.planning.placement import placement_checks
+from vgpubench.platforms.vsphere.planning.plan import HostPlan, start_order_for
+from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, VirtualNetwork, Vm, is_host_named
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
@@ -65,7 +70,7 @@ class Planner:
         to_adopt = [vm for vm in self._listed_vms if pool_of(vm) is None]
         self._ours = [*self._members, *to_adopt]
 
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[HostPlan]:
         """A plan for each of the scenario's hosts."""
         refuse_colleagues_pool(self._members, self._config, self._ssh_keys)
         plans = []
@@ -85,7 +90,7 @@ class Planner:
         kept_vms = self._listed_vms if self._config.vms else configured_members
         return min((vm.hardware_version for vm in kept_vms), default=DYNAMIC_DIRECTPATH_HARDWARE_VERSION)
 
-    def _plan_for_host(self, choice: GpuChoice, taken_numbers: Collection[int]) -> Plan:
+    def _plan_for_host(self, choice: GpuChoice, taken_numbers: Collection[int]) -> HostPlan:
         """What one host's VMs should be, with the preflight checks. It does not power any VM off or on yet."""
         scenario = self._scenario
         host = choice.host
@@ -128,7 +133,7 @@ class Planner:
                 desired, warnings = self._with_needs_of_clone(desired, host)
                 checks += warnings
             desired_vms.append(desired)
-        return Plan(choice, tuple(desired_vms), cloning, tuple(checks))
+        return HostPlan(choice, tuple(desired_vms), cloning, tuple(checks))
 
     def _assign_vms(self, host: EsxiHost, taken_numbers: Collection[int]) -> list[AssignedVm]:
         needed = len(self._scenario.per_host)
@@ -136,7 +141,7 @@ class Planner:
             return assign_listed_vms(self._config, self._inventory, self._pool_name, host, needed)
         return assign_clones(self._config, self._inventory, self._pool_name, host, needed, taken_numbers)
 
-    def _network_for(self, vm: Vm | None, cloning: Cloning | None, host: EsxiHost) -> Network | None:
+    def _network_for(self, vm: Vm | None, cloning: Cloning | None, host: EsxiHost) -> VirtualNetwork | None:
         """The network to move a VM to, or None if it keeps its own. Raises if its adapters will not do."""
         if vm is None:
             assert cloning is not None
@@ -170,7 +175,7 @@ class Planner:
             return desired, [preflight.unextendable_disk_warning(vm, disk_gb)]
         return replace(desired, minimum_disk_gb=disk_gb), []
 
-    def _with_restart(self, plans: list[Plan]) -> list[Plan]:
+    def _with_restart(self, plans: list[HostPlan]) -> list[HostPlan]:
         """Make the plans power our VMs off and the scenario's on, unless exactly those already run as they should."""
         reused_vms = []
         for plan in plans:
@@ -187,7 +192,7 @@ class Planner:
         first = replace(first, to_power_off=to_power_off, checks=(*first.checks, *resource_pool_checks))
         return [first, *others]
 
-    def _surplus_vms(self, plans: Sequence[Plan], reused_vms: Sequence[Vm]) -> list[Vm]:
+    def _surplus_vms(self, plans: Sequence[HostPlan], reused_vms: Sequence[Vm]) -> list[Vm]:
         """The pool's running or suspended VMs that the scenario does not use.
 
         Only this lab's hosts count, because the same pool may be at work on a host of another lab file.
@@ -196,7 +201,7 @@ class Planner:
         lab_hosts += [plan.host.ref for plan in plans]
         return [vm for vm in self._members if not vm.is_powered_off and vm.host in lab_hosts and vm not in reused_vms]
 
-    def _already_runs(self, plan: Plan) -> bool:
+    def _already_runs(self, plan: HostPlan) -> bool:
         """Whether each of the plan's VMs is ours, is as it should be, and runs where it should."""
         vms = []
         for desired in plan.desired_vms:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import Board
-from vgpubench.platforms.vsphere import vgpu_types
-from vgpubench.platforms.vsphere.cloning import (
+from vgpubench.platforms.vsphere.planning import vgpu_types
+from vgpubench.platforms.vsphere.planning.cloning import (
     DEVICE_GROUP_HARDWARE_VERSION,
     DYNAMIC_DIRECTPATH_HARDWARE_VERSION,
     clone_hardware_version,
 )
-from vgpubench.platforms.vsphere.lookup import find_hosts
+from vgpubench.platforms.vsphere.planning.lookup import find_hosts
 from vgpubench.platforms.vsphere.state import (
     SHARED_DIRECT,
     DeviceGroup,
@@ -213,9 +213,9 @@ def _choose_passthrough(
         )
     chosen = _free_gpus(candidates, needed, host, inventory, ours)[:needed]
 
-    # A dynamic device takes any free GPU of its kind, so it cannot honour a named one.
-    same_kind = [gpu for gpu in host.gpus if gpu.is_passthrough and gpu.device_id == chosen[0].device_id]
-    is_named_among_several = len(candidates) < len(same_kind)
+    # A dynamic device takes any free GPU with its device id, so it cannot honour a named one.
+    same_board = [gpu for gpu in host.gpus if gpu.is_passthrough and gpu.device_id == chosen[0].device_id]
+    is_named_among_several = len(candidates) < len(same_board)
     must_be_fixed = is_named_among_several or inventory.api_version < _DYNAMIC_DIRECTPATH_API_VERSION
     hardware_version = min(lowest_hardware_version, clone_hardware_version(host))
     is_too_old_for_dynamic = hardware_version < DYNAMIC_DIRECTPATH_HARDWARE_VERSION

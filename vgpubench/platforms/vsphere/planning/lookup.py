@@ -13,15 +13,15 @@ from vgpubench.platforms.vsphere.state import (
     Folder,
     Inventory,
     MoRef,
-    Network,
     ResourcePool,
+    VirtualNetwork,
     Vm,
     is_host_named,
 )
 from vgpubench.spec.fields import nearest
 from vgpubench.wording import listed
 
-_HostResource = TypeVar("_HostResource", Datastore, Network, ResourcePool)
+_HostResource = TypeVar("_HostResource", Datastore, VirtualNetwork, ResourcePool)
 
 
 def find_hosts(names: Sequence[str], inventory: Inventory) -> list[EsxiHost]:

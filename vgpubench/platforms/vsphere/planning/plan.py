@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from vgpubench.gpus.placement import power_on_order
 from vgpubench.gpus.profiles import Profile
 from vgpubench.platforms.size import Size
-from vgpubench.platforms.vsphere.cloning import Cloning
-from vgpubench.platforms.vsphere.desired_vm import DesiredVm, advanced_settings, describe_settings, differences
-from vgpubench.platforms.vsphere.gpu_choice import GpuChoice
-from vgpubench.platforms.vsphere.guestinfo import METADATA
 from vgpubench.platforms.vsphere.ownership import Mark, vm_name
+from vgpubench.platforms.vsphere.planning.cloning import Cloning
+from vgpubench.platforms.vsphere.planning.desired_vm import DesiredVm, advanced_settings, describe_settings, differences
+from vgpubench.platforms.vsphere.planning.gpu_choice import GpuChoice
+from vgpubench.platforms.vsphere.planning.guestinfo import METADATA
 from vgpubench.platforms.vsphere.state import EsxiHost, Vm
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Lab
@@ -17,7 +17,7 @@ from vgpubench.spec.scenario import Scenario
 
 
 @dataclass(frozen=True)
-class Plan:
+class HostPlan:
     """What must be done on one host for the pool to match a scenario."""
 
     choice: GpuChoice

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from vgpubench.gpus.boards import mmio_size_gb
 from vgpubench.gpus.placement import describe
 from vgpubench.platforms.size import Size
-from vgpubench.platforms.vsphere.guestinfo import CloudInit, guestinfo_settings, is_cloud_init_setting
 from vgpubench.platforms.vsphere.ownership import Mark, keys_that_we_set, pool_of
-from vgpubench.platforms.vsphere.state import DeviceGroup, FastNic, GpuDevice, Network, Vm
+from vgpubench.platforms.vsphere.planning.guestinfo import CloudInit, guestinfo_settings, is_cloud_init_setting
+from vgpubench.platforms.vsphere.state import DeviceGroup, FastNic, GpuDevice, VirtualNetwork, Vm
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.splits import is_whole
 
@@ -31,7 +31,7 @@ class DesiredVm:
     device_group: DeviceGroup | None
     """The device group as which it gets its GPUs."""
     fast_nic: FastNic | None
-    network: Network | None
+    network: VirtualNetwork | None
     """None if it stays on the network that it has."""
     settings: dict[str, str]
     """Its advanced settings and marks, without cloud-init's data."""

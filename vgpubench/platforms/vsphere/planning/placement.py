@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from vgpubench.platforms.vsphere.desired_vm import describe_devices
 from vgpubench.platforms.vsphere.faults import POWER_ON_MEND
-from vgpubench.platforms.vsphere.gpu_choice import GpuChoice, strangers_on
+from vgpubench.platforms.vsphere.planning.desired_vm import describe_devices
+from vgpubench.platforms.vsphere.planning.gpu_choice import GpuChoice, strangers_on
 from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, Inventory, PhysicalGpu, Vm
 from vgpubench.schema.base import Check
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vgpubench.platforms.size import Size, usable_gb
-from vgpubench.platforms.vsphere.cloning import SOFTWARE_BYTES, Cloning
-from vgpubench.platforms.vsphere.desired_vm import DesiredVm, can_have_unified_memory
-from vgpubench.platforms.vsphere.plan import Plan
+from vgpubench.platforms.vsphere.planning.cloning import SOFTWARE_BYTES, Cloning
+from vgpubench.platforms.vsphere.planning.desired_vm import DesiredVm, can_have_unified_memory
+from vgpubench.platforms.vsphere.planning.plan import HostPlan
 from vgpubench.platforms.vsphere.state import GB, EsxiHost, Inventory, MoRef, Vm
 from vgpubench.schema.base import Check
 from vgpubench.spec.scenario import Scenario
@@ -49,7 +49,7 @@ def host_cores_check(size: Size, vm_count: int, host: EsxiHost) -> Check:
     return Check(name="cores", outcome="pass", detail=load)
 
 
-def resource_pool_checks(plans: Sequence[Plan], inventory: Inventory, to_power_off: Sequence[Vm]) -> list[Check]:
+def resource_pool_checks(plans: Sequence[HostPlan], inventory: Inventory, to_power_off: Sequence[Vm]) -> list[Check]:
     """Whether each resource pool can reserve our VMs' memory. Those in `to_power_off` give theirs back first."""
     reservations_gb = _reservations_gb(plans)
     mend = "Lower `vm.memory_gb` in the lab file, or give the resource pool more memory."
@@ -113,7 +113,7 @@ def unextendable_disk_warning(vm: Vm, disk_gb: int) -> Check:
     return Check(name="disk", outcome="warn", detail=detail)
 
 
-def _reservations_gb(plans: Sequence[Plan]) -> Counter[MoRef]:
+def _reservations_gb(plans: Sequence[HostPlan]) -> Counter[MoRef]:
     """The memory that the VMs will reserve, by resource pool."""
     reservations_gb: Counter[MoRef] = Counter()
     for plan in plans:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.vsphere.lookup import find_folder, find_on_host, find_vm
 from vgpubench.platforms.vsphere.ownership import is_configured
+from vgpubench.platforms.vsphere.planning.lookup import find_folder, find_on_host, find_vm
 from vgpubench.platforms.vsphere.state import GB, Datastore, EsxiHost, Inventory, MoRef, Vm
 from vgpubench.spec.lab import Vsphere
 

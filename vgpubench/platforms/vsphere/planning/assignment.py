@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.vsphere.gpu_choice import Unsuitable
-from vgpubench.platforms.vsphere.lookup import find_on_host, find_vm
 from vgpubench.platforms.vsphere.ownership import Mark, is_adopted, members, number_of, pool_of, vm_name
+from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable
+from vgpubench.platforms.vsphere.planning.lookup import find_on_host, find_vm
 from vgpubench.platforms.vsphere.state import EsxiHost, FastNic, Inventory, Vm
 from vgpubench.spec.lab import Vsphere
 from vgpubench.spec.scenario import Scenario
@@ -77,25 +77,25 @@ def assign_fast_nics(
 
     Tenants share an SR-IOV adapter, and need a passthrough one each.
     """
-    kind = scenario.vm.nic
+    backing = scenario.vm.nic
     tenant_count = len(scenario.per_host)
-    if kind is None:
+    if backing is None:
         return [None] * tenant_count
 
     taken_addresses: set[str] = set()
     for vm in inventory.others_running_on(host, ours):
         taken_addresses.update(vm.passthrough_addresses)
-    allowed = [nic for nic in host.nic_offers if nic.kind == kind and config.nic_address in (None, nic.address)]
+    allowed = [nic for nic in host.nic_offers if nic.backing == backing and config.nic_address in (None, nic.address)]
     free = [nic for nic in allowed if nic.address not in taken_addresses]
-    needed = tenant_count if kind == "passthrough" else 1
+    needed = tenant_count if backing == "passthrough" else 1
     if len(free) < needed:
         where = f" at {config.nic_address}" if config.nic_address else ""
         raise Unsuitable(
-            f"{host.name} offers {len(free)} of the {needed} free {kind} network adapters{where} that this needs. "
+            f"{host.name} offers {len(free)} of the {needed} free {backing} network adapters{where} that this needs. "
             "In the vSphere client open Configure > PCI Devices, and choose Toggle Passthrough or Configure SR-IOV."
         )
 
-    if kind == "passthrough":
+    if backing == "passthrough":
         return free[:tenant_count]
     port_group = find_on_host(config.nic_network, "nic_network", inventory.networks_of(host))
     return [replace(free[0], network=port_group)] * tenant_count
