@@ -15,6 +15,8 @@ from vgpubench.spec.workload import Workload
 
 SELF_TEST = "selftest"
 """The name of its scenarios, tenants and jobs."""
+THIS_COMPUTER = "this computer"
+"""The name of the site that is no machine of a lab."""
 
 
 class Lacking(Exception):

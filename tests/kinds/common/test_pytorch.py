@@ -20,6 +20,7 @@ from vgpubench.kinds.common.pytorch import (
     pytorch_for,
     requirements_for,
 )
+from vgpubench.kinds.interface import open_kinds
 from vgpubench.platforms.local import platform
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
@@ -54,8 +55,11 @@ def test_the_release_is_one_whose_cuda_runs_on_the_driver_and_the_board(driver, 
 )
 def test_a_gpu_that_the_software_cannot_drive_is_refused_at_once(found, provider, obstacle, monkeypatch, quiet):
     monkeypatch.setattr(platform, "visible_gpus", lambda: [found])
+    lab = Lab(provider=provider)
+    scenario = load_scenario("local-gpu")
+    software = open_kinds(lab, quiet)[scenario.kind].software(scenario)
 
-    said = platform.LocalPlatform(Lab(provider=provider), quiet).obstacle(load_scenario("local-gpu")) or ""
+    said = platform.LocalPlatform(lab, quiet).obstacle(scenario, software) or ""
 
     assert said.partition(". Use")[0] == obstacle
 

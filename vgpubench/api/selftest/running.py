@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
-from vgpubench.api.selftest import bundle
 from vgpubench.api.selftest.parts import NVML_PART, SiteContext, parts_for
+from vgpubench.api.selftest.redaction import Redactor
+from vgpubench.api.selftest.zip_file import check_destination, write_zip
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.sites import Lacking, Site
+from vgpubench.hosts.sites import THIS_COMPUTER, Lacking, Site
 from vgpubench.kinds.interface import Kind, open_kinds
 from vgpubench.kinds.self_test import Part, PartFailed
 from vgpubench.platforms.interface import OpenSite, Platform
@@ -46,7 +47,7 @@ def run_selftest(lab: Lab, output: Path | None, show: Report, progress: Progress
     With `output`, the results and the logs also go into that zip file.
     """
     if output is not None:
-        bundle.check_destination(output)
+        check_destination(output)
     opened_kinds = open_kinds(lab, progress)
     kinds = {name: opened_kinds[name] for name in kind_names()}
     results = []
@@ -58,9 +59,7 @@ def run_selftest(lab: Lab, output: Path | None, show: Report, progress: Progress
     with open_platforms(lab, progress) as platforms, tempfile.TemporaryDirectory() as scratch:
         logs = Path(scratch)
         sites = _find_sites(platforms, report)
-        private_words = []
-        if not lab.is_this_computer:
-            private_words += list(sites)
+        private_words = [name for name in sites if name != THIS_COMPUTER]  # known even if the login fails
         for number, (name, open_site) in enumerate(sites.items(), 1):
             try:
                 with open_site() as site:
@@ -70,7 +69,7 @@ def run_selftest(lab: Lab, output: Path | None, show: Report, progress: Progress
                 report(_result(f"{name}: login", "fail", error))
         if output is not None:
             summary = [result.model_dump() for result in results]
-            bundle.write(output, summary, logs, bundle.Redactor(lab, private_words))
+            write_zip(output, summary, logs, Redactor(lab, private_words))
     return results
 
 

@@ -8,7 +8,7 @@ from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.software import DRIVER_FOR_CUDA, newest_cuda
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.local_agent import LocalAgent
-from vgpubench.hosts.sites import one_tenant_scenario
+from vgpubench.hosts.sites import THIS_COMPUTER, one_tenant_scenario
 from vgpubench.hosts.software import Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.hosts.this_computer import LocalGpu, usable_cores, visible_gpus
@@ -25,7 +25,6 @@ from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import hardware_of, uses_gpu
 from vgpubench.spec.scenario import Scenario
 
-_THIS_COMPUTER = "this computer"
 _CORES = "this computer's cores"
 
 
@@ -65,12 +64,12 @@ class LocalPlatform(Platform):
 
     def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
         if self.lab.is_this_computer:
-            yield from until_first_error(_THIS_COMPUTER, self._checks(smoke_test))
+            yield from until_first_error(THIS_COMPUTER, self._checks(smoke_test))
 
     def self_test_sites(self) -> Mapping[str, OpenSite]:
         if not self.lab.is_this_computer:
             return {}
-        return {_THIS_COMPUTER: lambda: nullcontext(LocalSite(self))}
+        return {THIS_COMPUTER: lambda: nullcontext(LocalSite(self))}
 
     def _tenants(self, scenario: Scenario, runtime: Runtime) -> tuple[ReadyTenant, ...]:
         profiles = scenario.profiles
@@ -117,9 +116,9 @@ class LocalPlatform(Platform):
         facts = tenant.info.host_facts
         assert facts is not None, "every local tenant has them"
         if scenario.on_cpu:
-            yield governor_check(_THIS_COMPUTER, facts)
+            yield governor_check(THIS_COMPUTER, facts)
         else:
-            yield numa_check(_THIS_COMPUTER, {"local-gpu": [facts]})
+            yield numa_check(THIS_COMPUTER, {"local-gpu": [facts]})
 
 
 PLATFORM = LocalPlatform
