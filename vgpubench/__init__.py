@@ -11,7 +11,8 @@ from vgpubench._version import __version__
 
 TYPE_CHECKING = False  # type checkers know this name, and importing `typing` would cost more than all the rest
 if TYPE_CHECKING:
-    from vgpubench.analysis.advice import Service
+    from vgpubench.analysis.advice import Service, ServicePlan
+    from vgpubench.analysis.change import Regressions
     from vgpubench.api.advising import Advice
     from vgpubench.api.layouts import layouts
     from vgpubench.api.results import CampaignResults, load
@@ -23,8 +24,10 @@ __all__ = [
     "Advice",
     "CampaignResults",
     "InputError",
+    "Regressions",
     "Row",
     "Service",
+    "ServicePlan",
     "VgpubenchError",
     "__version__",
     "layouts",
@@ -36,8 +39,10 @@ _MODULE_BY_NAME = {
     "Advice": "vgpubench.api.advising",
     "CampaignResults": "vgpubench.api.results",
     "InputError": "vgpubench.errors",
+    "Regressions": "vgpubench.analysis.change",
     "Row": "vgpubench.report.columns",
     "Service": "vgpubench.analysis.advice",
+    "ServicePlan": "vgpubench.analysis.advice",
     "VgpubenchError": "vgpubench.errors",
     "layouts": "vgpubench.api.layouts",
     "load": "vgpubench.api.results",

@@ -18,24 +18,31 @@ LAYOUTS = [tuple(one.name for one in layout) for layout in full_layouts(BOARDS["
 SIZES = {one.name: one.compute for one in BOARDS["a30"].slices}
 
 
+def ways_to_use_one_gpu(rates):
+    """For each layout and each way to give out its slices, the rate that each service gets."""
+    ways = []
+    for layout in LAYOUTS:
+        for services in itertools.product(range(len(rates)), repeat=len(layout)):
+            served = [0] * len(rates)
+            for profile, service in zip(layout, services, strict=True):
+                served[service] += rates[service].get(profile, 0)
+            ways.append(served)
+    return ways
+
+
 def brute_force(demands, rates):
-    """Every way to give out the slices of ever more GPUs, as what each service still lacks."""
-    ways = [
-        [
-            sum(rate.get(p, 0) for p, user in zip(layout, users, strict=True) if user == i)
-            for i, rate in enumerate(rates)
-        ]
-        for layout in LAYOUTS
-        for users in itertools.product(range(len(demands)), repeat=len(layout))
-    ]
-    lacking = {tuple(demands)}
-    count = 0
-    while (0,) * len(demands) not in lacking:
-        count += 1
-        lacking = {
-            tuple(max(need - got, 0) for need, got in zip(old, way, strict=True)) for old in lacking for way in ways
-        }
-    return count
+    """The fewest GPUs, found by adding one at a time in every way until no service lacks anything."""
+    ways = ways_to_use_one_gpu(rates)
+    nothing = (0,) * len(demands)
+    shortfalls = {tuple(demands)}
+    gpus = 0
+    while nothing not in shortfalls:
+        gpus += 1
+        remaining = set()
+        for shortfall, served in itertools.product(shortfalls, ways):
+            remaining.add(tuple(max(need - rate, 0) for need, rate in zip(shortfall, served, strict=True)))
+        shortfalls = remaining
+    return gpus
 
 
 RATES = st.dictionaries(st.sampled_from(list(SIZES)), st.integers(3, 12), min_size=1)

@@ -11,7 +11,7 @@ from vgpubench.analysis.change import Regressions, against_earlier, find_regress
 from vgpubench.api.advising import Advice, advise
 from vgpubench.api.regressions import check_limit
 from vgpubench.api.reporting import analyse_campaign, write_report
-from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.errors import InputError, VgpubenchError, translating_os_errors
 from vgpubench.report.columns import Row, rows_of
 from vgpubench.report.formats import pick_format, render
 from vgpubench.store.campaign import Campaign
@@ -96,6 +96,7 @@ class CampaignResults:
         return f"<CampaignResults {str(self.folder)!r}: rows={len(self.rows)}, problems={len(self.problems)}>"
 
 
+@translating_os_errors()
 def load(
     path: str | PathLike[str] | None = None,
     *,
@@ -108,24 +109,17 @@ def load(
     """
     if against is not None and baseline is not None:
         raise InputError("Give --against or --baseline, but not both.")
-    campaign = _existing_campaign(path)
+    campaign = Campaign.existing(None if path is None else Path(path))
     if against is None:
         analysis = analyse_campaign(campaign, baseline)
         return CampaignResults(campaign, analysis, _problems(analysis))
 
-    earlier_campaign = _existing_campaign(against)
+    earlier_campaign = Campaign.existing(Path(against))
     if earlier_campaign.folder.resolve() == campaign.folder.resolve():
         raise InputError(f"{Path(against)} would be compared with itself. Name the later campaign with --results.")
     earlier = analyse_campaign(earlier_campaign)
     changes = against_earlier(analyse_campaign(campaign), earlier, str(earlier_campaign.folder))
     return CampaignResults(campaign, changes, _problems(changes), earlier=earlier)
-
-
-def _existing_campaign(path: str | PathLike[str] | None) -> Campaign:
-    try:
-        return Campaign.existing(None if path is None else Path(path))
-    except OSError as error:
-        raise VgpubenchError(f"{error.filename}: {error.strerror}.") from error
 
 
 def _problems(analysis: Analysis) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import typer
 
 from vgpubench._version import __version__
 from vgpubench.cli import labs, reports, runs, scenarios, selftest
-from vgpubench.errors import VgpubenchError
+from vgpubench.errors import VgpubenchError, os_error_message
 from vgpubench.interrupts import interrupt_on_termination
 from vgpubench.wording import printable_lines
 
@@ -80,5 +80,5 @@ def _message(error: Exception) -> str:
     if isinstance(error, VgpubenchError):
         return printable_lines(str(error))
     if isinstance(error, OSError):
-        return f"{error.filename or 'Error'}: {error.strerror or error}."
+        return os_error_message(error)
     return f"Unexpected error: {error!r}. Run again with --debug for a traceback."
