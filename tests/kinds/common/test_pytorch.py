@@ -11,7 +11,7 @@ from vgpubench.errors import InputError
 from vgpubench.hosts.this_computer import LocalGpu
 from vgpubench.kinds.common import pytorch as pytorch_module
 from vgpubench.kinds.common.installer import InstallFailed, uv
-from vgpubench.kinds.common.interpreters import describe
+from vgpubench.kinds.common.interpreters import describe_interpreter
 from vgpubench.kinds.common.pytorch import (
     BUILD_VARIABLE,
     INTERPRETER_VARIABLE,
@@ -207,4 +207,4 @@ def test_without_a_folder_of_wheels_the_cpu_build_comes_from_pytorchs_index(cpu_
 
 @pytest.mark.skipif(os.environ.get(BUILD_VARIABLE) == "any", reason="the CUDA build has been allowed")
 def test_the_real_pytorch_that_the_tests_use_is_the_cpu_build(pytorch):
-    assert build_of(describe(pytorch.python)) == CPU_BUILD
+    assert build_of(describe_interpreter(pytorch.python)) == CPU_BUILD

@@ -76,7 +76,7 @@ def run_script(executable: str, script: str) -> str | None:
     return lines[-1]
 
 
-def describe(executable: str) -> Interpreter | None:
+def describe_interpreter(executable: str) -> Interpreter | None:
     """Ask an interpreter what it is and has. None if the program is not Python 3.11 or newer."""
     description = run_script(executable, _DESCRIBE_SCRIPT)
     if description is None:
@@ -95,7 +95,7 @@ def find_interpreters(*names: str) -> Iterator[Interpreter]:
         if executable is not None and executable not in executables:
             executables.append(executable)
     for executable in executables:
-        python = describe(executable)
+        python = describe_interpreter(executable)
         if python is not None:
             yield python
 
@@ -121,7 +121,7 @@ def _download_python(proxy: Proxy) -> Interpreter:
     in_our_cache = {"UV_PYTHON_INSTALL_DIR": str(cache_root() / "python")}
     uv("python", "install", "--no-bin", version, **in_our_cache, **proxy)
     executable = uv("python", "find", "--system", "--managed-python", version, **in_our_cache).strip()
-    python = describe(executable)
+    python = describe_interpreter(executable)
     if python is None or not python.suits_triton:
         raise VgpubenchError(f"{executable} has no shared library.")
     return python

@@ -11,8 +11,15 @@ from vgpubench.cache import cache_root, cached, is_cached
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.software import PYTORCH_FOR_CUDA, newest_cuda
 from vgpubench.hosts.this_computer import LocalGpu
-from vgpubench.kinds.common.installer import PYTHON, InstallFailed, pip_find_links, uv
-from vgpubench.kinds.common.interpreters import Interpreter, describe, find_interpreters, python_for_triton, run_script
+from vgpubench.kinds.common.installer import VENV_PYTHON, InstallFailed, uv
+from vgpubench.kinds.common.interpreters import (
+    Interpreter,
+    describe_interpreter,
+    find_interpreters,
+    python_for_triton,
+    run_script,
+)
+from vgpubench.kinds.common.pip_settings import pip_find_links
 from vgpubench.progress import Progress
 from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import Frozen, fingerprint
@@ -77,13 +84,13 @@ def own_pytorch(use: Use, gpu: LocalGpu | None, progress: Progress, proxy: Proxy
         with progress.task("Installing PyTorch"):
             uv("venv", "--python", base_python.executable, str(folder / "env"))
             if gpu is None:
-                _install_for_cpu(folder / PYTHON, base_python.version, proxy)
+                _install_for_cpu(folder / VENV_PYTHON, base_python.version, proxy)
             else:
                 # pip's folders of wheels are left out: they may hold the CPU build, which uv would prefer.
-                _pip_install(folder / PYTHON, requirements_for(gpu), proxy)
+                _pip_install(folder / VENV_PYTHON, requirements_for(gpu), proxy)
 
-    folder = cached("pytorch", _cache_key(base_python, gpu), install, needs=PYTHON)
-    python = describe(str(folder / PYTHON))
+    folder = cached("pytorch", _cache_key(base_python, gpu), install, needs=VENV_PYTHON)
+    python = describe_interpreter(str(folder / VENV_PYTHON))
     if python is None or (use == "serving" and not python.suits_triton):
         raise VgpubenchError(f"The Python in {folder} cannot be used for {use}. Remove that folder, and try again.")
     return python
@@ -142,7 +149,7 @@ def _base_python(use: Use, proxy: Proxy) -> Interpreter:
     """The interpreter from which our own environment is made."""
     if use == "serving":
         return python_for_triton(proxy)
-    python = describe(sys.executable)
+    python = describe_interpreter(sys.executable)
     assert python is not None, "the interpreter that runs vgpubench is new enough"
     return python
 
@@ -175,7 +182,7 @@ def _find_users_pytorch(use: Use, gpu: LocalGpu | None) -> tuple[Interpreter | N
 
 def _named_python(executable: str, use: Use, needs_gpu: bool) -> Interpreter:
     """The interpreter that the user has named. No other may take its place, so it is an error if it does not suit."""
-    python = describe(executable)
+    python = describe_interpreter(executable)
     if python is None:
         raise InputError(f"{INTERPRETER_VARIABLE} names {executable}, which is not Python 3.11 or newer.")
     problem = _why_unsuitable(python, use, needs_gpu)

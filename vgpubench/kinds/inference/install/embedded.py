@@ -14,7 +14,7 @@ from pathlib import Path
 
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
-from vgpubench.kinds.common.installer import PYTHON, uv
+from vgpubench.kinds.common.installer import VENV_PYTHON, uv
 from vgpubench.kinds.common.interpreters import Interpreter, python_for_triton
 from vgpubench.kinds.inference.runner.job import TritonInstall
 from vgpubench.kinds.inference.runner.pytorch.files import PATH_VARIABLE
@@ -59,9 +59,9 @@ def embedded_triton(gpu: bool, progress: Progress, proxy: Proxy = NO_PROXY) -> T
 
     # The environment holds absolute paths, so a cache that was moved needs a new one.
     key = fingerprint(requirements.read_text(), _ONNX_BACKEND.read_text(), str(cache_root()))
-    folder = cached("triton", f"{device}-{key}", build, needs=PYTHON)
+    folder = cached("triton", f"{device}-{key}", build, needs=VENV_PYTHON)
     install = TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
-    return _with_search_paths(install, folder / PYTHON)
+    return _with_search_paths(install, folder / VENV_PYTHON)
 
 
 def embedded_triton_with(pytorch: Interpreter, progress: Progress, proxy: Proxy = NO_PROXY) -> TritonInstall:
@@ -92,7 +92,7 @@ def _refuse_if_unavailable() -> None:
 def _install_with_onnx_runtime(folder: Path, requirements: Path, proxy: Proxy) -> TritonInstall:
     python = python_for_triton(proxy)
     uv("venv", "--python", python.executable, str(folder / "env"))
-    _install_pinned(requirements, ["--python", str(folder / PYTHON), "--compile-bytecode"], proxy)
+    _install_pinned(requirements, ["--python", str(folder / VENV_PYTHON), "--compile-bytecode"], proxy)
 
     site_packages = folder / f"env/lib/python{python.version}/site-packages"
     _copy_executables(site_packages, python, folder)
