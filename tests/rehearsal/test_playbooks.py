@@ -80,23 +80,24 @@ def test_a_playbook_converges_without_a_reboot(shell, text, printed):
 
 
 @pytest.mark.parametrize(
-    ("text", "reason"),
+    ("text", "reason", "status"),
     [
-        ("export KIND=grid; converges guest/driver", "Set drivers.grid_installer"),
+        ("export KIND=grid; converges guest/driver", "Set drivers.grid_installer", 1),
         (
             "tool nvidia-smi 'echo \"License Status  : Unlicensed (Unrestricted)\"'; WAIT_S=0 converges guest/license",
             "got no licence",
+            1,
         ),
-        ("SYS=/none converges guest/rdma", "There is no RDMA adapter"),
-        ("converges guest/gpu-check", "lists no GPU"),
-        ("tool nvidia-smi 'echo GPU 0; echo GPU 1'; export MIG=on; converges esxi/mig", "Say which GPU"),
-        ("tool esxcli 'echo Disabled'; converges esxi/driver", "maintenance mode first"),
+        ("SYS=/none converges guest/rdma", "There is no RDMA adapter", 1),
+        ("converges guest/gpu-check", "lists no GPU", 1),
+        ("tool nvidia-smi 'echo GPU 0; echo GPU 1'; export MIG=on; converges esxi/mig", "Say which GPU", 2),
+        ("tool esxcli 'echo Disabled'; converges esxi/driver", "maintenance mode first", 1),
     ],
     ids=["driver", "license", "rdma", "gpu-check", "esxi/mig", "esxi/driver"],
 )
-def test_a_playbook_that_cannot_converge_fails_with_the_reason(shell, text, reason):
+def test_a_playbook_that_cannot_converge_fails_with_the_reason(shell, text, reason, status):
     output = shell(text)
 
     assert reason in output
-    assert "status 1\n" in output
+    assert f"status {status}\n" in output
     assert not restarts_the_machine(output)

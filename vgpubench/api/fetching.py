@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vgpubench.cache import cache_root
+from vgpubench.errors import InputError
 from vgpubench.kinds.interface import Kind, open_kinds
 from vgpubench.platforms.interface import Platform
 from vgpubench.platforms.registry import open_platforms
@@ -22,7 +23,7 @@ def fill_cache(names: Sequence[str], lab: Lab, progress: Progress) -> Path:
     with open_platforms(lab, progress) as platforms:
         scenarios = [load_scenario(name) for name in names]
         if not names:
-            scenarios = _scenarios_that_might_run(kinds, platforms)
+            scenarios = _scenarios_that_might_run(kinds, platforms, progress)
         for scenario in scenarios:
             kind = kinds[scenario.kind]
             kind.fetch(scenario)
@@ -30,11 +31,19 @@ def fill_cache(names: Sequence[str], lab: Lab, progress: Progress) -> Path:
     return cache_root()
 
 
-def _scenarios_that_might_run(kinds: Mapping[str, Kind], platforms: Mapping[str, Platform]) -> list[Scenario]:
+def _scenarios_that_might_run(
+    kinds: Mapping[str, Kind], platforms: Mapping[str, Platform], progress: Progress
+) -> list[Scenario]:
     scenarios = []
     for scenario in all_scenarios():
         kind = kinds[scenario.kind]
-        platform = platforms[scenario.platform]
-        if kind.in_run_all and platform.might_host(scenario, kind.software(scenario)):
+        if not kind.in_run_all:
+            continue
+        try:
+            software = kind.software(scenario)
+        except InputError as problem:  # the lab's provider cannot serve it
+            progress.note(f"Skipped {problem}")
+            continue
+        if platforms[scenario.platform].might_host(scenario, software):
             scenarios.append(scenario)
     return scenarios

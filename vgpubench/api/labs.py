@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
-from vgpubench.errors import VgpubenchError
-from vgpubench.kinds.inference.software import default_image
+from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.kinds.interface import open_kinds
+from vgpubench.platforms.interface import HostChange
 from vgpubench.platforms.registry import open_platforms
+from vgpubench.plugins import DEFAULT_KIND
 from vgpubench.progress import Progress
+from vgpubench.spec.fields import choose
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 
@@ -39,7 +42,7 @@ def teardown(confirm: Callable[[Sequence[str]], None], lab: Lab, progress: Progr
     `confirm` is first shown a line for each thing that will go, and raises to keep them all.
     Raises `VgpubenchError`, after removing the rest, if something that may be ours was out of reach.
     """
-    image = default_image(lab)
+    image = open_kinds(lab, progress)[DEFAULT_KIND].images()[0]
     teardowns = []
     listing: list[str] = []
     afterwards: list[str] = []
@@ -58,3 +61,16 @@ def teardown(confirm: Callable[[Sequence[str]], None], lab: Lab, progress: Progr
     if out_of_reach:
         raise VgpubenchError("\n".join([*afterwards, *out_of_reach]))
     return "\n".join(afterwards) or "Nothing of ours is left."
+
+
+def change_host(change: HostChange, lab: Lab, progress: Progress) -> str:
+    """Have a host changed by the platform that offers the action, and say what came of it."""
+    with open_platforms(lab, progress) as platforms:
+        platform_by_action = {}
+        for platform in platforms.values():
+            platform_by_action.update(dict.fromkeys(platform.host_actions, platform))
+        try:
+            action = choose(change.action, list(platform_by_action))
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        return platform_by_action[action].change_host(replace(change, action=action))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, scenario_names
-from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.errors import VgpubenchError
 
 _OUTCOME_WORDS = {"pass": "ok", "fail": "FAULT", "warn": "warning", "unverified": "unknown"}
 
@@ -92,13 +92,10 @@ def host(
     lab: LabFile = None,
 ) -> None:
     """Change an ESXi host's driver, graphics type or MIG mode. It is never rebooted."""
-    from vgpubench.platforms.vsphere.esxi import ACTIONS, change_host
+    from vgpubench.api import labs
+    from vgpubench.platforms.interface import HostChange
     from vgpubench.progress import Progress
-    from vgpubench.spec.fields import choose
     from vgpubench.spec.files import load_lab
 
-    try:
-        action = choose(action, ACTIONS)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    print(change_host(action, load_lab(lab), name, gpu_address, check, Progress()))
+    change = HostChange(action, name, gpu_address, check)
+    print(labs.change_host(change, load_lab(lab), Progress()))

@@ -77,9 +77,11 @@ class Image:
         if docker.has_image(self.name):  # this is the machine that has just built it
             return
         with self._progress.task(f"Pushing the image to {docker.host.name}") as update:
-            loading = workspace.patiently(
-                lambda: docker("load", stdin=read_in_chunks(archive, update), limit_s=_SLOW_S)
-            )
+
+            def load() -> CommandResult:
+                return docker("load", stdin=read_in_chunks(archive, update), limit_s=_SLOW_S)
+
+            loading = workspace.patiently(load)
         loading.check("load the image")
 
     def _pull(self, workspace: Workspace, docker: Docker) -> None:
@@ -117,8 +119,7 @@ class Image:
         if address is None:
             yield Docker(ThisComputer())
             return
-        login = next((machine for machine in self._lab.bare_metal if machine.address == address), None)
-        with closing(SshHost(address, self._lab.ssh, login)) as host:
+        with closing(SshHost(address, self._lab.ssh, self._lab.login_for(address))) as host:
             yield Docker(host)
 
     def _build(self, docker: Docker) -> None:

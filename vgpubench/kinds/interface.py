@@ -100,7 +100,7 @@ class Kind(ABC):
     # The self-test and `doctor`
 
     def images(self) -> list[ImageRecipe]:
-        """Every image that its scenarios may have brought to a machine."""
+        """Every image that its scenarios may have brought to a machine. The one that most of them use comes first."""
         return []
 
     def self_test_parts(self, on_gpu: bool) -> list[Part]:

@@ -33,6 +33,18 @@ class Teardown:
 
 
 @dataclass(frozen=True)
+class HostChange:
+    """What `vgpubench host` is asked to change on a machine that carries tenants."""
+
+    action: str
+    host_name: str | None = None
+    """None for the lab's only host."""
+    gpu_address: str | None = None
+    check_only: bool = False
+    """Change nothing, and fail if the change is still needed."""
+
+
+@dataclass(frozen=True)
 class SmokeTest:
     """The short job with which `doctor` shows that a tenant can compute."""
 
@@ -54,6 +66,8 @@ class Platform(ABC):
 
     title: ClassVar[str | None] = None
     """How messages name it, if not as scenarios do."""
+    host_actions: ClassVar[Sequence[str]] = ()
+    """The actions of `vgpubench host` that its `change_host` carries out."""
 
     def __init__(self, lab: Lab, progress: Progress) -> None:
         """Contacts nothing: a platform logs in when it first needs to."""
@@ -113,6 +127,10 @@ class Platform(ABC):
     def teardown(self, image: ImageRecipe) -> AbstractContextManager[Teardown]:
         """Find what we own here, and hold it until the block ends. `image` is for any of our tools that must run."""
         return nullcontext(Teardown())
+
+    def change_host(self, change: HostChange) -> str:
+        """Carry out one of `host_actions` unless it holds already, and say what came of it."""
+        raise NotImplementedError
 
     def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterable[Check]:
         """Check what the lab has of this platform. `find_scenarios` loads those that `run --all` would bring here."""

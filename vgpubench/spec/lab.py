@@ -1,8 +1,10 @@
 """The lab file: where things run."""
 
+import re
 from functools import cache
 from ipaddress import IPv4Address, IPv4Network
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
@@ -240,6 +242,37 @@ class Lab(Section):
 
     def _plug_in_sections(self) -> list[Section]:
         return [value for key, value in self if key not in Lab.model_fields and value is not None]
+
+    def login_for(self, address: str) -> Login | None:
+        """The login keys that the lab gives this machine, beside those of `ssh`."""
+        for machine in self.bare_metal:
+            if machine.address == address:
+                return machine
+        return None
+
+    @property
+    def password_variables(self) -> list[str]:
+        """The environment variables in which the lab's passwords are looked for."""
+        variables = [self.ssh.sudo_password_env]
+        if self.vsphere is not None:
+            variables += [self.vsphere.password_env, self.vsphere.ssh_password_env]
+        return [variable for variable in variables if variable]
+
+    @property
+    def private_names(self) -> list[str]:
+        """The names of the lab's servers and users, which must be taken out of logs that are sent to others."""
+        names = [self.container.build_on, self.container.registry, urlsplit(self.proxy or "").hostname]
+        for login in (self.ssh, *self.bare_metal):
+            names.append(login.user)
+            names += re.split("[@:]", login.jump_host or "")
+        for image in (self.container.triton_image, self.training.image):
+            registry = image.partition("/")[0]
+            names.append(registry)
+        if self.vsphere is not None:
+            names.append(urlsplit(self.vsphere.url).hostname)
+            names += re.split(r"[@\\]", self.vsphere.user)
+            names += self.vsphere.all_hosts
+        return [name for name in names if name and not name.isdigit()]  # a jump host's port is no name
 
     @property
     def proxy_environment(self) -> dict[str, str]:

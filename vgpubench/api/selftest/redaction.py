@@ -42,7 +42,7 @@ class Redactor:
     def __init__(self, lab: Lab, names: Iterable[str]) -> None:
         """`names` are private too, beside those of this computer and of the lab file."""
         self._secrets = _longest_first([*_secrets_in_environment(), *_passwords_of(lab)])
-        self._names = _pattern_of_names([*names, *_names_of_this_computer(), *_names_in(lab)])
+        self._names = _pattern_of_names([*names, *_names_of_this_computer(), *lab.private_names])
 
     def redact(self, text: str) -> str:
         """The text with a placeholder such as `<name>` for each private thing in it."""
@@ -97,32 +97,13 @@ def _secrets_in_environment() -> list[str]:
 
 def _passwords_of(lab: Lab) -> list[str]:
     """The lab's passwords, however short they are and whatever their variables are called."""
-    variables = [lab.ssh.sudo_password_env]
-    if lab.vsphere is not None:
-        variables += [lab.vsphere.password_env, lab.vsphere.ssh_password_env]
-    passwords = [os.environ.get(variable) for variable in variables if variable]
+    passwords = [os.environ.get(variable) for variable in lab.password_variables]
     passwords.append(urlsplit(lab.proxy or "").password)
     return [password for password in passwords if password]
 
 
 def _names_of_this_computer() -> list[str]:
     return [socket.gethostname(), socket.getfqdn(), getpass.getuser()]
-
-
-def _names_in(lab: Lab) -> list[str]:
-    """The lab file's machines and users."""
-    names = [lab.container.build_on, lab.container.registry, urlsplit(lab.proxy or "").hostname]
-    for login in (lab.ssh, *lab.bare_metal):
-        names.append(login.user)
-        names += re.split("[@:]", login.jump_host or "")
-    for image in (lab.container.triton_image, lab.training.image):
-        registry = image.partition("/")[0]
-        names.append(registry)
-    if lab.vsphere is not None:
-        names.append(urlsplit(lab.vsphere.url).hostname)
-        names += re.split(r"[@\\]", lab.vsphere.user)
-        names += lab.vsphere.all_hosts
-    return [name for name in names if name and not name.isdigit()]  # a jump host's port is no name
 
 
 def _longest_first(words: Iterable[str]) -> list[str]:

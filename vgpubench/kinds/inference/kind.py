@@ -18,9 +18,8 @@ from vgpubench.kinds.inference.models.prepared import (
 from vgpubench.kinds.inference.providers import lab_provider, provider_of
 from vgpubench.kinds.inference.software import (
     InferenceSoftware,
+    all_images,
     pytorch_for_reading,
-    triton_image,
-    triton_image_with_pytorch,
 )
 from vgpubench.kinds.inference.steps import estimates
 from vgpubench.kinds.inference.steps.plans import AccuracyPlan, DriftPlan, ResultsPlan
@@ -100,7 +99,7 @@ class Inference(Kind):
                     )
 
     def images(self) -> list[ImageRecipe]:
-        return [triton_image(self.lab), triton_image_with_pytorch(self.lab)]
+        return all_images(self.lab)
 
     def self_test_parts(self, on_gpu: bool) -> list[Part]:
         return self_test.provider_parts(on_gpu, self._quiet_preparation)

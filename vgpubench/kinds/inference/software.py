@@ -120,11 +120,11 @@ def triton_image_with_pytorch(lab: Lab) -> ImageRecipe:
     return replace(triton_image(lab), extra_layers=layer, used_by="a scenario with `provider: pytorch`")
 
 
-def default_image(lab: Lab) -> ImageRecipe:
-    """The image of the scenarios that name no provider."""
+def all_images(lab: Lab) -> list[ImageRecipe]:
+    """Both images. The first is that of the scenarios that name no provider."""
     if serves_with_pytorch(lab):
-        return triton_image_with_pytorch(lab)
-    return triton_image(lab)
+        return [triton_image_with_pytorch(lab), triton_image(lab)]
+    return [triton_image(lab), triton_image_with_pytorch(lab)]
 
 
 def _first_gpu() -> LocalGpu | None:

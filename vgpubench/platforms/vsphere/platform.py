@@ -12,11 +12,11 @@ from vgpubench.hosts.sites import Lacking, Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.platforms.claims import claim
-from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest, Teardown
+from vgpubench.platforms.interface import HostChange, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
 from vgpubench.platforms.machine_site import MachineSite
 from vgpubench.platforms.machines import FIRST_CONTACT_S, Machines
-from vgpubench.platforms.vsphere import guests, overview
+from vgpubench.platforms.vsphere import esxi, guests, overview
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
 from vgpubench.platforms.vsphere.doctor import vsphere_checks
 from vgpubench.platforms.vsphere.ownership import pool_name_for
@@ -36,6 +36,7 @@ class VspherePlatform(Platform):
     """Runs each tenant in a VM of our pool, on the hosts that the lab names under `vsphere`."""
 
     title = "vSphere"
+    host_actions = esxi.ACTIONS
 
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
@@ -215,6 +216,11 @@ class VspherePlatform(Platform):
             remove=partial(pool.remove, vms, inventory),
             afterwards=afterwards,
             out_of_reach=unreadable,
+        )
+
+    def change_host(self, change: HostChange) -> str:
+        return esxi.change_host(
+            change.action, self.lab, change.host_name, change.gpu_address, change.check_only, self.progress
         )
 
     def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
