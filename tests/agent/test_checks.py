@@ -16,7 +16,6 @@ from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
-from vgpubench.schema.control import AgentSetup
 from vgpubench.spec.rulesets import RULESETS
 
 
@@ -50,6 +49,16 @@ def test_outputs_that_differ_from_onnx_runtimes_stop_the_job_before_timing(run_j
     assert not (tmp_path / "tenant1/mlperf_log_summary.txt").exists()
 
 
+def test_a_request_that_triton_refuses_fails_the_job(run_job, job):
+    too_large = job.details.serving.model_copy(update={"batch_size": 64})
+    offline = job.details.loadgen.model_copy(update={"mode": "offline"})
+
+    outcome = run_job(serving=too_large, loadgen=offline)
+
+    assert outcome.error.startswith("a request failed")
+    assert "batch-size must be <= 4" in outcome.error
+
+
 def test_a_model_that_triton_cannot_load_is_explained(run_job, tmp_path):
     (tmp_path / "model.onnx").write_text("not a model")
 
@@ -61,7 +70,7 @@ def test_a_backend_that_cannot_start_is_named_and_not_waited_for(job, triton, tm
     backends = shutil.copytree(triton.arguments[0].partition("=")[2], tmp_path / "backends")
     (backends / "python/triton_python_backend_stub").write_text("#!/bin/sh\necho no standard library >&2; exit 1")
     install = TritonInstalls(onnx=triton.model_copy(update={"arguments": (f"--backend-directory={backends}",)}))
-    server = Triton(AgentSetup(token="vgpubench-test", runtime=install, lease_s=0), install, tmp_path)
+    server = Triton(install, tmp_path, token="vgpubench-test")
 
     with pytest.raises(JobFailed, match="backend ended as it started: no standard library"):
         server.start(job.details, lambda: time.sleep(0.1))

@@ -17,7 +17,6 @@ from vgpubench.kinds.inference.models.triton_config import ModelSetup, triton_co
 from vgpubench.kinds.inference.runner.job import Serving
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.progress import Progress
-from vgpubench.schema.control import AgentSetup
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import Datasets
@@ -62,7 +61,7 @@ def serving(model, installs, provider):
         return [reply.as_numpy(tensor.name) for tensor in signature.outputs]
 
     with tempfile.TemporaryDirectory() as folder:
-        triton = Triton(AgentSetup(token=Path(folder).name, runtime=installs, lease_s=0), installs, Path(folder))
+        triton = Triton(installs, Path(folder), token=Path(folder).name)
         try:
             triton.start(job, lambda: time.sleep(0.1))
             yield infer

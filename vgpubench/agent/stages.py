@@ -61,8 +61,8 @@ class StagedJob(ABC):
     def outcome(self) -> JobOutcome:
         """The `load`, `details` and own `checks` of a job that has passed all its stages."""
 
-    def raise_if_failed(self) -> None:  # noqa: B027
-        """Look in on the work. Called at every tick from the warm-up on."""
+    def poll(self) -> None:  # noqa: B027
+        """Take note of the work's progress, and raise `JobFailed` if it has failed. Called at every tick from the warm-up on."""
 
     def overrun_error(self, limit_s: float) -> str:
         """The error of a job whose stage has run out of time."""
@@ -179,7 +179,7 @@ class _StageDriver:
 
     def _tick(self) -> None:
         self._mailbox.tick_in_job()
-        self._job.raise_if_failed()
+        self._job.poll()
         if self._timed_since is not None:
             self._mailbox.set_elapsed(time.monotonic() - self._timed_since)
 

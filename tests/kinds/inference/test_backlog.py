@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vgpubench.kinds.inference.runner.backlog import LENGTH_STEP, Backlog, GroupedBacklog
+from vgpubench.kinds.inference.runner.backlog import LENGTH_STEP, Backlog, BacklogByLength
 
 LENGTHS = np.array([384, 40, 41, 200, 42, 205, 1, 32, 33], np.int32)
 
@@ -13,7 +13,7 @@ LENGTHS = np.array([384, 40, 41, 200, 42, 205, 1, 32, 33], np.int32)
     st.booleans(),
 )
 def test_every_sample_comes_out_once_with_its_own_id(arrivals, limit, grouped):
-    backlog = GroupedBacklog(LENGTHS, age_limit_s=2) if grouped else Backlog()
+    backlog = BacklogByLength(LENGTHS, age_limit_s=2) if grouped else Backlog()
     sent, taken = [], []
 
     def take(now):
@@ -35,7 +35,7 @@ def test_every_sample_comes_out_once_with_its_own_id(arrivals, limit, grouped):
 
 def test_the_fullest_group_goes_first_until_a_sample_is_too_old():
     for now, expected in [(0.5, [1, 2, 4]), (1.5, [0])]:
-        backlog = GroupedBacklog(LENGTHS, age_limit_s=1)
+        backlog = BacklogByLength(LENGTHS, age_limit_s=1)
         backlog.add([10], [0], now=0)
         backlog.add([11, 12, 13], [4, 1, 2], now=0.4)
 

@@ -17,7 +17,7 @@ from vgpubench.kinds.inference.models.null import null_model, null_pytorch_model
 from vgpubench.kinds.inference.models.precision import fp16_model, int8_model
 from vgpubench.kinds.inference.models.samples import Samples, reference_outputs, sample_library
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
-from vgpubench.kinds.inference.runner.job import SEQUENCE, Precision, Signature
+from vgpubench.kinds.inference.runner.job import Precision, Signature
 from vgpubench.progress import Progress
 from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
@@ -238,6 +238,5 @@ def _sample_bytes(signature: Signature) -> int:
     """The size of one sample's inputs, with sequences at their full length."""
     total = 0
     for tensor in signature.inputs:
-        shape = [MAX_TOKENS if size == SEQUENCE else size for size in tensor.shape]
-        total += math.prod(shape) * np.dtype(tensor.dtype).itemsize
+        total += math.prod(tensor.sample_shape(MAX_TOKENS)) * np.dtype(tensor.dtype).itemsize
     return total

@@ -159,7 +159,7 @@ def _add_cuda_graphs(config: model_config_pb2.ModelConfig, setup: ModelSetup) ->
         for length in lengths:
             graph = config.optimization.cuda.graph_spec.add(batch_size=batch_size)
             for tensor in inputs:
-                graph.input[tensor.name].dim.extend(_sample_shape(tensor, length))
+                graph.input[tensor.name].dim.extend(tensor.sample_shape(length))
 
 
 def _add_warmup(config: model_config_pb2.ModelConfig, signature: Signature) -> None:
@@ -167,7 +167,7 @@ def _add_warmup(config: model_config_pb2.ModelConfig, signature: Signature) -> N
     for tensor in signature.inputs:
         warmup_input = warmup.inputs[tensor.name]
         warmup_input.data_type = _data_type(tensor)
-        warmup_input.dims.extend(_sample_shape(tensor, _WARMUP_TOKENS))
+        warmup_input.dims.extend(tensor.sample_shape(_WARMUP_TOKENS))
         warmup_input.zero_data = True
 
 
@@ -185,14 +185,9 @@ def _tensorrt_shapes(signature: Signature, batch_size: int, length: int) -> str:
     """The inputs' shapes in TensorRT's notation, as in `input_ids:8x384,attention_mask:8x384`."""
     shapes = []
     for tensor in signature.inputs:
-        dims = [batch_size, *_sample_shape(tensor, length)]
+        dims = [batch_size, *tensor.sample_shape(length)]
         shapes.append(f"{tensor.name}:{'x'.join(map(str, dims))}")
     return ",".join(shapes)
-
-
-def _sample_shape(tensor: Tensor, length: int) -> list[int]:
-    """The shape of one sample when sequences have this many tokens."""
-    return [length if size == SEQUENCE else size for size in tensor.shape]
 
 
 def _data_type(tensor: Tensor) -> int:

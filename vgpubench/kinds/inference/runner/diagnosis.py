@@ -4,15 +4,15 @@ import re
 
 from vgpubench.schema.jobs import OUT_OF_MEMORY
 
-_CAUSE_CHARACTERS = 1500
-_LOG_ENTRY = re.compile(r"^(?=[IWEF][0-9]{4} |\+-+\+)", re.MULTILINE)
+_MAX_CAUSE_CHARACTERS = 1500
+_ENTRY_START = re.compile(r"^(?=[IWEF][0-9]{4} |\+-+\+)", re.MULTILINE)
 """Where an entry of Triton's log, or one of its tables, begins. An entry can have many lines."""
 _ENTRY_PREFIX = re.compile(r"^[IWEF][0-9]{4} [^]]*\] ")
 _NO_MEMORY = re.compile(
     r"out ?of ?memory|bad_alloc|failed to allocate memory|ALLOC_FAILED|MemoryError|failed to increase the shared",
     re.IGNORECASE,
 )
-_MENDS = {
+_MENDS_BY_SYMPTOM = {
     "no associated shape profiles": (
         "TensorRT cannot take this model whole, because it lacks one of its operators. `provider: cuda` can serve it."
     ),
@@ -46,28 +46,38 @@ _PINNED_MEMORY_MEND = (
 
 def cause_in_log(log: str) -> str:
     """The entry of Triton's log that says why it ended, on one line."""
-    entries = [entry for entry in _LOG_ENTRY.split(log) if entry.strip()]
+    entries = [entry for entry in _ENTRY_START.split(log) if entry.strip()]
     if not entries:
         return "its log is empty"
-    causes = [entry for entry in entries if "failed to load" in entry]
-    cause = causes[0] if causes else entries[-1].strip().splitlines()[-1]
+    load_failures = [entry for entry in entries if "failed to load" in entry]
+    last_line = entries[-1].strip().splitlines()[-1]
+    cause = load_failures[0] if load_failures else last_line
     cause = _ENTRY_PREFIX.sub("", cause)
     cause = cause.replace("\\n", " ")  # newer servers escape the line ends within an entry
-    return " ".join(cause.split())[:_CAUSE_CHARACTERS]
+    return " ".join(cause.split())[:_MAX_CAUSE_CHARACTERS]
 
 
 def explain(error: str, log: str, cuda_graphs: bool = False) -> str:
     """The error, with what it and Triton's log say of its cause and mend."""
-    error_lines = [line for line in log.splitlines() if line.startswith("E") or "[E:" in line]
+    error_lines = [line for line in log.splitlines() if _is_error_line(line)]
     evidence = "\n".join([error, *error_lines])
     if _NO_MEMORY.search(evidence):
         # TensorRT, CUDA and ONNX Runtime each have their own words for this, and the tuner must recognise it.
         return error if OUT_OF_MEMORY in error else f"{OUT_OF_MEMORY}: {error}"
-    for symptom, mend in _MENDS.items():
+    for symptom, mend in _MENDS_BY_SYMPTOM.items():
         if symptom.lower() in evidence.lower():
-            return f"{error.rstrip('.')}. {mend}"
+            return _with_mend(error, mend)
     if cuda_graphs and ("differs from" in error or "CUDA graph" in evidence):
-        return f"{error.rstrip('.')}. {_CUDA_GRAPHS_MEND}"
+        return _with_mend(error, _CUDA_GRAPHS_MEND)
     if _PINNED_MEMORY_FAILURE.search(log):  # only a warning in the log, and what fails later does not name it
-        return f"{error.rstrip('.')}. {_PINNED_MEMORY_MEND}"
+        return _with_mend(error, _PINNED_MEMORY_MEND)
     return error
+
+
+def _is_error_line(line: str) -> bool:
+    """Whether Triton or ONNX Runtime has marked the line as an error."""
+    return line.startswith("E") or "[E:" in line
+
+
+def _with_mend(error: str, mend: str) -> str:
+    return f"{error.rstrip('.')}. {mend}"

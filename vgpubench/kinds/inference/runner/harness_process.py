@@ -1,47 +1,72 @@
-"""The agent's end of the harness's process."""
+"""Starts the harness's process, and is the agent's end of the pipe to it."""
 
 import contextlib
 import multiprocessing
 import os
 import tempfile
+from multiprocessing.context import ForkServerContext
 from pathlib import Path
 
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.inference.runner import harness
+from vgpubench.kinds.inference.runner.job import InferenceJob
 from vgpubench.schema.control import AgentStatus, Stage
 
-# Importing the harness's libraries takes a good part of a short job. The agent cannot fork itself, as it has used gRPC.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([harness.__name__])
-if len(os.fsencode(tempfile.gettempdir())) > 70:  # the fork server's socket lies there, and its path ends at 108 bytes
-    tempfile.tempdir = "/tmp"
+_LONGEST_TEMPORARY_FOLDER_BYTES = 70
+"""The fork server's socket lies below that folder, and a socket's path cannot exceed 108 bytes."""
 
 
 class HarnessProcess:
-    def __init__(self, folder: Path, address: str, memory_name: str) -> None:
+    """One job's harness. It starts at once, and warms up without being told to."""
+
+    def __init__(self, job: InferenceJob, folder: Path, triton_address: str, region_name: str) -> None:
+        """Its logs go into `folder`. `region_name` names the memory that it shares with Triton."""
         self._log = folder / harness.LOG_FILE
         self._log.touch()
-        self._pipe, theirs = _FORKS.Pipe()
-        self._process = _FORKS.Process(target=harness.main, args=(folder, address, memory_name, theirs))
-        with theirs:
+        fork_server = _fork_server()
+        self._pipe, harness_end = fork_server.Pipe()
+        arguments = (job, folder, triton_address, region_name, harness_end)
+        self._process = fork_server.Process(target=harness.main, args=arguments)
+        with harness_end:
             self._process.start()
         self.pid = self._process.pid
-        self.allowed = Stage.LOADED
 
-    def news(self) -> AgentStatus | None:
+    def next_status(self) -> AgentStatus | None:
+        """The next status that the harness has sent, or None if there is none yet. Raises `JobFailed` if it died."""
         try:
-            return AgentStatus.model_validate_json(self._pipe.recv_bytes()) if self._pipe.poll() else None
+            if not self._pipe.poll():
+                return None
+            return AgentStatus.model_validate_json(self._pipe.recv_bytes())
         except (EOFError, ConnectionError):
-            self._process.join()
-            last = "".join(self._log.read_text(errors="replace").splitlines()[-1:])
-            raise JobFailed(f"the harness ended with status {self._process.exitcode}. {last}".strip()) from None
+            raise JobFailed(self._why_ended()) from None
 
     def allow(self, stage: Stage) -> None:
-        self.allowed = stage
-        with contextlib.suppress(ConnectionError):  # `news` tells of its end
+        """Let the harness go on to `Stage.FINISHED`, or then to `Stage.DONE`."""
+        with contextlib.suppress(ConnectionError):  # `next_status` tells of its end
             self._pipe.send(stage)
 
     def stop(self) -> None:
+        """Kill the harness."""
         self._process.kill()
         self._process.join()
         self._pipe.close()
+
+    def _why_ended(self) -> str:
+        self._process.join()
+        cause = f"the harness ended with status {self._process.exitcode}."
+        log_lines = self._log.read_text(errors="replace").splitlines()
+        if log_lines:
+            cause += f" {log_lines[-1]}"
+        return cause.strip()
+
+
+def _fork_server() -> ForkServerContext:
+    """Forks harnesses that have their libraries loaded, as importing those takes a good part of a short job.
+
+    The agent cannot fork itself, because it has used gRPC.
+    """
+    if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMPORARY_FOLDER_BYTES:
+        tempfile.tempdir = "/tmp"
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([harness.__name__])
+    return context

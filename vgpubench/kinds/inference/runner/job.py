@@ -7,45 +7,60 @@ from vgpubench.schema.loadgen import LoadGenSettings
 from vgpubench.schema.providers import Provider
 
 RUNNER = "vgpubench.kinds.inference.runner.runner"
+"""The module that an inference `Job` names."""
 
 Precision = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
-EXACT = 1e-3
-"""The tolerance between two runs of an FP32 model on CPUs."""
+EXACT_TOLERANCE = 1e-3
+"""The relative error that is allowed between two runs of an FP32 model on CPUs."""
 SEQUENCE = -1
-"""In a tensor's shape: the batch's sequence length."""
+"""Stands for the batch's sequence length in a tensor's shape, as in Triton's `dims`."""
 LENGTHS_FILE = "lengths.npy"
+"""In a folder of samples that are sequences: each one's number of tokens."""
 MODEL_FILE = "model.onnx"
 PLAN_FILE = "model.plan"
 
 
 def input_file(position: int) -> str:
+    """In a folder of samples: the values of the model's input at this position, a row for each sample."""
     return f"input{position}.npy"
 
 
 def reference_file(position: int) -> str:
-    """Holds the right output for the first few samples."""
+    """In a folder of references: the right values of the output at this position, for the first few samples."""
     return f"reference{position}.npy"
 
 
 class Tensor(Frozen):
+    """One input or output of a model."""
+
     name: str
     dtype: str
+    """NumPy's name for it."""
     shape: tuple[int, ...]
     """Of one sample. Only the first dimension can be `SEQUENCE`."""
 
+    def sample_shape(self, length: int) -> tuple[int, ...]:
+        """The shape of one sample when sequences have this many tokens."""
+        return tuple(length if size == SEQUENCE else size for size in self.shape)
+
 
 class Signature(Frozen):
+    """A model's inputs and outputs."""
+
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
 
 
 class Serving(Frozen):
-    """How a tenant is fed."""
+    """The settings that tuning chooses for a tenant."""
 
     batch_size: int
+    """The most samples in one request."""
     instances: int
+    """Triton's model instances."""
     in_flight: int
+    """The most requests that Triton has at once."""
 
     def __str__(self) -> str:
         return ", ".join(f"{key} {value}" for key, value in self)
@@ -58,8 +73,9 @@ class Engine(Frozen):
     build_config: str | None = None
     """For `tensorrt`: a Triton configuration with one instance, which builds the engine as it loads."""
     trtexec_arguments: tuple[str, ...] = ()
+    """For `tensorrt-plan`."""
     precision_flags: tuple[str, ...] = ()
-    """For `tensorrt-plan`. They are apart from the other arguments because TensorRT 11 no longer has them."""
+    """More arguments for trtexec. They stand apart because TensorRT 11 no longer has them."""
 
 
 class InferenceJob(Frozen):
@@ -72,6 +88,7 @@ class InferenceJob(Frozen):
     """What computed the reference outputs."""
     signature: Signature
     triton_config: str
+    """The text of `config.pbtxt`."""
     provider: Provider
     on_gpu: bool
     engine: Engine | None = None
@@ -81,7 +98,9 @@ class InferenceJob(Frozen):
     tolerance: float
     """The largest relative error that an output may have against its reference."""
     pad_multiple: int
+    """A batch's sequences are padded to a multiple of this many tokens."""
     warmup_s: float
+    """The least time for which filler is sent before the timed run."""
     stall_s: float
     """How long Triton may owe a reply before the job fails."""
     restart: bool
@@ -94,19 +113,26 @@ class LoadTrace(Frozen):
     loaded_from: float
     first_query: float
     last_reply: float
+    """LoadGen's timed run lies between these two."""
     loaded_until: float
     longest_idle_s: float
+    """The longest time for which Triton had no request."""
     filler_before: int
     filler_after: int
+    """The untimed samples that were answered before LoadGen's first query, and after it."""
     samples: int
     requests: int
+    """LoadGen's samples, and the requests that carried them."""
 
 
 class TritonInstall(Frozen):
+    """How to start one installation of Triton."""
+
     executable: str
     arguments: tuple[str, ...] = ()
     environment: dict[str, str] = {}
     versions: dict[str, str] = {}
+    """Of the software that comes with it, for the record."""
 
 
 class TritonInstalls(Frozen):
@@ -117,6 +143,7 @@ class TritonInstalls(Frozen):
     pytorch: TritonInstall | None = None
 
     def for_provider(self, provider: Provider) -> TritonInstall:
+        """The installation that has this provider's backend."""
         install = self.pytorch if provider == "pytorch" else self.onnx
         assert install is not None, "a platform installs the providers that its scenario uses"
         return install

@@ -1,8 +1,14 @@
-"""The fast path: batches of whatever is waiting, sent over one gRPC stream through shared memory."""
+"""Carries LoadGen's queries to Triton and the replies back, in batches of whatever is waiting.
 
+The requests go over one gRPC stream, and their tensors through shared memory. This code runs for every query, so
+`make bench` should follow any change.
+"""
+
+import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import grpc
@@ -10,199 +16,290 @@ import numpy as np
 from tritonclient.grpc import service_pb2
 
 from vgpubench.agent.errors import JobFailed
-from vgpubench.kinds.inference.runner.backlog import Backlog
+from vgpubench.kinds.inference.runner.backlog import Backlog, BacklogByLength, Batch
 from vgpubench.kinds.inference.runner.filler import Filler
 from vgpubench.kinds.inference.runner.job import InferenceJob, LoadTrace
-from vgpubench.kinds.inference.runner.library import Array, Library
-from vgpubench.kinds.inference.runner.slots import Frame, Slots
+from vgpubench.kinds.inference.runner.library import Array, SampleLibrary
+from vgpubench.kinds.inference.runner.loadgen import Responder
+from vgpubench.kinds.inference.runner.references import ReferenceOutputs
+from vgpubench.kinds.inference.runner.slots import SharedMemorySlots, SlotRequest
 
-Complete = Callable[[Sequence[int], Sequence[Array] | None], None]
+_UNTIMED_ID = 0
+"""The response id of a sample that is not LoadGen's. LoadGen's ids are addresses, so never 0."""
+_GROUPING_SHARE_OF_BOUND = 1 / 8
+"""The part of the latency bound for which fuller groups of another length may overtake a sequence."""
 
-_UNTIMED = 0
-"""The id of a sample that is not LoadGen's. Its own ids are addresses, so never 0."""
+
+@dataclass
+class _Traffic:
+    """What the pipeline has carried so far. Times are on the monotonic clock, and 0 until they have come."""
+
+    loaded_from: float = 0
+    first_query: float = 0
+    last_timed_reply: float = 0
+    timed_requests: int = 0
+    timed_samples: int = 0
+    untimed_samples: int = 0
+    """Those that were answered since the filler started."""
+    untimed_before_first_query: int = 0
+    idle_since: float | None = None
+    """Since when Triton has had no request. None while it has one."""
+    longest_idle_s: float = 0
 
 
 class Pipeline:
-    """gRPC's sending thread forms and gathers batches; a thread of ours checks and completes replies.
+    """LoadGen's system under test. Three threads work on it, under one lock:
 
-    Timed and untimed samples never wait together, so a batch is wholly one or the other.
+    - LoadGen's adds queries to the backlog, in `issue_queries`.
+    - gRPC's takes a batch whenever a slot is free, copies it there and sends the request, in `_requests`.
+    - One of ours reads each reply, responds to LoadGen and frees the slot, in `_receive_replies`.
+
+    Filler is sent until LoadGen's first query, and again once its last is answered. So timed and untimed samples never
+    wait together, and a batch is wholly one or the other.
     """
 
-    def __init__(self, job: InferenceJob, library: Library, backlog: Backlog, slots: Slots, complete: Complete) -> None:
-        self._job = job
+    def __init__(
+        self, job: InferenceJob, library: SampleLibrary, references: ReferenceOutputs, slots: SharedMemorySlots
+    ) -> None:
+        self._batch_size = job.serving.batch_size
+        self._slot_count = job.serving.in_flight
+        self._stall_s = job.stall_s
         self._library = library
-        self._backlog = backlog
+        self._references = references
         self._slots = slots
-        self._complete = complete
-        self._filler = Filler(job.loadgen, library.size, job.serving.batch_size)
+        self._backlog = _backlog_for(job, library)
+        self._filler = Filler(job.loadgen, library.size, self._batch_size)
+        self._responder = Responder(job.loadgen.answers, self._batch_size, library.lengths)
+
         self._lock = threading.Lock()
-        self._work = threading.Condition(self._lock)
-        self._free = list(range(job.serving.in_flight))
-        self._sent: dict[int, tuple[Sequence[int], Array, Frame]] = {}
-        self._filling = self._flushed = self._closed = False
-        self._owed = 0
-        self._idle_since: float | None = None
-        self._last_activity = time.monotonic()
-        self._longest_idle_s = 0.0
-        self._wall_offset = time.time() - time.monotonic()
-        self._loaded_from = self._first_query = self._last_reply = 0.0
-        self._filler_before = self._requests = self._samples = 0
-        self.untimed_done = 0
-        self.error: str | None = None
+        self._wake_sender = threading.Condition(self._lock)
+        self._free_slots = list(range(self._slot_count))
+        self._in_flight: dict[int, tuple[Sequence[int], Array, SlotRequest]] = {}
+        """By slot: the batch's response ids, its library indices, and its request."""
+        self._sending_filler = False
+        self._all_queries_issued = False
+        self._closed = False
+        self._unanswered_samples = 0
+        """Of LoadGen's."""
+        self._last_progress = time.monotonic()
+        """When Triton last replied, or was given work after it had none."""
+        self._traffic = _Traffic()
+        self._wall_clock_offset_s = time.time() - time.monotonic()
+        self._error: str | None = None
 
     def connect(self, channel: Any) -> None:
-        stream = channel.stream_stream(
+        """Open the stream to Triton, and begin to send and receive."""
+        # Unlike Triton's own stub, this takes requests that are already serialized.
+        stream_infer = channel.stream_stream(
             "/inference.GRPCInferenceService/ModelStreamInfer",
             response_deserializer=service_pb2.ModelStreamInferResponse.FromString,
         )
-        threading.Thread(target=self._receive, args=(stream(self._send()),), daemon=True).start()
+        replies = stream_infer(self._requests())
+        threading.Thread(target=self._receive_replies, args=(replies,), daemon=True).start()
 
-    def issue(self, ids: list[int], indices: list[int]) -> None:
-        """LoadGen's entry."""
+    def issue_queries(self, ids: list[int], indices: list[int]) -> None:
+        """Take samples from LoadGen. The first ones displace the filler."""
         now = time.monotonic()
         with self._lock:
-            if not self._first_query:
-                self._first_query, self._filler_before = now, self.untimed_done
-                self._filling = False
-                self._backlog.clear()
-            self._owed += len(ids)
+            traffic = self._traffic
+            if not traffic.first_query:
+                traffic.first_query = now
+                traffic.untimed_before_first_query = traffic.untimed_samples
+                self._stop_filler()
+            self._unanswered_samples += len(ids)
             self._backlog.add(ids, indices, now)
-            if self._free:
-                self._work.notify()
+            if self._free_slots:
+                self._wake_sender.notify()
 
-    def flush(self) -> None:
-        """LoadGen has issued its last query."""
+    def flush_queries(self) -> None:
+        """Learn that LoadGen has issued its last query."""
         with self._lock:
-            self._flushed = True
-            if not self._owed:
+            self._all_queries_issued = True
+            if self._unanswered_samples == 0:
                 self._resume_filler()
 
-    def send_untimed(self, indices: Sequence[int]) -> None:
+    def send_untimed(self, indices: list[int]) -> None:
+        """Send these samples once, without LoadGen."""
         with self._lock:
-            self._backlog.add([_UNTIMED] * len(indices), indices, time.monotonic())
-            self._work.notify()
+            self._add_untimed(indices, time.monotonic())
+            self._wake_sender.notify()
 
     def start_filler(self) -> None:
+        """Put the tenant under load. The `LoadTrace` begins here."""
         with self._lock:
-            self._loaded_from = time.monotonic()
-            self._idle_since, self._longest_idle_s, self.untimed_done = None, 0.0, 0
+            self._traffic = _Traffic(loaded_from=time.monotonic())
             self._resume_filler()
 
     def pause_filler(self) -> None:
+        """Send no more filler until LoadGen's last query is answered."""
         with self._lock:
-            self._filling = False
-            self._backlog.clear()
+            self._stop_filler()
 
-    def _resume_filler(self) -> None:
-        self._filling = True
-        self._filler.resume(time.monotonic())
-        self._work.notify()
+    def filler_samples_answered(self) -> int:
+        """How many since `start_filler`."""
+        return self._traffic.untimed_samples
 
-    @property
-    def idle(self) -> bool:
+    def is_idle(self) -> bool:
+        """Whether no sample is waiting or in flight."""
         with self._lock:
-            return not self._backlog and len(self._free) == self._job.serving.in_flight
+            return not self._backlog and len(self._free_slots) == self._slot_count
+
+    def fail(self, error: str) -> None:
+        """Note an error for `raise_if_failed`, from any thread. The first one is kept, as it causes the others."""
+        if self._error is None:
+            self._error = error
 
     def raise_if_failed(self) -> None:
-        if self.error is None and self._sent and time.monotonic() - self._last_activity > self._job.stall_s:
-            self.error = f"Triton gave no reply for {self._job.stall_s:g} s"
-        if self.error is not None:
-            raise JobFailed(self.error)
+        """Raise `JobFailed` if one of the threads has met an error, or if Triton has stalled."""
+        if self._in_flight and time.monotonic() - self._last_progress > self._stall_s:
+            self.fail(f"Triton gave no reply for {self._stall_s:g} s")
+        if self._error is not None:
+            raise JobFailed(self._error)
 
     def close(self) -> LoadTrace:
+        """Send nothing more, and say when the tenant was under load. Requests in flight are still answered."""
         with self._lock:
             now = time.monotonic()
-            self._end_idle(now)
-            self._filling, self._closed = False, True
-            self._backlog.clear()
-            self._work.notify()
+            self._end_idle_time(now)
+            self._stop_filler()
+            self._closed = True
+            self._wake_sender.notify()
+            traffic = self._traffic
             return LoadTrace(
-                loaded_from=self._loaded_from + self._wall_offset,
-                first_query=self._first_query + self._wall_offset,
-                last_reply=self._last_reply + self._wall_offset,
-                loaded_until=now + self._wall_offset,
-                longest_idle_s=self._longest_idle_s,
-                filler_before=self._filler_before,
-                filler_after=self.untimed_done - self._filler_before,
-                samples=self._samples,
-                requests=self._requests,
+                loaded_from=traffic.loaded_from + self._wall_clock_offset_s,
+                first_query=traffic.first_query + self._wall_clock_offset_s,
+                last_reply=traffic.last_timed_reply + self._wall_clock_offset_s,
+                loaded_until=now + self._wall_clock_offset_s,
+                longest_idle_s=traffic.longest_idle_s,
+                filler_before=traffic.untimed_before_first_query,
+                filler_after=traffic.untimed_samples - traffic.untimed_before_first_query,
+                samples=traffic.timed_samples,
+                requests=traffic.timed_requests,
             )
 
-    def _end_idle(self, now: float) -> None:
-        if self._idle_since is not None:
-            self._longest_idle_s = max(self._longest_idle_s, now - self._idle_since)
-            self._idle_since, self._last_activity = None, now
+    # The sending thread
 
-    def _next_batch(self) -> tuple[int, Sequence[int], Any] | None:
+    def _requests(self) -> Iterator[bytes]:
+        """Each request to send, with its inputs already in its slot. It ends when the pipeline is closed."""
+        try:
+            while True:
+                work = self._wait_for_slot_and_batch()
+                if work is None:
+                    return
+                slot, (ids, packed_indices) = work
+                indices = np.frombuffer(packed_indices, np.int32)
+                request = self._slots.request(slot, len(ids), self._library.padded_length(indices))
+                self._library.copy_batch(indices, into=request.inputs)
+                self._in_flight[slot] = (ids, indices, request)
+                yield request.message
+        except Exception as error:  # gRPC would only cancel the stream and hide the cause
+            self.fail(f"the harness could not send a batch: {error!r}")
+
+    def _wait_for_slot_and_batch(self) -> tuple[int, Batch] | None:
+        """Take a free slot and the next batch, as soon as there are both. None once the pipeline is closed."""
         with self._lock:
             while not self._closed:
                 now = time.monotonic()
-                timeout = None
-                if self._free and self._filling:
-                    in_flight = self._job.serving.in_flight - len(self._free)
-                    if due := self._filler.due(now, len(self._backlog), in_flight):
-                        self._backlog.add([_UNTIMED] * len(due), due, now)
-                    if self._filler.next_arrival is not None:
-                        timeout = self._filler.next_arrival - now
-                if self._free and self._backlog:
-                    self._end_idle(now)
-                    return self._free.pop(), *self._backlog.take(self._job.serving.batch_size, now)
-                self._work.wait(timeout)
+                timeout_s = None
+                if self._free_slots and self._sending_filler:
+                    timeout_s = self._add_due_filler(now)
+                if self._free_slots and self._backlog:
+                    self._end_idle_time(now)
+                    return self._free_slots.pop(), self._backlog.take(self._batch_size, now)
+                self._wake_sender.wait(timeout_s)
         return None
 
-    def _send(self) -> Iterator[bytes]:
-        try:
-            while (batch := self._next_batch()) is not None:
-                slot, ids, packed = batch
-                indices = np.frombuffer(packed, np.int32)
-                frame = self._slots.frame(slot, len(ids), self._library.padded_length(indices))
-                self._library.gather(indices, frame.inputs)
-                self._sent[slot] = ids, indices, frame
-                yield frame.request
-        except Exception as error:  # gRPC would only cancel the stream and hide the cause
-            self.error = f"the harness could not send a batch: {error!r}"
+    # The receiving thread
 
-    def _receive(self, replies: Iterator[Any]) -> None:
+    def _receive_replies(self, replies: Iterator[Any]) -> None:
         try:
             for reply in replies:
-                self._accept(reply)
+                self._handle_reply(reply)
             if not self._closed:
-                raise JobFailed("Triton closed the stream")
+                self.fail("Triton closed the stream")
         except JobFailed as error:
-            self.error = self.error or str(error)
+            self.fail(str(error))
         except grpc.RpcError as error:
-            self.error = self.error or f"the connection to Triton broke: {error.details()}"
+            self.fail(f"the connection to Triton broke: {error.details()}")
         except Exception as error:
-            self.error = self.error or f"the harness could not read a reply: {error!r}"
+            self.fail(f"the harness could not read a reply: {error!r}")
 
-    def _accept(self, reply: Any) -> None:
+    def _handle_reply(self, reply: Any) -> None:
         if reply.error_message:
             raise JobFailed(f"a request failed: {reply.error_message}")
         slot = int(reply.infer_response.id)
-        ids, indices, frame = self._sent.pop(slot)
+        ids, indices, request = self._in_flight.pop(slot)
         shapes = {output.name: list(output.shape) for output in reply.infer_response.outputs}
-        if shapes != frame.output_shapes:
-            raise JobFailed(f"a reply had the shapes {shapes}, not {frame.output_shapes}")
-        timed = ids[0] != _UNTIMED
-        if timed:
-            self._complete(ids, self._library.answers(indices, frame.outputs))
-        self._library.compare(indices, frame.outputs)
+        if shapes != request.output_shapes:
+            raise JobFailed(f"a reply had the shapes {shapes}, not {request.output_shapes}")
+
+        is_timed = ids[0] != _UNTIMED_ID
+        if is_timed:
+            self._responder.respond(ids, indices, request.outputs)
+        self._references.compare(indices, request.outputs)  # afterwards, so that it adds no latency
+
         with self._lock:
             now = time.monotonic()
-            # A frozen tenant has requests in flight and does nothing; the stall limit must see that too.
-            if now - self._last_activity > self._job.stall_s:
-                raise JobFailed(f"Triton gave no reply for {now - self._last_activity:.0f} s")
-            self._last_activity = now
-            self._free.append(slot)
-            if len(self._free) == self._job.serving.in_flight:
-                self._idle_since = now
-            if timed:
-                self._last_reply = now
-                self._requests += 1
-                self._samples += len(ids)
-                self._owed -= len(ids)
-                if self._flushed and not self._owed:
-                    self._resume_filler()
+            self._free_slot(slot, now)
+            if is_timed:
+                self._count_timed_reply(len(ids), now)
             else:
-                self.untimed_done += len(ids)
-            self._work.notify()
+                self._traffic.untimed_samples += len(ids)
+            self._wake_sender.notify()
+
+    # With the lock held
+
+    def _free_slot(self, slot: int, now: float) -> None:
+        # If the whole tenant was frozen, `raise_if_failed` was too, and only the late reply shows the stall.
+        silence_s = now - self._last_progress
+        if silence_s > self._stall_s:
+            raise JobFailed(f"Triton gave no reply for {silence_s:.0f} s")
+        self._last_progress = now
+        self._free_slots.append(slot)
+        if len(self._free_slots) == self._slot_count:
+            self._traffic.idle_since = now
+
+    def _count_timed_reply(self, samples: int, now: float) -> None:
+        traffic = self._traffic
+        traffic.last_timed_reply = now
+        traffic.timed_requests += 1
+        traffic.timed_samples += samples
+        self._unanswered_samples -= samples
+        if self._all_queries_issued and self._unanswered_samples == 0:
+            self._resume_filler()
+
+    def _end_idle_time(self, now: float) -> None:
+        traffic = self._traffic
+        if traffic.idle_since is not None:
+            traffic.longest_idle_s = max(traffic.longest_idle_s, now - traffic.idle_since)
+            traffic.idle_since = None
+            self._last_progress = now
+
+    def _add_due_filler(self, now: float) -> float | None:
+        """Returns the seconds until more is due, or None if only a reply can make it so."""
+        requests_in_flight = self._slot_count - len(self._free_slots)
+        indices = self._filler.due_samples(now, len(self._backlog), requests_in_flight)
+        if indices:
+            self._add_untimed(indices, now)
+        if self._filler.next_arrival is None:
+            return None
+        return self._filler.next_arrival - now
+
+    def _add_untimed(self, indices: list[int], now: float) -> None:
+        self._backlog.add([_UNTIMED_ID] * len(indices), indices, now)
+
+    def _resume_filler(self) -> None:
+        self._sending_filler = True
+        self._filler.resume(time.monotonic())
+        self._wake_sender.notify()
+
+    def _stop_filler(self) -> None:
+        self._sending_filler = False
+        self._backlog.clear()
+
+
+def _backlog_for(job: InferenceJob, library: SampleLibrary) -> Backlog:
+    if library.lengths is None:
+        return Backlog()
+    bound_s = (job.loadgen.latency_bound_ms or math.inf) / 1000
+    return BacklogByLength(library.lengths, age_limit_s=bound_s * _GROUPING_SHARE_OF_BOUND)

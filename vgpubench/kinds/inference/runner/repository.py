@@ -1,4 +1,4 @@
-"""Lays out the model repository that Triton starts from."""
+"""Writes the model repository that Triton starts from."""
 
 import shutil
 from pathlib import Path
@@ -11,21 +11,21 @@ CONFIG_FILE = "config.pbtxt"
 _PYTORCH_BACKEND = Path(__file__).parent / "pytorch/model.py"
 
 
-def lay_out(repository: Path, job: InferenceJob) -> None:
+def write_repository(repository: Path, job: InferenceJob) -> None:
     """Replace the repository with one that links to the job's model."""
     shutil.rmtree(repository, ignore_errors=True)
     model = repository / MODEL_NAME
     model.mkdir(parents=True)
     (model / CONFIG_FILE).write_text(job.triton_config, encoding="utf-8")
 
-    version = model / "1"
+    version_folder = model / "1"
     if job.provider == "pytorch":
-        version.mkdir()
-        shutil.copy(_PYTORCH_BACKEND, version)
+        version_folder.mkdir()
+        shutil.copy(_PYTORCH_BACKEND, version_folder)
         for file in Path(job.model_folder).iterdir():
-            (version / file.name).symlink_to(file)
+            (version_folder / file.name).symlink_to(file)
     elif job.provider == "tensorrt-plan":
         assert job.engine is not None, "a plan's job says how to build it"
-        version.symlink_to(job.engine.folder)
+        version_folder.symlink_to(job.engine.folder)
     else:
-        version.symlink_to(job.model_folder)
+        version_folder.symlink_to(job.model_folder)

@@ -1,4 +1,4 @@
-"""A ring of shared-memory slots, and the requests that point Triton at them."""
+"""The memory that the harness shares with Triton. Each request in flight has a slot in it, for its tensors."""
 
 import math
 import mmap
@@ -9,78 +9,102 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tritonclient.grpc import service_pb2
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import np_to_triton_dtype
 
 from vgpubench.agent.errors import JobFailed
-from vgpubench.kinds.inference.runner.job import SEQUENCE, InferenceJob, Tensor
+from vgpubench.kinds.inference.runner.job import InferenceJob, Tensor
 from vgpubench.kinds.inference.runner.library import Array
 from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import SHARED_MEMORY
+from vgpubench.schema.jobs import OUT_OF_MEMORY
 
-_ALIGNMENT = 4096
+_ALIGNMENT_BYTES = 4096
+_CACHED_REQUESTS = 16384
+_REGISTRATION_LIMIT_S = 30
 
 
 @dataclass(frozen=True)
-class Frame:
-    """One slot, laid out for one batch shape."""
+class SlotRequest:
+    """An inference request for one slot and one batch shape. It holds no data, so it can be sent again and again."""
 
-    request: bytes
+    message: bytes
+    """The serialized `ModelInferRequest`. Its id is the slot's number."""
     inputs: list[Array]
+    """The parts of the slot from which Triton reads."""
     outputs: list[Array]
+    """The parts of the slot to which Triton writes."""
     output_shapes: dict[str, list[int]]
+    """What Triton's reply must say, by output name."""
 
 
-class Slots:
-    def __init__(self, job: InferenceJob, max_length: int, name: str, stub: Any) -> None:
+class SharedMemorySlots:
+    """One shared-memory region with a slot for each request in flight. Every slot has room for the largest batch."""
+
+    def __init__(self, job: InferenceJob, max_length: int, region_name: str, channel: Any) -> None:
+        """Create the region, and register it with the Triton at the other end of the gRPC channel."""
         self._signature = job.signature
-        self._name = name
-        self._offsets = [0]
-        for tensor in (*job.signature.inputs, *job.signature.outputs):
-            size = math.prod(_shape(tensor, job.serving.batch_size, max_length))
-            size *= np.dtype(tensor.dtype).itemsize
-            self._offsets.append(self._offsets[-1] + -(-size // _ALIGNMENT) * _ALIGNMENT)
-        self._memory = _register(SHARED_MEMORY / name, self._offsets[-1] * job.serving.in_flight, stub)
-        self.frame = lru_cache(maxsize=16384)(self._frame)
+        self._region_name = region_name
+        self._slot_bytes = 0
+        self._input_offsets = [self._reserve(job, tensor, max_length) for tensor in job.signature.inputs]
+        self._output_offsets = [self._reserve(job, tensor, max_length) for tensor in job.signature.outputs]
+        region_bytes = self._slot_bytes * job.serving.in_flight
+        self._region = _share_with_triton(SHARED_MEMORY / region_name, region_bytes, channel)
+        self.request = lru_cache(maxsize=_CACHED_REQUESTS)(self._build_request)
+        """The request for a slot, a batch size and a sequence length. Cached: building takes longer than sending."""
 
-    def _frame(self, slot: int, count: int, length: int) -> Frame:
-        request = service_pb2.ModelInferRequest(model_name=MODEL_NAME, id=str(slot))
-        inputs = len(self._signature.inputs)
-        views: list[Array] = []
-        for position, tensor in enumerate((*self._signature.inputs, *self._signature.outputs)):
-            offset = slot * self._offsets[-1] + self._offsets[position]
-            view: Array = np.ndarray(_shape(tensor, count, length), tensor.dtype, self._memory, offset)
-            views.append(view)
-            if position < inputs:
-                datatype = np_to_triton_dtype(view.dtype)
-                entry = request.inputs.add(name=tensor.name, datatype=datatype, shape=view.shape)
-            else:
-                entry = request.outputs.add(name=tensor.name)
-            entry.parameters["shared_memory_region"].string_param = self._name
-            entry.parameters["shared_memory_offset"].int64_param = offset
-            entry.parameters["shared_memory_byte_size"].int64_param = view.nbytes
-        shapes = {t.name: list(_shape(t, count, length)) for t in self._signature.outputs}
-        return Frame(request.SerializeToString(), views[:inputs], views[inputs:], shapes)
+    def _reserve(self, job: InferenceJob, tensor: Tensor, max_length: int) -> int:
+        """Make room in every slot for a tensor. Returns its offset within the slot."""
+        largest_shape = (job.serving.batch_size, *tensor.sample_shape(max_length))
+        tensor_bytes = math.prod(largest_shape) * np.dtype(tensor.dtype).itemsize
+        offset = self._slot_bytes
+        self._slot_bytes += math.ceil(tensor_bytes / _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES
+        return offset
+
+    def _build_request(self, slot: int, batch_size: int, length: int) -> SlotRequest:
+        message = service_pb2.ModelInferRequest(model_name=MODEL_NAME, id=str(slot))
+        slot_start = slot * self._slot_bytes
+
+        inputs = []
+        for tensor, offset in zip(self._signature.inputs, self._input_offsets, strict=True):
+            shape = (batch_size, *tensor.sample_shape(length))
+            datatype = np_to_triton_dtype(np.dtype(tensor.dtype))
+            entry = message.inputs.add(name=tensor.name, datatype=datatype, shape=shape)
+            inputs.append(self._place(entry, shape, tensor.dtype, slot_start + offset))
+
+        outputs = []
+        output_shapes = {}
+        for tensor, offset in zip(self._signature.outputs, self._output_offsets, strict=True):
+            shape = (batch_size, *tensor.sample_shape(length))
+            entry = message.outputs.add(name=tensor.name)
+            outputs.append(self._place(entry, shape, tensor.dtype, slot_start + offset))
+            output_shapes[tensor.name] = list(shape)
+        return SlotRequest(message.SerializeToString(), inputs, outputs, output_shapes)
+
+    def _place(self, entry: Any, shape: tuple[int, ...], dtype: str, offset: int) -> Array:
+        """Point a request's input or output at a part of the region. Returns that part as an array."""
+        view: Array = np.ndarray(shape, dtype, self._region, offset)
+        entry.parameters["shared_memory_region"].string_param = self._region_name
+        entry.parameters["shared_memory_offset"].int64_param = offset
+        entry.parameters["shared_memory_byte_size"].int64_param = view.nbytes
+        return view
 
 
-def _shape(tensor: Tensor, count: int, length: int) -> tuple[int, ...]:
-    return (count, *(length if size == SEQUENCE else size for size in tensor.shape))
+def _share_with_triton(path: Path, size_bytes: int, channel: Any) -> mmap.mmap:
+    """Create a region in place of any earlier job's. Its file is removed at once, so no crash can leave it behind."""
+    triton = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+    unregister_all = service_pb2.SystemSharedMemoryUnregisterRequest()
+    register = service_pb2.SystemSharedMemoryRegisterRequest(name=path.name, key=f"/{path.name}", byte_size=size_bytes)
 
-
-def _register(path: Path, size: int, stub: Any) -> mmap.mmap:
-    """Share memory with Triton. Its name is removed at once, so that no crash can leave it behind."""
     descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
     try:
         try:
-            os.posix_fallocate(descriptor, 0, size)  # a full /dev/shm fails here, not with SIGBUS later
+            os.posix_fallocate(descriptor, 0, size_bytes)  # a full /dev/shm fails here, not with SIGBUS later
         except OSError as error:
-            raise JobFailed(f"out of memory: no room for {size >> 20} MiB in {path.parent}") from error
-        stub.SystemSharedMemoryUnregister(service_pb2.SystemSharedMemoryUnregisterRequest(), timeout=30)
-        stub.SystemSharedMemoryRegister(
-            service_pb2.SystemSharedMemoryRegisterRequest(name=path.name, key=f"/{path.name}", byte_size=size),
-            timeout=30,
-        )
-        return mmap.mmap(descriptor, size)
+            raise JobFailed(f"{OUT_OF_MEMORY}: no room for {size_bytes // 2**20} MiB in {path.parent}") from error
+        triton.SystemSharedMemoryUnregister(unregister_all, timeout=_REGISTRATION_LIMIT_S)
+        triton.SystemSharedMemoryRegister(register, timeout=_REGISTRATION_LIMIT_S)
+        return mmap.mmap(descriptor, size_bytes)
     finally:
         path.unlink()
         os.close(descriptor)

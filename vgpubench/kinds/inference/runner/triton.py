@@ -1,4 +1,4 @@
-"""One Triton server's life."""
+"""Starts, watches and stops a tenant's Triton server."""
 
 import contextlib
 import json
@@ -7,7 +7,6 @@ import socket
 import subprocess
 import time
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,25 @@ import psutil
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.stages import Tick
 from vgpubench.kinds.inference.runner.diagnosis import cause_in_log
 from vgpubench.kinds.inference.runner.job import InferenceJob, TritonInstall, TritonInstalls
 from vgpubench.kinds.inference.runner.pytorch import files as pytorch
-from vgpubench.kinds.inference.runner.repository import CONFIG_FILE, MODEL_NAME, lay_out
+from vgpubench.kinds.inference.runner.repository import CONFIG_FILE, MODEL_NAME, write_repository
 from vgpubench.own_package import importable_from
-from vgpubench.schema.control import AgentSetup
 
 SHARED_MEMORY = Path("/dev/shm")
 
+_LOOPBACK = "127.0.0.1"
 _START_LIMIT_S = 600
 _PORT_ATTEMPTS = 3
-_REAPING_S = 3
+_READY_QUESTION_LIMIT_S = 2
+_ZOMBIE_LIMIT_S = 3
+"""A healthy Triton has reaped a child that has ended within this time."""
 
 
 def open_channel(address: str) -> Any:
+    """A gRPC channel that ignores any proxy, and connects soon after the server begins to listen."""
     options = {
         "grpc.enable_http_proxy": 0,
         "grpc.initial_reconnect_backoff_ms": 100,
@@ -40,111 +43,63 @@ def open_channel(address: str) -> Any:
 
 
 class Triton:
-    def __init__(self, setup: AgentSetup, installs: TritonInstalls, folder: Path) -> None:
-        self._setup = setup
+    """A tenant's Triton. It serves one model, and is started anew for another model or configuration."""
+
+    def __init__(self, installs: TritonInstalls, folder: Path, token: str) -> None:
+        """Its files go into `folder`. The names of its shared memory begin with the agent's `token`."""
         self._installs = installs
         self._folder = folder
+        self._region_prefix = f"{token}-"
         self._repository = folder / "repository"
         self._process: subprocess.Popen[bytes] | None = None
-        self._serves: tuple[str, str] | None = None
-        self._needs_opt_in: dict[str, bool] = {}
+        self._started_for: InferenceJob | None = None
+        self._has_client_shm_flag: dict[str, bool] = {}
+        """By executable."""
         self._version = ""
-        self.log = folder / "triton.log"
-        self.config = self._repository / MODEL_NAME / CONFIG_FILE
+        self.log_file = folder / "triton.log"
+        self.config_file = self._repository / MODEL_NAME / CONFIG_FILE
         self.address = ""
+        """Where it listens for gRPC, once it has started."""
 
     def serves(self, job: InferenceJob) -> bool:
-        return self.death() is None and self._serves == (job.model_folder, job.triton_config)
+        """Whether it is running with this job's model and configuration."""
+        earlier = self._started_for
+        if earlier is None or self.why_ended() is not None:
+            return False
+        return earlier.model_folder == job.model_folder and earlier.triton_config == job.triton_config
 
-    def start(self, job: InferenceJob, tick: Callable[[], None], limit_s: float = _START_LIMIT_S) -> None:
-        """Replace the running server with one for this job. `tick` is called while it starts."""
+    def start(self, job: InferenceJob, tick: Tick, limit_s: float = _START_LIMIT_S) -> None:
+        """Replace any running server with one for this job, and wait until its model is ready."""
         self.stop()
-        lay_out(self._repository, job)
-        for attempts_left in reversed(range(_PORT_ATTEMPTS)):
+        write_repository(self._repository, job)
+        for attempt in range(1, _PORT_ATTEMPTS + 1):
+            server_id = self._launch(self._installs.for_provider(job.provider))
             try:
-                self._launch(self._installs.for_provider(job.provider), limit_s, tick)
+                self._wait_until_ready(server_id, limit_s, tick)
                 break
             except JobFailed:
                 # Another program can take the port between our choosing it and Triton binding it.
-                if not attempts_left or "already in use" not in self.read_log():
+                if attempt == _PORT_ATTEMPTS or "already in use" not in self.read_log():
                     raise
                 self.stop()
-        self._serves = job.model_folder, job.triton_config
+        self._started_for = job
 
-    def versions(self, job: InferenceJob) -> dict[str, str]:
-        """The versions of the server that last started, and of what computes behind it."""
-        versions = {"triton": self._version, **self._installs.for_provider(job.provider).versions}
-        with contextlib.suppress(FileNotFoundError):
-            versions |= json.loads((self._repository / MODEL_NAME / pytorch.VERSIONS_FILE).read_bytes())
-        return versions
+    def stop(self) -> None:
+        """Kill it, because an orderly exit takes seconds and saves nothing that we need."""
+        if self._process is None:
+            return
+        stubs = self._python_backend_stubs()
+        self._process.kill()
+        for stub in stubs:
+            with contextlib.suppress(psutil.Error):
+                stub.kill()
+        self._process.wait()
+        self._process = None
+        self._started_for = None
+        for region in SHARED_MEMORY.glob(f"{self._region_prefix}*"):
+            region.unlink(missing_ok=True)
 
-    def read_log(self) -> str:
-        return self.log.read_text(errors="replace") if self.log.exists() else ""
-
-    def _launch(self, install: TritonInstall, limit_s: float, tick: Callable[[], None]) -> None:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        self.address = f"127.0.0.1:{port}"
-        identity = uuid.uuid4().hex
-        environment = self._environment(install)
-        command = [
-            install.executable,
-            *self._fixed_arguments(install, environment),
-            f"--id={identity}",
-            f"--grpc-port={port}",
-        ]
-        with self.log.open("wb") as log:
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-        deadline = time.monotonic() + limit_s
-        ended: dict[int, float] = {}
-        with open_channel(self.address) as channel:
-            while not self._is_ready(service_pb2_grpc.GRPCInferenceServiceStub(channel), identity):
-                if reason := self.death():
-                    raise JobFailed(reason)
-                # Triton waits for ever for a helper that ended before it said a word.
-                now = time.monotonic()
-                ended = {pid: ended.get(pid, now) for pid in self._ended_helpers()}
-                if now - min(ended.values(), default=now) > _REAPING_S:
-                    raise JobFailed(f"Triton's backend ended as it started: {cause_in_log(self.read_log())}")
-                if now > deadline:
-                    raise JobFailed(f"Triton was not ready after {limit_s:g} s")
-                tick()
-
-    def _environment(self, install: TritonInstall) -> dict[str, str]:
-        environment = os.environ | install.environment
-        if pytorch.PATH_VARIABLE in install.environment:
-            own_path = importable_from(self._folder / "path")
-            environment[pytorch.PATH_VARIABLE] = os.pathsep.join([own_path, environment[pytorch.PATH_VARIABLE]])
-        return environment
-
-    def _fixed_arguments(self, install: TritonInstall, environment: dict[str, str]) -> list[str]:
-        arguments = [
-            f"--model-repository={self._repository}",
-            "--disable-auto-complete-config",
-            "--grpc-address=127.0.0.1",
-            "--allow-http=false",
-            "--allow-metrics=false",
-            f"--backend-config=python,shm-region-prefix-name={self._setup.token}-",
-        ]
-        # Newer servers refuse a client's shared memory unless told; older ones refuse the flag.
-        if install.executable not in self._needs_opt_in:
-            usage = subprocess.run([install.executable, "--help"], capture_output=True, env=environment)
-            self._needs_opt_in[install.executable] = b"--allow-client-shm" in usage.stdout + usage.stderr
-        if self._needs_opt_in[install.executable]:
-            arguments.append("--allow-client-shm=true")
-        return [*arguments, *install.arguments]
-
-    def _is_ready(self, stub: Any, identity: str) -> bool:
-        try:
-            server = stub.ServerMetadata(service_pb2.ServerMetadataRequest(), timeout=2)
-            model = stub.ModelReady(service_pb2.ModelReadyRequest(name=MODEL_NAME), timeout=2)
-        except grpc.RpcError:
-            return False
-        self._version = server.version
-        return bool(server.name == identity and model.ready)
-
-    def death(self) -> str | None:
+    def why_ended(self) -> str | None:
         """Why the server is not running, or None while it is."""
         if self._process is None:
             return "Triton is not running"
@@ -155,34 +110,123 @@ class Triton:
             return f"Triton was killed by signal {-status}"
         return f"Triton exited with status {status}: {cause_in_log(self.read_log())}"
 
-    def _ended_helpers(self) -> list[int]:
-        try:
-            return [helper.pid for helper in self.processes()[1:] if helper.status() == psutil.STATUS_ZOMBIE]
-        except psutil.Error:
-            return []
+    def raise_if_ended(self) -> None:
+        """Fail the job if the server is not running."""
+        cause = self.why_ended()
+        if cause is not None:
+            raise JobFailed(cause)
 
     def processes(self) -> list[psutil.Process]:
-        """The server and its backend's helpers."""
+        """The server, and then the processes that its backend has started. Empty if it is not running."""
         if self._process is None or self._process.poll() is not None:
             return []
         server = psutil.Process(self._process.pid)
         return [server, *server.children(recursive=True)]
 
-    def stop(self) -> None:
-        """Kill it: an orderly exit takes seconds and saves nothing that we need."""
-        if self._process is None:
-            return
-        # The helpers of a server that has died are no longer its children, but they carry our token.
-        helpers = [
-            process
-            for process in psutil.process_iter(["cmdline"])
-            if any(word.startswith(f"{self._setup.token}-") for word in process.info["cmdline"] or ())
+    def mapped_files(self) -> set[str]:
+        """The names of the files in the server's memory, which include every library that it has loaded."""
+        self.raise_if_ended()
+        assert self._process is not None
+        mappings = Path(f"/proc/{self._process.pid}/maps").read_text(errors="replace")
+        return {line.rpartition("/")[2] for line in mappings.splitlines() if "/" in line}
+
+    def versions(self, job: InferenceJob) -> dict[str, str]:
+        """The versions of the server that last started, and of what computes behind it."""
+        versions = {"triton": self._version, **self._installs.for_provider(job.provider).versions}
+        with contextlib.suppress(FileNotFoundError):
+            versions |= json.loads((self._repository / MODEL_NAME / pytorch.VERSIONS_FILE).read_bytes())
+        return versions
+
+    def read_log(self) -> str:
+        """The log of the server that last started, or nothing."""
+        if not self.log_file.exists():
+            return ""
+        return self.log_file.read_text(errors="replace")
+
+    def _launch(self, install: TritonInstall) -> str:
+        """Start the process on a free port. Returns its id, which tells it from any other server on that port."""
+        port = _free_port()
+        server_id = uuid.uuid4().hex
+        environment = self._environment(install)
+        command = [
+            install.executable,
+            f"--model-repository={self._repository}",
+            "--disable-auto-complete-config",
+            f"--grpc-address={_LOOPBACK}",
+            "--allow-http=false",
+            "--allow-metrics=false",
+            f"--backend-config=python,shm-region-prefix-name={self._region_prefix}",
+            *self._client_shm_arguments(install.executable, environment),
+            *install.arguments,
+            f"--id={server_id}",
+            f"--grpc-port={port}",
         ]
-        self._process.kill()
-        for helper in helpers:
-            with contextlib.suppress(psutil.Error):
-                helper.kill()
-        self._process.wait()
-        self._process = self._serves = None
-        for region in SHARED_MEMORY.glob(f"{self._setup.token}-*"):
-            region.unlink(missing_ok=True)
+        with self.log_file.open("wb") as log:
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        self.address = f"{_LOOPBACK}:{port}"
+        return server_id
+
+    def _environment(self, install: TritonInstall) -> dict[str, str]:
+        environment = os.environ | install.environment
+        if pytorch.PATH_VARIABLE in install.environment:  # that backend imports this package too
+            own_path = importable_from(self._folder / "path")
+            environment[pytorch.PATH_VARIABLE] = os.pathsep.join([own_path, environment[pytorch.PATH_VARIABLE]])
+        return environment
+
+    def _client_shm_arguments(self, executable: str, environment: dict[str, str]) -> list[str]:
+        """Newer servers refuse a client's shared memory without this flag, and older ones refuse the flag."""
+        if executable not in self._has_client_shm_flag:
+            usage = subprocess.run([executable, "--help"], capture_output=True, env=environment)
+            self._has_client_shm_flag[executable] = b"--allow-client-shm" in usage.stdout + usage.stderr
+        if self._has_client_shm_flag[executable]:
+            return ["--allow-client-shm=true"]
+        return []
+
+    def _wait_until_ready(self, server_id: str, limit_s: float, tick: Tick) -> None:
+        deadline = time.monotonic() + limit_s
+        zombie_since: dict[int, float] = {}
+        with open_channel(self.address) as channel:
+            while not self._is_ready(channel, server_id):
+                self.raise_if_ended()
+                now = time.monotonic()
+                # Triton waits for ever for a backend's process that ended before it said a word.
+                for pid in self._zombie_children():
+                    zombie_since.setdefault(pid, now)
+                    if now - zombie_since[pid] > _ZOMBIE_LIMIT_S:
+                        raise JobFailed(f"Triton's backend ended as it started: {cause_in_log(self.read_log())}")
+                if now > deadline:
+                    raise JobFailed(f"Triton was not ready after {limit_s:g} s")
+                tick()
+
+    def _is_ready(self, channel: Any, server_id: str) -> bool:
+        service = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        try:
+            server = service.ServerMetadata(service_pb2.ServerMetadataRequest(), timeout=_READY_QUESTION_LIMIT_S)
+            model = service.ModelReady(service_pb2.ModelReadyRequest(name=MODEL_NAME), timeout=_READY_QUESTION_LIMIT_S)
+        except grpc.RpcError:
+            return False
+        self._version = server.version
+        return bool(server.name == server_id and model.ready)
+
+    def _zombie_children(self) -> list[int]:
+        try:
+            children = self.processes()[1:]
+            return [child.pid for child in children if child.status() == psutil.STATUS_ZOMBIE]
+        except psutil.Error:
+            return []
+
+    def _python_backend_stubs(self) -> list[psutil.Process]:
+        """The Python backend's processes. They outlive a dead server, so we find them by their shared memory's name."""
+        stubs = []
+        for process in psutil.process_iter(["cmdline"]):
+            arguments = process.info["cmdline"] or []
+            if any(argument.startswith(self._region_prefix) for argument in arguments):
+                stubs.append(process)
+        return stubs
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((_LOOPBACK, 0))
+        port: int = probe.getsockname()[1]
+    return port

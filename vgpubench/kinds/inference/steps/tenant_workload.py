@@ -10,7 +10,7 @@ from vgpubench.kinds.inference.details import Tuning
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.models.triton_config import GRAPH_LENGTH_STEP, ModelSetup, engine_of, triton_config
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS
-from vgpubench.kinds.inference.runner.job import EXACT, RUNNER, InferenceJob, Precision, Serving
+from vgpubench.kinds.inference.runner.job import EXACT_TOLERANCE, RUNNER, InferenceJob, Precision, Serving
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.loadgen import OFFLINE_SLACK, Answers, LoadGenSettings, Mode, Seeds
@@ -134,7 +134,7 @@ class TenantWorkload:
             on_gpu=workload.on_gpu,
             serving=self.serving,
             loadgen=self._loadgen_settings(traffic, measurement_id),
-            tolerance=EXACT if is_exact else _TOLERANCES[setup.precision],
+            tolerance=EXACT_TOLERANCE if is_exact else _TOLERANCES[setup.precision],
             pad_multiple=self._pad_multiple(),
             warmup_s=self.rules.warmup_s,
             stall_s=_STALL_S,

@@ -66,7 +66,7 @@ class _TrainingStages(StagedJob):
         )
         return JobOutcome(load=load, details=self._results)
 
-    def raise_if_failed(self) -> None:
+    def poll(self) -> None:
         if self._torchrun.has_ended() and not self._stop_ordered:
             raise JobFailed("the ranks ended early")
 
