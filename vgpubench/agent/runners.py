@@ -39,7 +39,7 @@ class BaseRunner(ABC):
     def run(self, context: JobContext) -> JobOutcome:
         """Run one job to its end. A job that is timed goes through `stages.run_stages`."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """End whatever was kept between jobs. Called when the agent ends."""
 
 

@@ -42,7 +42,7 @@ class StagedJob(ABC):
     stall_s: float = 60
     """How long the work may make no progress."""
 
-    def start(self, tick: Tick) -> None:  # noqa: B027
+    def start(self, tick: Tick) -> None:
         """Start what must be there before any tenant is under load, such as a server."""
 
     @abstractmethod
@@ -61,8 +61,8 @@ class StagedJob(ABC):
     def outcome(self) -> JobOutcome:
         """The `load`, `details` and own `checks` of a job that has passed all its stages."""
 
-    def poll(self) -> None:  # noqa: B027
-        """Take note of the work's progress, and raise `JobFailed` if it has failed. Called at every tick from the warm-up on."""
+    def poll(self) -> None:
+        """Note how far the work is, or raise `JobFailed` if it failed. Called at every tick from the warm-up on."""
 
     def overrun_error(self, limit_s: float) -> str:
         """The error of a job whose stage has run out of time."""
@@ -72,7 +72,7 @@ class StagedJob(ABC):
         """Add to an error whatever is known of its cause and mend."""
         return error
 
-    def close(self, failed: bool) -> None:  # noqa: B027
+    def close(self, failed: bool) -> None:
         """End the job's processes. Always called, however far the job got."""
 
     def versions(self) -> dict[str, str]:
