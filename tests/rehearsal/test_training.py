@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.product import csv_rows, measurements, write_scenario
 from tests.support.tiny import TRANSFORMER
-from vgpubench.kinds.training.details import details_of
+from vgpubench.kinds.training.details import TrainingDetails
 
 
 @pytest.mark.slow
@@ -31,7 +31,7 @@ def test_the_loss_falls_and_the_ranks_end_with_equal_weights(lab, pytorch, brisk
     assert all(rank["last_loss"] < 0.8 * rank["first_loss"] for rank in ranks)
     assert ranks[0]["first_loss"] != ranks[1]["first_loss"]
     assert ranks[0]["weights"] == ranks[1]["weights"]
-    assert details_of(result.jobs[0]).settings.batch_size == 2
+    assert TrainingDetails.model_validate(result.jobs[0].details).settings.batch_size == 2
     one, two = csv_rows()
     assert float(two["speedup_ratio"]) == pytest.approx(float(two["value"]) / float(one["value"]))
     assert (two["transport"], float(two["communication_share"]) > 0) == ("Gloo", True)

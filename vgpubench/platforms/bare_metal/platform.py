@@ -199,7 +199,7 @@ class BareMetalPlatform(Platform):
 
     @contextmanager
     def teardown(self, image: ImageRecipe) -> Iterator[Teardown]:
-        used_machines = []
+        used_machines: list[Containers] = []
         listing = []
         out_of_reach = []
 
