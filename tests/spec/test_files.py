@@ -67,6 +67,8 @@ def test_other_encodings_give_the_same_scenario(encoding):
             "s.yaml:6: profile: the A100 80 GB has no slice '1g.5gb'. Did you mean '1g.10gb'?",
         ),
         ("repeats: 3", "repeats: 3\nrepeats: 4", "s.yaml:12: duplicate key 'repeats', first set on line 11."),
+        ("99.9, modes: [offline, server]", "99.9, modes: training", "s.yaml:10: model: bert cannot be trained."),
+        ("accuracy: 99.9", "ranks: 2", "s.yaml:10: ranks: this is only for `modes: training`."),
         ("repeats: 3", "repeats: yes", "s.yaml:11: repeats must be a whole number, not 'yes'."),
         ("repeats: 3", "repeats:", "s.yaml:11: repeats is empty."),
         ("repeats: 3", "repeats: 101", "s.yaml:11: repeats: should be less than or equal to 100"),

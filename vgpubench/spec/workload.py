@@ -1,7 +1,7 @@
 """The keys that every workload has. Each kind of work adds its own in a subclass."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
@@ -200,8 +200,14 @@ def parse_workload(keys: Any, context: Mapping[str, Any] | None = None) -> Workl
     if not isinstance(keys, dict):
         return _default_type().model_validate(keys)  # fails, and says what a workload must be
     own_type = _type_of(keys)
-    own_keys = _without_keys_of_other_kinds(keys, own_type)
-    return own_type.model_validate(own_keys, context=context)
+    foreign_keys = _keys_of_other_kinds(keys, own_type)
+    own_keys = {key: value for key, value in keys.items() if key not in foreign_keys}
+    # Its own keys come first: a model that does not suit the mode is the cause, and that model's keys only follow.
+    workload = own_type.model_validate(own_keys, context=context)
+    for key, owner in foreign_keys.items():
+        if keys[key] is not None:
+            raise Located((key,), _belongs_elsewhere(own_type, owner))
+    return workload
 
 
 def _default_type() -> type[Workload]:
@@ -217,17 +223,14 @@ def _type_of(keys: Mapping[str, Any]) -> type[Workload]:
     return _default_type()
 
 
-def _without_keys_of_other_kinds(keys: Mapping[str, Any], own_type: type[Workload]) -> dict[str, Any]:
-    """The keys without those that only other kinds have. Such a key is refused unless it is empty."""
-    kept = {}
-    for key, value in keys.items():
+def _keys_of_other_kinds(keys: Iterable[str], own_type: type[Workload]) -> dict[str, type[Workload]]:
+    """Those of the keys that only other kinds have, each with the first kind that has it."""
+    foreign_keys = {}
+    for key in keys:
         owners = [workload_type for workload_type in workload_types() if key in workload_type.model_fields]
-        is_of_other_kind = bool(owners) and own_type not in owners
-        if not is_of_other_kind:
-            kept[key] = value
-        elif value is not None:
-            raise Located((key,), _belongs_elsewhere(own_type, owners[0]))
-    return kept
+        if owners and own_type not in owners:
+            foreign_keys[key] = owners[0]
+    return foreign_keys
 
 
 def _belongs_elsewhere(own_type: type[Workload], owner: type[Workload]) -> str:

@@ -174,8 +174,9 @@ def _measurement(
         accuracy=accuracy,
         folder=_LOGS_FOLDER,
     )
-    job = job.with_details({"loadgen": log.result})
-    job = results_of(_KIND).with_named_metrics(job)
+    results = results_of(_KIND)
+    job = results.read(job.with_details({"loadgen": log.result}))  # gives the other details their defaults
+    job = results.with_named_metrics(job)
 
     series_key = [system_name, workload, origin.round, origin.submitter, origin.division]
     if not (place.system and place.model):
