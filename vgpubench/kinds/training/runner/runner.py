@@ -5,14 +5,14 @@ from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.runners import BaseRunner, JobContext
 from vgpubench.agent.stages import StagedJob, WaitUntil, run_stages
 from vgpubench.kinds.training.runner.job import (
+    BEGIN_FILE,
     FINISHED_FILE,
-    GO_FILE,
+    JOB_FILE,
     LOADED_FILE,
-    SETTINGS_FILE,
     STOP_FILE,
     TrainingJob,
     TrainingResult,
-    rank_file,
+    result_file,
 )
 from vgpubench.kinds.training.runner.torchrun import Torchrun
 from vgpubench.schema.control import TorchInstall
@@ -26,11 +26,13 @@ class Runner(BaseRunner):
         """Run a `TrainingJob`. The outcome's details are the `TrainingResult` of each of this node's ranks."""
         install = TorchInstall.model_validate(self.setup.runtime)
         job = TrainingJob.model_validate(context.details)
-        (context.folder / SETTINGS_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
+        (context.folder / JOB_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
         return run_stages(_TrainingStages(job, install, context), context)
 
 
 class _TrainingStages(StagedJob):
+    """Starts `torchrun`, and passes each stage that the controller allows on to the ranks."""
+
     def __init__(self, job: TrainingJob, install: TorchInstall, context: JobContext) -> None:
         self._job = job
         self._folder = context.folder
@@ -38,7 +40,8 @@ class _TrainingStages(StagedJob):
         self._stop_ordered = False
         self._results: list[TrainingResult] = []
         self.stall_s = job.stall_s
-        self.worker = Worker("PyTorch", job.settings.device == "cpu", self._torchrun.processes, gpu_count=job.ranks)
+        on_cpu = job.settings.device == "cpu"
+        self.worker = Worker("PyTorch", on_cpu, self._torchrun.processes, gpu_count=job.ranks)
 
     def warm_up(self, wait_until: WaitUntil) -> float:
         self._torchrun.start()
@@ -47,7 +50,7 @@ class _TrainingStages(StagedJob):
         return float(loaded_file.read_text())
 
     def run_timed(self, wait_until: WaitUntil) -> None:
-        (self._folder / GO_FILE).touch()
+        (self._folder / BEGIN_FILE).touch()
         wait_until((self._folder / FINISHED_FILE).exists)
 
     def stop_load(self, wait_until: WaitUntil) -> None:
@@ -57,7 +60,7 @@ class _TrainingStages(StagedJob):
 
     def outcome(self) -> JobOutcome:
         first_rank = self._job.node * self._job.ranks
-        files = [self._folder / rank_file(first_rank + offset) for offset in range(self._job.ranks)]
+        files = [self._folder / result_file(first_rank + offset) for offset in range(self._job.ranks)]
         self._results = [TrainingResult.model_validate_json(file.read_bytes()) for file in files]
         load = Load(
             loaded_from=self._results[0].loaded_from,

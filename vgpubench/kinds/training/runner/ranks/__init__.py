@@ -1,1 +1,1 @@
-"""Runs under `torchrun`, in an environment that has PyTorch."""
+"""The program of each rank. It runs under `torchrun`, in an environment that has PyTorch."""

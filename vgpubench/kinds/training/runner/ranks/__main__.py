@@ -1,4 +1,7 @@
-"""One rank: warm up, train until told to begin, time a fixed number of steps, and train until told to stop."""
+"""One rank: warm up, train until told to begin, time a fixed number of steps, and train until told to stop.
+
+Its arguments are the job's folder and the agent's process id.
+"""
 
 import hashlib
 import math
@@ -8,92 +11,150 @@ import threading
 import time
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import distributed
 
-from vgpubench.kinds.training.runner import job as files
-from vgpubench.kinds.training.runner.job import TrainingJob, TrainingResult
+from vgpubench.kinds.training.runner.job import (
+    BEGIN_FILE,
+    FINISHED_FILE,
+    JOB_FILE,
+    LOADED_FILE,
+    STOP_FILE,
+    TrainingJob,
+    TrainingResult,
+    TrainingSettings,
+    error_file,
+    result_file,
+)
 from vgpubench.kinds.training.runner.ranks.trainer import Trainer
 
+_COLLECTIVE_LIMIT = timedelta(minutes=10)
+_PARENT_POLL_S = 0.5
+_MAX_ERROR_CHARACTERS = 400
 
-def main(folder: Path) -> None:
-    job = TrainingJob.model_validate_json((folder / files.SETTINGS_FILE).read_bytes())
-    settings, local_rank = job.settings, int(os.environ["LOCAL_RANK"])
-    torch.set_num_threads(settings.threads)
-    device = torch.device("cuda", local_rank) if settings.device == "cuda" else torch.device("cpu")
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(seconds=600))
-    rank = distributed.get_rank()
-    trainer = Trainer(settings, device, rank)
 
-    def agreed(value: float) -> float:
-        """Rank 0's, so that all take the same number of steps."""
-        shared = torch.tensor([value], dtype=torch.float64, device=device)
-        distributed.broadcast(shared, 0)
+class Rank:
+    """Trains without a pause, and times the steps between the agent's orders to begin and to stop."""
+
+    def __init__(self, settings: TrainingSettings, folder: Path) -> None:
+        """Join the other ranks, and build the model."""
+        self._settings = settings
+        self._folder = folder
+        self._local_rank = int(os.environ["LOCAL_RANK"])
+        torch.set_num_threads(settings.threads)
+        if settings.device == "cuda":
+            self._device = torch.device("cuda", self._local_rank)
+            torch.cuda.set_device(self._device)
+            torch.backends.cudnn.benchmark = True
+            backend = "nccl"
+        else:
+            self._device = torch.device("cpu")
+            backend = "gloo"
+        distributed.init_process_group(backend, timeout=_COLLECTIVE_LIMIT)
+        self._rank = distributed.get_rank()
+        self._trainer = Trainer(settings, self._device, self._rank)
+
+    def run(self) -> None:
+        """Train, write the result file, and leave the other ranks."""
+        result = self._train()
+        (self._folder / result_file(self._rank)).write_text(result.model_dump_json(indent=1), encoding="utf-8")
+        self._value_of_rank_0(0)  # no rank leaves while rank 0 still needs its connections
+        distributed.destroy_process_group()
+
+    def _train(self) -> TrainingResult:
+        settings = self._settings
+        trainer = self._trainer
+        first_step = trainer.train(steps=1)  # it also picks kernels and builds the gradient buckets
+
+        loaded_from = time.time()
+        warm_up = trainer.train(settings.warmup_steps)
+        step_s = self._value_of_rank_0(warm_up.seconds / settings.warmup_steps)
+        steps = max(settings.min_steps, math.ceil(settings.min_duration_s / step_s))
+        self._tell_agent(LOADED_FILE, text=str(steps * step_s))
+        self._train_until(BEGIN_FILE)
+
+        began = time.time()
+        timed = trainer.train(steps)
+        ended = time.time()
+        self._tell_agent(FINISHED_FILE)
+        self._train_until(STOP_FILE)
+        loaded_until = time.time()
+
+        return TrainingResult(
+            steps=steps,
+            seconds=timed.seconds,
+            items=steps * trainer.items_per_step,
+            data_s=timed.data_s,
+            communication_s=timed.communication_s,
+            first_loss=first_step.loss,
+            last_loss=timed.loss,
+            weights=_weights_digest(trainer.model),
+            began=began,
+            ended=ended,
+            loaded_from=loaded_from,
+            loaded_until=loaded_until,
+            versions=_versions(self._device),
+        )
+
+    def _train_until(self, marker_file: str) -> None:
+        """Take untimed steps until the agent of rank 0 has written this file."""
+        marker = self._folder / marker_file
+        while not self._value_of_rank_0(marker.exists()):
+            self._trainer.train(steps=1)
+
+    def _value_of_rank_0(self, own_value: float) -> float:
+        """All ranks must take the same number of steps, so rank 0 decides for them."""
+        shared = torch.tensor([own_value], dtype=torch.float64, device=self._device)
+        distributed.broadcast(shared, src=0)
         return float(shared.item())
 
-    def announce(name: str, text: str = "") -> None:
-        if local_rank == 0:
-            (folder / f"{name}.new").write_text(text)
-            (folder / f"{name}.new").replace(folder / name)
+    def _tell_agent(self, marker_file: str, text: str = "") -> None:
+        """Write a marker file, if this is the node's first rank."""
+        if self._local_rank == 0:
+            draft = self._folder / f"{marker_file}.new"
+            draft.write_text(text)
+            draft.replace(self._folder / marker_file)
 
-    def train_until(name: str) -> None:
-        while not agreed((folder / name).exists()):
-            trainer.run(1)
 
-    first_loss = trainer.run(1).loss  # it also picks kernels and builds the gradient buckets
-    loaded_from = time.time()
-    step_s = agreed(trainer.run(settings.warmup_steps).seconds / settings.warmup_steps)
-    steps = max(settings.min_steps, math.ceil(settings.min_duration_s / step_s))
-    announce(files.LOADED_FILE, str(steps * step_s))
-    train_until(files.GO_FILE)
-    began = time.time()
-    timed = trainer.run(steps)
-    ended = time.time()
-    announce(files.FINISHED_FILE)
-    train_until(files.STOP_FILE)
-    loaded_until, digest = time.time(), hashlib.sha256()
-    for parameter in trainer.model.parameters():
+def _weights_digest(model: Any) -> str:
+    digest = hashlib.sha256()
+    for parameter in model.parameters():
         digest.update(parameter.detach().cpu().contiguous().numpy())
+    return digest.hexdigest()[:16]
+
+
+def _versions(device: Any) -> dict[str, str]:
     versions = {"torch": str(torch.__version__)}
     if device.type == "cuda":
-        versions |= {"cuda": torch.version.cuda, "nccl": ".".join(map(str, torch.cuda.nccl.version()))}
-    result = TrainingResult(
-        steps=steps,
-        seconds=timed.seconds,
-        items=steps * trainer.items_per_step,
-        data_s=timed.data_s,
-        communication_s=timed.communication_s,
-        first_loss=first_loss,
-        last_loss=timed.loss,
-        weights=digest.hexdigest()[:16],
-        began=began,
-        ended=ended,
-        loaded_from=loaded_from,
-        loaded_until=loaded_until,
-        versions=versions,
-    )
-    (folder / files.rank_file(rank)).write_text(result.model_dump_json(indent=1), encoding="utf-8")
-    agreed(0)
-    distributed.destroy_process_group()
+        versions["cuda"] = torch.version.cuda
+        versions["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
+    return versions
 
 
-def _end_with(agent: int) -> None:
-    """Our session is our own, so nothing else would end us if the agent or `torchrun` were killed."""
-    parent = os.getppid()
-    while os.getppid() == parent and Path(f"/proc/{agent}/cwd").exists():
-        time.sleep(0.5)
+def _exit_when_orphaned(agent_pid: int) -> None:
+    """A rank has a session of its own, so nothing else would end it if the agent or `torchrun` were killed."""
+    torchrun_pid = os.getppid()
+    agent_folder = Path(f"/proc/{agent_pid}/cwd")  # unlike /proc/PID, a zombie has none
+    while os.getppid() == torchrun_pid and agent_folder.exists():
+        time.sleep(_PARENT_POLL_S)
     os._exit(1)
 
 
-if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=(int(sys.argv[2]),), daemon=True).start()
+def main(folder: Path, agent_pid: int) -> None:
+    """Be one rank of the job in the folder. An error is left there for the agent."""
+    threading.Thread(target=_exit_when_orphaned, args=(agent_pid,), daemon=True).start()
     try:
-        main(Path(sys.argv[1]))
+        job = TrainingJob.model_validate_json((folder / JOB_FILE).read_bytes())
+        Rank(job.settings, folder).run()
     except Exception as error:
-        text = f"rank {os.environ['RANK']} failed: {type(error).__name__}: {' '.join(str(error).split())[:400]}"
-        Path(sys.argv[1], files.error_file(os.environ["RANK"])).write_text(text, encoding="utf-8")
+        rank = os.environ["RANK"]
+        message = " ".join(str(error).split())[:_MAX_ERROR_CHARACTERS]
+        text = f"rank {rank} failed: {type(error).__name__}: {message}"
+        (folder / error_file(rank)).write_text(text, encoding="utf-8")
         raise
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))
