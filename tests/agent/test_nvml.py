@@ -2,13 +2,15 @@
 
 import ctypes
 import os
+import subprocess
 import time
-from types import SimpleNamespace
 
+import psutil
 import pynvml
 import pytest
 
 from tests.rehearsal.servers import build_nvml
+from tests.support.product import wait_for
 from vgpubench.agent import gpu_tool
 from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.errors import JobFailed
@@ -19,6 +21,7 @@ from vgpubench.platforms.devices import mismatch
 from vgpubench.schema.gpu_state import Instance, MigState
 
 A100 = BOARDS["a100-80gb"]
+TRITON = Worker("Triton", on_cpu=False, processes=lambda: [psutil.Process()])
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +34,7 @@ def state(tmp_path, tmp_path_factory, monkeypatch):
 
 
 def watched(folder, uuid="GPU-0"):
-    worker = Worker("Triton", on_cpu=False, processes=lambda: [SimpleNamespace(pid=os.getpid())])
-    watch = DeviceWatch(worker, uuid, folder / "telemetry.csv")
+    watch = DeviceWatch(TRITON, uuid, folder / "telemetry.csv")
     watch.sampling.set()
     time.sleep(0.2)
     return {check.name: check.outcome for check in watch.checks()}, watch.stop()
@@ -50,6 +52,39 @@ def test_the_gpus_processes_must_be_tritons_alone(state, pids, expected):
     (state / "pids").write_text(" ".join(map(str, pids)))
 
     assert watched(state)[0] == expected
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is no other core to stray to")
+def test_a_worker_on_the_cpu_must_keep_to_the_tenants_cores(state):
+    all_cores = os.sched_getaffinity(0)
+    tenants_cores = {min(all_cores)}
+    with psutil.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        os.sched_setaffinity(0, tenants_cores)
+        try:
+            watch = DeviceWatch(Worker("Triton", on_cpu=True, processes=lambda: [process]), None, state / "telemetry")
+        finally:
+            os.sched_setaffinity(0, all_cores)
+
+        (on_all_cores,) = watch.checks()
+        process.cpu_affinity(list(tenants_cores))
+        (on_its_own,) = watch.checks()
+    watch.stop()
+
+    assert (on_all_cores.outcome, on_its_own.outcome) == ("fail", "pass")
+
+
+def test_a_licence_that_is_lost_during_the_run_fails_it_even_if_it_comes_back(state):
+    (state / "profile").write_text("grid_a100d-20c")
+    watch = DeviceWatch(TRITON, "GPU-0", state / "telemetry.csv")
+    watch.sampling.set()
+
+    (state / "unlicensed").touch()
+    wait_for(lambda: any("unlicensed during" in check.detail for check in watch.checks()), limit_s=10)
+    (state / "unlicensed").unlink()
+    checks = watch.checks()
+    watch.stop()
+
+    assert any(check.outcome == "fail" and "during" in check.detail for check in checks)
 
 
 def test_a_failed_reading_is_missing_with_its_reason_and_ends_nothing(state):

@@ -1,1 +1,8 @@
-"""What runs in every tenant, whatever its kind of work: the mailbox, the stages, NVML and telemetry."""
+"""What runs in every tenant, whatever its kind of work.
+
+`__main__` takes jobs from the controller through the `mailbox`, and gives each to the runner that it names
+(`runners`). The runner has `stages` take the job through the four stages, while `devices` watches the GPU or the cores,
+with `nvml` and `telemetry`.
+
+Two programs stand apart: `readings` is the self-test's runner, and `gpu_tool` lists and splits a lab machine's GPUs.
+"""

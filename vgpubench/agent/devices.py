@@ -41,7 +41,7 @@ class DeviceWatch:
         self._cores = os.sched_getaffinity(0)
         self._cpu_meter = CpuMeter(self._cores)
         self._licence_checks: list[Check] = []
-        self._seen_process_ids: set[int] = set()
+        self._process_ids_seen: set[int] = set()
         self._throttle_reasons: set[str] = set()
         self._gpu = NvmlDevice.by_uuid(gpu_uuid) if gpu_uuid else None
         if self._gpu is None:
@@ -77,7 +77,7 @@ class DeviceWatch:
         readings = {"cpu_percent": self._cpu_meter.busy_percent()}
         if self._gpu is None:
             return readings
-        self._seen_process_ids |= self._gpu.process_ids() or set()
+        self._process_ids_seen |= self._gpu.process_ids() or set()
         self._throttle_reasons |= self._gpu.throttle_reasons()
         self._check_licence(self._gpu, "during")
         return readings | self._gpu.readings()
@@ -99,7 +99,7 @@ class DeviceWatch:
         if on_gpu is None:
             why = f"NVML does not list the GPU's processes ({gpu.missing['processes']})"
             return [Check(name="device", outcome="unverified", detail=why)]
-        on_gpu |= self._seen_process_ids
+        on_gpu |= self._process_ids_seen
 
         ours = {process.pid for process in self._worker.processes()}
         strangers = sorted(on_gpu - ours)
@@ -107,7 +107,7 @@ class DeviceWatch:
         if self._worker.on_cpu:
             return [alone]
         if on_gpu.isdisjoint(ours):
-            # A worker refuses to start without its GPU, so this is NVML's blindness and not a fallback.
+            # A worker refuses to start without its GPU, so it has not fallen back to the CPU: NVML cannot see it.
             why = f"NVML does not show {self._worker.name} on the GPU, as in a container with its own process ids"
             return [Check(name="device", outcome="unverified", detail=why)]
         return [Check(name="device", outcome="pass", detail=f"{self._worker.name} computed on the GPU"), alone]

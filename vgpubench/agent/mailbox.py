@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from vgpubench.agent.errors import JobFailed
 from vgpubench.schema.control import CONTROL_FILE, STATUS_FILE, AgentSetup, AgentStatus, Control
 
-POLL_S = 0.05
+_POLL_S = 0.05
 _HEARTBEAT_S = 1.0
 
 
@@ -24,14 +24,16 @@ class Mailbox:
         self._last_posted = time.monotonic()
         self._control_text = b""
         self.control = Control(beat=0)
+        """The controller's latest orders."""
         self.status = AgentStatus()
 
     def tick(self) -> None:
         """Wait a moment, read the controller's orders and show that we are alive. Exit if the controller is gone."""
-        time.sleep(POLL_S)
+        time.sleep(_POLL_S)
         now = time.monotonic()
         self._read_control(now)
-        if self._setup.parent_pid not in (None, os.getppid()):
+        parent_pid = self._setup.parent_pid
+        if parent_pid is not None and parent_pid != os.getppid():
             raise SystemExit("the controller has ended")
         if now - self._last_heard > self._setup.lease_s:
             raise SystemExit(f"nothing was heard from the controller for {self._setup.lease_s:g} s")

@@ -8,9 +8,11 @@ import pynvml
 from vgpubench.agent.errors import JobFailed
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device
+from vgpubench.schema.pci import format_pci_address
 
 T = TypeVar("T")
 
+_MIB = 2**20
 _THROTTLE_REASONS = {0x08: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "the power brake"}
 """The bits of NVML's clock event reasons that mean trouble. Reaching the power cap is normal under load."""
 
@@ -83,7 +85,7 @@ class NvmlDevice:
     def pci_address(self) -> str:
         """As sysfs and the lab file write it: `0000:3b:00.0`."""
         pci = pynvml.nvmlDeviceGetPciInfo(self._board)
-        return f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+        return format_pci_address(pci.domain, pci.bus, pci.device)
 
     @property
     def compute_capability(self) -> tuple[int, int]:
@@ -111,7 +113,7 @@ class NvmlDevice:
         readers: dict[str, Callable[[], Any]] = {
             "uuid": lambda: self.uuid,
             "driver": driver_version,
-            "memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(self.handle).total >> 20,
+            "memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(self.handle).total // _MIB,
             "power_limit_w": lambda: pynvml.nvmlDeviceGetEnforcedPowerLimit(self._board) / 1000,
             "ecc": lambda: bool(pynvml.nvmlDeviceGetCurrentEccMode(self._board)),
             "pci_id": lambda: self.pci_id,
@@ -141,7 +143,7 @@ class NvmlDevice:
     def readings(self) -> dict[str, float | None]:
         """One row of telemetry."""
         readers: dict[str, Callable[[], float]] = {
-            "gpu_memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(self.handle).used >> 20,
+            "gpu_memory_mib": lambda: pynvml.nvmlDeviceGetMemoryInfo(self.handle).used // _MIB,
             "gpu_percent": lambda: pynvml.nvmlDeviceGetUtilizationRates(self.handle).gpu,
             "board_power_w": lambda: pynvml.nvmlDeviceGetPowerUsage(self._board) / 1000,
             "sm_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(self._board, pynvml.NVML_CLOCK_SM),

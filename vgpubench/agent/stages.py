@@ -86,6 +86,8 @@ def run_stages(job: StagedJob, context: JobContext) -> JobOutcome:
 
 
 class _StageDriver:
+    """Calls one job's hooks as the controller allows, posts each stage that it reaches, and watches its devices."""
+
     def __init__(self, job: StagedJob, context: JobContext) -> None:
         self._job = job
         self._context = context

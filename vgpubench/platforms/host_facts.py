@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from vgpubench.hosts.host import Host, script
+from vgpubench.schema.pci import pci_address
 from vgpubench.schema.records import HostFacts
 
 _READ = """cd "$1" || exit 1
@@ -42,7 +43,7 @@ class HostSettings:
 
         gpu_node = None
         if gpu_address is not None:
-            listed_node = self.device_nodes.get(_as_in_sysfs(gpu_address))
+            listed_node = self.device_nodes.get(pci_address(gpu_address))
             if listed_node is None:
                 missing["gpu_numa_node"] = self.failure or f"the kernel lists no NUMA node for {gpu_address}"
             elif listed_node < 0:
@@ -83,9 +84,3 @@ def _numbers_in(cpu_list: str) -> list[int]:
         first, _, last = span.partition("-")
         numbers += range(int(first), int(last or first) + 1)
     return numbers
-
-
-def _as_in_sysfs(address: str) -> str:
-    """NVML writes `00000000:3B:00.0` for what sysfs calls `0000:3b:00.0`."""
-    domain, bus, slot = f"0:{address.lower()}".split(":")[-3:]
-    return f"{int(domain, 16):04x}:{bus}:{slot}"

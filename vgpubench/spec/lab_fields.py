@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from vgpubench.schema.pci import pci_address
 from vgpubench.spec.fields import ONE_OR_MANY, distinct
 
 Text = Annotated[str, Field(min_length=1)]
@@ -35,15 +36,6 @@ def _thumbprint(text: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", digits):
         raise ValueError("a thumbprint is the certificate's SHA-256 or SHA-1, in hexadecimal.")
     return digits
-
-
-def pci_address(text: str) -> str:
-    """The address as `0000:3b:00.0`. Its domain may be left out, or have eight digits as in `nvidia-smi`."""
-    found = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())
-    if not found:
-        raise ValueError(f"{text!r} must look like 0000:3b:00.0.")
-    domain, device = found.groups(default="0")
-    return f"{int(domain, 16):04x}:{device}"
 
 
 def _pool_name(text: str) -> str:

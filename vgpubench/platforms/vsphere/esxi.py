@@ -16,8 +16,8 @@ from vgpubench.platforms.vsphere.doctor import IMAGE_WARNING
 from vgpubench.platforms.vsphere.graphics import set_shared_direct
 from vgpubench.platforms.vsphere.planning.vgpu_types import AI_ENTERPRISE_MEND
 from vgpubench.progress import Progress
+from vgpubench.schema.pci import pci_address
 from vgpubench.spec.lab import Drivers, Lab, Login, Ssh, Vsphere
-from vgpubench.spec.lab_fields import pci_address
 
 ACTIONS = ("driver", "graphics", "mig-on", "mig-off")
 _PROFILE_TYPES = {"mig-on": "mig", "mig-off": "time-sliced"}
