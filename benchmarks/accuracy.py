@@ -24,7 +24,7 @@ def f1_through_triton(workload):
 
 def f1_without_triton(workload):
     """The score of the same model and samples, with ONNX Runtime called on one sample at a time."""
-    preparer = preparer_of(workload, library=8)
+    preparer = preparer_of(workload, library_size=8)
     prepared = preparer.for_accuracy("fp32")
     session = onnxruntime.InferenceSession(prepared.model.path)
 

@@ -1,25 +1,30 @@
-"""`make bench`: our harness beside perf_analyzer, and beside ONNX Runtime called directly."""
+"""`make bench`: our harness beside perf_analyzer, and beside ONNX Runtime called directly.
+
+Each comparison gives a ratio of two rates, ours over theirs, with each side at its own best settings.
+"""
 
 import json
 import shutil
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import onnxruntime
 import psutil
-from vgpubench.kinds.inference.steps.jobs import Traffic
 
-from benchmarks.rig import CORES, OUT, PAYLOADS, null_workload, preparer, serving
+from benchmarks.rig import BOUND_MS, CORES, OUT, PAYLOADS, null_workload, preparer_of, serving
 from vgpubench.kinds.common.rate_search import Probe, RateSearch
+from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.samples import Samples
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, input_file
-from vgpubench.kinds.inference.runner.library import Library
+from vgpubench.kinds.inference.runner.library import SampleLibrary
+from vgpubench.kinds.inference.steps.tenant_workload import Traffic
 
 ROUNDS = 3
 TARGETS = {
@@ -31,147 +36,229 @@ TARGETS = {
     "bert_length_gain": 1.8,
 }
 BATCH_SIZES = {"tokens": (512, 1024, 2048, 4096), "images": (16, 32, 64, 128)}
-details = {}
 
 
-def interleaved(key, ours, theirs):
-    pairs = [(ours(), theirs()) for _ in range(ROUNDS)]
-    details[key] = {"ours": [one for one, _ in pairs], "theirs": [other for _, other in pairs]}
-    ratio = median(details[key]["ours"]) / median(details[key]["theirs"])
-    print(f"{key}: {ratio:.2f} (target {TARGETS[key]}) {details[key]}", flush=True)
-    return {key: round(ratio, 3)}
+@dataclass
+class Comparison:
+    """Samples a second, in each round."""
+
+    name: str
+    ours: list[float] = field(default_factory=list)
+    theirs: list[float] = field(default_factory=list)
+    details: dict = field(default_factory=dict)
+
+    @property
+    def ratio(self):
+        return round(median(self.ours) / median(self.theirs), 3)
 
 
-def fastest(run, settings):
-    return max(settings, key=lambda setting: run(*setting))
+def compare(name, our_rate, their_rate):
+    """Measure the two sides in turn, so that the computer's noise falls on both."""
+    comparison = Comparison(name)
+    for _ in range(ROUNDS):
+        comparison.ours.append(our_rate())
+        comparison.theirs.append(their_rate())
+    rates = f"ours {comparison.ours}, theirs {comparison.theirs}"
+    print(f"{name}: {comparison.ratio:.2f} (target {TARGETS[name]}) {rates}", flush=True)
+    return comparison
 
 
-def offline(rig, batch_size, in_flight, seconds=2, samples=1):
-    return rig.ours(Traffic("offline", seconds, samples), batch_size, in_flight).samples_per_s
+def fastest(rate_of, settings):
+    """The tuple of arguments for which `rate_of` is highest."""
+    return max(settings, key=lambda setting: rate_of(*setting))
 
 
-def highest_valid_rate(rig, batch_size, offline_qps):
+def offline_rate(rig, batch_size, in_flight, seconds=0, samples=1):
+    return rig.run_harness(Traffic("offline", seconds, samples), batch_size, in_flight).samples_per_s
+
+
+def highest_valid_server_rate(rig, batch_size, offline_qps):
     def run(qps, seconds):
-        return rig.ours(Traffic("server", seconds, 1, qps), batch_size, 2)
+        return rig.run_harness(Traffic("server", seconds, 1, qps), batch_size, in_flight=2)
 
-    search = RateSearch(offline_qps, 15, resolution=0.05, budget=5)
-    while (qps := search.next_qps()) is not None:
-        search = replace(search, probes=(*search.probes, Probe(qps, run(qps, 2).latency_ms["p99"])))
+    search = RateSearch(offline_qps, BOUND_MS, resolution=0.05, budget=5)
+    qps = search.next_qps()
+    while qps is not None:
+        search = search.with_probe(Probe(qps, run(qps, seconds=2).latency_ms["p99"]))
+        qps = search.next_qps()
+
     qps = search.best_qps
-    while not (result := run(qps, 5)).valid:
+    while True:
+        result = run(qps, seconds=5)
+        if result.valid:
+            return result.completed_per_s
         qps *= 0.93
-    return result.completed_per_s
 
 
 def against_perf_analyzer(payload):
-    workload, sizes = null_workload(payload), BATCH_SIZES[payload]
-    with serving(workload, sizes[-1]) as rig:
-        settings = [(size, depth) for size in sizes for depth in (2, 4)]
-        ours, theirs = (
-            fastest(lambda *s: offline(rig, *s, 1), settings),
-            fastest(lambda *s: rig.peer(*s, 1.5), settings),
-        )
-        key = f"offline_{payload}"
-        ratios = interleaved(key, lambda: offline(rig, *ours, 5), lambda: rig.peer(*theirs, 5))
-        details[key] |= {"our_batch_and_depth": ours, "their_batch_and_concurrency": theirs}
-        details[key]["cpu_us_per_sample"] = profile(rig, ours, theirs, details[key])
-
-        def single(batcher, concurrency, seconds=1.5):
-            """One sample a request may gain from Triton's dynamic batcher, so the peer may have a server with it on."""
-            with serving(workload, 64, extra_config="dynamic_batching {}") if batcher else nullcontext(rig) as server:
-                return server.peer(1, concurrency, seconds)
-
-        theirs = fastest(single, [(batcher, depth) for batcher in (False, True) for depth in (16, 64, 128)])
-        top, key = median(details[key]["ours"]), f"server_{payload}"
-        ratios |= interleaved(key, lambda: highest_valid_rate(rig, ours[0], top), lambda: single(*theirs, 4))
-        details[key]["their_dynamic_batcher_and_concurrency"] = theirs
-        if payload == "images":
-            details["gather_gb_per_s"] = {f"{count} cores": gather_rate(rig, count) for count in {1, len(CORES)}}
-    return ratios
+    """The Offline and the Server comparison, with a model that does nothing."""
+    workload = null_workload(payload)
+    with serving(workload, max(BATCH_SIZES[payload])) as rig:
+        offline = compare_offline(rig, payload)
+        server = compare_server(rig, payload, offline)
+    return [offline, server]
 
 
-def clients_cpu_s():
-    """Of those that have ended. The harnesses are the fork server's children."""
-    return sum(sum(one.cpu_times()[2:4]) for one in (psutil.Process(), *psutil.Process().children()))
+def compare_offline(rig, payload):
+    settings = list(product(BATCH_SIZES[payload], (2, 4)))
+    our_setting = fastest(partial(offline_rate, rig, seconds=1), settings)
+    their_setting = fastest(partial(rig.run_perf_analyzer, seconds=1.5), settings)
+    comparison = compare(
+        f"offline_{payload}",
+        lambda: offline_rate(rig, *our_setting, seconds=5),
+        lambda: rig.run_perf_analyzer(*their_setting, seconds=5),
+    )
 
-
-def profile(rig, ours, theirs, rates):
-    """CPU time of client and server, from the difference between a short run and a long one."""
-
-    def spent(run):
-        before = clients_cpu_s(), rig.triton_cpu_s()
-        samples = run()
-        return np.array([clients_cpu_s() - before[0], rig.triton_cpu_s() - before[1], samples])
-
-    def our_run(seconds):
-        samples = round(seconds * median(rates["ours"]))
-        offline(rig, *ours, 0, samples)
+    def our_samples(seconds):
+        samples = round(seconds * median(comparison.ours))
+        offline_rate(rig, *our_setting, samples=samples)
         return samples
 
-    found = {}
-    for side, run in {"ours": our_run, "theirs": lambda seconds: rig.peer(*theirs, seconds) * seconds}.items():
-        client, server, samples = spent(lambda: run(8)) - spent(lambda: run(2))  # noqa: B023
-        found[side] = {"client": round(client / samples * 1e6, 2), "triton": round(server / samples * 1e6, 2)}
-    return found
+    def their_samples(seconds):
+        return rig.run_perf_analyzer(*their_setting, seconds) * seconds
+
+    comparison.details = {
+        "our_batch_and_depth": our_setting,
+        "their_batch_and_concurrency": their_setting,
+        "cpu_us_per_sample": {"ours": cpu_cost(rig, our_samples), "theirs": cpu_cost(rig, their_samples)},
+    }
+    return comparison
 
 
-def gather_rate(rig, threads):
-    library = Library(rig.seat.job(rig.seat.calibration(), "gather", False), threads)
-    library.page_in()
-    slots = np.ones((4, 256, *PAYLOADS["images"][0].shape), np.uint8)
-    rates = []
-    for indices in np.random.default_rng(0).integers(library.size, size=(100, 256)):
-        started = time.perf_counter()
-        library.gather(indices, [slots[len(rates) % 4]])
-        rates.append(slots[0].nbytes / (time.perf_counter() - started) / 1e9)
-    return round(median(rates), 2)
+def compare_server(rig, payload, offline):
+    """perf_analyzer sends one sample a request. That may gain from Triton's dynamic batcher, so it may have it."""
+
+    def their_rate(dynamic_batcher, concurrency, seconds):
+        if not dynamic_batcher:
+            return rig.run_perf_analyzer(1, concurrency, seconds)
+        with serving(rig.tenant_workload.workload, 64, extra_config="dynamic_batching {}") as batching_rig:
+            return batching_rig.run_perf_analyzer(1, concurrency, seconds)
+
+    their_setting = fastest(partial(their_rate, seconds=1.5), product((False, True), (16, 64, 128)))
+    our_batch_size, _ = offline.details["our_batch_and_depth"]
+    comparison = compare(
+        f"server_{payload}",
+        lambda: highest_valid_server_rate(rig, our_batch_size, offline_qps=median(offline.ours)),
+        lambda: their_rate(*their_setting, seconds=4),
+    )
+    comparison.details = {"their_dynamic_batcher_and_concurrency": their_setting}
+    return comparison
 
 
-def direct(workload, batch_size, sessions, samples):
-    """The same model and cores with no Triton and no harness."""
+def cpu_cost(rig, run):
+    """The client's and Triton's CPU microseconds for a sample. `run` takes seconds, and returns its samples.
+
+    The difference between a long run and a short one leaves out the cost of starting.
+    """
+
+    def totals(seconds):
+        client_before_s = ended_clients_cpu_s()
+        triton_before_s = rig.triton_cpu_s()
+        samples = run(seconds)
+        return np.array([ended_clients_cpu_s() - client_before_s, rig.triton_cpu_s() - triton_before_s, samples])
+
+    client_s, triton_s, samples = totals(8) - totals(2)
+    return {"client": round(client_s / samples * 1e6, 2), "triton": round(triton_s / samples * 1e6, 2)}
+
+
+def ended_clients_cpu_s():
+    """perf_analyzer is our child, and a harness is the fork server's."""
+    this_process = psutil.Process()
+    times = [parent.cpu_times() for parent in (this_process, *this_process.children())]
+    return sum(one.children_user + one.children_system for one in times)
+
+
+def image_copy_rates():
+    """The GB a second at which the library copies images into slots, on one core and on all."""
+    batch_size = 256
+    with serving(null_workload("images"), batch_size) as rig:
+        job = rig.job()
+    slots = np.ones((4, batch_size, *PAYLOADS["images"][0].shape), np.uint8)
+
+    medians = {}
+    for threads in {1, len(CORES)}:
+        library = SampleLibrary(job, threads)
+        library.page_in()
+        batches = np.random.default_rng(0).integers(library.size, size=(100, batch_size))
+        rates = []
+        for number, indices in enumerate(batches):
+            slot = slots[number % len(slots)]
+            started = time.perf_counter()
+            library.copy_batch(indices, into=[slot])
+            rates.append(slot.nbytes / (time.perf_counter() - started) / 1e9)
+        medians[f"{threads} cores"] = round(median(rates), 2)
+    return medians
+
+
+def direct_rate(workload, batch_size, session_count, samples):
+    """The rate of the same model on the same cores, with no Triton and no harness."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = len(CORES) // sessions, 1
+    options.intra_op_num_threads = len(CORES) // session_count
+    options.inter_op_num_threads = 1
+    sessions = [onnxruntime.InferenceSession(workload.model.path, options) for _ in range(session_count)]
     feed = {"pixels": np.load(workload.samples.folder / input_file(0))[:batch_size]}
-    loaded = [onnxruntime.InferenceSession(workload.model.path, options) for _ in range(sessions)]
-    calls = samples // batch_size // sessions
-    with ThreadPoolExecutor(sessions) as pool:
-        list(pool.map(lambda session: session.run(None, feed), loaded))
+    calls_per_session = samples // batch_size // session_count
+
+    def call(session, times):
+        for _ in range(times):
+            session.run(None, feed)
+
+    with ThreadPoolExecutor(session_count) as pool:
+        list(pool.map(partial(call, times=1), sessions))
         started = time.perf_counter()
-        list(pool.map(lambda session: [session.run(None, feed) for _ in range(calls)], loaded))
-    return calls * sessions * batch_size / (time.perf_counter() - started)
+        list(pool.map(partial(call, times=calls_per_session), sessions))
+    return calls_per_session * session_count * batch_size / (time.perf_counter() - started)
 
 
 def resnet50_efficiency():
-    workload = preparer({"model": "resnet50"}, library=16).for_performance("fp32")
-    settings = [(size, sessions) for size in (1, 4) for sessions in {1, len(CORES)}]
-    batch_size, sessions = fastest(lambda *setting: direct(workload, *setting, 48), settings)
-    with serving(workload, batch_size, sessions) as rig:
-        samples = 128 * len(CORES)
-        return interleaved(
+    """How much of ONNX Runtime's own rate is left through Triton and the harness."""
+    workload = preparer_of({"model": "resnet50"}, library_size=16).for_performance("fp32")
+    settings = product((1, 4), {1, len(CORES)})
+    batch_size, instances = fastest(partial(direct_rate, workload, samples=48), settings)
+    samples = 128 * len(CORES)
+    with serving(workload, batch_size, instances) as rig:
+        return compare(
             "resnet50_efficiency",
-            lambda: offline(rig, batch_size, 2 * sessions, 0, samples),
-            lambda: direct(workload, batch_size, sessions, samples),
+            lambda: offline_rate(rig, batch_size, 2 * instances, samples=samples),
+            lambda: direct_rate(workload, batch_size, instances, samples),
         )
 
 
 def bert_length_gain():
-    workload = preparer({"model": "distilbert"}, library=32).for_performance("fp32")
-    with tempfile.TemporaryDirectory() as folder, serving(workload, 2, len(CORES)) as rig:
+    """What batching sequences by length gains over padding all of them to the full length."""
+    library_size = 32
+    batch_size = 2
+    workload = preparer_of({"model": "distilbert"}, library_size).for_performance("fp32")
+    with tempfile.TemporaryDirectory() as folder, serving(workload, batch_size, len(CORES)) as rig:
         shutil.copytree(workload.samples.folder, folder, dirs_exist_ok=True)
-        np.save(Path(folder, LENGTHS_FILE), np.full(32, 384, np.int32))
+        np.save(Path(folder, LENGTHS_FILE), np.full(library_size, MAX_TOKENS, np.int32))
+        padded = replace(workload, samples=Samples(Path(folder), library_size))
 
-        def run(samples):
-            rig.seat = replace(rig.seat, workload=replace(workload, samples=samples))
-            return offline(rig, 2, 2 * len(CORES), 0, 32 * len(CORES))
+        def rate(of_workload):
+            rig.tenant_workload = replace(rig.tenant_workload, workload=of_workload)
+            return offline_rate(rig, batch_size, 2 * len(CORES), samples=library_size * len(CORES))
 
-        return interleaved("bert_length_gain", lambda: run(workload.samples), lambda: run(Samples(Path(folder), 32)))
+        return compare("bert_length_gain", lambda: rate(workload), lambda: rate(padded))
+
+
+def main():
+    comparisons = [
+        *against_perf_analyzer("tokens"),
+        *against_perf_analyzer("images"),
+        resnet50_efficiency(),
+        bert_length_gain(),
+    ]
+    ratios = {comparison.name: comparison.ratio for comparison in comparisons}
+    details = {"gather_gb_per_s": image_copy_rates()}
+    for comparison in comparisons:
+        details[comparison.name] = {"ours": comparison.ours, "theirs": comparison.theirs, **comparison.details}
+
+    OUT.mkdir(exist_ok=True)
+    document = {**ratios, "cores": len(CORES), "details": details}
+    (OUT / "harness.json").write_text(json.dumps(document, indent=1) + "\n")
+    below_target = [name for name, target in TARGETS.items() if ratios[name] < target]
+    print("Below target:", ", ".join(below_target) or "none")
 
 
 if __name__ == "__main__":  # each harness imports this module
-    figures = (
-        against_perf_analyzer("tokens") | against_perf_analyzer("images") | resnet50_efficiency() | bert_length_gain()
-    )
-    OUT.mkdir(exist_ok=True)
-    document = {key: figures[key] for key in TARGETS} | {"cores": len(CORES), "details": details}
-    (OUT / "harness.json").write_text(json.dumps(document, indent=1) + "\n")
-    print("Below target:", ", ".join(key for key in TARGETS if figures[key] < TARGETS[key]) or "none")
+    main()

@@ -4,42 +4,57 @@ import multiprocessing
 import resource
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
-from vgpubench.kinds.inference.steps.jobs import Traffic
 
-from benchmarks.rig import null_workload, serving
+from benchmarks.rig import NULL_LIBRARY_SIZE, null_workload, serving
 from vgpubench.kinds.inference.runner import loadgen
+from vgpubench.kinds.inference.steps.tenant_workload import Traffic
 
 QUERIES = 25_000_000
+BATCH_SIZE = 2048
 
 
-def loadgen_alone(settings):
-    """Every query is completed at once, and nothing of ours holds it."""
+class AnswersAtOnce:
+    """A system under test that holds no query."""
 
-    def issue(ids, _):
-        for start in range(0, len(ids), 4096):
-            loadgen.complete(ids[start : start + 4096], None, 4096)
+    def __init__(self):
+        self._responder = loadgen.Responder(answers=None, batch_size=BATCH_SIZE, lengths=None)
 
-    system = SimpleNamespace(issue=issue, flush=lambda: None)
+    def issue_queries(self, ids, indices):
+        for start in range(0, len(ids), BATCH_SIZE):
+            self._responder.respond(ids[start : start + BATCH_SIZE], indices=None, outputs=())
+
+    def flush_queries(self):
+        pass
+
+
+def peak_bytes_of_loadgen(settings):
+    """Call it in a new process."""
     with tempfile.TemporaryDirectory() as folder:
-        loadgen.run_test(settings, 500_000, 1024, system, lambda: None, Path(folder))
+        loadgen.run_test(settings, 500_000, NULL_LIBRARY_SIZE, AnswersAtOnce(), lambda: None, Path(folder))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def in_the_harness(rig, traffic):
-    peaks = [0]
-    rig.ours(traffic, 2048, 3, watch=lambda pid: peaks.append(psutil.Process(pid).memory_info().rss))
-    return max(peaks)
+def peak_bytes_of_harness(rig, traffic):
+    sizes = [0]
+
+    def note_size(pid):
+        sizes.append(psutil.Process(pid).memory_info().rss)
+
+    rig.run_harness(traffic, BATCH_SIZE, in_flight=3, watch=note_size)
+    return max(sizes)
 
 
-if __name__ == "__main__":
-    with serving(null_workload("tokens"), 2048) as rig:
-        for traffic in (Traffic("offline", 0, QUERIES, 100_000), Traffic("server", 0, QUERIES, 60_000)):
+def main(queries=QUERIES):
+    with serving(null_workload("tokens"), BATCH_SIZE) as rig:
+        for mode, qps in [("offline", 100_000), ("server", 60_000)]:
+            traffic = Traffic(mode, min_duration_s=0, min_queries=queries, qps=qps)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                own = pool.apply(loadgen_alone, [rig.seat.job(traffic, "alone", False).loadgen])
-            total = in_the_harness(rig, traffic)
-            print(
-                f"{traffic.mode}: {total / 1e9:.2f} GB in the harness, {own / 1e9:.2f} GB for LoadGen alone", flush=True
-            )
+                loadgen_gb = pool.apply(peak_bytes_of_loadgen, [rig.job(traffic).loadgen]) / 1e9
+            harness_gb = peak_bytes_of_harness(rig, traffic) / 1e9
+            print(f"{mode}: {harness_gb:.2f} GB in the harness, {loadgen_gb:.2f} GB for LoadGen alone", flush=True)
+
+
+if __name__ == "__main__":  # each harness imports this module
+    main()

@@ -1,4 +1,4 @@
-"""One Triton, which our harness and its peer both drive."""
+"""What the benchmarks share: one Triton, which our harness and perf_analyzer both drive, and workloads for it."""
 
 import os
 import re
@@ -7,125 +7,173 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from vgpubench.kinds.inference.steps.jobs import Seat
 
 from vgpubench.hosts.local_agent import LocalAgent
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, read_logs
 from vgpubench.kinds.inference.install.embedded import embedded_triton
+from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.arrays import Arrays
 from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.models.null import null_model
 from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.models.samples import reference_outputs, sample_library
-from vgpubench.kinds.inference.runner.harness import JOB_FILE
 from vgpubench.kinds.inference.runner.harness_process import HarnessProcess
 from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
 from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import Triton
-from vgpubench.platforms.local.platform import LocalPlatform
+from vgpubench.kinds.inference.software import pytorch_for_reading
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.progress import Progress
-from vgpubench.schema.control import AgentSetup, Stage
+from vgpubench.schema.control import Stage
 from vgpubench.schema.records import Tenant, WorkloadInfo
 from vgpubench.spec.lab import Datasets, Lab
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS, ModelRules
-from vgpubench.spec.workload import Workload
 
-PERF_ANALYZER = Path(__file__).parents[1] / ".tools/bin/perf_analyzer"
 OUT = Path(__file__).parent / "out"
-PROGRESS = Progress(quiet=True)
-SUPPLIES = PreparationContext(Datasets(), LocalPlatform(Lab(), PROGRESS).any_pytorch, PROGRESS)
-RULES = RULESETS["mlperf-v4.1"].model_copy(update={"warmup_s": 1})
 CORES = sorted(os.sched_getaffinity(0))
+BOUND_MS = 15
 PAYLOADS = {
-    "tokens": [Tensor(name=f"input{i}", dtype="int32", shape=(384,)) for i in range(3)],
+    "tokens": [Tensor(name=f"input{position}", dtype="int32", shape=(384,)) for position in range(3)],
     "images": [Tensor(name="pixels", dtype="uint8", shape=(224, 224, 3))],
 }
+"""Inputs of the sizes that BERT and ResNet50 take."""
+NULL_LIBRARY_SIZE = 1024
+
+_PERF_ANALYZER = Path(__file__).parents[1] / ".tools/bin/perf_analyzer"
+_PERF_ANALYZER_ATTEMPTS = 4
+_INTERVALS_PER_RUN = 3.6
+"""perf_analyzer measures three times, each for 1.2 times its interval."""
+_POLL_S = 0.1
+_PROGRESS = Progress(quiet=True)
+_RULES = RULESETS["mlperf-v4.1"].model_copy(update={"warmup_s": 1})
 
 
 def null_workload(payload):
-    """Replies with each sample's first value. Every sample has a reference, so every reply is compared."""
-    inputs, count = PAYLOADS[payload], 1024
+    """A model that replies with each sample's first value. Every sample has a reference, so every reply is compared."""
+    inputs = PAYLOADS[payload]
     signature = Signature(inputs=inputs, outputs=[Tensor(name="echo", dtype="float32", shape=(1,))])
     model = null_model(ModelMetadata(signature=signature, weights_sha256=""))
-    arrays = [np.random.default_rng(0).integers(1, 256, (count, *t.shape), t.dtype) for t in inputs]
-    samples = sample_library(model, Arrays(Path(__file__), arrays, inputs), count, PROGRESS)
-    rules = ModelRules(bound_ms=15, library=count, offline_samples=count)
+
+    count = NULL_LIBRARY_SIZE
+    arrays = [np.random.default_rng(0).integers(1, 256, (count, *tensor.shape), tensor.dtype) for tensor in inputs]
+    dataset = Arrays(Path(__file__), arrays, inputs)  # this file makes the data, so its digest is their cache key
+    samples = sample_library(model, dataset, count, _PROGRESS)
+    rules = ModelRules(bound_ms=BOUND_MS, library=count, offline_samples=count)
     return PreparedWorkload(WorkloadInfo(model="null"), rules, model, samples, reference_outputs(model, samples, count))
 
 
-def preparer(workload, library):
-    rules = RULES.models[workload["model"]].model_copy(update={"library": library})
-    ruleset = RULES.model_copy(update={"models": {workload["model"]: rules}})
-    return WorkloadPreparer(points_of([Workload(**workload)])[0], ruleset, "cpu", False, SUPPLIES)
-
-
-class Rig:
-    def __init__(self, seat, triton, job, folder):
-        self.seat, self._triton, self._folder = seat, triton, folder
-        self._runs = 0
-        self._start = lambda: triton.start(job, lambda: time.sleep(0.1))
-        self._start()
-
-    def ours(self, traffic, batch_size, in_flight, watch=lambda pid: None):
-        """LoadGen's result for one run of the product's harness."""
-        self._runs += 1
-        serving = Serving(batch_size=batch_size, instances=self.seat.serving.instances, in_flight=in_flight)
-        folder = self._folder / str(self._runs)
-        folder.mkdir()
-        (folder / JOB_FILE).write_text(
-            replace(self.seat, serving=serving).job(traffic, self._runs, False).model_dump_json()
-        )
-        harness = HarnessProcess(folder, self._triton.address, f"vgpubench-bench-{os.getpid()}")
-        try:
-            while (news := harness.news()) is None or news.outcome is None:
-                if news:
-                    harness.allow(Stage(news.stage + 1))
-                watch(harness.pid)
-                time.sleep(0.1)
-        finally:
-            harness.stop()
-        if news.outcome.error:
-            raise SystemExit(news.outcome.error)
-        return read_logs(folder / SUMMARY).result
-
-    def triton_cpu_s(self):
-        return sum(sum(process.cpu_times()[:2]) for process in self._triton.processes())
-
-    def peer(self, batch_size, concurrency, seconds, retries=3):
-        """perf_analyzer's samples a second. It ends with an error if a request fails."""
-        command = [PERF_ANALYZER, "-m", MODEL_NAME, "-i", "grpc", "-u", self._triton.address, "--streaming", "--async"]
-        command += ["--shared-memory", "system", "-b", batch_size, "--concurrency-range", concurrency]
-        command += ["--measurement-interval", round(seconds * 1000 / 3.6), "--stability-percentage", 999]
-        try:
-            printed = subprocess.check_output(list(map(str, command)), cwd=self._folder, timeout=seconds + 15)
-        except subprocess.TimeoutExpired:
-            # It frees its shared memory with requests in flight, which can end this Triton, and then waits for ever.
-            print(f"perf_analyzer hung ({self._triton.death()}). Starting Triton again.", flush=True)
-            self._start()
-            if not retries:
-                raise
-            return self.peer(batch_size, concurrency, seconds, retries - 1)
-        return float(re.search(rb"Throughput: (\S+) infer/sec", printed)[1])
+def preparer_of(keys, library_size):
+    """Prepares the built-in workload with these scenario keys, for the CPU."""
+    model = keys["model"]
+    model_rules = _RULES.models[model].model_copy(update={"library": library_size})
+    ruleset = _RULES.model_copy(update={"models": {model: model_rules}})
+    (point,) = points_of([InferenceWorkload(**keys)])
+    context = PreparationContext(Datasets(), partial(pytorch_for_reading, Lab(), _PROGRESS), _PROGRESS)
+    return WorkloadPreparer(point, ruleset, "cpu", on_gpu=False, context=context)
 
 
 @contextmanager
 def serving(workload, max_batch_size, instances=1, extra_config=""):
-    install = TritonInstalls(onnx=embedded_triton(gpu=False, progress=PROGRESS))
+    """A `Rig` whose Triton serves the workload on all cores."""
+    installs = TritonInstalls(onnx=embedded_triton(gpu=False, progress=_PROGRESS))
     info = Tenant(name="bench", profile="cpu", host="", cores=len(CORES))
-    tenant = ReadyTenant(info, LocalAgent(install, tuple(CORES)), on_gpu=False)
-    seat = Seat(tenant, workload, RULES, Serving(batch_size=max_batch_size, instances=instances, in_flight=1))
-    job = seat.job(seat.calibration(), "start", True)
-    job = job.model_copy(update={"triton_config": job.triton_config + extra_config})
-    with tempfile.TemporaryDirectory() as folder:
-        triton = Triton(
-            AgentSetup(token=f"vgpubench-{Path(folder).name}", runtime=install, lease_s=0), install, Path(folder)
-        )
+    tenant = ReadyTenant(info, LocalAgent(installs, tuple(CORES)), on_gpu=False)
+    settings = Serving(batch_size=max_batch_size, instances=instances, in_flight=1)
+    with tempfile.TemporaryDirectory(prefix="vgpubench-") as folder:
+        triton = Triton(installs, Path(folder), token=Path(folder).name)
         try:
-            yield Rig(seat, triton, job, Path(folder))
+            rig = Rig(TenantWorkload(tenant, workload, _RULES, settings), triton, extra_config, Path(folder))
+            rig.start_triton()
+            yield rig
         finally:
             triton.stop()
+
+
+class Rig:
+    """A Triton, and the two clients that can drive it. There is no agent."""
+
+    def __init__(self, tenant_workload, triton, extra_config, folder):
+        self.tenant_workload = tenant_workload
+        self._triton = triton
+        self._extra_config = extra_config
+        self._folder = folder
+        self._run_count = 0
+
+    def job(self, traffic=None, **serving_changes):
+        """The `InferenceJob` that a tenant would get. Its seeds differ with each run of the harness."""
+        settings = self.tenant_workload.serving.model_copy(update=serving_changes)
+        workload = replace(self.tenant_workload, serving=settings)
+        return workload.job(traffic or workload.calibration(), str(self._run_count), restart=False).details
+
+    def start_triton(self):
+        job = self.job()
+        job = job.model_copy(update={"triton_config": job.triton_config + self._extra_config})
+        self._triton.start(job, tick=lambda: time.sleep(_POLL_S))
+
+    def triton_cpu_s(self):
+        """The CPU time that Triton has used so far."""
+        times = [process.cpu_times() for process in self._triton.processes()]
+        return sum(one.user + one.system for one in times)
+
+    def run_harness(self, traffic, batch_size, in_flight, watch=lambda pid: None):
+        """LoadGen's result for one run of our harness. `watch` is called now and then with its process id."""
+        self._run_count += 1
+        folder = self._folder / str(self._run_count)
+        folder.mkdir()
+        job = self.job(traffic, batch_size=batch_size, in_flight=in_flight)
+        harness = HarnessProcess(job, folder, self._triton.address, f"vgpubench-bench-{os.getpid()}")
+        try:
+            outcome = _let_run(harness, watch)
+        finally:
+            harness.stop()
+        if outcome.error:
+            raise SystemExit(outcome.error)
+        return read_logs(folder / SUMMARY).result
+
+    def run_perf_analyzer(self, batch_size, concurrency, seconds):
+        """perf_analyzer's samples a second. It ends with an error if a request fails."""
+        for _ in range(_PERF_ANALYZER_ATTEMPTS):
+            command = self._perf_analyzer_command(batch_size, concurrency, seconds)
+            try:
+                printed = subprocess.check_output(command, cwd=self._folder, timeout=seconds + 15)
+            except subprocess.TimeoutExpired:
+                # It frees its shared memory with requests in flight, which can end Triton, and then waits for ever.
+                print(f"perf_analyzer hung ({self._triton.why_ended()}). Starting Triton again.", flush=True)
+                self.start_triton()
+                continue
+            return float(re.search(rb"Throughput: (\S+) infer/sec", printed)[1])
+        raise SystemExit(f"perf_analyzer hung {_PERF_ANALYZER_ATTEMPTS} times.")
+
+    def _perf_analyzer_command(self, batch_size, concurrency, seconds):
+        options = {
+            "-m": MODEL_NAME,
+            "-i": "grpc",
+            "-u": self._triton.address,
+            "--shared-memory": "system",
+            "-b": batch_size,
+            "--concurrency-range": concurrency,
+            "--measurement-interval": round(seconds * 1000 / _INTERVALS_PER_RUN),
+            "--stability-percentage": 999,  # so that it does not go on until its results are stable
+        }
+        command = [_PERF_ANALYZER, "--streaming", "--async"]
+        for option, value in options.items():
+            command += [option, str(value)]
+        return command
+
+
+def _let_run(harness, watch):
+    """Allow the harness each stage as soon as it has reached the one before. Returns its outcome."""
+    while True:
+        status = harness.next_status()
+        if status is not None:
+            if status.outcome is not None:
+                return status.outcome
+            harness.allow(Stage(status.stage + 1))
+        watch(harness.pid)
+        time.sleep(_POLL_S)
