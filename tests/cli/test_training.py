@@ -19,7 +19,7 @@ from tests.support.product import (
 from tests.support.tiny import TRANSFORMER
 from vgpubench.agent.errors import JobFailed
 from vgpubench.errors import InputError
-from vgpubench.kinds.training.details import details_of
+from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.kinds.training.runner.job import TrainingJob
 from vgpubench.kinds.training.runner.torchrun import network_settings
 from vgpubench.spec.files import load_scenario
@@ -36,7 +36,7 @@ def test_independent_jobs_train_side_by_side_on_an_image_folder():
 
     (result,), (row,) = measurements(), csv_rows()
     assert [check.outcome for job in result.jobs for check in job.checks if check.name == "neighbours"] == ["pass"] * 2
-    trained = [details_of(job).result for job in result.jobs]
+    trained = [TrainingDetails.model_validate(job.details).result for job in result.jobs]
     assert len({job.weights for job in trained}) == 2
     assert float(row["value"]) == pytest.approx(sum(4 * job.steps / job.seconds for job in trained))
     assert (row["mode"], row["unit"], row["ranks"]) == ("training", "images/s", "2")
