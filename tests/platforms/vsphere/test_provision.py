@@ -39,7 +39,7 @@ def own_scenario(tenants, **keys):
 
 def test_every_shipped_scenario_is_provisioned_from_seven_vms(simulator):
     lab = simulator(*ALL_MODES)
-    assert {one.name for one in all_scenarios() if one.platform == "vsphere" and not one.trains} == set(VGPUS)
+    assert {one.name for one in all_scenarios() if one.platform == "vsphere" and not one.is_distributed} == set(VGPUS)
 
     for name, types in VGPUS.items():
         provision(name)

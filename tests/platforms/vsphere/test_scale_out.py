@@ -1,11 +1,12 @@
 """Several hosts, several GPUs for a VM, and fast network adapters, against VMware's simulator."""
 
 import pytest
+from pyVim.task import WaitForTask
 from pyVmomi import vim
 
 from tests.support.lab import provision, teardown
 from tests.support.product import write_scenario
-from tests.support.simulator import backings, settings
+from tests.support.simulator import TEMPLATE, backings, reconfigure, settings
 from vgpubench.errors import VgpubenchError
 
 HOSTS = ["DC0_C0_H0", "DC0_C0_H1", "DC0_C0_H2", "DC0_H0"]
@@ -58,3 +59,20 @@ def test_a_lab_that_lacks_hosts_or_adapters_is_told_before_any_change(simulator)
         provision("training-multi-node")
 
     assert not lab.changes()
+
+
+def test_running_vms_on_several_hosts_are_all_adopted_before_any_is_powered_off(simulator):
+    lab = simulator("-gpus", "passthrough")
+    hosts = HOSTS[:2]
+    for name in hosts:
+        vm = lab.clone(lab.vm(TEMPLATE), f"on-{name}")
+        reconfigure(vm, firmware="efi")
+        WaitForTask(vm.Relocate(vim.vm.RelocateSpec(host=lab.all(vim.HostSystem)[name])))
+        WaitForTask(vm.PowerOn())
+    names = [f"on-{name}" for name in hosts]
+    lab.write_lab(host=None, hosts=hosts, template=None, vms=names)
+    keys = {"platform": "vsphere", "gpu": "a100-80gb", "workloads": {"model": "resnet50", "modes": "training"}}
+
+    provision(write_scenario("own", hosts=2, tenants={"profile": "passthrough", "count": 2}, **keys))
+
+    assert [len(backings(lab.vm(name))) for name in names] == [1, 1]

@@ -34,9 +34,16 @@ class Changes:
 
     # Provisioning
 
-    def apply(self, plan: HostPlan) -> list[MoRef]:
-        """Carry out one host's plan. Return its running VMs, in the order of the tenants."""
-        self._adopt(plan)
+    def apply(self, plans: Sequence[HostPlan]) -> list[MoRef]:
+        """Carry out a scenario's plans. Return its running VMs, in the order of the tenants."""
+        for plan in plans:  # the first plan powers off the VMs of every host, so all must be ours by then
+            self._adopt(plan)
+        refs = []
+        for plan in plans:
+            refs += self._apply_on_host(plan)
+        return refs
+
+    def _apply_on_host(self, plan: HostPlan) -> list[MoRef]:
         self.power_off(plan.to_power_off)
         refs = self._clone_missing(plan)
 

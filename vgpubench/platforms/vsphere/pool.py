@@ -161,9 +161,7 @@ class Pool:
         """Make the pool match the scenario, and check that its VMs run where they should."""
         plans = self.checked_plans(scenario)
         self._provisioned_hosts.update(plan.host.ref for plan in plans)
-        refs = []
-        for plan in plans:
-            refs += self._changes.apply(plan)
+        refs = self._changes.apply(plans)
 
         inventory = self.inventory()
         vms = inventory.vms_of(refs)
