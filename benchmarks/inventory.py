@@ -15,9 +15,12 @@ for total in (10, 1000):
         contextlib.closing(Simulator("-vms", total // 2)) as lab,
     ):
         lab.write_lab(host=lab.vm(TEMPLATE).runtime.host.name)  # the simulator puts clones beside the template
-        lab.calls()
+        lab.calls()  # starts the count anew
         started = time.perf_counter()
         provision("scenario7", dry_run=True)
-        seconds, planning = time.perf_counter() - started, len(lab.calls())
+        plan_s = time.perf_counter() - started
+        calls_to_plan = len(lab.calls())
+
         provision("scenario7")
-        print(f"{total:14}  {planning:13}  {seconds:15.1f}  {len(lab.calls()):18}")
+        calls_to_provision = len(lab.calls())
+        print(f"{total:14}  {calls_to_plan:13}  {plan_s:15.1f}  {calls_to_provision:18}")

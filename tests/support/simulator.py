@@ -21,6 +21,8 @@ TEMPLATE = "DC0_C0_RP0_VM0"
 
 
 class Simulator:
+    """A running `labsim`. The flags, which tests/labsim/main.go lists, say what its hosts have and how they behave."""
+
     def __init__(self, *flags):
         self._process = subprocess.Popen([LABSIM, *map(str, flags)], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.url = "https://" + self._process.stdout.readline().decode().split()[1]
@@ -38,6 +40,7 @@ class Simulator:
         self._process.stdout.close()
 
     def lab(self, **vsphere):
+        """A lab file's keys for this vCenter. `vsphere` adds keys to that section, and None removes one."""
         keys = {
             "url": self.url,
             "user": "lab",
@@ -52,6 +55,7 @@ class Simulator:
         Path("lab.yaml").write_text(json.dumps(self.lab(**vsphere) | (others or {}), default=str))
 
     def control(self, request):
+        """Ask the simulator itself, outside vSphere's API."""
         direct = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self._unchecked)
         )
@@ -59,13 +63,16 @@ class Simulator:
             return json.loads(reply.read() or "null")
 
     def calls(self):
+        """The API methods that were called since this was last asked."""
         return self.control("calls") or []
 
     def changes(self):
+        """Those of `calls` that change a VM or a cluster."""
         return [name for name in self.calls() if name.endswith(("_Task", "ShutdownGuest"))]
 
-    def all(self, kind):
-        view = self.content.viewManager.CreateContainerView(self.content.rootFolder, [kind], True)
+    def all(self, object_type):
+        """The managed objects of one type, by name."""
+        view = self.content.viewManager.CreateContainerView(self.content.rootFolder, [object_type], True)
         return {one.name: one for one in view.view}
 
     def vm(self, name):
@@ -100,6 +107,7 @@ class Simulator:
         return self.vm(name)
 
     def start_stranger(self, profile):
+        """Start someone else's VM, named `stranger`, with this vGPU type."""
         vm = self.clone(self.vm(TEMPLATE), "stranger")
         device = vim.VirtualPCIPassthrough(key=-1, backing=vim.VirtualPCIPassthrough.VmiopBackingInfo(vgpu=profile))
         change = vim.vm.device.VirtualDeviceSpec(operation="add", device=device)

@@ -14,7 +14,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere import specs
 from vgpubench.platforms.vsphere.ownership import ALL_MARKS, Mark, is_configured, keys_that_we_set, membership_marks
 from vgpubench.platforms.vsphere.planning.desired_vm import GPU_PIN_SETTING, DesiredVm, setting_changes
-from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, VirtualNetwork, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, VirtualNetwork, VmState
 from vgpubench.schema.base import Frozen
 
 _XML_VERSION = VmomiSupport.newestVersions.GetName("vim")
@@ -58,7 +58,7 @@ class OriginalState(Frozen):
 # Adopting
 
 
-def adopt_spec(desired: DesiredVm, vm: Vm, pool_name: str, host: EsxiHost) -> Any:
+def adopt_spec(desired: DesiredVm, vm: VmState, pool_name: str, host: EsxiHost) -> Any:
     """A `ConfigSpec` that marks the VM as ours, and records what it has. It changes nothing else."""
     marks = membership_marks(pool_name, desired.number, vm.uuid or "")
     marks |= remembered_settings(vm, [GPU_PIN_SETTING, *desired.settings])
@@ -69,7 +69,7 @@ def adopt_spec(desired: DesiredVm, vm: Vm, pool_name: str, host: EsxiHost) -> An
     return specs.settings_spec(marks)
 
 
-def remembered_settings(vm: Vm, keys_to_replace: Iterable[str]) -> dict[str, str]:
+def remembered_settings(vm: VmState, keys_to_replace: Iterable[str]) -> dict[str, str]:
     """`Mark.ORIGINAL_SETTINGS`, with the VM's own values added for the keys that are replaced for the first time."""
     remembered = _original_settings(vm)
     already_replaced = {key.lower() for key in (*remembered, *ALL_MARKS, *keys_that_we_set(vm))}
@@ -80,13 +80,13 @@ def remembered_settings(vm: Vm, keys_to_replace: Iterable[str]) -> dict[str, str
     return {Mark.ORIGINAL_SETTINGS: json.dumps(remembered)}
 
 
-def _size_mark(vm: Vm) -> str:
+def _size_mark(vm: VmState) -> str:
     """The value of `Mark.ADOPTED`, which `_restore_size` reads: six numbers, of which the last two are 0 or 1."""
     values = (vm.vcpus, vm.cores_per_socket, vm.memory_mb, vm.reserved_mb, vm.reserves_all_memory, vm.secure_boot)
     return ",".join(f"{value:d}" for value in values)
 
 
-def _state_of(vm: Vm, host: EsxiHost) -> OriginalState:
+def _state_of(vm: VmState, host: EsxiHost) -> OriginalState:
     drs = None
     if vm.ref in host.drs_overrides:
         override = host.drs_overrides[vm.ref]
@@ -108,7 +108,7 @@ def _original_gpu(gpu: GpuDevice) -> OriginalGpu:
     return OriginalGpu(backing_xml=backing_xml, sequence=membership.sequenceId if membership else None)
 
 
-def _original_network(vm: Vm) -> OriginalNetwork | None:
+def _original_network(vm: VmState) -> OriginalNetwork | None:
     if vm.network_key is None:
         return None
     distributed_port = getattr(vm.first_nic.backing, "port", None)
@@ -123,7 +123,7 @@ def _original_network(vm: Vm) -> OriginalNetwork | None:
 # Giving back
 
 
-def original_state(vm: Vm) -> OriginalState | None:
+def original_state(vm: VmState) -> OriginalState | None:
     """What the VM had when it was adopted. None for a clone, or for a VM that an earlier release adopted."""
     mark = vm.setting(Mark.ORIGINAL_STATE)
     if not mark:
@@ -137,7 +137,7 @@ def original_state(vm: Vm) -> OriginalState | None:
         ) from error
 
 
-def release_spec(vm: Vm) -> Any:
+def release_spec(vm: VmState) -> Any:
     """A `ConfigSpec` that gives an adopted VM what it had, and takes away our devices, settings and marks."""
     settings = dict.fromkeys((GPU_PIN_SETTING, *ALL_MARKS), "") | _original_settings(vm)
     spec = specs.settings_spec(setting_changes(vm, settings))
@@ -156,7 +156,7 @@ def release_spec(vm: Vm) -> Any:
     return spec
 
 
-def drs_release_spec(host: EsxiHost, adopted_vms: Iterable[Vm]) -> Any:
+def drs_release_spec(host: EsxiHost, adopted_vms: Iterable[VmState]) -> Any:
     """A cluster's `ConfigSpecEx` that gives adopted VMs their own DRS overrides back, and removes ours."""
     changes = []
     for vm in adopted_vms:
@@ -168,12 +168,12 @@ def drs_release_spec(host: EsxiHost, adopted_vms: Iterable[Vm]) -> Any:
     return vim.cluster.ConfigSpecEx(drsVmConfigSpec=changes)
 
 
-def _original_settings(vm: Vm) -> dict[str, str]:
+def _original_settings(vm: VmState) -> dict[str, str]:
     settings: dict[str, str] = json.loads(vm.setting(Mark.ORIGINAL_SETTINGS) or "{}")
     return settings
 
 
-def _restore_size(spec: Any, vm: Vm) -> None:
+def _restore_size(spec: Any, vm: VmState) -> None:
     numbers = [int(number) for number in vm.setting(Mark.ADOPTED).split(",")]
     vcpus, cores_per_socket, memory_mb, reserved_mb, reserves_all_memory, secure_boot = numbers
     spec.numCPUs = vcpus
@@ -194,7 +194,7 @@ def _restore_gpus(spec: Any, original: OriginalState) -> None:
     specs.add_devices(spec, devices)
 
 
-def _restore_network(spec: Any, vm: Vm, original: OriginalNetwork | None) -> None:
+def _restore_network(spec: Any, vm: VmState, original: OriginalNetwork | None) -> None:
     if original is None or vm.first_nic is None or vm.network_key == original.key:
         return
     network = VirtualNetwork(ref=None, name=original.key, key=original.key, switch_uuid=original.switch_uuid)

@@ -14,7 +14,7 @@ from vgpubench.platforms.vsphere.ownership import is_adopted, pool_of
 from vgpubench.platforms.vsphere.planning.desired_vm import GPU_PIN_SETTING, DesiredVm, differences
 from vgpubench.platforms.vsphere.planning.plan import HostPlan
 from vgpubench.platforms.vsphere.session import TASK_LIMIT_S, Session, wait_until
-from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, MoRef, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, MoRef, VmState
 from vgpubench.platforms.vsphere.vm_state import read_vms
 from vgpubench.progress import Progress
 
@@ -86,7 +86,7 @@ class Changes:
                 refs_by_number[number] = clones.get(task)  # None if vCenter has forgotten the task
         return [refs_by_number[desired.number] for desired in plan.desired_vms]
 
-    def _configure(self, desired: DesiredVm, ref: MoRef, plan: HostPlan) -> Vm:
+    def _configure(self, desired: DesiredVm, ref: MoRef, plan: HostPlan) -> VmState:
         """Move, upgrade and reconfigure a VM as far as it needs. Return it as it is then."""
         host = plan.host
         vm = self._read_one(desired, ref)
@@ -109,7 +109,7 @@ class Changes:
             raise VgpubenchError(f"vSphere accepted the changes to {vm.name}, yet it lacks: {'; '.join(lacking)}.")
         return vm
 
-    def _power_on_all(self, plan: HostPlan, vms: Sequence[Vm]) -> None:
+    def _power_on_all(self, plan: HostPlan, vms: Sequence[VmState]) -> None:
         """Power the VMs on in the plan's order. Where the plan names no GPU, the others follow the first VM."""
         if not plan.start_order:
             return
@@ -128,7 +128,7 @@ class Changes:
         if have_vgpus:
             listing.wait_until_listed([vm.ref for vm in vms])
 
-    def _power_on(self, desired: DesiredVm, vm: Vm, host: EsxiHost, gpu_address: str | None) -> None:
+    def _power_on(self, desired: DesiredVm, vm: VmState, host: EsxiHost, gpu_address: str | None) -> None:
         """Power a VM on. If it has one vGPU, first pin that to the GPU at `gpu_address`, or else remove its pin."""
         has_one_vgpu = len(desired.gpus) == 1 and desired.gpus[0].is_vgpu
         pin = gpu_address if gpu_address and has_one_vgpu else ""
@@ -141,7 +141,7 @@ class Changes:
 
     # Powering off and removing
 
-    def power_off(self, vms: Sequence[Vm]) -> None:
+    def power_off(self, vms: Sequence[VmState]) -> None:
         """Power the VMs off. Their guests are asked first, as cutting the power could lose a driver or an image."""
         refs = [vm.ref for vm in vms]
         shutting_down = []
@@ -160,7 +160,7 @@ class Changes:
             if not vm.is_powered_off:
                 self._run_task("power off", vm, vm.ref.PowerOffVM_Task)
 
-    def remove(self, vms: Sequence[Vm], inventory: Inventory) -> None:
+    def remove(self, vms: Sequence[VmState], inventory: Inventory) -> None:
         """Destroy our clones, and give adopted VMs back."""
         self.power_off(vms)
         for host in inventory.hosts:
@@ -188,7 +188,7 @@ class Changes:
 
     # Calls
 
-    def _read_ours(self, refs: Sequence[MoRef]) -> Sequence[Vm]:
+    def _read_ours(self, refs: Sequence[MoRef]) -> Sequence[VmState]:
         """These VMs as they are now, without any that has been deleted. Raises if one is not in our pool."""
         vms = read_vms(self._session, refs)
         for vm in vms:
@@ -196,7 +196,7 @@ class Changes:
                 raise VgpubenchError(f"{vm.name} does not carry our mark, so it is left alone.")
         return vms
 
-    def _read_one(self, desired: DesiredVm, ref: MoRef | None) -> Vm:
+    def _read_one(self, desired: DesiredVm, ref: MoRef | None) -> VmState:
         """One VM as it is now. Raises if it has been deleted, or is not in our pool."""
         vms = self._read_ours([ref]) if ref else []
         if not vms:
@@ -204,7 +204,7 @@ class Changes:
         return vms[0]
 
     def _run_task(
-        self, verb: str, vm: Vm, method: Callable[..., MoRef], *arguments: Any, limit_s: float = TASK_LIMIT_S
+        self, verb: str, vm: VmState, method: Callable[..., MoRef], *arguments: Any, limit_s: float = TASK_LIMIT_S
     ) -> None:
         self._progress.note(f"{verb.capitalize()} {vm.name}")
         self._session.run_task(f"{verb} {vm.name}", partial(method, *arguments), limit_s)

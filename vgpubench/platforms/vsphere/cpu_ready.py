@@ -10,7 +10,7 @@ from pyVmomi import vim
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import Vm
+from vgpubench.platforms.vsphere.state import VmState
 from vgpubench.schema.base import Check
 
 _INTERVAL_S = 20
@@ -25,7 +25,7 @@ class CpuReady:
         self._session = session
         self._manager = session.content.perfManager
 
-    def check(self, vms: Sequence[Vm], timed_s: float) -> Check:
+    def check(self, vms: Sequence[VmState], timed_s: float) -> Check:
         """Whether a VM waited too long in the time just past. That is counted in samples, not by vCenter's clock."""
         sample_count = max(math.floor(timed_s / _INTERVAL_S), 1)
         try:
@@ -40,7 +40,7 @@ class CpuReady:
         detail = f"CPU ready reached {worst:.0f}% per vCPU, above {_LIMIT_PERCENT}%: the VMs waited for cores"
         return Check(name="cpu-ready", outcome="warn", detail=detail)
 
-    def _percents_per_vcpu(self, vms: Sequence[Vm], sample_count: int) -> list[float]:
+    def _percents_per_vcpu(self, vms: Sequence[VmState], sample_count: int) -> list[float]:
         """The mean share of the time that a vCPU waited, for each of the VMs that has samples."""
         if self._counter_id is None:
             return []

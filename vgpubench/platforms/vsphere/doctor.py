@@ -12,7 +12,7 @@ from vgpubench.platforms.vsphere.planning.vgpu_types import AI_ENTERPRISE_MEND, 
 from vgpubench.platforms.vsphere.pool import Pool
 from vgpubench.platforms.vsphere.privileges import privilege_checks
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import SHARED_DIRECT, EsxiHost, PhysicalGpu, Vm
+from vgpubench.platforms.vsphere.state import SHARED_DIRECT, EsxiHost, PhysicalGpu, VmState
 from vgpubench.schema.base import Check
 from vgpubench.spec.scenario import Scenario
 
@@ -67,7 +67,7 @@ def _findings(plans: Sequence[HostPlan]) -> list[Check]:
     return [check for check in checks if check.outcome != "pass"]
 
 
-def _host_checks(session: Session, host: EsxiHost, running_vms: Sequence[Vm]) -> list[Check]:
+def _host_checks(session: Session, host: EsxiHost, running_vms: Sequence[VmState]) -> list[Check]:
     """Check a host's driver and settings. `running_vms` are those of our pool, on any host."""
     checks = []
     if host.build:
@@ -125,7 +125,7 @@ def _scheduler_check(session: Session, host: EsxiHost, gpu: PhysicalGpu) -> Chec
     return Check(name=name, outcome="warn", detail=detail)
 
 
-def _numa_check(vm: Vm, host: EsxiHost) -> Check:
+def _numa_check(vm: VmState, host: EsxiHost) -> Check:
     """Whether a running VM is on the NUMA node of its GPU."""
     name = f"{vm.name}, NUMA"
     gpu_nodes = host_facts.nodes_of_gpus(physical_gpus_of(vm, host))

@@ -11,6 +11,7 @@ from vgpubench.hosts.host import CommandResult, script
 from vgpubench.hosts.playbooks import NEEDS_REBOOT, Playbook
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.workspace import read_in_chunks
+from vgpubench.platforms.interface import HostChange
 from vgpubench.platforms.vsphere.bundles import vibs_in
 from vgpubench.platforms.vsphere.doctor import IMAGE_WARNING
 from vgpubench.platforms.vsphere.graphics import set_shared_direct
@@ -29,31 +30,28 @@ _COPIES = {"BUNDLE": "/var/run/log/vgpubench-driver.zip", "DAEMON": "/var/run/lo
 """Where a playbook's files go: on the scratch partition, because /tmp is a RAM disk too small for the driver."""
 
 
-def change_host(
-    action: str, lab: Lab, host_name: str | None, gpu_address: str | None, check_only: bool, progress: Progress
-) -> str:
-    """Carry out one of `ACTIONS` unless it holds already, and return a line that says what came of it.
-
-    With `check_only`, change nothing, and raise if it does not hold.
-    """
+def change_host(change: HostChange, lab: Lab, progress: Progress) -> str:
+    """Carry out one of `ACTIONS` unless it holds already, and return a line that says what came of it."""
+    action = change.action
     config = lab.vsphere
     if config is None:
         raise InputError("This needs a lab file with a `vsphere` section.")
     lab_host_names, lab_gpu_address = config.place_for(_PROFILE_TYPES.get(action, ""))
+    host_name = change.host_name
     if not host_name:
         if len(lab_host_names) != 1:
             raise InputError(f"Say which host with --host: {', '.join(lab_host_names) or 'the lab file names none'}.")
         host_name = lab_host_names[0]
 
     if action == "graphics":
-        return set_shared_direct(config, host_name, _parse_gpu_address(gpu_address), check_only)
+        return set_shared_direct(config, host_name, _parse_gpu_address(change.gpu_address), change.check_only)
     if action == "driver":
         playbook = _driver_playbook(lab.drivers, progress)
     else:
-        variables = {"MIG": action.removeprefix("mig-"), "GPU": gpu_address or lab_gpu_address or ""}
+        variables = {"MIG": action.removeprefix("mig-"), "GPU": change.gpu_address or lab_gpu_address or ""}
         playbook = Playbook("esxi/mig", variables)
     with contextlib.closing(_shell(host_name, config, lab.ssh)) as host:
-        return _check_and_apply(action, playbook, host, check_only, progress)
+        return _check_and_apply(action, playbook, host, change.check_only, progress)
 
 
 def _parse_gpu_address(gpu_address: str | None) -> str | None:

@@ -9,13 +9,13 @@ from vgpubench.platforms.devices import compute_device
 from vgpubench.platforms.vsphere.ownership import Mark
 from vgpubench.platforms.vsphere.planning.cloning import SOFTWARE_BYTES
 from vgpubench.platforms.vsphere.planning.guestinfo import METADATA
-from vgpubench.platforms.vsphere.state import GB, Vm
+from vgpubench.platforms.vsphere.state import GB, VmState
 from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.jobs import Device
 from vgpubench.spec.lab import Ssh
 
 
-def ssh_host(vm: Vm, address: str, ssh: Ssh) -> SshHost:
+def ssh_host(vm: VmState, address: str, ssh: Ssh) -> SshHost:
     """The guest as an SSH host.
 
     Its host key is remembered under an alias. New cloud-init data makes new host keys, so it makes a new alias too.
@@ -40,7 +40,7 @@ def compute_devices(machine: Containers, gpu_count: int) -> list[Device]:
     return [compute_device(gpu) for gpu in gpus]
 
 
-def disk_checks(machines: Sequence[Containers], vms: Sequence[Vm]) -> list[Check]:
+def disk_checks(machines: Sequence[Containers], vms: Sequence[VmState]) -> list[Check]:
     """For each VM whose disk we extended, whether its root file system has grown too.
 
     cloud-init grows it before it lets us in, so there is nothing to wait for.
@@ -59,7 +59,7 @@ def _root_bytes(machine: Containers) -> int:
     return int(listing.text.split()[-1])
 
 
-def _growth_check(vm: Vm, former_disk_bytes: int, root_bytes: int) -> Check:
+def _growth_check(vm: VmState, former_disk_bytes: int, root_bytes: int) -> Check:
     """A file system that has not grown is only warned of if our software fits in it all the same."""
     sizes = f"{vm.name} has a disk of {vm.disk_bytes // GB} GB and a root file system of {root_bytes // GB} GB"
     if root_bytes > former_disk_bytes:

@@ -8,7 +8,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.profiles import parse_vgpu_type
 from vgpubench.platforms.vsphere.planning.placement import physical_gpus_of
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import EsxiHost, PhysicalGpu, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, PhysicalGpu, VmState
 from vgpubench.schema.records import HostFacts
 
 HIGH_PERFORMANCE = "High Performance"
@@ -40,7 +40,7 @@ class VgpuScheduler:
     unknown_because: str = ""
 
 
-def read_host_facts(session: Session, vm: Vm, host: EsxiHost) -> HostFacts:
+def read_host_facts(session: Session, vm: VmState, host: EsxiHost) -> HostFacts:
     """What a result records of a running VM's host. A fact that cannot be read is missing, with its reason."""
     missing = {}
     gpus = physical_gpus_of(vm, host)
@@ -87,7 +87,7 @@ def power_policy(host: EsxiHost) -> str | None:
 # NUMA
 
 
-def nodes_of_vm(vm: Vm, host: EsxiHost) -> tuple[int, ...] | None:
+def nodes_of_vm(vm: VmState, host: EsxiHost) -> tuple[int, ...] | None:
     """The NUMA nodes that the VM is bound to. None if ESXi is free to choose among several."""
     if len(host.numa_nodes) == 1:
         return (host.numa_nodes[0].number,)
@@ -170,7 +170,7 @@ def _short_address(address: str) -> str:
     return address.lower().removeprefix("0000:")
 
 
-def _is_time_sliced(vm: Vm) -> bool:
+def _is_time_sliced(vm: VmState) -> bool:
     if not vm.gpus or not vm.gpus[0].is_vgpu:
         return False
     vgpu_type = parse_vgpu_type(vm.gpus[0].selector)

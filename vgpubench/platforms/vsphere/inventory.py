@@ -15,7 +15,7 @@ from vgpubench.platforms.vsphere.state import (
     MoRef,
     ResourcePool,
     VirtualNetwork,
-    Vm,
+    VmState,
     is_host_named,
     parse_version,
 )
@@ -79,7 +79,7 @@ def _lab_hosts(all_hosts: _Objects, config: Vsphere, is_vcenter: bool) -> list[M
 
 def _read_relevant_vms(
     session: Session, all_vms: _Objects, host_refs: Sequence[MoRef], config: Vsphere
-) -> tuple[Vm, ...]:
+) -> tuple[VmState, ...]:
     """Read the VMs on the lab's hosts, those that may be ours, and those that the lab file names."""
     names_in_lab_file = {config.template, *config.vms}
     refs = []
@@ -98,7 +98,7 @@ def _read_relevant_vms(
     return tuple(vms)
 
 
-def _without_outdated_snapshot(session: Session, template: Vm) -> Vm:
+def _without_outdated_snapshot(session: Session, template: VmState) -> VmState:
     """The template, without its snapshot if that has other firmware.
 
     A linked clone boots the snapshot, so one from before the template got EFI is of no use.

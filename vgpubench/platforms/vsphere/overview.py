@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from vgpubench.platforms.vsphere.ownership import Mark, is_adopted, pool_of, unreadable_members
 from vgpubench.platforms.vsphere.planning.placement import reported_gpu_address
-from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, VmState
 
 
-def describe_vms(vms: Iterable[Vm], inventory: Inventory) -> list[str]:
+def describe_vms(vms: Iterable[VmState], inventory: Inventory) -> list[str]:
     """A line for each VM: its state, scenario, devices, size and place."""
     return [_describe_vm(vm, inventory.host_of(vm)) for vm in vms]
 
@@ -29,7 +29,7 @@ def describe_other_pools(pool_name: str, inventory: Inventory) -> list[str]:
     return lines
 
 
-def _describe_vm(vm: Vm, host: EsxiHost | None) -> str:
+def _describe_vm(vm: VmState, host: EsxiHost | None) -> str:
     facts = [
         "on" if vm.on else "off",
         vm.setting(Mark.SCENARIO) or "not configured",
@@ -47,7 +47,7 @@ def _describe_vm(vm: Vm, host: EsxiHost | None) -> str:
     return f"{vm.name}: {'; '.join(facts)}"
 
 
-def _describe_place(vm: Vm, host: EsxiHost) -> str:
+def _describe_place(vm: VmState, host: EsxiHost) -> str:
     gpu_address = reported_gpu_address(vm, host)
     if vm.on and gpu_address:
         return f"{host.name} {gpu_address}"

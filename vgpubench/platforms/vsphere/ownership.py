@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.vsphere.state import Vm
+from vgpubench.platforms.vsphere.state import VmState
 from vgpubench.schema.base import fingerprint
 from vgpubench.spec.lab import Vsphere
 
@@ -91,47 +91,47 @@ def owner_mark(ssh_keys: Sequence[str]) -> str:
     return fingerprint(ssh_keys) if ssh_keys else ""
 
 
-def pool_of(vm: Vm) -> str | None:
+def pool_of(vm: VmState) -> str | None:
     """The name of the VM's pool. None for a VM without marks, a template, or a copy of a marked VM."""
     if vm.is_template or not vm.uuid or vm.setting(Mark.UUID) != vm.uuid:
         return None
     return vm.setting(Mark.POOL) or None
 
 
-def number_of(vm: Vm) -> int:
+def number_of(vm: VmState) -> int:
     """The VM's number in its pool, or 0 if it has none."""
     number = vm.setting(Mark.NUMBER)
     return int(number) if number.isdecimal() else 0
 
 
-def is_adopted(vm: Vm) -> bool:
+def is_adopted(vm: VmState) -> bool:
     """Whether someone else made the VM, and we must give it back."""
     return bool(vm.setting(Mark.ADOPTED))
 
 
-def is_configured(vm: Vm) -> bool:
+def is_configured(vm: VmState) -> bool:
     """Whether we have given the VM a scenario's devices and settings yet."""
     return bool(vm.setting(Mark.SCENARIO))
 
 
-def keys_that_we_set(vm: Vm) -> list[str]:
+def keys_that_we_set(vm: VmState) -> list[str]:
     """The keys of the advanced settings that the VM got for its last scenario."""
     return [key for key in vm.setting(Mark.SETTING_KEYS).split(",") if key]
 
 
-def members(vms: Iterable[Vm], pool_name: str) -> list[Vm]:
+def members(vms: Iterable[VmState], pool_name: str) -> list[VmState]:
     """Those of the VMs that belong to the pool, by number."""
     in_pool = [vm for vm in vms if pool_of(vm) == pool_name]
     return sorted(in_pool, key=lambda vm: (number_of(vm), vm.name))
 
 
-def unreadable_members(vms: Iterable[Vm], pool_name: str) -> list[Vm]:
+def unreadable_members(vms: Iterable[VmState], pool_name: str) -> list[VmState]:
     """The VMs with the pool's names whose marks cannot be read, as when their host or datastore is offline."""
     name_without_number = f"{VM_NAME_PREFIX}{pool_name}-"
     return [vm for vm in vms if not vm.is_readable and vm.name.rstrip("0123456789") == name_without_number]
 
 
-def refuse_colleagues_pool(pool_members: Sequence[Vm], config: Vsphere, ssh_keys: Sequence[str]) -> None:
+def refuse_colleagues_pool(pool_members: Sequence[VmState], config: Vsphere, ssh_keys: Sequence[str]) -> None:
     """Raise if the pool has our default name, but was made with other SSH keys than ours."""
     if config.pool is not None or not ssh_keys:
         return

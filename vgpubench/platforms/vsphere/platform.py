@@ -23,7 +23,7 @@ from vgpubench.platforms.vsphere.ownership import pool_name_for
 from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable
 from vgpubench.platforms.vsphere.planning.plan import outline
 from vgpubench.platforms.vsphere.pool import Pool, Provisioned, enforce
-from vgpubench.platforms.vsphere.state import Vm
+from vgpubench.platforms.vsphere.state import VmState
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device
@@ -219,9 +219,7 @@ class VspherePlatform(Platform):
         )
 
     def change_host(self, change: HostChange) -> str:
-        return esxi.change_host(
-            change.action, self.lab, change.host_name, change.gpu_address, change.check_only, self.progress
-        )
+        return esxi.change_host(change, self.lab, self.progress)
 
     def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
         if self.lab.vsphere is None:
@@ -245,7 +243,7 @@ class VspherePlatform(Platform):
         for vm in running_vms:
             yield from until_first_error(vm.name, self._guest_checks(vm, doctor))
 
-    def _guest_checks(self, vm: Vm, doctor: MachineDoctor) -> Iterator[Check]:
+    def _guest_checks(self, vm: VmState, doctor: MachineDoctor) -> Iterator[Check]:
         with self._logged_in([vm], FIRST_CONTACT_S) as (machine,):
             yield from doctor.checks(machine, _profile_for_playbooks(vm))
 
@@ -263,7 +261,7 @@ class VspherePlatform(Platform):
         return {vm.name: partial(self._site, vm) for vm in first_vm_by_host.values()}
 
     @contextmanager
-    def _site(self, vm: Vm) -> Iterator[Site]:
+    def _site(self, vm: VmState) -> Iterator[Site]:
         with self._logged_in([vm], FIRST_CONTACT_S) as (machine,):
             machine.clear()  # refuses a guest that another's run is using
             yield MachineSite(machine, self._machines, self.lab, has_gpu=bool(vm.gpus))
@@ -287,7 +285,7 @@ class VspherePlatform(Platform):
         return pool
 
     @contextmanager
-    def _logged_in(self, vms: Sequence[Vm], patience_s: float | None = None) -> Iterator[list[Containers]]:
+    def _logged_in(self, vms: Sequence[VmState], patience_s: float | None = None) -> Iterator[list[Containers]]:
         """Log in to these VMs' guests. `patience_s` replaces `ssh.timeout_s` as the time to wait for them."""
         wait_s = self.lab.ssh.timeout_s if patience_s is None else patience_s
         addresses = self._pool().guest_addresses(vms, wait_s)
@@ -305,7 +303,7 @@ def _describe_pool(config: Vsphere) -> str:
     return f"the pool {pool_name_for(config)} at {config.url}"
 
 
-def _profile_for_playbooks(vm: Vm) -> Profile:
+def _profile_for_playbooks(vm: VmState) -> Profile:
     """A profile that needs the same playbooks as the VM's devices do. All vGPUs need the same ones."""
     if not vm.gpus:
         return Profile("cpu", "")

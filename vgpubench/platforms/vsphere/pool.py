@@ -16,7 +16,7 @@ from vgpubench.platforms.vsphere.planning.placement import placement_checks
 from vgpubench.platforms.vsphere.planning.plan import HostPlan
 from vgpubench.platforms.vsphere.planning.planner import Planner
 from vgpubench.platforms.vsphere.session import Session, wait_until
-from vgpubench.platforms.vsphere.state import Inventory, MoRef, Vm
+from vgpubench.platforms.vsphere.state import Inventory, MoRef, VmState
 from vgpubench.platforms.vsphere.vm_state import read_vms
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
@@ -32,7 +32,7 @@ class Provisioned:
 
     plans: tuple[HostPlan, ...]
     """One for each of the scenario's hosts."""
-    vms: tuple[Vm, ...]
+    vms: tuple[VmState, ...]
     """In the order of the scenario's tenants."""
     checks: tuple[Check, ...]
     """Of their placement, just after they were powered on."""
@@ -84,15 +84,15 @@ class Pool:
         states = self.session.read(recent_tasks, ["info.state"])
         return [task for task, properties in states.items() if properties["info.state"] in ("queued", "running")]
 
-    def members(self, inventory: Inventory) -> list[Vm]:
+    def members(self, inventory: Inventory) -> list[VmState]:
         """The pool's VMs, by number."""
         return ownership.members(inventory.vms, self.name)
 
-    def running_members(self, inventory: Inventory) -> list[Vm]:
+    def running_members(self, inventory: Inventory) -> list[VmState]:
         """Those of the pool's VMs that are on."""
         return [vm for vm in self.members(inventory) if vm.on]
 
-    def host_facts(self, vms: Sequence[Vm]) -> list[HostFacts]:
+    def host_facts(self, vms: Sequence[VmState]) -> list[HostFacts]:
         """The settings of each of these running VMs' hosts."""
         inventory = self.inventory()
         facts = []
@@ -103,7 +103,7 @@ class Pool:
             facts.append(read_host_facts(self.session, vm, host))
         return facts
 
-    def guest_addresses(self, vms: Sequence[Vm], limit_s: float) -> list[str]:
+    def guest_addresses(self, vms: Sequence[VmState], limit_s: float) -> list[str]:
         """Each VM's IP address: its static one, or else the one that VMware Tools reports within the limit."""
         if self.config.addresses:
             return [str(self.config.addresses[ownership.number_of(vm) - 1].ip) for vm in vms]
@@ -182,14 +182,14 @@ class Pool:
 
     # Tearing down
 
-    def removable_members(self, inventory: Inventory) -> list[Vm]:
+    def removable_members(self, inventory: Inventory) -> list[VmState]:
         """The pool's VMs. Raises if they may be a colleague's."""
         vms = self.members(inventory)
         with contextlib.suppress(InputError):  # an unreadable key file must not stand in the way of a teardown
             ownership.refuse_colleagues_pool(vms, self.config, self._ssh_keys)
         return vms
 
-    def remove(self, vms: Sequence[Vm], inventory: Inventory) -> None:
+    def remove(self, vms: Sequence[VmState], inventory: Inventory) -> None:
         """Destroy those of the VMs that are our clones, and give the adopted ones back."""
         self._changes.remove(vms, inventory)
 
@@ -204,7 +204,7 @@ def enforce(checks: Sequence[Check], consequence: str, progress: Progress) -> No
             progress.warn(check.detail)
 
 
-def _placement_checks(vms: Sequence[Vm], plans: Sequence[HostPlan], inventory: Inventory) -> list[Check]:
+def _placement_checks(vms: Sequence[VmState], plans: Sequence[HostPlan], inventory: Inventory) -> list[Check]:
     """Check all of a scenario's hosts. `vms` are the tenants' in order, without any that has been deleted."""
     vms_per_host = len(plans[0].desired_vms)
     if len(vms) < vms_per_host * len(plans):

@@ -8,7 +8,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.planning.cloning import Cloning, clone_hardware_version, minimum_disk_gb
 from vgpubench.platforms.vsphere.planning.plan import HostPlan
 from vgpubench.platforms.vsphere.session import Session
-from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, MoRef, VirtualNetwork, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, MoRef, VirtualNetwork, VmState
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Vsphere
 
@@ -120,7 +120,7 @@ def _network_need(network: VirtualNetwork, is_certain: bool) -> _Need:
     return _Need(f"the network {network.name}", network.ref, ("Network.Assign",), is_certain)
 
 
-def _privileges_to_grow(config: Vsphere, template: Vm, host: EsxiHost) -> list[str]:
+def _privileges_to_grow(config: Vsphere, template: VmState, host: EsxiHost) -> list[str]:
     """Those for giving a clone a newer hardware version or a larger disk than its template has."""
     privileges = []
     if template.hardware_version < clone_hardware_version(host):

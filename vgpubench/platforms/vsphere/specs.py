@@ -19,7 +19,7 @@ from vgpubench.platforms.vsphere.state import (
     FastNic,
     GpuDevice,
     VirtualNetwork,
-    Vm,
+    VmState,
     pci_device_id,
 )
 
@@ -58,7 +58,7 @@ def clone_spec(desired: DesiredVm, pool_name: str, cloning: Cloning, host: EsxiH
     return spec
 
 
-def configure_spec(desired: DesiredVm, vm: Vm, further_marks: Mapping[str, str]) -> Any:
+def configure_spec(desired: DesiredVm, vm: VmState, further_marks: Mapping[str, str]) -> Any:
     """A `ConfigSpec` that makes the VM what it should be, in one request."""
     settings = {**desired.all_settings(vm), **further_marks}
     must_grow = vm.needs_larger_disk(desired.minimum_disk_gb)
@@ -77,7 +77,7 @@ def configure_spec(desired: DesiredVm, vm: Vm, further_marks: Mapping[str, str])
     return spec
 
 
-def _set_size(spec: Any, desired: DesiredVm, vm: Vm) -> None:
+def _set_size(spec: Any, desired: DesiredVm, vm: VmState) -> None:
     """Set the vCPUs and the memory, with all memory reserved and no limit."""
     spec.numCPUs = desired.size.vcpus
     fills_its_sockets = desired.size.vcpus % vm.cores_per_socket == 0
@@ -90,7 +90,7 @@ def _set_size(spec: Any, desired: DesiredVm, vm: Vm) -> None:
         spec.cpuAllocation = vim.ResourceAllocationInfo(limit=NO_LIMIT)
 
 
-def _replace_gpus_and_fast_nic(spec: Any, desired: DesiredVm, vm: Vm) -> None:
+def _replace_gpus_and_fast_nic(spec: Any, desired: DesiredVm, vm: VmState) -> None:
     """Replace those that are not as they should be. All removals come before the additions."""
     new_devices = []
     if not desired.gpus_match(vm):
@@ -107,13 +107,13 @@ def _replace_gpus_and_fast_nic(spec: Any, desired: DesiredVm, vm: Vm) -> None:
     add_devices(spec, new_devices)
 
 
-def drs_off_spec(host: EsxiHost, vms: Iterable[Vm]) -> Any:
+def drs_off_spec(host: EsxiHost, vms: Iterable[VmState]) -> Any:
     """A cluster's `ConfigSpecEx` that keeps DRS from moving these VMs."""
     changes = [drs_override_spec(host, vm, enabled=False) for vm in vms]
     return vim.cluster.ConfigSpecEx(drsVmConfigSpec=changes)
 
 
-def drs_override_spec(host: EsxiHost, vm: Vm, enabled: bool, behavior: str | None = None) -> Any:
+def drs_override_spec(host: EsxiHost, vm: VmState, enabled: bool, behavior: str | None = None) -> Any:
     """A `DrsVmConfigSpec` that gives the VM this override, whether or not it has one."""
     operation = "edit" if vm.ref in host.drs_overrides else "add"
     override = vim.cluster.DrsVmConfigInfo(key=vm.ref, enabled=enabled, behavior=behavior)
@@ -141,7 +141,7 @@ def edit_device(spec: Any, device: Any) -> None:
     spec.deviceChange.append(_DeviceChange(operation="edit", device=device))
 
 
-def remove_gpus(spec: Any, vm: Vm) -> None:
+def remove_gpus(spec: Any, vm: VmState) -> None:
     """Remove the VM's GPUs, and their device group, which must go in the same request."""
     for gpu in vm.gpus:
         spec.deviceChange.append(_DeviceChange(operation="remove", device=gpu.virtual_device))
@@ -149,7 +149,7 @@ def remove_gpus(spec: Any, vm: Vm) -> None:
         spec.deviceGroups = vim.vm.VirtualDeviceGroups()
 
 
-def remove_fast_nic(spec: Any, vm: Vm) -> None:
+def remove_fast_nic(spec: Any, vm: VmState) -> None:
     """Remove the fast network adapter that we added, if any."""
     if vm.fast_nic:
         spec.deviceChange.append(_DeviceChange(operation="remove", device=vm.fast_nic.virtual_device))

@@ -110,8 +110,8 @@ class FastNic:
 
 
 @dataclass(frozen=True)
-class Vm:
-    """A VM or a template. One whose configuration cannot be read has only a name, a host and its tasks."""
+class VmState:
+    """A VM or a template as it was read. One whose configuration cannot be read has only a name, a host and tasks."""
 
     ref: MoRef
     name: str
@@ -280,11 +280,11 @@ class EsxiHost:
         """The GPUs that are not set to passthrough. Only they can hold vGPUs."""
         return [gpu for gpu in self.gpus if not gpu.is_passthrough]
 
-    def reaches_datastores_of(self, vm: Vm) -> bool:
+    def reaches_datastores_of(self, vm: VmState) -> bool:
         """Whether the host has every datastore that holds the VM's files."""
         return set(vm.datastores) <= set(self.datastores)
 
-    def drs_may_move(self, vm: Vm | None) -> bool:
+    def drs_may_move(self, vm: VmState | None) -> bool:
         """Whether DRS could move this VM off the host. None stands for a VM that is still to be cloned."""
         if not self.drs_enabled:
             return False
@@ -302,21 +302,21 @@ class Inventory:
     all_host_names: tuple[str, ...]
     hosts: tuple[EsxiHost, ...]
     """Those that the lab file names, and those that hold VMs of ours."""
-    vms: tuple[Vm, ...]
+    vms: tuple[VmState, ...]
     """Those on these hosts, the template, and any that may be ours."""
     datastores: tuple[Datastore, ...]
     networks: tuple[VirtualNetwork, ...]
     folders: tuple[Folder, ...]
     resource_pools: tuple[ResourcePool, ...]
 
-    def host_of(self, vm: Vm) -> EsxiHost | None:
+    def host_of(self, vm: VmState) -> EsxiHost | None:
         """The VM's host, or None if that is not among `hosts`."""
         for host in self.hosts:
             if host.ref == vm.host:
                 return host
         return None
 
-    def vms_of(self, refs: Sequence[MoRef]) -> list[Vm]:
+    def vms_of(self, refs: Sequence[MoRef]) -> list[VmState]:
         """These VMs, in this order, without any that has been deleted."""
         vms_by_ref = {vm.ref: vm for vm in self.vms}
         return [vms_by_ref[ref] for ref in refs if ref in vms_by_ref]
@@ -325,7 +325,7 @@ class Inventory:
         """The networks that the host is connected to."""
         return [network for network in self.networks if network.ref in host.networks]
 
-    def others_running_on(self, host: EsxiHost, ours: Sequence[Vm]) -> list[Vm]:
+    def others_running_on(self, host: EsxiHost, ours: Sequence[VmState]) -> list[VmState]:
         """The VMs that run on the host and are not among `ours`."""
         our_refs = {vm.ref for vm in ours}
         return [vm for vm in self.vms if vm.on and vm.host == host.ref and vm.ref not in our_refs]

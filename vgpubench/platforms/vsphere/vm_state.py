@@ -1,4 +1,4 @@
-"""Reads VMs into `Vm` values."""
+"""Reads VMs into `VmState` values."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from pyVmomi import vim
 
 from vgpubench.platforms.vsphere.ownership import Mark
 from vgpubench.platforms.vsphere.session import Properties, Session
-from vgpubench.platforms.vsphere.state import NO_LIMIT, NVIDIA_VENDOR_ID, FastNic, GpuDevice, MoRef, Vm
+from vgpubench.platforms.vsphere.state import NO_LIMIT, NVIDIA_VENDOR_ID, FastNic, GpuDevice, MoRef, VmState
 
 _VM_PATHS = (
     "name",
@@ -30,7 +30,7 @@ _LINK_LOCAL_PREFIXES = ("169.254.", "fe80")
 _PciPassthrough = vim.vm.device.VirtualPCIPassthrough
 
 
-def read_vms(session: Session, refs: Sequence[MoRef]) -> tuple[Vm, ...]:
+def read_vms(session: Session, refs: Sequence[MoRef]) -> tuple[VmState, ...]:
     """Read these VMs in one call. One that has been deleted is left out."""
     vms = session.read(refs, _VM_PATHS)
     return tuple(_parse_vm(ref, properties) for ref, properties in vms.items())
@@ -56,13 +56,13 @@ def parse_gpu_device(device: Any) -> GpuDevice | None:
     return None
 
 
-def _parse_vm(ref: MoRef, properties: Properties) -> Vm:
+def _parse_vm(ref: MoRef, properties: Properties) -> VmState:
     name = display_name(properties)
     host = properties.get("runtime.host")
     recent_tasks = tuple(properties.get("recentTask", ()))
     config = properties.get("config")
     if config is None:
-        return Vm(ref, name, host, recent_tasks=recent_tasks)
+        return VmState(ref, name, host, recent_tasks=recent_tasks)
 
     settings = {option.key.lower(): str(option.value or "") for option in config.extraConfig}
     devices = config.hardware.device
@@ -72,7 +72,7 @@ def _parse_vm(ref: MoRef, properties: Properties) -> Vm:
     storage = properties.get("summary.storage")
     snapshots = properties.get("snapshot")
     power_state = properties["runtime.powerState"]
-    return Vm(
+    return VmState(
         ref=ref,
         name=name,
         host=host,

@@ -8,7 +8,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.ownership import Mark, is_adopted, members, number_of, pool_of, vm_name
 from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable
 from vgpubench.platforms.vsphere.planning.lookup import find_on_host, find_vm
-from vgpubench.platforms.vsphere.state import EsxiHost, FastNic, Inventory, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, FastNic, Inventory, VmState
 from vgpubench.spec.lab import Vsphere
 from vgpubench.spec.scenario import Scenario
 
@@ -19,7 +19,7 @@ class AssignedVm:
 
     name: str
     number: int
-    existing: Vm | None
+    existing: VmState | None
     """None if it must be cloned."""
 
 
@@ -71,7 +71,7 @@ def assign_listed_vms(
 
 
 def assign_fast_nics(
-    scenario: Scenario, config: Vsphere, host: EsxiHost, inventory: Inventory, ours: Sequence[Vm]
+    scenario: Scenario, config: Vsphere, host: EsxiHost, inventory: Inventory, ours: Sequence[VmState]
 ) -> Sequence[FastNic | None]:
     """Each tenant's fast adapter, if the scenario has `vm.nic`.
 
@@ -101,14 +101,14 @@ def assign_fast_nics(
     return [replace(free[0], network=port_group)] * tenant_count
 
 
-def _reusable_vms(pool_members: Sequence[Vm], host: EsxiHost) -> list[Vm]:
+def _reusable_vms(pool_members: Sequence[VmState], host: EsxiHost) -> list[VmState]:
     """Our clones on the host, then those that were made for it and can be moved back. One for each number."""
-    on_host: dict[int, Vm] = {}
+    on_host: dict[int, VmState] = {}
     for vm in pool_members:
         if vm.host == host.ref and not is_adopted(vm):
             on_host.setdefault(number_of(vm), vm)
 
-    moved_away: dict[int, Vm] = {}
+    moved_away: dict[int, VmState] = {}
     for vm in pool_members:
         was_moved = vm.host != host.ref and vm.setting(Mark.HOST) == host.name
         if was_moved and host.reaches_datastores_of(vm) and number_of(vm) not in on_host:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.vsphere.ownership import is_configured
 from vgpubench.platforms.vsphere.planning.lookup import find_folder, find_on_host, find_vm
-from vgpubench.platforms.vsphere.state import GB, Datastore, EsxiHost, Inventory, MoRef, Vm
+from vgpubench.platforms.vsphere.state import GB, Datastore, EsxiHost, Inventory, MoRef, VmState
 from vgpubench.spec.lab import Vsphere
 
 SOFTWARE_BYTES = 50 * GB
@@ -21,7 +21,7 @@ _DEFAULT_DISK_GB = 100
 class Cloning:
     """How one host's new VMs are made: from which template, and into which places."""
 
-    template: Vm
+    template: VmState
     datastore: Datastore
     folder: MoRef
     resource_pool: MoRef
@@ -61,19 +61,19 @@ def clone_hardware_version(host: EsxiHost) -> int:
     return 13
 
 
-def is_new_clone(vm: Vm | None) -> bool:
+def is_new_clone(vm: VmState | None) -> bool:
     """Whether a clone is still to be made (None), or has not been configured for any scenario yet."""
     return vm is None or not is_configured(vm)
 
 
-def minimum_disk_gb(config: Vsphere, vm: Vm | None) -> int:
+def minimum_disk_gb(config: Vsphere, vm: VmState | None) -> int:
     """The least size of a clone's disk, or 0 for any. A VM that is in use grows only if the lab file asks."""
     if config.disk_gb:
         return config.disk_gb
     return _DEFAULT_DISK_GB if is_new_clone(vm) else 0
 
 
-def _datastore(config: Vsphere, host: EsxiHost, inventory: Inventory, template: Vm) -> Datastore:
+def _datastore(config: Vsphere, host: EsxiHost, inventory: Inventory, template: VmState) -> Datastore:
     """The datastore that the lab file names, or else the template's, or else the host's only one."""
     datastores = [datastore for datastore in inventory.datastores if datastore.ref in host.datastores]
     if config.datastore is None:

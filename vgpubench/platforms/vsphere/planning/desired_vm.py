@@ -8,7 +8,7 @@ from vgpubench.gpus.placement import describe
 from vgpubench.platforms.size import Size
 from vgpubench.platforms.vsphere.ownership import Mark, keys_that_we_set, pool_of
 from vgpubench.platforms.vsphere.planning.guestinfo import CloudInit, guestinfo_settings, is_cloud_init_setting
-from vgpubench.platforms.vsphere.state import DeviceGroup, FastNic, GpuDevice, VirtualNetwork, Vm
+from vgpubench.platforms.vsphere.state import DeviceGroup, FastNic, GpuDevice, VirtualNetwork, VmState
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.splits import is_whole
 
@@ -23,7 +23,7 @@ class DesiredVm:
     name: str
     number: int
     """Its number in the pool."""
-    existing: Vm | None
+    existing: VmState | None
     """The VM as it was when the plan was made. None if it must be cloned."""
     profile_name: str
     size: Size
@@ -45,13 +45,13 @@ class DesiredVm:
         """Whether the VM exists, and is in no pool yet."""
         return self.existing is not None and pool_of(self.existing) is None
 
-    def all_settings(self, vm: Vm) -> dict[str, str]:
+    def all_settings(self, vm: VmState) -> dict[str, str]:
         """`settings` with cloud-init's data, which holds MAC addresses and so is known only once the VM exists."""
         if self.cloud_init is None:
             return dict(self.settings)
         return self.settings | guestinfo_settings(self.cloud_init, vm.macs)
 
-    def gpus_match(self, vm: Vm) -> bool:
+    def gpus_match(self, vm: VmState) -> bool:
         """Whether the VM already has the GPU devices and the device group that it should."""
         group_name = self.device_group.name if self.device_group else None
         return vm.gpus == self.gpus and vm.device_group == group_name
@@ -90,7 +90,7 @@ def can_have_unified_memory(scenario: Scenario) -> bool:
     return profile.type == "mig"
 
 
-def setting_changes(vm: Vm, wanted: Mapping[str, str]) -> dict[str, str]:
+def setting_changes(vm: VmState, wanted: Mapping[str, str]) -> dict[str, str]:
     """The settings to write for the VM to have the wanted ones, and none that an earlier scenario left.
 
     An empty value removes a setting.
@@ -104,7 +104,7 @@ def setting_changes(vm: Vm, wanted: Mapping[str, str]) -> dict[str, str]:
     return changes
 
 
-def differences(desired: DesiredVm, vm: Vm) -> list[str]:
+def differences(desired: DesiredVm, vm: VmState) -> list[str]:
     """What the VM lacks, in words. Empty if it is as it should be."""
     lacking = []
     if vm.vcpus != desired.size.vcpus or vm.memory_mb != desired.size.memory_gb * 1024:

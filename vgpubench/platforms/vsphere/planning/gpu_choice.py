@@ -19,7 +19,7 @@ from vgpubench.platforms.vsphere.state import (
     GpuDevice,
     Inventory,
     PhysicalGpu,
-    Vm,
+    VmState,
     pci_device_id,
 )
 from vgpubench.schema.base import Check
@@ -48,7 +48,7 @@ class GpuChoice:
 
 
 def choose_gpus(
-    scenario: Scenario, config: Vsphere, inventory: Inventory, ours: Sequence[Vm], lowest_hardware_version: int
+    scenario: Scenario, config: Vsphere, inventory: Inventory, ours: Sequence[VmState], lowest_hardware_version: int
 ) -> list[GpuChoice]:
     """A choice for each of the scenario's hosts, on the first of the lab's hosts that can hold their part of it.
 
@@ -83,7 +83,7 @@ def choose_gpus(
     raise VgpubenchError(reasons)
 
 
-def strangers_on(gpu: PhysicalGpu, host: EsxiHost, inventory: Inventory, ours: Sequence[Vm]) -> list[str]:
+def strangers_on(gpu: PhysicalGpu, host: EsxiHost, inventory: Inventory, ours: Sequence[VmState]) -> list[str]:
     """The names of the VMs that run on this GPU and are not among `ours`."""
     vms_by_ref = {vm.ref: vm for vm in inventory.vms}
     our_refs = {vm.ref for vm in ours}
@@ -143,7 +143,7 @@ def _choose_on_host(
     host: EsxiHost,
     gpu_address: str | None,
     inventory: Inventory,
-    ours: Sequence[Vm],
+    ours: Sequence[VmState],
     lowest_hardware_version: int,
 ) -> GpuChoice:
     """The devices for one host's part of the scenario. Raises if the host cannot hold it."""
@@ -174,7 +174,7 @@ def _gpus_of_board(host: EsxiHost, board: Board, gpu_address: str | None) -> lis
 
 
 def _free_gpus(
-    gpus: Sequence[PhysicalGpu], needed: int, host: EsxiHost, inventory: Inventory, ours: Sequence[Vm]
+    gpus: Sequence[PhysicalGpu], needed: int, host: EsxiHost, inventory: Inventory, ours: Sequence[VmState]
 ) -> list[PhysicalGpu]:
     """Those of the GPUs that no stranger uses. Raises if they are fewer than `needed`."""
     free = []
@@ -198,7 +198,7 @@ def _choose_passthrough(
     host: EsxiHost,
     gpus: Sequence[PhysicalGpu],
     inventory: Inventory,
-    ours: Sequence[Vm],
+    ours: Sequence[VmState],
     lowest_hardware_version: int,
 ) -> GpuChoice:
     """Whole GPUs for each tenant, from among `gpus`."""
@@ -248,7 +248,7 @@ def _offers_virtual_functions_like(gpu: PhysicalGpu, host: EsxiHost) -> bool:
 
 
 def _choose_vgpus(
-    scenario: Scenario, host: EsxiHost, gpus: Sequence[PhysicalGpu], inventory: Inventory, ours: Sequence[Vm]
+    scenario: Scenario, host: EsxiHost, gpus: Sequence[PhysicalGpu], inventory: Inventory, ours: Sequence[VmState]
 ) -> GpuChoice:
     """vGPUs for each tenant, and which of `gpus` they must land on."""
     board = scenario.board

@@ -15,7 +15,7 @@ from vgpubench.platforms.vsphere.state import (
     MoRef,
     ResourcePool,
     VirtualNetwork,
-    Vm,
+    VmState,
     is_host_named,
 )
 from vgpubench.spec.fields import nearest
@@ -39,7 +39,7 @@ def find_hosts(names: Sequence[str], inventory: Inventory) -> list[EsxiHost]:
     return hosts
 
 
-def find_vm(name: str, lab_key: str, inventory: Inventory) -> Vm:
+def find_vm(name: str, lab_key: str, inventory: Inventory) -> VmState:
     """The one VM or template of this name."""
     matches = [vm for vm in inventory.vms if vm.name == name]
     if not matches:

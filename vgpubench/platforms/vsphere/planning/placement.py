@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from vgpubench.platforms.vsphere.faults import POWER_ON_MEND
 from vgpubench.platforms.vsphere.planning.desired_vm import describe_devices
 from vgpubench.platforms.vsphere.planning.gpu_choice import GpuChoice, strangers_on
-from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, Inventory, PhysicalGpu, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, Inventory, PhysicalGpu, VmState
 from vgpubench.schema.base import Check
 
 
-def reported_gpu_address(vm: Vm, host: EsxiHost) -> str | None:
+def reported_gpu_address(vm: VmState, host: EsxiHost) -> str | None:
     """The PCI address of the VM's first physical GPU, if the host or the VM's device says."""
     for gpu in host.gpus:
         if vm.ref in gpu.vms:
@@ -17,7 +17,7 @@ def reported_gpu_address(vm: Vm, host: EsxiHost) -> str | None:
     return vm.gpus[0].address if vm.gpus else None
 
 
-def physical_gpus_of(vm: Vm, host: EsxiHost) -> list[PhysicalGpu]:
+def physical_gpus_of(vm: VmState, host: EsxiHost) -> list[PhysicalGpu]:
     """All the running VM's physical GPUs, as far as they are known."""
     if vm.has_vgpu and len(host.shared_gpus) == 1:
         return host.shared_gpus  # there is nowhere else to be
@@ -25,7 +25,7 @@ def physical_gpus_of(vm: Vm, host: EsxiHost) -> list[PhysicalGpu]:
     return [gpu for gpu in host.gpus if gpu.address in passthrough_addresses or vm.ref in gpu.vms]
 
 
-def placement_checks(vms: Sequence[Vm], choice: GpuChoice, inventory: Inventory) -> list[Check]:
+def placement_checks(vms: Sequence[VmState], choice: GpuChoice, inventory: Inventory) -> list[Check]:
     """Check one host's VMs against the choice. `vms` are the tenants' in order, as `inventory` has them."""
     hosts_by_ref = {host.ref: host for host in inventory.hosts}
     host = hosts_by_ref.get(choice.host.ref, choice.host)
@@ -53,7 +53,7 @@ def placement_checks(vms: Sequence[Vm], choice: GpuChoice, inventory: Inventory)
     return checks
 
 
-def _problem_with(vm: Vm, devices: tuple[GpuDevice, ...], host: EsxiHost) -> str | None:
+def _problem_with(vm: VmState, devices: tuple[GpuDevice, ...], host: EsxiHost) -> str | None:
     """What is wrong, unless the VM runs on this host with these devices."""
     if not vm.on:
         return f"{vm.name} is not running. Perhaps someone powered it off. {POWER_ON_MEND}"
@@ -94,7 +94,9 @@ def _misplacement(addresses: Sequence[str], pinned_gpu: str | None) -> str | Non
     return None
 
 
-def _no_stranger_check(gpus: Sequence[PhysicalGpu], host: EsxiHost, inventory: Inventory, ours: Sequence[Vm]) -> Check:
+def _no_stranger_check(
+    gpus: Sequence[PhysicalGpu], host: EsxiHost, inventory: Inventory, ours: Sequence[VmState]
+) -> Check:
     strangers = []
     for gpu in gpus:
         strangers += strangers_on(gpu, host, inventory, ours)

@@ -10,7 +10,7 @@ from vgpubench.platforms.vsphere.planning.cloning import Cloning
 from vgpubench.platforms.vsphere.planning.desired_vm import DesiredVm, advanced_settings, describe_settings, differences
 from vgpubench.platforms.vsphere.planning.gpu_choice import GpuChoice
 from vgpubench.platforms.vsphere.planning.guestinfo import METADATA
-from vgpubench.platforms.vsphere.state import EsxiHost, Vm
+from vgpubench.platforms.vsphere.state import EsxiHost, VmState
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
@@ -27,7 +27,7 @@ class HostPlan:
     """None if every VM exists."""
     checks: tuple[Check, ...]
     """The preflight checks. If one has failed, the plan must not be carried out."""
-    to_power_off: tuple[Vm, ...] = ()
+    to_power_off: tuple[VmState, ...] = ()
     """The first of a scenario's plans has those of all its hosts."""
     start_order: tuple[int, ...] = ()
     """Positions in `desired_vms`. Slices never move, so all start together, on an empty GPU, or none does."""

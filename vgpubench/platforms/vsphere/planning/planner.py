@@ -36,7 +36,7 @@ from vgpubench.platforms.vsphere.planning.guestinfo import CloudInit, addressing
 from vgpubench.platforms.vsphere.planning.lookup import find_on_host
 from vgpubench.platforms.vsphere.planning.placement import placement_checks
 from vgpubench.platforms.vsphere.planning.plan import HostPlan, start_order_for
-from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, VirtualNetwork, Vm, is_host_named
+from vgpubench.platforms.vsphere.state import EsxiHost, Inventory, VirtualNetwork, VmState, is_host_named
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
@@ -141,7 +141,7 @@ class Planner:
             return assign_listed_vms(self._config, self._inventory, self._pool_name, host, needed)
         return assign_clones(self._config, self._inventory, self._pool_name, host, needed, taken_numbers)
 
-    def _network_for(self, vm: Vm | None, cloning: Cloning | None, host: EsxiHost) -> VirtualNetwork | None:
+    def _network_for(self, vm: VmState | None, cloning: Cloning | None, host: EsxiHost) -> VirtualNetwork | None:
         """The network to move a VM to, or None if it keeps its own. Raises if its adapters will not do."""
         if vm is None:
             assert cloning is not None
@@ -192,7 +192,7 @@ class Planner:
         first = replace(first, to_power_off=to_power_off, checks=(*first.checks, *resource_pool_checks))
         return [first, *others]
 
-    def _surplus_vms(self, plans: Sequence[HostPlan], reused_vms: Sequence[Vm]) -> list[Vm]:
+    def _surplus_vms(self, plans: Sequence[HostPlan], reused_vms: Sequence[VmState]) -> list[VmState]:
         """The pool's running or suspended VMs that the scenario does not use.
 
         Only this lab's hosts count, because the same pool may be at work on a host of another lab file.

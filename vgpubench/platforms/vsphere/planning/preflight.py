@@ -8,7 +8,7 @@ from vgpubench.platforms.size import Size, usable_gb
 from vgpubench.platforms.vsphere.planning.cloning import SOFTWARE_BYTES, Cloning
 from vgpubench.platforms.vsphere.planning.desired_vm import DesiredVm, can_have_unified_memory
 from vgpubench.platforms.vsphere.planning.plan import HostPlan
-from vgpubench.platforms.vsphere.state import GB, EsxiHost, Inventory, MoRef, Vm
+from vgpubench.platforms.vsphere.state import GB, EsxiHost, Inventory, MoRef, VmState
 from vgpubench.schema.base import Check
 from vgpubench.spec.scenario import Scenario
 
@@ -18,7 +18,7 @@ _EFI_MEND = (
 )
 
 
-def host_memory_check(size: Size, vm_count: int, host: EsxiHost, other_vms: Sequence[Vm]) -> Check:
+def host_memory_check(size: Size, vm_count: int, host: EsxiHost, other_vms: Sequence[VmState]) -> Check:
     """Whether the host can reserve all our VMs' memory, beside what the other running VMs have reserved."""
     reserved_mb = 0
     for vm in other_vms:
@@ -49,7 +49,9 @@ def host_cores_check(size: Size, vm_count: int, host: EsxiHost) -> Check:
     return Check(name="cores", outcome="pass", detail=load)
 
 
-def resource_pool_checks(plans: Sequence[HostPlan], inventory: Inventory, to_power_off: Sequence[Vm]) -> list[Check]:
+def resource_pool_checks(
+    plans: Sequence[HostPlan], inventory: Inventory, to_power_off: Sequence[VmState]
+) -> list[Check]:
     """Whether each resource pool can reserve our VMs' memory. Those in `to_power_off` give theirs back first."""
     reservations_gb = _reservations_gb(plans)
     mend = "Lower `vm.memory_gb` in the lab file, or give the resource pool more memory."
@@ -95,7 +97,7 @@ def cloning_checks(cloning: Cloning, clone_count: int) -> list[Check]:
     return [_template_firmware_check(cloning.template), _datastore_check(cloning, clone_count)]
 
 
-def adoption_checks(desired: DesiredVm, vm: Vm) -> list[Check]:
+def adoption_checks(desired: DesiredVm, vm: VmState) -> list[Check]:
     """Whether a VM that someone else made boots with EFI, and a warning if adopting it loses its state."""
     checks = [_firmware_check(vm)]
     if desired.must_be_adopted and vm.suspended:
@@ -104,7 +106,7 @@ def adoption_checks(desired: DesiredVm, vm: Vm) -> list[Check]:
     return checks
 
 
-def unextendable_disk_warning(vm: Vm, disk_gb: int) -> Check:
+def unextendable_disk_warning(vm: VmState, disk_gb: int) -> Check:
     """The warning for a VM of ours whose disk is too small and cannot grow."""
     detail = (
         f"{vm.name} has a disk of {vm.disk_bytes // GB} GB, not {disk_gb} GB, and vSphere cannot extend the disk of "
@@ -128,13 +130,13 @@ def _reservations_gb(plans: Sequence[HostPlan]) -> Counter[MoRef]:
     return reservations_gb
 
 
-def _firmware_check(vm: Vm) -> Check:
+def _firmware_check(vm: VmState) -> Check:
     if vm.firmware == "efi":
         return Check(name="firmware", outcome="pass", detail=f"{vm.name} boots with EFI")
     return Check(name="firmware", outcome="fail", detail=f"{vm.name} has {vm.firmware.upper()} firmware. {_EFI_MEND}")
 
 
-def _template_firmware_check(template: Vm) -> Check:
+def _template_firmware_check(template: VmState) -> Check:
     # Ubuntu's cloud image is imported with BIOS firmware, but its disk boots with either.
     if template.is_ubuntu_cloud_image:
         detail = f"{template.name} is Ubuntu's cloud image, so its clones can boot with EFI"
