@@ -33,9 +33,9 @@ def test_a_toy_kind_on_a_toy_platform_runs_to_a_report():
     write_toy_scenario("whole", tenants=1)
     write_toy_scenario("split", tenants=2)
 
-    run = with_toys("run", "whole", "split", "--results", "campaign")
+    run = with_toys("run", "whole", "split")
 
-    records = measurements("campaign")
+    records = measurements()
     assert [(record.scenario.name, record.repeat) for record in records] == [
         ("whole", 1),
         ("whole", 2),
@@ -54,7 +54,8 @@ def test_a_toy_kind_on_a_toy_platform_runs_to_a_report():
     assert min(totals[2:]) * 0.999 <= float(split["value"]) <= max(totals[2:]) * 1.001
     assert float(split["ratio"]) == pytest.approx(float(split["value"]) / float(whole["value"]), rel=0.001)
     assert float(split["slowest_block_ms"]) > 0
-    for text in (run.stdout, Path("campaign/report.html").read_text()):
+    (report,) = Path("results").glob("*/report.html")
+    for text in (run.stdout, report.read_text()):
         assert "SHA-256" in text
         assert "Slowest block" in text
 
