@@ -83,7 +83,7 @@ def test_without_labels_there_is_only_agreement_and_accuracy_can_be_added_later(
 
 def test_a_sweep_of_an_own_model_gives_a_row_for_each_point_and_no_verdict_if_it_is_harness_bound(monkeypatch):
     # How near a short run comes to the harness's ceiling is a matter of chance, so here any share is too near.
-    monkeypatch.setattr("vgpubench.campaign.checks._HARNESS_SHARE", 0)
+    monkeypatch.setattr("vgpubench.kinds.inference.steps.ceiling._HARNESS_BOUND_SHARE", 0)
     workload = {"model": graphs.linear(Path("my model.onnx")), "modes": "offline", "batch_size": [1, 64]}
 
     done = vgpubench("run", write_scenario("own", workloads=workload))

@@ -49,7 +49,7 @@ def test_a_toy_kind_on_a_toy_platform_runs_to_a_report():
 
     whole, split = csv.DictReader(io.StringIO(with_toys("report", "--format", "csv").stdout))
     totals = [sum(job.metric.value for job in record.jobs) for record in records]
-    assert list(whole) == [*COLUMNS, "slowest_block_ms"]
+    assert list(whole) == [*COLUMNS, "slowest_block_ms", "block_time_p100_ms", "block_time_p100_bound_ms"]
     assert (split["platform"], split["mode"], split["unit"]) == ("sandbox", "hashing", "blocks/s")
     assert min(totals[2:]) * 0.999 <= float(split["value"]) <= max(totals[2:]) * 1.001
     assert float(split["ratio"]) == pytest.approx(float(split["value"]) / float(whole["value"]), rel=0.001)

@@ -92,12 +92,7 @@ def test_documented_and_shipped_scenarios_load_and_suit_the_json_schema(text):
 
 def test_every_command_flag_key_and_column_is_documented():
     promised = json.loads((ROOT / "tests/release/interface.json").read_text())
-    words = set()
-    for part, names in promised.items():
-        if part.startswith("command"):
-            words.update(name for name in names if name.startswith("-"))  # the manual does not name arguments
-        else:
-            words.update(names)
+    words = {word for part, found in promised.items() for word in found if "command" not in part or word[0] == "-"}
     words -= {name for name in COLUMNS if re.fullmatch(r".+_(baseline|ratio.*)", name)}  # they share one line
     words |= set(typer.main.get_command(app).commands)
 

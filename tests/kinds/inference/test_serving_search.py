@@ -30,7 +30,7 @@ def test_running_out_of_memory_bounds_the_search(room):
 
     assert best_trial(trials).score == room
     out_of_memory = [trial for trial in trials if trial.score is None]
-    assert out_of_memory
+    assert out_of_memory[0] != trials[-1]
     for failed in out_of_memory:
         later = trials[trials.index(failed) + 1 :]
         assert not [
