@@ -77,6 +77,16 @@ def test_importing_it_loads_nothing_else():
     assert loaded.split() == ["vgpubench", "vgpubench._version"]
 
 
+def test_reading_rows_loads_neither_the_solver_nor_the_charts_nor_a_labs_libraries():
+    program = "import sys, vgpubench; vgpubench.load(sys.argv[1]).rows; print(*sys.modules)"
+    command = [sys.executable, "-c", program, ROOT / "tests/release/campaign-v1"]
+
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+    assert "vgpubench.report.columns" in loaded
+    assert not loaded & {"scipy.optimize", "matplotlib", "onnx", "grpc", "pyVmomi", "paramiko"}
+
+
 def test_every_export_exists_and_a_misspelt_one_does_not():
     assert [name for name in vgpubench.__all__ if not hasattr(vgpubench, name)] == []
     assert not hasattr(vgpubench, "lode")

@@ -57,8 +57,8 @@ def compare_tenants(result: Result, baseline: Result, profile: str) -> Compariso
 
 
 def _per_gpu(result: Result) -> Sample:
-    gpus = result.allocation.gpus
-    if gpus and result.is_throughput:
+    gpus = result.allocation.gpus or 1
+    if gpus > 1 and result.is_throughput:
         return result.summary.sample.scaled(1 / gpus)
     return result.summary.sample
 

@@ -1,11 +1,9 @@
 """Finds the fewest GPUs whose slices can serve a demand, as an integer programme."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 Profiles = tuple[str, ...]
 """A layout, as the names of its profiles."""
@@ -21,6 +19,14 @@ class SliceUse(NamedTuple):
 
 GpuPlan = tuple[SliceUse, ...]
 """How one GPU is split, and who gets each slice."""
+
+
+class _Constraint(NamedTuple):
+    """Limits on the product of a matrix and the unknowns: one for all rows, or one for each."""
+
+    matrix: Sequence[Sequence[float]]
+    lowest: float | Sequence[float]
+    highest: float = math.inf
 
 
 def pack(
@@ -44,7 +50,7 @@ def pack(
     fewest_gpus = sum(_minimise(gpu_cost, constraints)[: len(layouts)])
 
     size_cost = [0.0] * len(layouts) + [sizes[use.profile] for use in uses]
-    exactly_fewest = LinearConstraint(gpu_cost, lb=fewest_gpus, ub=fewest_gpus)
+    exactly_fewest = _Constraint([gpu_cost], lowest=fewest_gpus, highest=fewest_gpus)
     counts = _minimise(size_cost, [*constraints, exactly_fewest])
 
     gpu_counts = counts[: len(layouts)]
@@ -63,14 +69,14 @@ def _profiles_in(layouts: Sequence[Profiles]) -> list[str]:
     return list(dict.fromkeys(profiles))
 
 
-def _slices_exist(profiles: Sequence[str], layouts: Sequence[Profiles], uses: Sequence[SliceUse]) -> LinearConstraint:
+def _slices_exist(profiles: Sequence[str], layouts: Sequence[Profiles], uses: Sequence[SliceUse]) -> _Constraint:
     """For each profile, the GPUs hold at least as many slices as are used."""
     matrix = []
     for profile in profiles:
         supplied = [layout.count(profile) for layout in layouts]
         used = [-1 if use.profile == profile else 0 for use in uses]
         matrix.append(supplied + used)
-    return LinearConstraint(matrix, lb=0)
+    return _Constraint(matrix, lowest=0)
 
 
 def _demands_are_met(
@@ -78,7 +84,7 @@ def _demands_are_met(
     rates: Sequence[Mapping[str, float]],
     layouts: Sequence[Profiles],
     uses: Sequence[SliceUse],
-) -> LinearConstraint:
+) -> _Constraint:
     """For each service, its slices serve at least its demand."""
     matrix = []
     needed = []
@@ -88,16 +94,18 @@ def _demands_are_met(
         served = [rate_by_profile[use.profile] / unit if use.service == service else 0 for use in uses]
         matrix.append([0.0] * len(layouts) + served)
         needed.append(demands[service] / unit)
-    return LinearConstraint(matrix, lb=needed)
+    return _Constraint(matrix, lowest=needed)
 
 
-def _minimise(cost: Sequence[float], constraints: Sequence[LinearConstraint]) -> list[int]:
+def _minimise(cost: Sequence[float], constraints: Sequence[_Constraint]) -> list[int]:
     """The whole numbers, none negative, that meet the constraints at the least cost."""
+    from scipy.optimize import Bounds, LinearConstraint, milp  # 0.3 s and 30 MB, which reports and runs do not need
+
     solution = milp(
         cost,
-        constraints=constraints,
-        integrality=np.ones(len(cost)),
-        bounds=Bounds(0, np.inf),
+        constraints=[LinearConstraint(matrix, lowest, highest) for matrix, lowest, highest in constraints],
+        integrality=[1] * len(cost),
+        bounds=Bounds(0, math.inf),
         options={"mip_rel_gap": 0, "time_limit": 30},
     )
     return [round(count) for count in solution.x]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, variance
 
 from scipy.special import stdtrit
@@ -42,6 +43,11 @@ class Sample:
     def scaled(self, factor: float) -> "Sample":
         return Sample([value * factor for value in self.values], self.bracket)
 
+    @cached_property
+    def variance_of_log_mean(self) -> float:
+        """The variance of the mean of its logarithms. It is kept, because one baseline enters many ratios."""
+        return variance(map(math.log, self.values)) / len(self.values)
+
 
 def mean_of(sample: Sample) -> Estimate:
     """The mean, with Student's interval. The rate search's bracket widens it upwards."""
@@ -60,20 +66,20 @@ def ratio_of(top: Sample, bottom: Sample) -> Estimate | None:
     ratio = fmean(top.values) / fmean(bottom.values)
     if len(top.values) < 2 or len(bottom.values) < 2 or min(top.values) <= 0:
         return Estimate(ratio)
-    factor = math.exp(_welch_half_width(top.values, bottom.values))
+    factor = math.exp(_welch_half_width(top, bottom))
     return Estimate(ratio, low=ratio / factor / bottom.bracket, high=ratio * factor * top.bracket)
 
 
-def _welch_half_width(first: Sequence[float], second: Sequence[float]) -> float:
+def _welch_half_width(first: Sample, second: Sample) -> float:
     """Half the interval of the difference between the means of the logarithms."""
-    first_variance = variance(map(math.log, first)) / len(first)
-    second_variance = variance(map(math.log, second)) / len(second)
+    first_variance = first.variance_of_log_mean
+    second_variance = second.variance_of_log_mean
     total_variance = first_variance + second_variance
     if total_variance == 0:
         return 0
     # The Welch–Satterthwaite equation.
-    first_term = (first_variance / total_variance) ** 2 / (len(first) - 1)
-    second_term = (second_variance / total_variance) ** 2 / (len(second) - 1)
+    first_term = (first_variance / total_variance) ** 2 / (len(first.values) - 1)
+    second_term = (second_variance / total_variance) ** 2 / (len(second.values) - 1)
     degrees_of_freedom = 1 / (first_term + second_term)
     return _t_quantile(degrees_of_freedom) * math.sqrt(total_variance)
 
