@@ -1,4 +1,4 @@
-"""Gives each tenant an agent on one core."""
+"""Gives each tenant an agent on an equal part of two cores."""
 
 import os
 from contextlib import contextmanager
@@ -14,12 +14,14 @@ from .keys import SandboxSection
 class Sandbox(Platform):
     @contextmanager
     def deploy(self, scenario, software):
-        cores = sorted(os.sched_getaffinity(0))
+        cores = sorted(os.sched_getaffinity(0))[:2]
         count = len(scenario.profiles)
         tenants = []
         for position in range(count):
-            info = Tenant(name=tenant_name(position), profile="cpu", host="sandbox", cores=1, share=1 / count)
-            agent = LocalAgent(software.install_locally(), cores=(cores[position % len(cores)],))
+            own_cores = tuple(cores[position::count])
+            name = tenant_name(position)
+            info = Tenant(name=name, profile="cpu", host="sandbox", cores=len(own_cores), share=1 / count)
+            agent = LocalAgent(software.install_locally(), cores=own_cores)
             tenants.append(ReadyTenant(info, agent, on_gpu=False))
         yield Deployment(tuple(tenants), "cpu")
 
