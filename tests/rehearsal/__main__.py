@@ -11,7 +11,8 @@ from tests.rehearsal.lab import Rehearsal
 from tests.rehearsal.servers import DockerDaemon
 from tests.support.product import COMMAND
 
-if reason := DockerDaemon.obstacle():
+reason = DockerDaemon.obstacle()
+if reason:
     sys.exit(f"Cannot rehearse: {reason}.")
 results = Path("results", time.strftime("rehearsal-%Y-%m-%d-%H%M%S")).absolute()
 print("A rehearsal on the CPU, with a simulated vCenter and a stand-in for NVML. It gives no GPU result.")
@@ -26,5 +27,6 @@ with Rehearsal() as lab, tempfile.TemporaryDirectory() as folder, contextlib.chd
         ["teardown", "--yes"],
     ):
         print("\n$ vgpubench", *command, flush=True)
-        if status := subprocess.run([*COMMAND, *command], env=lab.environment).returncode:
-            sys.exit(status)
+        done = subprocess.run([*COMMAND, *command], env=lab.environment)
+        if done.returncode:
+            sys.exit(done.returncode)

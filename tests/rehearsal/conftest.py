@@ -9,7 +9,9 @@ from tests.support.product import vgpubench
 
 @pytest.fixture(scope="package")
 def rehearsal():
-    if reason := DockerDaemon.obstacle():
+    """The lab of stand-ins, which all these tests share. Its `vgpubench` runs the command against it."""
+    reason = DockerDaemon.obstacle()
+    if reason:
         pytest.skip(reason)
     try:
         lab = Rehearsal().__enter__()
@@ -22,5 +24,6 @@ def rehearsal():
 
 @pytest.fixture
 def lab(rehearsal):
+    """The same, with a `lab.yaml` for it in the test's folder."""
     rehearsal.write_lab()
     return rehearsal

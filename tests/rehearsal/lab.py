@@ -21,6 +21,8 @@ from vgpubench.spec.files import load_scenario
 
 
 class Rehearsal(ExitStack):
+    """Entering it starts the lab's servers, and leaving it stops them. Commands need its `environment`."""
+
     def __enter__(self):
         super().__enter__()
         try:
@@ -59,6 +61,7 @@ class Rehearsal(ExitStack):
         }
 
     def write_lab(self, timeout_s=120, **changes):
+        """Write `./lab.yaml`. `changes` replace its top-level keys."""
         lab = self.vcenter.lab() | {
             "ssh": {"user": "root", "key_file": str(self.key), "port": self.port, "timeout_s": timeout_s},
             "bare_metal": [{"address": self.bare_metal.address}],

@@ -16,6 +16,7 @@ _STAND_INS += ("nvidia-smi", "nvidia-gridd", "nvidia-ctk", "nvidia-container-run
 
 
 def build_nvml(folder, *flags):
+    """Compile the stand-in for NVML into `folder`, and return the library's path."""
     library = folder / "libnvidia-ml.so.1"
     subprocess.run(["cc", "-shared", "-fPIC", "-w", *flags, "-o", library, HERE / "nvml.c"], check=True)
     return library
@@ -29,6 +30,7 @@ def build_cuda(folder):
 
 
 def stand_in_commands(folder):
+    """Make `folder`, for a guest's `PATH`, with stand-ins for NVIDIA's tools and for those that change a machine."""
     folder.mkdir()
     for name in _STAND_INS:
         (folder / name).symlink_to(HERE / "guest-command.sh")
@@ -44,19 +46,25 @@ class Guest(Sshd):
         super().__init__(home, address, port, key, {"GUEST_GPU": self.gpu, **(environment or {})})
 
     def shift_clock(self, seconds):
+        """Make the guest and its containers read a time that is this far off."""
         compiler = ["cc", "-shared", "-fPIC", f"-DOFFSET={seconds}", "-o", self.gpu / "clock.so", HERE / "clock.c"]
         subprocess.run(compiler, check=True)
         (self.gpu / "clock").write_text(str(seconds))
 
 
 class DockerDaemon:
+    """A private `dockerd`. Calling it runs `docker` against it."""
+
     @staticmethod
     def obstacle():
+        """Why none can run here, or None if one can."""
         if os.geteuid() != 0:
             return "a private Docker daemon needs root"
         if not shutil.which("dockerd", path=f"{os.environ['PATH']}:/usr/sbin"):
             return "dockerd is not installed"
-        return None if BASE_IMAGE.exists() else "the base image is not built; `make test` builds it"
+        if not BASE_IMAGE.exists():
+            return "the base image is not built; `make test` builds it"
+        return None
 
     def __init__(self, folder):
         folder.mkdir()
@@ -84,7 +92,8 @@ class DockerDaemon:
 
     def close(self):
         if self._daemon.poll() is None:
-            if names := self.containers("--all"):
+            names = self.containers("--all")
+            if names:
                 self("rm", "--force", *names, check=False)
             self._daemon.terminate()
             self._daemon.wait(60)

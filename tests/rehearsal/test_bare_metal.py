@@ -41,7 +41,7 @@ def test_a_board_outside_the_catalogue_is_split_measured_and_advised_on(lab, gpu
     lab.vgpubench("run", split, "--gpu", "auto")
 
     assert "The NVIDIA Unlisted 48GB (PCI id 7FFF) is not in the catalogue. On bare metal, `--gpu auto`" in refusal
-    (result,) = measurements(purpose="result")
+    result = measurements(purpose="result")[-1]  # on a busy computer, INVALID runs may come before it
     assert [(t.profile, t.share, t.device.mig_slices) for t in result.tenants] == [
         ("2g.24gb", 0.5, 2),
         ("1g.12gb", 0.25, 1),

@@ -15,6 +15,7 @@ LEASE_S = 8
 
 
 def write_pair(lab, platform, repeats):
+    """Write a scenario with two tenants."""
     lab.write_scenarios(["scenario7"], ["single-stream"], repeats)
     file = Path("scenarios/scenario7.yaml")
     changes = {"platform": platform, "tenants": [{"profile": "3g", "count": 2}]}
@@ -31,6 +32,7 @@ def stored(purpose):
 
 
 def about_to_time(finished):
+    """Whether the run has ended its preparations, and has stored this many results."""
     return stored("ceiling") > 0 and stored("result") == finished
 
 
