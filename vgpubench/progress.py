@@ -44,7 +44,8 @@ class Progress:
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
         """Show a piece of work while the block runs. Call what it yields to say how far the work has come."""
-        if not self._console.is_terminal:
+        # Bars take over standard error, so quiet ones would swallow what the calling program writes there.
+        if self._console.quiet or not self._console.is_terminal:
             self.note(f"{description} ...")
             yield _PlainTask(description, self.note).update
             return

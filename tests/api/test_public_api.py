@@ -16,6 +16,7 @@ import pytest
 import vgpubench
 from tests.support.product import ROOT, csv_rows
 from tests.support.records import INVALID, repeats, store
+from vgpubench.progress import Progress
 from vgpubench.spec.files import load_scenario
 from vgpubench.store.campaign import Campaign
 
@@ -67,6 +68,16 @@ def test_the_manuals_examples_run_quietly_under_an_event_loop_off_the_main_threa
     assert load_scenario("confirm.yaml").platform == "local"
     assert "2g.12gb + 2g.12gb" in printed
     assert re.search("unknown key 'cuont'.*count", printed[-1])
+
+
+def test_quiet_progress_on_a_terminal_leaves_the_programs_own_errors_alone(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+
+    with Progress(quiet=True).task("measuring"):
+        print("the program's own", file=sys.stderr)
+
+    assert capsys.readouterr().err == "the program's own\n"
 
 
 def test_importing_it_loads_nothing_else():
@@ -146,6 +157,7 @@ def test_a_clear_regression_is_named():
         (lambda: vgpubench.load("one").advise("bert:10:5"), 1, "no server result"),
         (lambda: vgpubench.layouts("a1000"), 2, "a1000"),
         (lambda: vgpubench.run("scenario77"), 2, "no scenario file"),
+        (lambda: vgpubench.run("local-cpu-whole", resume=True, results="x" * 300), 1, "File name too long"),
     ],
 )
 def test_every_expected_failure_is_of_one_family(call, exit_status, message):

@@ -14,7 +14,7 @@ from vgpubench.api.results import CampaignResults
 from vgpubench.api.selection import Request, Selection, select
 from vgpubench.campaign.measuring import Recorder
 from vgpubench.campaign.tracker import Tracker
-from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.errors import InputError, VgpubenchError, translating_os_errors
 from vgpubench.hosts.software import Software
 from vgpubench.kinds.interface import Kind, Plan, open_kinds
 from vgpubench.platforms.interface import Platform
@@ -32,6 +32,7 @@ ScenarioLike = str | os.PathLike[str] | Mapping[str, Any]
 """A scenario's name, the path of its file, or the keys that such a file would hold."""
 
 
+@translating_os_errors()
 def run(
     scenarios: ScenarioLike | Iterable[ScenarioLike] | None = None,
     *,

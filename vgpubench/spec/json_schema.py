@@ -39,7 +39,8 @@ def _workload_of_any_kind(common: Schema) -> Schema:
     properties["modes"]["items"] = {"enum": all_modes()}
     for key in _LISTED_LAST:
         properties[key] = properties.pop(key)
-    return common | {"properties": properties, "description": "A model, and the modes in which to measure it."}
+    description = "A model, and the modes in which to measure it."
+    return common | {"properties": properties, "required": ["model"], "description": description}
 
 
 def _lenient(schema: Schema) -> Schema:
