@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from vgpubench.api.advising import Advice
     from vgpubench.api.layouts import layouts
     from vgpubench.api.results import CampaignResults, load
-    from vgpubench.api.running import run
+    from vgpubench.api.run import run
     from vgpubench.errors import InputError, VgpubenchError
     from vgpubench.report.columns import Row
 
@@ -46,7 +46,7 @@ _MODULE_BY_NAME = {
     "VgpubenchError": "vgpubench.errors",
     "layouts": "vgpubench.api.layouts",
     "load": "vgpubench.api.results",
-    "run": "vgpubench.api.running",
+    "run": "vgpubench.api.run",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name

@@ -1,11 +1,8 @@
 """From scenarios to a campaign."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
 
 from vgpubench._version import __version__
 from vgpubench.analysis.campaign import Analysis
@@ -14,59 +11,16 @@ from vgpubench.api.results import CampaignResults
 from vgpubench.api.selection import Request, Selection, select
 from vgpubench.campaign.measuring import Recorder
 from vgpubench.campaign.tracker import Tracker
-from vgpubench.errors import InputError, VgpubenchError, translating_os_errors
+from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.software import Software
 from vgpubench.kinds.interface import Kind, Plan, open_kinds
 from vgpubench.platforms.interface import Platform
 from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress
 from vgpubench.schema.records import Run
-from vgpubench.spec.files import load_lab
 from vgpubench.spec.lab import Lab
-from vgpubench.spec.overrides import Overrides
-from vgpubench.spec.parsing import parse_keys
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign, Contents
-
-ScenarioLike = str | os.PathLike[str] | Mapping[str, Any]
-"""A scenario's name, the path of its file, or the keys that such a file would hold."""
-
-
-@translating_os_errors()
-def run(
-    scenarios: ScenarioLike | Iterable[ScenarioLike] | None = None,
-    *,
-    lab: str | os.PathLike[str] | None = None,
-    results: str | os.PathLike[str] | None = None,
-    ruleset: str | None = None,
-    repeats: int | None = None,
-    models: str | Iterable[str] = (),
-    modes: str | Iterable[str] = (),
-    providers: str | Iterable[str] = (),
-    gpu: str | None = None,
-    resume: bool = False,
-    accuracy_only: bool = False,
-    training: bool = False,
-    progress: bool = False,
-) -> CampaignResults:
-    """Provision and measure scenarios, as `vgpubench run` does, and return the campaign.
-
-    Without `scenarios` it runs all that the lab can host, or with `resume`, those that the campaign has begun. The
-    other arguments are the command's flags. Nothing is printed unless `progress` is set.
-
-    A scenario that fails does not stop the others: the campaign's `problems` say what has no result, and why.
-    Raises `InputError` if a file or an argument is wrong, and `VgpubenchError` if nothing can be run.
-    """
-    request = Request(
-        names=_named_scenarios(scenarios),
-        everything=scenarios is None and not resume,
-        overrides=Overrides(ruleset, repeats, _as_tuple(models), _as_tuple(modes), gpu, _as_tuple(providers)),
-        resume=resume,
-        results=None if results is None else Path(results),
-        accuracy_only=accuracy_only,
-        training=training,
-    )
-    return run_request(request, load_lab(None if lab is None else Path(lab)), Progress(quiet=not progress))
 
 
 def run_request(request: Request, lab: Lab, progress: Progress) -> CampaignResults:
@@ -173,20 +127,3 @@ def _power_off(platforms: Sequence[Platform], progress: Progress) -> None:
             platform.power_off()
         except VgpubenchError as error:
             progress.warn(f"the VMs are still on: {error}")
-
-
-def _named_scenarios(scenarios: ScenarioLike | Iterable[ScenarioLike] | None) -> list[str | Path | Scenario]:
-    if scenarios is None:
-        return []
-    given = [scenarios] if isinstance(scenarios, str | os.PathLike | Mapping) else scenarios
-    named: list[str | Path | Scenario] = []
-    for scenario in given:
-        if isinstance(scenario, Mapping):
-            named.append(parse_keys(Scenario, scenario))
-        else:
-            named.append(os.fspath(scenario))
-    return named
-
-
-def _as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
