@@ -83,11 +83,12 @@ def highest_valid_server_rate(rig, batch_size, offline_qps):
         qps = search.next_qps()
 
     qps = search.best_qps
-    while True:
+    while qps >= search.lowest_qps:
         result = run(qps, seconds=5)
         if result.valid:
             return result.completed_per_s
         qps *= 0.93
+    raise SystemExit(f"No Server rate meets {BOUND_MS} ms. Is something else using this computer?")
 
 
 def against_perf_analyzer(payload):

@@ -19,6 +19,7 @@ _CPU = torch.device("cpu")
 
 
 def describe(file: Path, answer: Path) -> None:
+    """Write the program's inputs, and the types of its weights, as JSON."""
     network = ExportedNetwork(file, _CPU, "fp32")
     inputs = []
     for name, traced in network.traced_inputs().items():
@@ -34,6 +35,7 @@ def describe(file: Path, answer: Path) -> None:
 
 
 def run(file: Path, precision: str, calls_file: Path, answer: Path) -> None:
+    """Call the program on each set of inputs in `calls_file`, and write the outputs."""
     network = ExportedNetwork(file, _CPU, precision)
     calls = defaultdict(list)
     with np.load(calls_file) as stored:
@@ -63,12 +65,13 @@ def _upper_bound(program: Any, size: Any) -> int | None:
 
 
 if __name__ == "__main__":
-    verb, *words = sys.argv[1:]
+    verb, *arguments = sys.argv[1:]
     try:
         if verb == "describe":
-            describe(Path(words[0]), Path(words[1]))
+            describe(Path(arguments[0]), Path(arguments[1]))
         else:
-            run(Path(words[0]), words[1], Path(words[2]), Path(words[3]))
+            run(Path(arguments[0]), arguments[1], Path(arguments[2]), Path(arguments[3]))
     except Exception as error:  # PyTorch's errors have no common base
-        said = " ".join(str(error).split()).partition("Please check the warnings above")[0]  # none are shown
-        sys.exit(f"PyTorch {torch.__version__} says: {said[:600]}")
+        on_one_line = " ".join(str(error).split())
+        message = on_one_line.partition("Please check the warnings above")[0]  # the user sees none
+        sys.exit(f"PyTorch {torch.__version__} says: {message[:600]}")

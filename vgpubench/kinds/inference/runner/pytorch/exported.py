@@ -47,11 +47,12 @@ class ExportedNetwork:
         outputs = []
         for output in pytree.tree_leaves(returned):
             if isinstance(output, torch.Tensor):
-                outputs.append(_as_sent(output))
+                outputs.append(_as_triton_output(output))
         return outputs
 
 
-def _as_sent(output: Any) -> Any:
+def _as_triton_output(output: Any) -> Any:
+    """Floats become FP32, and one value for each sample becomes a column."""
     if output.is_floating_point():
         output = output.float()
     return output.unsqueeze(1) if output.dim() == 1 else output

@@ -20,6 +20,7 @@ class TritonPythonModel:
     """One model instance. Tensors cross by DLPack, because Triton's NumPy bridge gives empty ones under NumPy 2."""
 
     def initialize(self, args: dict[str, str]) -> None:
+        """Load the network. Triton calls this once."""
         config = json.loads(args["model_config"])
         parameters = config["parameters"]
         torch.set_num_threads(int(parameters["intra_op_thread_count"]["string_value"]))
@@ -33,6 +34,7 @@ class TritonPythonModel:
         _write_versions(repository, self._device)
 
     def execute(self, requests: list[Any]) -> list[Any]:
+        """Answer each request, which is a whole batch."""
         return [self._answer(request) for request in requests]
 
     def _answer(self, request: Any) -> Any:

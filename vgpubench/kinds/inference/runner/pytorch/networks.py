@@ -18,18 +18,19 @@ _FLOAT_TYPES = {"fp32": torch.float32, "fp16": torch.float16}
 
 
 def load_network(folder: Path, device: Any, precision: str) -> Network:
+    """The network in a model's folder, with its weights on the device."""
     description = json.loads((folder / NETWORK_FILE).read_bytes())
-    kind = description["kind"]
-    if kind == "null":
+    architecture = description["kind"]
+    if architecture == "null":
         return NullNetwork(description["outputs"])
-    if kind == "exported":
+    if architecture == "exported":
         return ExportedNetwork(folder / PROGRAM_FILE, device, precision)
 
     weights = {}
     with np.load(folder / WEIGHTS_FILE) as stored:
         for name, values in stored.items():
             weights[name] = torch.from_numpy(values).to(device, _FLOAT_TYPES[precision])
-    if kind == "resnet":
+    if architecture == "resnet":
         return ResNet(description, weights)
     return Bert(description, weights)
 
