@@ -132,7 +132,7 @@ def compare_server(rig, payload, offline):
     def their_rate(dynamic_batcher, concurrency, seconds):
         if not dynamic_batcher:
             return rig.run_perf_analyzer(1, concurrency, seconds)
-        with serving(rig.tenant_workload.workload, 64, extra_config="dynamic_batching {}") as batching_rig:
+        with serving(rig.tenant_workload.prepared, 64, extra_config="dynamic_batching {}") as batching_rig:
             return batching_rig.run_perf_analyzer(1, concurrency, seconds)
 
     their_setting = fastest(partial(their_rate, seconds=1.5), product((False, True), (16, 64, 128)))

@@ -31,7 +31,7 @@ def kind_names() -> list[str]:
     return list(_packages("vgpubench.kinds"))
 
 
-def kind_module(name: str, module: Literal["keys", "kind", "results"]) -> ModuleType:
+def kind_module(name: str, module: Literal["keys", "kind", "reader"]) -> ModuleType:
     """Import one module of a kind's package."""
     package = _packages("vgpubench.kinds")[name]
     return import_module(f"{package}.{module}")

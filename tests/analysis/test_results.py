@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from tests.support.records import INVALID, analyse, compared_result, measurement, repeats
-from vgpubench.analysis.statistics import Sample, mean_of, ratio_of
+from vgpubench.analysis.statistics import RepeatValues, mean_of, ratio_of
 from vgpubench.errors import InputError
 from vgpubench.schema.base import Check
 
@@ -15,15 +15,15 @@ def test_a_ratios_interval_is_welchs_on_logarithms():
     top, bottom = [121, 119, 124], [100, 101, 99.5, 100.2]
     theirs = stats.ttest_ind([*map(math.log, top)], [*map(math.log, bottom)], equal_var=False).confidence_interval()
 
-    ours = ratio_of(Sample(top), Sample(bottom))
+    ours = ratio_of(RepeatValues(top), RepeatValues(bottom))
 
     assert math.log(ours.high / ours.low) == pytest.approx(theirs.high - theirs.low)
     assert ours.low == pytest.approx(math.exp(theirs.low), rel=1e-3)
 
 
 def test_one_repeat_has_no_interval():
-    assert mean_of(Sample([5])).low is None
-    assert ratio_of(Sample([5]), Sample([4, 4.1])).low is None
+    assert mean_of(RepeatValues([5])).low is None
+    assert ratio_of(RepeatValues([5]), RepeatValues([4, 4.1])).low is None
 
 
 def test_tenants_are_summed_and_compared_with_the_whole_gpu():
@@ -75,7 +75,7 @@ def test_a_failed_confirmation_takes_every_repeat_at_its_rate_with_it():
 
     analysis = analyse(records)
 
-    assert analysis.results[0].summary.sample.values == [90, 92]
+    assert analysis.results[0].summary.repeat_values.values == [90, 92]
     assert len(analysis.not_counted) == 3
 
 

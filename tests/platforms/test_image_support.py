@@ -12,7 +12,7 @@ from vgpubench.gpus.boards import BOARDS
 from vgpubench.hosts.image import build_context
 from vgpubench.kinds.inference.software import triton_image
 from vgpubench.kinds.interface import open_kinds
-from vgpubench.platforms.machines import Machines
+from vgpubench.platforms.machine_setup import MachineSetup
 from vgpubench.plugins import kind_names
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
@@ -51,7 +51,7 @@ def test_only_images_that_are_known_not_to_run_on_the_board_are_refused(board, l
     scenario = load_scenario(scenario_name)
     software = open_kinds(lab, quiet)[scenario.kind].software(scenario)
 
-    obstacle = Machines(lab, quiet, are_vms=True).image_obstacle(BOARDS[board], software)
+    obstacle = MachineSetup(lab, quiet, are_vms=True).image_obstacle(BOARDS[board], software)
 
     assert (obstacle is not None) == refused
 

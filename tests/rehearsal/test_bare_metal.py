@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.product import csv_rows, measurements, write_scenario
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.image import Image
 from vgpubench.kinds.inference.software import triton_image
 from vgpubench.platforms.bare_metal.platform import BareMetalPlatform
@@ -81,7 +81,7 @@ def test_containers_get_new_slices_from_nvidias_runtime(lab, gpu, quiet, monkeyp
     lab_file = load_lab(None)
     image = Image(triton_image(lab_file), lab_file, quiet)
     with BareMetalPlatform(lab_file, quiet).claimed(lab_file.bare_metal[0]) as reached:
-        machine = Containers(reached.workspace, reached.docker, image.name, with_gpus=True)
+        machine = DockerHost(reached.workspace, reached.docker, image.name, with_gpus=True)
 
         machine.arrange(MigState(uuid="GPU-0", enabled=True, instances=[Instance(profile_id=9, start=4, size=4)]))
         arranged_with = (gpu / "last-docker-run").read_text().split()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from vgpubench.analysis.campaign import analyse as analyse_on_platforms
 from vgpubench.api.reporting import platform_facts
 from vgpubench.kinds.inference.details import InferenceDetails
-from vgpubench.kinds.results import results_of
+from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device, Telemetry
@@ -30,7 +30,7 @@ def compared_result(scenario, records, **options):
 
 def with_details(job, details):
     """The job with its kind's details, and with the shared fields that follow from them."""
-    return results_of(job.kind).with_named_metrics(job.with_details(details))
+    return reader_of(job.kind).with_shared_fields(job.with_details(details))
 
 
 def _headline(mode, value):

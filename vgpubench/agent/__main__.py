@@ -32,7 +32,7 @@ class Agent:
                 continue
             mailbox.post(number=control.number, stage=Stage.IDLE, outcome=None, elapsed_s=0, expected_s=None)
             outcome = self._run(control.job, self._folder / job_folder(control.number))
-            mailbox.post(stage=Stage.DONE, outcome=outcome)
+            mailbox.post(stage=Stage.LOAD_STOPPED, outcome=outcome)
 
     def close(self) -> None:
         """End whatever the runners have kept running."""

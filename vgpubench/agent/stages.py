@@ -3,11 +3,11 @@
 The controller allows a stage only when every tenant has reached the one before. So no timed run begins until all
 tenants are under load, and no load stops until every timed run has ended.
 
-    stage      hook of `StagedJob`   time limit
-    STARTED    start                 the hook's own
-    LOADED     warm_up               WARM_UP_LIMIT_S
-    FINISHED   run_timed             stall_s + OVERRUN × the expected length
-    DONE       stop_load             stall_s
+    stage          hook of `StagedJob`   time limit
+    STARTED        start                 the hook's own
+    UNDER_LOAD     warm_up               WARM_UP_LIMIT_S
+    TIMED          run_timed             stall_s + OVERRUN × the expected length
+    LOAD_STOPPED   stop_load             stall_s
 """
 
 import platform
@@ -119,19 +119,19 @@ class _StageDriver:
         self._watch_devices()
         job.start(mailbox.tick_in_job)
         mailbox.post(stage=Stage.STARTED)
-        while mailbox.control.stage < Stage.LOADED:
+        while mailbox.control.stage < Stage.UNDER_LOAD:
             mailbox.tick_in_job()
 
         expected_s = job.warm_up(self._wait_within(WARM_UP_LIMIT_S))
-        mailbox.post(stage=Stage.LOADED, expected_s=expected_s)
-        self._wait_at_barrier(Stage.FINISHED)
+        mailbox.post(stage=Stage.UNDER_LOAD, expected_s=expected_s)
+        self._wait_at_barrier(Stage.TIMED)
 
         self._run_timed(limit_s=job.stall_s + OVERRUN * expected_s)
         device_checks = []
         if not job.worker.outlives_load:
             device_checks = self._device_checks()
-        mailbox.post(stage=Stage.FINISHED)
-        self._wait_at_barrier(Stage.DONE)
+        mailbox.post(stage=Stage.TIMED)
+        self._wait_at_barrier(Stage.LOAD_STOPPED)
 
         job.stop_load(self._wait_within(job.stall_s))
         if job.worker.outlives_load:

@@ -239,7 +239,7 @@ def _rates(service: Service, results: Sequence[Result]) -> dict[str, float]:
             if service.bound_ms is not None and (kept_ms is None or kept_ms > service.bound_ms):
                 continue
             bound_ms = measured.bound.limit_ms if measured.bound else None
-            rates_by_profile_and_bound[profile, bound_ms].append(fmean(measured.sample.values))
+            rates_by_profile_and_bound[profile, bound_ms].append(fmean(measured.repeat_values.values))
 
     best_rates: dict[str, float] = {}
     for (profile, _), rates in rates_by_profile_and_bound.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from vgpubench.analysis.allocation import PlatformFacts
 from vgpubench.analysis.effects import Baselines
 from vgpubench.analysis.findings import ComparedResult, Finding, compare_with_baselines, headlines, missing_baselines
-from vgpubench.analysis.grouping import gather_results, is_lost
+from vgpubench.analysis.grouping import gather_results, should_have_counted
 from vgpubench.analysis.result import Result, Subject
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import assess
@@ -112,7 +112,7 @@ def analyse(
 
     not_counted = []
     for assessment in assessments:
-        if is_lost(assessment):
+        if should_have_counted(assessment):
             measurement = assessment.measurement
             not_counted.append(NotCounted(measurement.id, measurement.scenario.name, assessment.reasons))
     return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from vgpubench.analysis.conditions import DECISIVE, differences
 from vgpubench.analysis.result import Result
-from vgpubench.analysis.statistics import Estimate, Sample, ratio_of
+from vgpubench.analysis.statistics import Estimate, RepeatValues, ratio_of
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ def compare_per_gpu(result: Result, baseline: Result, *, named_by_user: bool = F
     differing = differences(result.conditions, baseline.conditions)
     if result.is_throughput and bool(result.allocation.gpus) != bool(baseline.allocation.gpus):
         differing["gpus"] = "that only one has a known count of GPUs, so totals are divided"
-        samples = (result.summary.sample, baseline.summary.sample)
+        both_values = (result.summary.repeat_values, baseline.summary.repeat_values)
     else:
-        samples = (_per_gpu(result), _per_gpu(baseline))
-    return _compare(result, baseline, samples, differing, named_by_user)
+        both_values = (_per_gpu(result), _per_gpu(baseline))
+    return _compare(result, baseline, both_values, differing, named_by_user)
 
 
 def compare_totals(result: Result, baseline: Result, varied: Collection[str]) -> Comparison:
@@ -47,32 +47,34 @@ def compare_totals(result: Result, baseline: Result, varied: Collection[str]) ->
     differing = differences(result.conditions, baseline.conditions)
     for name in varied:
         differing.pop(name, None)
-    return _compare(result, baseline, (result.summary.sample, baseline.summary.sample), differing)
+    return _compare(result, baseline, (result.summary.repeat_values, baseline.summary.repeat_values), differing)
 
 
 def compare_tenants(result: Result, baseline: Result, profile: str) -> Comparison:
     """Compare one tenant of a profile that both results have."""
-    samples = (result.summary.per_profile[profile].sample, baseline.summary.per_profile[profile].sample)
-    return _compare(result, baseline, samples, differences(result.conditions, baseline.conditions))
+    own_values = result.summary.per_profile[profile].repeat_values
+    baseline_values = baseline.summary.per_profile[profile].repeat_values
+    differing = differences(result.conditions, baseline.conditions)
+    return _compare(result, baseline, (own_values, baseline_values), differing)
 
 
-def _per_gpu(result: Result) -> Sample:
+def _per_gpu(result: Result) -> RepeatValues:
     gpus = result.allocation.gpus or 1
     if gpus > 1 and result.is_throughput:
-        return result.summary.sample.scaled(1 / gpus)
-    return result.summary.sample
+        return result.summary.repeat_values.scaled(1 / gpus)
+    return result.summary.repeat_values
 
 
 def _compare(
     result: Result,
     baseline: Result,
-    samples: tuple[Sample, Sample],
+    both_values: tuple[RepeatValues, RepeatValues],
     differing: Mapping[str, str],
     named_by_user: bool = False,
 ) -> Comparison:
-    sample, baseline_sample = samples
+    own_values, baseline_values = both_values
     if baseline is result:
-        is_exact = min(sample.values) > 0 and not result.summary.harness_bound
+        is_exact = min(own_values.values) > 0 and not result.summary.harness_bound
         return Comparison(baseline, Estimate(1.0) if is_exact else None)
 
     decisive = [text for name, text in differing.items() if name in DECISIVE]
@@ -81,11 +83,11 @@ def _compare(
         obstacle = f"they differ in their unit ({result.unit} against {baseline.unit})"
     elif decisive and not named_by_user:
         obstacle = f"they differ in {'; '.join(decisive)}"
-    elif min(baseline_sample.values) <= 0:
+    elif min(baseline_values.values) <= 0:
         obstacle = f"{baseline.scenario} cannot meet the latency bound at any rate"
     elif result.summary.harness_bound:
         obstacle = f"{result.scenario} is harness-bound"
     elif baseline.summary.harness_bound:
         obstacle = f"{baseline.scenario} is harness-bound"
-    ratio = None if obstacle else ratio_of(sample, baseline_sample)
+    ratio = None if obstacle else ratio_of(own_values, baseline_values)
     return Comparison(baseline, ratio, tuple(differing.values()), obstacle)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from vgpubench.gpus.boards import board_of_card
-from vgpubench.kinds.results import results_of, shared_value
+from vgpubench.kinds.reader import reader_of, shared_value
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import HostFacts, JobRecord, Measurement, Origin, Tenant
 
@@ -39,7 +39,7 @@ _SYSTEM_FILE_KEYS = {
 def conditions_of(measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str]:
     """The conditions under which these jobs of one workload ran. One that could not be read is left out."""
     workload = jobs[0].workload
-    kind = results_of(measurement.kind)
+    reader = reader_of(measurement.kind)
     conditions = {
         "hardware": measurement.hardware,
         "cores": shared_value(_usable_cores(tenant) for tenant in measurement.tenants),
@@ -51,11 +51,11 @@ def conditions_of(measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[s
         **_device_conditions(measurement.tenants),
         "tenant size": shared_value(_size(tenant) for tenant in measurement.tenants),
         "provider": shared_value(job.provider for job in jobs),
-        **kind.conditions(measurement, jobs),
+        **reader.conditions(measurement, jobs),
         **_host_conditions(measurement.tenants),
     }
     if measurement.origin is None:
-        conditions.update(kind.settings(jobs))
+        conditions.update(reader.settings(jobs))
     else:
         conditions.update(_published_conditions(measurement.origin, measurement.scenario.name))
     return {name: value for name, value in conditions.items() if value}

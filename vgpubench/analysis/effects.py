@@ -8,7 +8,7 @@ from vgpubench.analysis.comparison import Comparison, compare_per_gpu, compare_t
 from vgpubench.analysis.conditions import DECISIVE, differences
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.kinds.results import SERVING
+from vgpubench.kinds.reader import SERVING
 
 _Role = tuple[object, ...]
 """What a result can be the baseline for."""
@@ -115,7 +115,7 @@ class Baselines:
     def _sweeps(self, result: Result) -> dict[str, Comparison]:
         comparisons = {}
         for key in result.subject.workload.sweep:
-            if key in result.kind.size_keys:
+            if key in result.reader.size_keys:
                 continue
             first = self._along_sweep(result, [key])[0]
             if first is not result:
@@ -125,7 +125,7 @@ class Baselines:
 
     def _speedup(self, result: Result) -> Comparison | None:
         """Against the scenario's smallest job, or else another scenario's job of one rank."""
-        size_keys = result.kind.size_keys
+        size_keys = result.reader.size_keys
         sizes = self._along_sweep(result, size_keys)
         if len(sizes) == 1 and result.ranks > 1:
             smallest = self._on_same_platform(result, _ONE_RANK)

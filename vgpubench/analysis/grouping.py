@@ -9,7 +9,7 @@ from vgpubench.analysis.allocation import PlatformFacts, layout_of
 from vgpubench.analysis.conditions import HOST_CONDITIONS, conditions_of
 from vgpubench.analysis.result import Result, result_of
 from vgpubench.analysis.summary import WorkloadJobs
-from vgpubench.schema.counting import AccuracyRuns, Assessment, Status
+from vgpubench.schema.counting import AccuracyScores, Assessment, Status
 from vgpubench.schema.records import Purpose
 
 _NOTABLE_DRIFT = 0.02
@@ -17,7 +17,7 @@ _NOTABLE_DRIFT = 0.02
 _Key = tuple[object, ...]
 
 
-def is_lost(assessment: Assessment) -> bool:
+def should_have_counted(assessment: Assessment) -> bool:
     """Whether a measurement was meant to count and does not. A probe may miss its bound, and a trial lack memory."""
     purpose = assessment.measurement.purpose
     if purpose in ("result", "accuracy"):
@@ -29,7 +29,7 @@ def is_lost(assessment: Assessment) -> bool:
 
 def gather_results(assessments: Sequence[Assessment], platforms: Mapping[str, PlatformFacts]) -> list[Result]:
     """A campaign's results, in the order of a report."""
-    accuracy_runs = AccuracyRuns(assessments)
+    accuracy_scores = AccuracyScores(assessments)
     probes = _by_series_and_mode(assessments, "probe")
 
     def make_result(repeats: Sequence[WorkloadJobs]) -> Result:
@@ -39,7 +39,7 @@ def gather_results(assessments: Sequence[Assessment], platforms: Mapping[str, Pl
         return result_of(
             repeats,
             probes=probes[measurement.series, measurement.mode, latest.workload.point],
-            accuracy_run=accuracy_runs.find(measurement, latest.jobs[0]),
+            accuracy_job=accuracy_scores.find(measurement, latest.jobs[0]),
             platform=platforms.get(platform, PlatformFacts(platform)),
         )
 
@@ -190,7 +190,7 @@ def _with_drift_notes(results: Sequence[Result], drift_checks: Mapping[_Key, Seq
 
 def _drift_note(result: Result, later_value: float) -> str | None:
     """A sentence, if the later value is off by more than 2% and lies outside the repeats' own range."""
-    values = result.summary.sample.values
+    values = result.summary.repeat_values.values
     if result.metric is None or not any(values):
         return None
     drift = later_value / fmean(values) - 1
@@ -205,7 +205,7 @@ def _in_report_order(results: Sequence[Result]) -> list[Result]:
 
     def position(result: Result) -> tuple[object, ...]:
         subject = result.subject
-        mode_order = result.kind.mode_order
+        mode_order = result.reader.mode_order
         if subject.mode in mode_order:
             mode_position = (0, mode_order.index(subject.mode), subject.mode)
         else:

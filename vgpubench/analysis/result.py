@@ -8,8 +8,8 @@ from vgpubench.analysis.allocation import Allocation, PlatformFacts
 from vgpubench.analysis.conditions import conditions_of
 from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
 from vgpubench.gpus.profiles import parse_profile
-from vgpubench.kinds.results import Results, results_of
-from vgpubench.schema.records import UNMET_BOUND, Accuracy, JobRecord, Measurement, Metric, WorkloadInfo
+from vgpubench.kinds.reader import RecordReader, reader_of
+from vgpubench.schema.records import NO_RATE_MEETS_BOUND, Accuracy, JobRecord, Measurement, Metric, WorkloadInfo
 
 _DOUBTFUL = ("warn", "unverified")
 """The outcomes of checks that leave a measurement counting, but must be stated."""
@@ -34,11 +34,11 @@ class Subject:
 
     @property
     def model_title(self) -> str:
-        return results_of(self.kind).titles.get(self.model, self.model)
+        return reader_of(self.kind).titles.get(self.model, self.model)
 
     @property
     def mode_title(self) -> str:
-        return results_of(self.kind).titles.get(self.mode, self.mode)
+        return reader_of(self.kind).titles.get(self.mode, self.mode)
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class Result:
         return self.subject.scenario
 
     @property
-    def kind(self) -> Results:
+    def reader(self) -> RecordReader:
         """How to read the records of its kind of work."""
-        return results_of(self.subject.kind)
+        return reader_of(self.subject.kind)
 
     @property
     def counts(self) -> bool:
@@ -137,15 +137,15 @@ def per_joule(result: Result) -> float | None:
 def result_of(
     repeats: Sequence[WorkloadJobs],
     probes: Sequence[WorkloadJobs],
-    accuracy_run: JobRecord | None,
+    accuracy_job: JobRecord | None,
     platform: PlatformFacts,
 ) -> Result:
     """Make a result from repeats that all count, or of which none does."""
     latest = repeats[-1]
     counted = () if latest.reasons else repeats
     conditions = conditions_of(latest.measurement, latest.jobs)
-    accuracy = accuracy_run.accuracy if accuracy_run else latest.jobs[0].accuracy
-    notes = latest.reasons or _caveats(counted, accuracy_run)
+    accuracy = accuracy_job.accuracy if accuracy_job else latest.jobs[0].accuracy
+    notes = latest.reasons or _caveats(counted, accuracy_job)
     evidence = Evidence(
         measurement_ids=tuple(repeat.measurement.id for repeat in repeats),
         latest=latest.measurement,
@@ -197,14 +197,14 @@ def _first_metric(repeats: Sequence[WorkloadJobs]) -> Metric | None:
     return None
 
 
-def _caveats(repeats: Sequence[WorkloadJobs], accuracy_run: JobRecord | None) -> list[str]:
+def _caveats(repeats: Sequence[WorkloadJobs], accuracy_job: JobRecord | None) -> list[str]:
     """What the checks warned of or could not verify."""
     caveats = []
     for repeat in repeats:
         caveats += [check.detail for check in repeat.measurement.checks if check.outcome in _DOUBTFUL]
     caveats += _caveats_of_jobs(repeats)
-    if accuracy_run is not None:
-        caveats += [check.detail for check in accuracy_run.checks if check.outcome == "warn"]
+    if accuracy_job is not None:
+        caveats += [check.detail for check in accuracy_job.checks if check.outcome == "warn"]
     return caveats
 
 
@@ -216,7 +216,7 @@ def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:
         for job in repeat.jobs:
             for check in job.checks:
                 # An unmet bound's detail holds each repeat's own latency, so only the latest is stated.
-                is_latest_unmet_bound = check.name == UNMET_BOUND and repeat is latest
+                is_latest_unmet_bound = check.name == NO_RATE_MEETS_BOUND and repeat is latest
                 if check.outcome in _DOUBTFUL or is_latest_unmet_bound:
                     tenants_by_caveat[check.detail] += job.tenants
 
@@ -239,5 +239,5 @@ def _label(repeat: WorkloadJobs, accuracy: Accuracy | None) -> str:
         words.append("quick ruleset")
     if repeat.workload.synthetic:
         words.append("synthetic inputs")
-    words += results_of(measurement.kind).labels(repeat.jobs[0], accuracy)
+    words += reader_of(measurement.kind).labels(repeat.jobs[0], accuracy)
     return "; ".join(words)

@@ -33,15 +33,15 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Sample:
+class RepeatValues:
     """One value from each repeat."""
 
     values: Sequence[float] = ()
     bracket: float = 1.0
     """In Server mode, the true highest rate lies between the chosen rate and this many times it."""
 
-    def scaled(self, factor: float) -> "Sample":
-        return Sample([value * factor for value in self.values], self.bracket)
+    def scaled(self, factor: float) -> "RepeatValues":
+        return RepeatValues([value * factor for value in self.values], self.bracket)
 
     @cached_property
     def variance_of_log_mean(self) -> float:
@@ -49,17 +49,17 @@ class Sample:
         return variance(map(math.log, self.values)) / len(self.values)
 
 
-def mean_of(sample: Sample) -> Estimate:
+def mean_of(repeat_values: RepeatValues) -> Estimate:
     """The mean, with Student's interval. The rate search's bracket widens it upwards."""
-    mean = fmean(sample.values)
-    count = len(sample.values)
+    mean = fmean(repeat_values.values)
+    count = len(repeat_values.values)
     if count < 2:
         return Estimate(mean)
-    half_width = _t_quantile(count - 1) * math.sqrt(variance(sample.values) / count)
-    return Estimate(mean, low=max(mean - half_width, 0), high=(mean + half_width) * sample.bracket)
+    half_width = _t_quantile(count - 1) * math.sqrt(variance(repeat_values.values) / count)
+    return Estimate(mean, low=max(mean - half_width, 0), high=(mean + half_width) * repeat_values.bracket)
 
 
-def ratio_of(top: Sample, bottom: Sample) -> Estimate | None:
+def ratio_of(top: RepeatValues, bottom: RepeatValues) -> Estimate | None:
     """The ratio of the means, with Welch's interval on logarithms. None if a repeat of `bottom` is zero."""
     if min(bottom.values) <= 0:
         return None
@@ -70,7 +70,7 @@ def ratio_of(top: Sample, bottom: Sample) -> Estimate | None:
     return Estimate(ratio, low=ratio / factor / bottom.bracket, high=ratio * factor * top.bracket)
 
 
-def _welch_half_width(first: Sample, second: Sample) -> float:
+def _welch_half_width(first: RepeatValues, second: RepeatValues) -> float:
     """Half the interval of the difference between the means of the logarithms."""
     first_variance = first.variance_of_log_mean
     second_variance = second.variance_of_log_mean

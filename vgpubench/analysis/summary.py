@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from vgpubench.analysis.allocation import profile_title
-from vgpubench.analysis.statistics import Estimate, Sample, mean_of
+from vgpubench.analysis.statistics import Estimate, RepeatValues, mean_of
 from vgpubench.gpus.placement import describe
-from vgpubench.kinds.results import P99_MS, SERVING, results_of
+from vgpubench.kinds.reader import P99_MS, SERVING, reader_of
 from vgpubench.schema.records import HARNESS, Bound, JobRecord, Measurement, NamedMetric, Tenant, WorkloadInfo
 
 
@@ -61,7 +61,7 @@ class TenantResult:
 class ProfileResult:
     """What one tenant of a profile achieves."""
 
-    sample: Sample
+    repeat_values: RepeatValues
     """In each repeat, the mean throughput or the worst latency of the profile's tenants."""
     p99_ms: float | None
     bound: Bound | None
@@ -92,7 +92,7 @@ class Summary:
     """The figures of the repeats that count. The defaults describe a result of which none does."""
 
     repeats: int = 0
-    sample: Sample = field(default_factory=Sample)
+    repeat_values: RepeatValues = field(default_factory=RepeatValues)
     """Each repeat's total throughput, or its worst latency."""
     estimate: Estimate | None = None
     harness_bound: bool = False
@@ -119,11 +119,11 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
     if not repeats:
         return Summary()
     used = _official_repeats(repeats)
-    sample = Sample([repeat.total for repeat in used], _bracket(repeats[-1].jobs))
+    repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs))
     return Summary(
         repeats=len(repeats),
-        sample=sample,
-        estimate=mean_of(sample),
+        repeat_values=repeat_values,
+        estimate=mean_of(repeat_values),
         harness_bound=any(_is_harness_bound(repeat) for repeat in repeats),
         metrics=_combined_metrics([repeat.jobs for repeat in used]),
         per_tenant=_per_tenant(used),
@@ -213,7 +213,7 @@ def _combined_metrics(repeats: Sequence[Sequence[JobRecord]]) -> dict[str, Named
 
 def _further_metrics(job: JobRecord) -> dict[str, NamedMetric]:
     """A job's named metrics. Each bound adds what was measured and its limit, if the job's kind lists them."""
-    if not results_of(job.kind).lists_bounds:
+    if not reader_of(job.kind).lists_bounds:
         return job.metrics
     metrics = dict(job.metrics)
     for bound in job.bounds:
@@ -267,7 +267,7 @@ def _profile_result(repeats: Sequence[Sequence[JobRecord]]) -> ProfileResult:
         p99s_ms += [job.metrics[P99_MS].value for job in jobs if P99_MS in job.metrics]
     latest = repeats[-1]
     return ProfileResult(
-        sample=Sample(values, _bracket(latest)),
+        repeat_values=RepeatValues(values, _bracket(latest)),
         p99_ms=max(p99s_ms, default=None),
         bound=latest[0].bounds[0] if latest[0].bounds else None,
     )

@@ -75,7 +75,7 @@ def scaling_verdict(result: Result, speedup: Comparison, efficiency: Estimate | 
     if ratio is None or efficiency is None:
         return _sentence(result, f"{name} are not compared with {baseline_name}: {speedup.obstacle}")
     interval = "with no interval" if ratio.low is None else f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
-    claim = f"{name} {result.kind.scaling_verb} {ratio.value:.2f} times as fast as {baseline_name}"
+    claim = f"{name} {result.reader.scaling_verb} {ratio.value:.2f} times as fast as {baseline_name}"
     return _sentence(result, f"{claim}, {interval}: {efficiency.value:.0%} of the ideal", speedup)
 
 
@@ -112,7 +112,7 @@ def _difference(result: Result, ratio: Estimate) -> str:
     change = _change(ratio.value)
     if result.is_throughput:
         direction = "more" if ratio.value > 1 else "less"
-        return f"{result.kind.verb} {change}% {direction}"
+        return f"{result.reader.verb} {change}% {direction}"
     if ratio.value > 1:
         return f"is worse, with {change}% higher latency"
     return f"is better, with {change}% lower latency"

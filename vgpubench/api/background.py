@@ -28,7 +28,7 @@ def detach(request: Request, arguments: Sequence[str], lab: Lab, progress: Progr
         for platform in platforms.values():
             secrets |= platform.secrets()
 
-    campaign = Campaign.for_writing(selection.results)
+    campaign = Campaign.for_writing(selection.results_folder)
     with campaign.locked():  # refuses a campaign that another run is writing to
         log = campaign.folder / _LOG
     with log.open("ab") as output:

@@ -49,7 +49,7 @@ def run(
         everything=scenarios is None and not resume,
         overrides=Overrides(ruleset, repeats, _as_tuple(models), _as_tuple(modes), gpu, _as_tuple(providers)),
         resume=resume,
-        results=None if results is None else Path(results),
+        results_folder=None if results is None else Path(results),
         accuracy_only=accuracy_only,
         training=training,
     )

@@ -35,12 +35,12 @@ def run_scenarios(
 ) -> CampaignResults:
     """Measure the selected scenarios one after another, and write the report anew after each."""
     planned = _plan_scenarios(selection, open_kinds(lab, progress))
-    campaign = Campaign.for_writing(selection.results)
+    campaign = Campaign.for_writing(selection.results_folder)
     with campaign.locked():
         contents = campaign.read()
         for damage in contents.damaged:
             progress.warn(damage)
-        new_run = _store_run(campaign, selection)
+        new_run_id = _store_run(campaign, selection)
         progress.note(f"Results go to {campaign.folder}")
         tracker = Tracker(campaign, [each.estimate_s for each in planned])
         recorder = Recorder(campaign, list(contents.measurements), progress, tracker)
@@ -49,7 +49,7 @@ def run_scenarios(
         analysis = None
         for each in planned:
             scenario = each.scenario
-            run_id = selection.begun[scenario.name].run if scenario.name in selection.begun else new_run
+            run_id = selection.begun[scenario.name].run_id if scenario.name in selection.begun else new_run_id
             tracker.begin_scenario(scenario.name)
             try:
                 with platforms[scenario.platform].deploy(scenario, each.software) as deployment:
@@ -102,7 +102,7 @@ def _plan_scenarios(selection: Selection, kinds: Mapping[str, Kind]) -> list[_Pl
 def _store_run(campaign: Campaign, selection: Selection) -> str:
     """Store what this run is asked for, so that it can be resumed. Returns its id."""
     new_scenarios = [scenario for scenario in selection.scenarios if scenario.name not in selection.begun]
-    record = Run(
+    run_record = Run(
         id=campaign.next_id("runs"),
         started=datetime.now(UTC),
         scenarios=tuple(scenario.resolved() for scenario in new_scenarios),
@@ -110,8 +110,8 @@ def _store_run(campaign: Campaign, selection: Selection) -> str:
         vgpubench=__version__,
     )
     if new_scenarios and not selection.accuracy_only:
-        campaign.add_run(record)
-    return record.id
+        campaign.add_run(run_record)
+    return run_record.id
 
 
 def _write_report(recorder: Recorder, contents_at_start: Contents) -> Analysis:

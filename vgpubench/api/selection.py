@@ -29,7 +29,7 @@ class Request:
     everything: bool = False
     overrides: Overrides = field(default_factory=Overrides)
     resume: bool = False
-    results: Path | None = None
+    results_folder: Path | None = None
     accuracy_only: bool = False
     training: bool = False
     """Whether `everything` includes the kinds of work that it leaves out by default."""
@@ -41,7 +41,7 @@ class Selection:
 
     scenarios: tuple[Scenario, ...]
     overrides: Overrides
-    results: Path | None
+    results_folder: Path | None
     """The campaign's folder, or None for a new one."""
     begun: Mapping[str, BegunScenario]
     """By name, the scenarios whose earlier repeats count towards this run."""
@@ -82,7 +82,7 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
     return Selection(
         scenarios=tuple(chosen),
         overrides=overrides,
-        results=earlier.folder or request.results,
+        results_folder=earlier.folder or request.results_folder,
         begun=earlier.begun,
         whole_lab=not request.names,
         drift=drift,
@@ -115,7 +115,7 @@ class _EarlierWork:
 def _read_earlier_work(request: Request) -> _EarlierWork:
     if not request.resume and not request.accuracy_only:
         return _EarlierWork()
-    campaign = Campaign.existing(request.results)
+    campaign = Campaign.existing(request.results_folder)
     contents = campaign.read()
     if request.accuracy_only:
         measured = {measurement.scenario.name for measurement in contents.measurements}

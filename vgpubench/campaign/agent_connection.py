@@ -4,7 +4,7 @@ import threading
 import time
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenants import AgentLink, Exchange, Unreachable
+from vgpubench.hosts.tenants import AgentLink, ClockOffset, Unreachable
 from vgpubench.schema.control import AgentStatus, Control, Stage
 from vgpubench.schema.jobs import Job
 
@@ -20,7 +20,7 @@ class AgentConnection:
 
     def __init__(self, link: AgentLink) -> None:
         self.status = AgentStatus()
-        self.clock: Exchange | None = None
+        self.clock: ClockOffset | None = None
         """The most exact clock reading since the job began."""
         self.lost: str | None = None
         """Why the agent can no longer be reached."""
@@ -81,8 +81,8 @@ class AgentConnection:
     def _exchange(self, beat: int) -> bool:
         """Send the control file and take the status. Returns whether the agent has written a new one."""
         answer = self._link.exchange(self._control.model_copy(update={"beat": beat}))
-        if self.clock is None or answer.clock_error_s < self.clock.clock_error_s:
-            self.clock = answer
+        if self.clock is None or answer.clock.error_s < self.clock.error_s:
+            self.clock = answer.clock
         if answer.status is None or answer.status.beat == self.status.beat:
             return False
         self.status = answer.status

@@ -74,10 +74,10 @@ class Barrier:
 
     def _go_through_stages(self, agents: Sequence[AgentConnection], update: Update) -> None:
         """Allow one stage after another, until the jobs are done or one of them fails."""
-        for stage in (Stage.STARTED, Stage.LOADED, Stage.FINISHED, Stage.DONE):
+        for stage in (Stage.STARTED, Stage.UNDER_LOAD, Stage.TIMED, Stage.LOAD_STOPPED):
             for agent in agents:
                 agent.allow(stage)
-            if stage == Stage.FINISHED:
+            if stage == Stage.TIMED:
                 update(0, None)
                 self._wait_for(stage, agents, update)
             else:

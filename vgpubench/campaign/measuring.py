@@ -11,7 +11,7 @@ from vgpubench.campaign.tracker import Tracker
 from vgpubench.hosts.tenants import Deployment, ReadyTenant
 from vgpubench.kinds.history import History, ScenarioState
 from vgpubench.kinds.interface import Plan
-from vgpubench.kinds.results import results_of
+from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.progress import Progress
 from vgpubench.schema.counting import assess
@@ -30,13 +30,13 @@ class Recorder:
     progress: Progress
     tracker: Tracker
 
-    def follow(self, plan: Plan, scenario: Scenario, deployment: Deployment, run: str) -> list[str]:
+    def follow(self, plan: Plan, scenario: Scenario, deployment: Deployment, run_id: str) -> list[str]:
         """Make the plan's measurements on tenants that are ready. Returns the plan's problems."""
         earlier = list(self.measurements)
         recent: list[Measurement] = []
         with Barrier(deployment.tenants) as barrier:
             while True:
-                state = ScenarioState(scenario, deployment, History(run, earlier, recent), self.campaign.folder_of)
+                state = ScenarioState(scenario, deployment, History(run_id, earlier, recent), self.campaign.folder_of)
                 step = plan.next_step(state)
                 if step is None:
                     return plan.problems(state)
@@ -54,14 +54,14 @@ class Recorder:
 
         with self.campaign.draft() as folder, self.progress.task(title) as update:
             started = datetime.now(UTC)
-            checks_before = deployment.inspect(None)
+            checks_before = deployment.checks_before()
             ended_jobs = barrier.run(step.tenants, jobs, folder, update)
             ended = datetime.now(UTC)
-            checks_after = deployment.inspect(_longest_timed_s(ended_jobs))
+            checks_after = deployment.checks_after(_longest_timed_s(ended_jobs))
             job_records = [with_neighbour_check(record, ended_jobs) for record in step.judge(ended_jobs)]
             measurement = Measurement(
                 id=measurement_id,
-                run=state.history.run,
+                run=state.history.run_id,
                 series=step.series,
                 purpose=step.purpose,
                 mode=step.mode,
@@ -115,5 +115,5 @@ def _progress_text(measurement: Measurement) -> str:
         return f"does not count: {reasons}"
     if assessment.went_wrong or (measurement.purpose == "accuracy" and not assessment.counts):
         return f"failed: {reasons}"
-    results = results_of(measurement.kind)
-    return ", ".join(results.progress_text(job, measurement.purpose) for job in measurement.jobs)
+    reader = reader_of(measurement.kind)
+    return ", ".join(reader.progress_text(job, measurement.purpose) for job in measurement.jobs)

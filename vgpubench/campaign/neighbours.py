@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vgpubench.hosts.tenants import Exchange
+from vgpubench.hosts.tenants import ClockOffset
 from vgpubench.kinds.step import EndedJob
 from vgpubench.schema.base import Check
 from vgpubench.schema.records import JobRecord, TimedRun
@@ -13,7 +13,7 @@ _POISSON_GAPS = 25
 """A gap of this many mean intervals between Server queries has a chance of 1e-11."""
 _LOG_RESOLUTION_S = 0.002
 """LoadGen logs the ends of its timed run in whole milliseconds."""
-_SAME_CLOCK = Exchange(status=None)
+_SAME_CLOCK = ClockOffset()
 
 
 def with_neighbour_check(record: JobRecord, ended: Sequence[EndedJob]) -> JobRecord:
@@ -25,13 +25,13 @@ def with_neighbour_check(record: JobRecord, ended: Sequence[EndedJob]) -> JobRec
     return record.with_checks(neighbour_check(record.timed, own_job.clock, neighbours))
 
 
-def neighbour_check(timed: TimedRun, clock: Exchange | None, neighbours: Sequence[EndedJob]) -> Check:
+def neighbour_check(timed: TimedRun, clock: ClockOffset | None, neighbours: Sequence[EndedJob]) -> Check:
     """Compare a timed run with its neighbours' loads. `clock` is that of the tenant on which it was timed."""
     clock = clock or _SAME_CLOCK
-    on_our_clock = TimedRun(began=timed.began - clock.clock_offset_s, ended=timed.ended - clock.clock_offset_s)
+    on_our_clock = TimedRun(began=timed.began - clock.offset_s, ended=timed.ended - clock.offset_s)
     problems = []
     for neighbour in neighbours:
-        problem = _gap_in_load(neighbour, on_our_clock, clock.clock_error_s)
+        problem = _gap_in_load(neighbour, on_our_clock, clock.error_s)
         if problem is not None:
             problems.append(f"{neighbour.tenant} {problem}")
     return Check.that("neighbours", not problems, otherwise="; ".join(problems), detail="all were loaded throughout")
@@ -44,11 +44,11 @@ def _gap_in_load(neighbour: EndedJob, timed: TimedRun, timed_error_s: float) -> 
         return "did not keep up its load"
 
     clock = neighbour.clock or _SAME_CLOCK
-    slack_s = timed_error_s + clock.clock_error_s + _LOG_RESOLUTION_S
-    late_s = load.loaded_from - clock.clock_offset_s - timed.began
+    slack_s = timed_error_s + clock.error_s + _LOG_RESOLUTION_S
+    late_s = load.loaded_from - clock.offset_s - timed.began
     if late_s > slack_s:
         return f"was loaded {late_s:.2f} s too late"
-    early_s = timed.ended - (load.loaded_until - clock.clock_offset_s)
+    early_s = timed.ended - (load.loaded_until - clock.offset_s)
     if early_s > slack_s:
         return f"stopped {early_s:.2f} s too early"
 

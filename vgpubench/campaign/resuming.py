@@ -17,7 +17,7 @@ _MEND = "Undo that, or leave out --resume."
 class BegunScenario:
     """A scenario that an earlier run was asked for."""
 
-    run: str
+    run_id: str
     keys: dict[str, Any]
     """The scenario as it was then."""
     measurements: tuple[Measurement, ...]
@@ -29,7 +29,7 @@ class BegunScenario:
 
     def is_finished(self, scenario: Scenario) -> bool:
         """Whether every requested result has all its repeats."""
-        history = History(self.run, self.measurements)
+        history = History(self.run_id, self.measurements)
         for point in scenario.points:
             for mode in point.workload.modes:
                 if history.counted_repeats(scenario, point, mode) < scenario.repeats:
@@ -63,7 +63,7 @@ class BegunScenario:
                     )
 
     def _own_measurements(self) -> list[Measurement]:
-        return [measurement for measurement in self.measurements if measurement.run == self.run]
+        return [measurement for measurement in self.measurements if measurement.run == self.run_id]
 
 
 def begun_scenarios(runs: Sequence[Run], measurements: Sequence[Measurement]) -> dict[str, BegunScenario]:

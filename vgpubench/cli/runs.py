@@ -47,7 +47,7 @@ def run(
         everything=run_all,
         overrides=Overrides(ruleset, repeats, tuple(model or ()), tuple(mode or ()), gpu, tuple(provider or ())),
         resume=resume,
-        results=results,
+        results_folder=results,
         accuracy_only=accuracy_only,
         training=training,
     )

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.containers import MOUNT, Containers
+from vgpubench.hosts.containers import MOUNT, DockerHost
 from vgpubench.hosts.host import script
-from vgpubench.hosts.tenants import AgentEnded, Exchange
+from vgpubench.hosts.tenants import AgentEnded, ClockOffset, PollReply
 from vgpubench.schema.control import (
     CONTROL_FILE,
     SETUP_FILE,
@@ -39,7 +39,7 @@ class ContainerAgent:
     poll_s = 0.5
 
     def __init__(
-        self, containers: Containers, tenant: str, runtime: Runtime, gpus: tuple[str, ...], options: Sequence[str]
+        self, containers: DockerHost, tenant: str, runtime: Runtime, gpus: tuple[str, ...], options: Sequence[str]
     ) -> None:
         """`gpus` has the UUIDs of the tenant's GPUs or slice, and `options` are for `docker run`."""
         self._containers = containers
@@ -61,7 +61,7 @@ class ContainerAgent:
         self._last_status = ""
         self._last_sign_of_life = time.monotonic()
 
-    def exchange(self, control: Control) -> Exchange:
+    def exchange(self, control: Control) -> PollReply:
         command = script(_WRITE_CONTROL_AND_PRINT_STATUS, self._folder_on_host)
         limit_s = min(self.patience_s, _EXCHANGE_LIMIT_S)
         sent_at = time.time()
@@ -76,7 +76,7 @@ class ContainerAgent:
         # The machine read its clock at some time during the round trip. Take the middle, as NTP does.
         midpoint = (sent_at + received_at) / 2
         half_round_trip_s = abs(received_at - sent_at) / 2
-        return Exchange(status, clock_offset_s=float(machine_clock) - midpoint, clock_error_s=half_round_trip_s)
+        return PollReply(status, ClockOffset(float(machine_clock) - midpoint, error_s=half_round_trip_s))
 
     def collect(self, number: int, destination: Path) -> None:
         folder = f"{self._folder_on_host}/{job_folder(number)}"

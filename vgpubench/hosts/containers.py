@@ -34,8 +34,8 @@ class _Container:
     """The controller that started it."""
 
 
-class Containers:
-    """Our containers on one machine: the tenants' agents, and short-lived ones that read the GPUs or set up MIG."""
+class DockerHost:
+    """A lab machine on which we run containers: the tenants' agents, and short ones that read GPUs or set up MIG."""
 
     def __init__(self, workspace: Workspace, docker: Docker, image: str, with_gpus: bool) -> None:
         self.workspace = workspace

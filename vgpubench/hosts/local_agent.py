@@ -10,7 +10,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from vgpubench.hosts.tenants import AgentEnded, Exchange
+from vgpubench.hosts.tenants import AgentEnded, PollReply
 from vgpubench.schema.control import (
     AGENT_LOG,
     CONTROL_FILE,
@@ -68,7 +68,7 @@ class LocalAgent:
                 start_new_session=True,  # Ctrl-C reaches only the controller, which then ends all in order
             )
 
-    def exchange(self, control: Control) -> Exchange:
+    def exchange(self, control: Control) -> PollReply:
         self._check_alive()
         draft = self._folder / f"{CONTROL_FILE}.new"
         draft.write_text(control.model_dump_json(), encoding="utf-8")
@@ -76,8 +76,8 @@ class LocalAgent:
         try:
             status_json = (self._folder / STATUS_FILE).read_bytes()
         except FileNotFoundError:
-            return Exchange(None)
-        return Exchange(AgentStatus.model_validate_json(status_json))
+            return PollReply(None)
+        return PollReply(AgentStatus.model_validate_json(status_json))
 
     def collect(self, number: int, destination: Path) -> None:
         for file in (self._folder / job_folder(number)).glob("*"):

@@ -1,7 +1,7 @@
 """What a platform hands to a campaign: tenants that are ready to run agents."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -20,15 +20,21 @@ class AgentEnded(VgpubenchError):
 
 
 @dataclass(frozen=True)
-class Exchange:
+class ClockOffset:
+    """A tenant's wall clock minus ours."""
+
+    offset_s: float = 0.0
+    error_s: float = 0.0
+    """How far that may be off, either way."""
+
+
+@dataclass(frozen=True)
+class PollReply:
     """What one poll of an agent brings back."""
 
     status: AgentStatus | None
     """None until the agent has written one."""
-    clock_offset_s: float = 0.0
-    """The tenant's wall clock minus ours."""
-    clock_error_s: float = 0.0
-    """How far that offset may be off, either way."""
+    clock: ClockOffset = field(default_factory=ClockOffset)
 
 
 class AgentLink(Protocol):
@@ -45,7 +51,7 @@ class AgentLink(Protocol):
     def start(self) -> None:
         """Start a new agent, ending any earlier one."""
 
-    def exchange(self, control: Control) -> Exchange:
+    def exchange(self, control: Control) -> PollReply:
         """Replace the agent's control file, and read its status. Raises `Unreachable` or `AgentEnded`."""
 
     def collect(self, number: int, destination: Path) -> None:
@@ -76,8 +82,10 @@ class Deployment:
     tenants: tuple[ReadyTenant, ...]
     """In the order of `Scenario.planned_tenants`."""
     hardware: Hardware
-    inspect: Callable[[float | None], Sequence[Check]] = lambda _: ()
-    """The platform's own checks. Called with None before a measurement, and with its timed seconds after."""
+    checks_before: Callable[[], Sequence[Check]] = lambda: ()
+    """Makes the platform's own checks before a measurement."""
+    checks_after: Callable[[float], Sequence[Check]] = lambda timed_s: ()
+    """Makes them after one, whose timed run took this many seconds."""
 
 
 def tenant_name(position: int) -> str:

@@ -40,18 +40,18 @@ class History:
     against a step, so that `run --resume` tries again what had been given up.
     """
 
-    def __init__(self, run: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = ()) -> None:
-        self.run = run
-        self.records = assess([*earlier, *recent])
+    def __init__(self, run_id: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = ()) -> None:
+        self.run_id = run_id
+        self.assessments = assess([*earlier, *recent])
         self._recent_ids = {measurement.id for measurement in recent}
         self._by_series: dict[str, list[Assessment]] = defaultdict(list)
         self._by_purpose: dict[Purpose, list[Assessment]] = defaultdict(list)
-        for record in self.records:
-            self._by_series[record.measurement.series].append(record)
-            self._by_purpose[record.measurement.purpose].append(record)
+        for assessment in self.assessments:
+            self._by_series[assessment.measurement.series].append(assessment)
+            self._by_purpose[assessment.measurement.purpose].append(assessment)
 
-    def is_recent(self, record: Assessment) -> bool:
-        return record.measurement.id in self._recent_ids
+    def is_recent(self, assessment: Assessment) -> bool:
+        return assessment.measurement.id in self._recent_ids
 
     def in_series(self, series: str) -> list[Assessment]:
         return self._by_series[series]
@@ -63,11 +63,12 @@ class History:
         """This run's repeats of one requested result, whether or not they count."""
         title = point.title
         results = []
-        for record in self.with_purpose("result"):
-            measurement = record.measurement
-            is_asked = (measurement.run, measurement.scenario.name, measurement.mode) == (self.run, scenario.name, mode)
-            if is_asked and any(job.workload.title == title for job in measurement.jobs):
-                results.append(record)
+        for assessment in self.with_purpose("result"):
+            measurement = assessment.measurement
+            is_of_this_run = measurement.run == self.run_id and measurement.scenario.name == scenario.name
+            is_of_the_point = any(job.workload.title == title for job in measurement.jobs)
+            if is_of_this_run and is_of_the_point and measurement.mode == mode:
+                results.append(assessment)
         return results
 
     def count_repeats(self, results: Iterable[Assessment]) -> Repeats:
@@ -75,14 +76,14 @@ class History:
         counted = 0
         invalid = 0
         failed = 0
-        for record in results:
-            if record.measurement.run != self.run:
+        for assessment in results:
+            if assessment.measurement.run != self.run_id:
                 continue
-            if record.counts:
+            if assessment.counts:
                 counted += 1
-            elif not self.is_recent(record) or record.status is Status.SUPERSEDED:
+            elif not self.is_recent(assessment) or assessment.status is Status.SUPERSEDED:
                 continue
-            elif record.status is Status.INVALID_RATE:
+            elif assessment.status is Status.INVALID_RATE:
                 invalid += 1
             else:
                 failed += 1
@@ -94,9 +95,9 @@ class History:
     def has_given_up(self, step: Step) -> bool:
         """Whether steps like this one have recently gone wrong too often to try another."""
         faults = 0
-        for record in self.in_series(step.series):
-            is_alike = (record.measurement.purpose, record.measurement.mode) == (step.purpose, step.mode)
-            if is_alike and record.went_wrong and self.is_recent(record):
+        for assessment in self.in_series(step.series):
+            is_alike = (assessment.measurement.purpose, assessment.measurement.mode) == (step.purpose, step.mode)
+            if is_alike and assessment.went_wrong and self.is_recent(assessment):
                 faults += 1
         return faults >= MAX_FAULTS
 

@@ -49,7 +49,7 @@ class Plan(ABC):
 class Kind(ABC):
     """A family of workloads. Each kind has a subclass, named `KIND` in its module `kind`.
 
-    Its keys in a scenario are a `spec.workload.Workload`, and its records are read by a `kinds.results.Results`.
+    Its keys in a scenario are a `spec.workload.Workload`, and its records are read by a `kinds.reader.RecordReader`.
     """
 
     in_run_all: ClassVar[bool] = True

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vgpubench.hosts.tenants import Exchange, ReadyTenant
+from vgpubench.hosts.tenants import ClockOffset, ReadyTenant
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job, JobOutcome
 from vgpubench.schema.records import JobRecord, Purpose, WorkloadInfo
@@ -18,7 +18,7 @@ class EndedJob:
     tenant: str
     job: Job
     outcome: JobOutcome
-    clock: Exchange | None
+    clock: ClockOffset | None
     """The most exact comparison of the tenant's clock with ours. None if its agent never answered."""
     folder: Path
     """Holds the files that it left."""
@@ -33,7 +33,7 @@ class EndedJob:
             workload=workload,
             checks=(completed, *self.outcome.checks),
             telemetry=self.outcome.telemetry,
-            clock_offset_s=self.clock.clock_offset_s if self.clock else None,
+            clock_offset_s=self.clock.offset_s if self.clock else None,
             versions=self.outcome.versions,
             folder=self.tenant,
         )

@@ -7,13 +7,13 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import Board, board_of_card
 from vgpubench.gpus.profiles import Profile
 from vgpubench.gpus.software import DRIVER_FOR_CUDA, driver_branch
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import script
 from vgpubench.hosts.playbooks import holds
 from vgpubench.hosts.sites import one_tenant_scenario
 from vgpubench.platforms.devices import allowed_gpus, first_usable_device
 from vgpubench.platforms.interface import SmokeTest
-from vgpubench.platforms.machines import Machines
+from vgpubench.platforms.machine_setup import MachineSetup
 from vgpubench.schema.base import Check
 from vgpubench.schema.gpu_state import GpuState
 from vgpubench.schema.jobs import Device
@@ -35,22 +35,22 @@ def until_first_error(name: str, checks: Iterable[Check]) -> Iterator[Check]:
 class MachineDoctor:
     """Checks one platform's machines. It installs nothing on them."""
 
-    def __init__(self, machines: Machines, smoke_test: SmokeTest) -> None:
-        self._machines = machines
+    def __init__(self, machines: MachineSetup, smoke_test: SmokeTest) -> None:
+        self._machine_setup = machines
         self._smoke_test = smoke_test
         # The software in a container is the same for every profile, in a VM and on bare metal.
         self._scenario = one_tenant_scenario("doctor", "bare-metal", {"profile": "cpu"}, smoke_test.workload)
         self._software = smoke_test.software(self._scenario)
         self._image = machines.image(self._software.images()[0])
-        self._gpus: dict[Containers, list[GpuState]] = {}
+        self._gpus: dict[DockerHost, list[GpuState]] = {}
 
     def board_checks(self, board: Board | None) -> Iterator[Check]:
         """A fault if the lab's image cannot compute on this board, and otherwise nothing."""
-        reason = self._machines.image_obstacle(board, self._software)
+        reason = self._machine_setup.image_obstacle(board, self._software)
         if board is not None and reason is not None:
             yield Check(name=board.name, outcome="fail", detail=f"{reason}.")
 
-    def checks(self, machine: Containers, profile: Profile, gpu_address: str | None = None) -> Iterator[Check]:
+    def checks(self, machine: DockerHost, profile: Profile, gpu_address: str | None = None) -> Iterator[Check]:
         """Check the login and the set-up for a tenant with this profile. If all is there, run the smoke test."""
         name = machine.docker.host.name
         yield Check(name=f"{name}, SSH", outcome="pass", detail="logged in")
@@ -60,7 +60,7 @@ class MachineDoctor:
         has_image = machine.docker.has_image(self._image.name)
         yield _disk_check(machine, has_image)
         is_set_up = has_image
-        for playbook in self._machines.playbooks(profile):
+        for playbook in self._machine_setup.playbooks(profile):
             is_applied = holds(playbook, machine.workspace)
             is_set_up = is_set_up and is_applied
             mend = "does not hold. `vgpubench provision` applies it."
@@ -75,11 +75,11 @@ class MachineDoctor:
         else:
             yield from self._gpu_checks(machine, profile, gpu_address)
 
-    def gpus_seen(self, machine: Containers) -> Sequence[GpuState]:
+    def gpus_seen(self, machine: DockerHost) -> Sequence[GpuState]:
         """The GPUs that `checks` found for scenarios to use. It finds none on a machine that is not set up."""
         return self._gpus.get(machine, [])
 
-    def _gpu_checks(self, machine: Containers, profile: Profile, gpu_address: str | None) -> Iterator[Check]:
+    def _gpu_checks(self, machine: DockerHost, profile: Profile, gpu_address: str | None) -> Iterator[Check]:
         self._gpus[machine] = allowed_gpus(machine.gpus(), gpu_address)
         device = first_usable_device(self._gpus[machine])
         if device is None:
@@ -90,15 +90,15 @@ class MachineDoctor:
         yield from self.board_checks(board_of_card(device.pci_id, device.name))
         yield from self._smoke_test_checks(machine, profile, device)
 
-    def _smoke_test_checks(self, machine: Containers, profile: Profile, device: Device | None) -> Iterable[Check]:
+    def _smoke_test_checks(self, machine: DockerHost, profile: Profile, device: Device | None) -> Iterable[Check]:
         name = machine.docker.host.name
         devices = [] if device is None else [device]
         info = Tenant(name="doctor", profile=profile.name, host=name, device=device)
-        tenant = self._machines.ready_tenant(machine, info, devices, self._software)
+        tenant = self._machine_setup.ready_tenant(machine, info, devices, self._software)
         return self._smoke_test.run(name, self._scenario, tenant)
 
 
-def _disk_check(machine: Containers, has_image: bool) -> Check:
+def _disk_check(machine: DockerHost, has_image: bool) -> Check:
     """Whether there is room both in our folder and in Docker's."""
     workspace = machine.workspace
     listing = workspace.run(script('df -Pk "$1" /var/lib/docker 2>/dev/null', workspace.path)).text
@@ -109,7 +109,7 @@ def _disk_check(machine: Containers, has_image: bool) -> Check:
     return Check.that(f"{machine.docker.host.name}, disk", free_gb >= needed_gb, too_small, f"{free_gb} GB free")
 
 
-def _driver_check(machine: Containers, driver: str | None) -> Check:
+def _driver_check(machine: DockerHost, driver: str | None) -> Check:
     """Whether the driver is new enough for the image's CUDA."""
     name = f"{machine.docker.host.name}, driver"
     cuda = _cuda_of_image(machine)
@@ -120,7 +120,7 @@ def _driver_check(machine: Containers, driver: str | None) -> Check:
     return Check.that(name, driver_branch(driver) >= needed, too_old, f"{driver} suits the image's CUDA {cuda}")
 
 
-def _cuda_of_image(machine: Containers) -> int | None:
+def _cuda_of_image(machine: DockerHost) -> int | None:
     """The major version, which NVIDIA's images give in a variable."""
     variables = machine.docker("image", "inspect", "--format", "{{.Config.Env}}", machine.image).text
     version = re.search(r"\bCUDA_VERSION=(\d+)", variables)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import script
 from vgpubench.hosts.sites import SELF_TEST, Lacking, Site, one_tenant_scenario, refuse_rehearsal
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.platforms.devices import allowed_gpus, first_usable_device
-from vgpubench.platforms.machines import Machines
+from vgpubench.platforms.machine_setup import MachineSetup
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import Lab
@@ -23,12 +23,12 @@ class MachineSite(Site):
     mend = "`vgpubench doctor` checks the machine's driver, playbooks and licence."
 
     def __init__(
-        self, machine: Containers, machines: Machines, lab: Lab, has_gpu: bool, gpu_address: str | None = None
+        self, machine: DockerHost, machines: MachineSetup, lab: Lab, has_gpu: bool, gpu_address: str | None = None
     ) -> None:
         self.name = machine.docker.host.name
         self.computes_on_gpu = has_gpu and not lab.rehearsal
         self._machine = machine
-        self._machines = machines
+        self._machine_setup = machines
         self._lab = lab
         self._has_gpu = has_gpu
         self._gpu_address = gpu_address
@@ -64,7 +64,7 @@ class MachineSite(Site):
         if not recipes:
             raise Lacking("its kind of work has no container image")
         for recipe in recipes:
-            image = self._machines.image(recipe)
+            image = self._machine_setup.image(recipe)
             if self._machine.docker.has_image(image.name):
                 self._machine.image = image.name
                 return
@@ -85,4 +85,4 @@ class MachineSite(Site):
             profile = f"{device.name}, {device.memory_mib} MiB"
             devices = [device]
         info = Tenant(name=SELF_TEST, profile=profile, host=self._machine.docker.host.name, device=device)
-        return self._machines.ready_tenant(self._machine, info, devices, software)
+        return self._machine_setup.ready_tenant(self._machine, info, devices, software)

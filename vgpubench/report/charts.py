@@ -69,7 +69,7 @@ def results(group: Group, palette: Palette) -> list[Chart]:
         if len(compared_results) == 1 and len(first.summary.per_tenant) == 1:
             continue
         caption = f"{group.title}."
-        if any(len(compared.result.summary.sample.values) > 1 for compared in compared_results):
+        if any(len(compared.result.summary.repeat_values.values) > 1 for compared in compared_results):
             caption += " Whiskers are 95% intervals."
         if not first.is_distributed:
             caption += " Broken lines are baselines."

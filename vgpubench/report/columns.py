@@ -8,7 +8,7 @@ from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.findings import ComparedResult, Finding
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.kinds.results import P99_MS, TRANSPORT
+from vgpubench.kinds.reader import P99_MS, TRANSPORT
 from vgpubench.schema.records import AGREEMENT, Accuracy, Better
 
 Cell = str | float | int | bool | None

@@ -34,7 +34,7 @@ def _details(compared: ComparedResult) -> dict[str, object]:
     result = compared.result
     return {
         "per_tenant": [asdict(tenant) for tenant in result.summary.per_tenant],
-        "values": result.summary.sample.values,
+        "values": result.summary.repeat_values.values,
         "findings": [finding_cells(finding) for finding in compared.findings],
         "conditions": result.conditions,
         "measurements": result.evidence.measurement_ids,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.conditions import host_details
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
-from vgpubench.kinds.results import P99_MS, SERVING, TRANSPORT
+from vgpubench.kinds.reader import P99_MS, SERVING, TRANSPORT
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table
 from vgpubench.report.wording import MISSING, name_in_group, number, percent, ratio
@@ -234,5 +234,5 @@ def _device_name(result: Result) -> str | None:
 def _other_versions(result: Result) -> str:
     """The versions that are not among the conditions."""
     versions = result.evidence.latest_job.versions
-    others = [f"{name} {version}" for name, version in versions.items() if name not in result.kind.compared_versions]
+    others = [f"{name} {version}" for name, version in versions.items() if name not in result.reader.compared_versions]
     return ", ".join(others)

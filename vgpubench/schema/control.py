@@ -15,7 +15,7 @@ STATUS_FILE = "status.json"
 AGENT_LOG = "agent.log"
 
 WARM_UP_LIMIT_S = 1800
-"""How long a job may take from `Stage.STARTED` to `Stage.LOADED`."""
+"""How long a job may take from `Stage.STARTED` to `Stage.UNDER_LOAD`."""
 OVERRUN = 5
 """A timed run may take this many times its expected length, plus the stall limit."""
 
@@ -31,11 +31,11 @@ class Stage(IntEnum):
     IDLE = 0
     STARTED = 1
     """Whatever must start before there is any load, such as a server, has started."""
-    LOADED = 2
+    UNDER_LOAD = 2
     """The warm-up is over, and untimed load keeps the device busy."""
-    FINISHED = 3
-    """The timed run has ended, and untimed load keeps the device busy again."""
-    DONE = 4
+    TIMED = 3
+    """The timed run has been made, and untimed load keeps the device busy again. Allowing it starts that run."""
+    LOAD_STOPPED = 4
     """The load has stopped, and the outcome and the files are final."""
 
 
@@ -91,6 +91,6 @@ class AgentStatus(Frozen):
     elapsed_s: float = 0
     """How long the timed run has lasted."""
     expected_s: float | None = None
-    """How long it should last. Known from `Stage.LOADED` on."""
+    """How long it should last. Known from `Stage.UNDER_LOAD` on."""
     outcome: JobOutcome | None = None
-    """Set at `Stage.DONE`, to which a job that fails goes from any stage."""
+    """Set at `Stage.LOAD_STOPPED`, to which a job that fails goes from any stage."""

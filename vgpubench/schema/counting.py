@@ -7,10 +7,17 @@ from enum import Enum, auto
 
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import OUT_OF_MEMORY
-from vgpubench.schema.records import ACCURACY_TARGET, AGREEMENT, LOADGEN_VERDICT, UNMET_BOUND, JobRecord, Measurement
+from vgpubench.schema.records import (
+    ACCURACY_TARGET,
+    AGREEMENT,
+    LOADGEN_VERDICT,
+    NO_RATE_MEETS_BOUND,
+    JobRecord,
+    Measurement,
+)
 
 _SUPERSEDED = "another repeat failed at this Server rate, so the rate was lowered for all of them"
-_RATE_CHECKS = (LOADGEN_VERDICT, UNMET_BOUND)
+_RATE_CHECKS = (LOADGEN_VERDICT, NO_RATE_MEETS_BOUND)
 _KILLED_FOR_MEMORY = "killed by signal 9"
 """This is how the kernel ends a process that takes too much memory."""
 
@@ -52,7 +59,7 @@ class Assessment:
 def assess(measurements: Iterable[Measurement]) -> list[Assessment]:
     """Give each measurement its status, from its own checks and from the others. The order is kept."""
     by_own_checks = [_by_own_checks(measurement) for measurement in measurements]
-    accuracy_runs = AccuracyRuns(by_own_checks)
+    accuracy_scores = AccuracyScores(by_own_checks)
     failed_rates = set()
     for assessment in by_own_checks:
         if assessment.status is Status.INVALID_RATE and _is_server_result(assessment.measurement):
@@ -64,7 +71,7 @@ def assess(measurements: Iterable[Measurement]) -> list[Assessment]:
         if assessment.counts and _is_server_result(measurement) and _series_and_rates(measurement) in failed_rates:
             assessment = Assessment(measurement, Status.SUPERSEDED, (_SUPERSEDED,))
         if measurement.purpose == "result":
-            assessment = _with_accuracy(assessment, accuracy_runs.missed_targets(measurement))
+            assessment = _with_accuracy(assessment, accuracy_scores.missed_targets(measurement))
         assessments.append(assessment)
     return assessments
 
@@ -109,8 +116,8 @@ def _series_and_rates(measurement: Measurement) -> tuple[object, ...]:
     return (measurement.series, *rates)
 
 
-class AccuracyRuns:
-    """A campaign's accuracy runs, without those that went wrong."""
+class AccuracyScores:
+    """The jobs of a campaign's accuracy measurements, without those that went wrong."""
 
     def __init__(self, assessments: Iterable[Assessment]) -> None:
         self._newest_first: dict[tuple[object, ...], list[JobRecord]] = defaultdict(list)
@@ -121,31 +128,31 @@ class AccuracyRuns:
                     self._newest_first[_scored_model(measurement, job)].insert(0, job)
 
     def find(self, measurement: Measurement, job: JobRecord, precision: str | None = None) -> JobRecord | None:
-        """Find the accuracy run for a timed job. Prefer labelled data, then the job's own data, then the newest."""
+        """Find the score for a timed job. Prefer labelled data, then the job's own data, then the newest."""
         precision = precision or job.workload.precision
-        runs = self._newest_first[_scored_model(measurement, job)]
-        in_precision = [run for run in runs if run.workload.precision == precision]
+        scored = self._newest_first[_scored_model(measurement, job)]
+        in_precision = [accuracy_job for accuracy_job in scored if accuracy_job.workload.precision == precision]
 
-        def preference(run: JobRecord) -> tuple[bool, bool]:
-            return _has_labels(run), run.workload.dataset == job.workload.dataset
+        def preference(accuracy_job: JobRecord) -> tuple[bool, bool]:
+            return _has_labels(accuracy_job), accuracy_job.workload.dataset == job.workload.dataset
 
         return max(in_precision, key=preference, default=None)
 
     def missed_targets(self, measurement: Measurement) -> list[str]:
-        """What the accuracy runs found wrong with a result's models."""
+        """What the accuracy measurements found wrong with a result's models."""
         details = []
         for job in measurement.jobs:
-            run = self.find(measurement, job)
-            if run is None or not _has_labels(run):
+            accuracy_job = self.find(measurement, job)
+            if accuracy_job is None or not _has_labels(accuracy_job):
                 # Weights that fail in FP32 are scored in no other precision.
-                run = self.find(measurement, job, "fp32")
-            if run is not None:
-                details += [check.detail for check in run.checks if check.outcome == "fail"]
+                accuracy_job = self.find(measurement, job, "fp32")
+            if accuracy_job is not None:
+                details += [check.detail for check in accuracy_job.checks if check.outcome == "fail"]
         return list(dict.fromkeys(details))
 
 
 def _scored_model(measurement: Measurement, job: JobRecord) -> tuple[object, ...]:
-    """Equal for the jobs that one accuracy run can speak for."""
+    """Equal for the jobs that one accuracy measurement can speak for."""
     return (
         measurement.scenario.name,
         measurement.hardware,
@@ -156,5 +163,5 @@ def _scored_model(measurement: Measurement, job: JobRecord) -> tuple[object, ...
     )
 
 
-def _has_labels(run: JobRecord) -> bool:
-    return run.accuracy is not None and run.accuracy.metric != AGREEMENT
+def _has_labels(accuracy_job: JobRecord) -> bool:
+    return accuracy_job.accuracy is not None and accuracy_job.accuracy.metric != AGREEMENT

@@ -15,7 +15,7 @@ Better = Literal["higher", "lower"]
 Hardware = Literal["gpu", "cpu", "rehearsal"]
 
 LOADGEN_VERDICT = "loadgen-valid"
-UNMET_BOUND = "bound"
+NO_RATE_MEETS_BOUND = "bound"
 """These two checks judge the rate that was chosen. Failing them is no fault of the run."""
 ACCURACY_TARGET = "accuracy"
 """This check judges the model. Failing it is no fault of the run."""

@@ -108,7 +108,7 @@ class Campaign:
 
     def read(self) -> Contents:
         """Read every record. A damaged one is named and left out, and a newer format is refused."""
-        reader = _RecordReader()
+        reader = _FileReader()
         reader.read(self.folder / _MARKER, _Versioned.model_validate)
 
         measurements = {}
@@ -193,7 +193,7 @@ class _Versioned(BaseModel):
     format_version: int
 
 
-class _RecordReader:
+class _FileReader:
     """Reads a campaign's JSON files, and keeps a sentence for each that is damaged."""
 
     def __init__(self) -> None:

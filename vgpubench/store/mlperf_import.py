@@ -9,7 +9,7 @@ from pathlib import Path
 from vgpubench._version import __version__
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.loadgen_logs import DETAIL, SUMMARY, DamagedLog, Log, detail_of, loadgen_checks, read_logs
-from vgpubench.kinds.results import results_of
+from vgpubench.kinds.reader import reader_of
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.records import Accuracy, JobRecord, Measurement, Metric, Origin, WorkloadInfo
 from vgpubench.store.campaign import Campaign, record_id
@@ -174,9 +174,9 @@ def _measurement(
         accuracy=accuracy,
         folder=_LOGS_FOLDER,
     )
-    results = results_of(_KIND)
-    job = results.read(job.with_details({"loadgen": log.result}))  # gives the other details their defaults
-    job = results.with_named_metrics(job)
+    reader = reader_of(_KIND)
+    job = reader.read(job.with_details({"loadgen": log.result}))  # gives the other details their defaults
+    job = reader.with_shared_fields(job)
 
     series_key = [system_name, workload, origin.round, origin.submitter, origin.division]
     if not (place.system and place.model):

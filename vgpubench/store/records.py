@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vgpubench.kinds.results import results_of
+from vgpubench.kinds.reader import reader_of
 from vgpubench.schema.records import Measurement
 
 _FIRST_FORMAT_WITH_KINDS = 3
@@ -16,9 +16,9 @@ def open_measurement(stored: dict[str, Any]) -> Measurement:
     measurement = Measurement.model_validate(stored)
     jobs = []
     for job in measurement.jobs:
-        results = results_of(job.kind)
-        checked = results.read(job)
-        jobs.append(results.with_named_metrics(checked) if is_older else checked)
+        reader = reader_of(job.kind)
+        checked = reader.read(job)
+        jobs.append(reader.with_shared_fields(checked) if is_older else checked)
     return measurement.model_copy(update={"jobs": tuple(jobs)})
 
 

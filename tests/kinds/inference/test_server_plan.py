@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.records import measurement
 from vgpubench.kinds.inference.details import details_of
-from vgpubench.kinds.inference.results import RESULTS
+from vgpubench.kinds.inference.reader import READER
 from vgpubench.kinds.inference.runner.job import LoadTrace
 from vgpubench.kinds.inference.steps.ceiling import search_ceiling
 from vgpubench.kinds.inference.steps.server_rate import next_server_rate
@@ -24,7 +24,7 @@ def run(purpose, rates, tails_ms):
         logged = LoadGenResult(valid=ms <= 15, latency_ms={"p99": ms, "p99.9": ms, "max": ms})
         settings = details_of(job).settings.model_copy(update={"qps": qps})
         details = details_of(job).model_copy(update={"settings": settings, "loadgen": logged, "trace": TRACE})
-        jobs.append(RESULTS.with_named_metrics(job.with_details(details)))
+        jobs.append(READER.with_shared_fields(job.with_details(details)))
     return record.model_copy(update={"purpose": purpose, "jobs": tuple(jobs)})
 
 

@@ -15,7 +15,7 @@ from tests.support.product import vgpubench
 from tests.support.simulator import TEMPLATE, backings, cards, cloud_init, disk_gb, reconfigure
 from tests.support.sshd import free_port, make_key, prepare_ssh_client
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.machines import Machines
+from vgpubench.platforms.machine_setup import MachineSetup
 
 
 def take_snapshot(vm):
@@ -85,7 +85,7 @@ def test_nothing_is_installed_unless_the_file_system_grew_with_its_disk(
     guest = Guest(tmp_path / "guest", "127.0.0.2", free_port(), key, {"PATH": f"{tools}:/usr/bin:/bin"})
     lab.write_lab({"ssh": {"user": getpass.getuser(), "key_file": key, "port": guest.port}})
 
-    with guest, patch.object(Machines, "set_up", side_effect=VgpubenchError("The installing began.")):
+    with guest, patch.object(MachineSetup, "set_up", side_effect=VgpubenchError("The installing began.")):
         done = vgpubench("provision", "scenario1", status=1)
 
     assert message in done.stderr

@@ -7,7 +7,7 @@ from vgpubench.kinds.step import EndedJob
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.kinds.training.keys import TrainingWorkload
 from vgpubench.kinds.training.nccl_logs import GPUDIRECT, read_transports
-from vgpubench.kinds.training.results import RESULTS
+from vgpubench.kinds.training.reader import READER
 from vgpubench.kinds.training.runner.job import TrainingJob, TrainingResult
 from vgpubench.schema.base import Check
 from vgpubench.schema.records import JobRecord, Metric, TimedRun, WorkloadInfo
@@ -22,7 +22,7 @@ def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     for node in nodes:
         ranks += [TrainingResult.model_validate(rank) for rank in node.outcome.details or ()]
     if len(ranks) < details.ranks:  # a node failed, and its `completed` check says why
-        return RESULTS.with_named_metrics(record.with_details(details))
+        return READER.with_shared_fields(record.with_details(details))
 
     checks = _rank_checks(ranks)
     transport = None
@@ -36,7 +36,7 @@ def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     details = details.model_copy(update={"result": result, "transport": transport})
     measured = {"metric": _throughput(job, ranks), "timed": TimedRun(began=result.began, ended=result.ended)}
     record = record.model_copy(update=measured).with_checks(*checks).with_details(details)
-    return RESULTS.with_named_metrics(record)
+    return READER.with_shared_fields(record)
 
 
 def transport_check(transports: Sequence[str], gpudirect: bool | None) -> Check:

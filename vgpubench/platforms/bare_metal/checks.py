@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.bare_metal.limits import Capacity, limits_of, read_capacity
 from vgpubench.platforms.cores import threads_of
@@ -19,7 +19,7 @@ from vgpubench.spec.scenario import Scenario
 class PlacementCheck:
     """Tells, around each measurement, whether a machine's GPUs still have the MIG instances that they have now."""
 
-    def __init__(self, machine: Containers, gpus: Sequence[GpuState]) -> None:
+    def __init__(self, machine: DockerHost, gpus: Sequence[GpuState]) -> None:
         self._machine = machine
         self._uuids = [gpu.mig.uuid for gpu in gpus]
         self._planned = self._listing()
@@ -45,7 +45,7 @@ class PlacementCheck:
         return lines
 
 
-def settings_checks(machine: Containers, gpus: Sequence[GpuState], lab: Lab) -> Iterator[Check]:
+def settings_checks(machine: DockerHost, gpus: Sequence[GpuState], lab: Lab) -> Iterator[Check]:
     """What `doctor` says of the CPU governor, the boards and NUMA. `gpus` are those that scenarios may use."""
     host = machine.docker.host
     capacity = read_capacity(machine.workspace)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.profiles import Profile, ProfileError
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.platforms.bare_metal.geometry import TenantSlice, plan_slices
 from vgpubench.platforms.devices import allowed_gpus
 from vgpubench.schema.gpu_state import GpuState, MigState
@@ -33,7 +33,7 @@ class GpuShare:
     """The PCI address of its first GPU."""
 
 
-def free_gpus(machine: Containers, scenario: Scenario, address: str | None) -> list[GpuState]:
+def free_gpus(machine: DockerHost, scenario: Scenario, address: str | None) -> list[GpuState]:
     """As many of the machine's GPUs as the scenario needs, each of its board and not in use."""
     if scenario.on_cpu:
         return []
@@ -72,7 +72,7 @@ def _is_sliced(scenario: Scenario) -> bool:
     return scenario.profiles[0].type == "mig"
 
 
-def share_out(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:
+def share_out(machine: DockerHost, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:
     """Make the GPUs ready, and return a share for each tenant. Call `restore` afterwards, even if this fails."""
     if scenario.on_cpu:
         return [GpuShare(profile, scenario.share(profile)) for profile in scenario.per_host]
@@ -81,7 +81,7 @@ def share_out(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario)
     return _share_whole_gpus(machine, gpus, scenario)
 
 
-def _share_whole_gpus(machine: Containers, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:
+def _share_whole_gpus(machine: DockerHost, gpus: Sequence[GpuState], scenario: Scenario) -> list[GpuShare]:
     in_mig_mode = [gpu for gpu in gpus if gpu.mig.enabled]
     if in_mig_mode:
         _save(machine, in_mig_mode)
@@ -96,7 +96,7 @@ def _share_whole_gpus(machine: Containers, gpus: Sequence[GpuState], scenario: S
     return shares
 
 
-def _share_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[GpuShare]:
+def _share_slices(machine: DockerHost, gpu: GpuState, scenario: Scenario) -> list[GpuShare]:
     """Make the scenario's slices on one GPU, and read back where they are."""
     if gpu.mig.enabled:
         planned = _plan_slices(machine, gpu, scenario)  # first, so that a layout that does not fit disturbs nothing
@@ -120,33 +120,33 @@ def _share_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> lis
     return shares
 
 
-def _plan_slices(machine: Containers, gpu: GpuState, scenario: Scenario) -> list[TenantSlice]:
+def _plan_slices(machine: DockerHost, gpu: GpuState, scenario: Scenario) -> list[TenantSlice]:
     try:
         return plan_slices(gpu, scenario.per_host, scenario.board)
     except ProfileError as error:
         raise VgpubenchError(f"Cannot split the GPU {gpu.address} of {machine.docker.host.name}: {error}") from error
 
 
-def _read_again(machine: Containers, gpus: Sequence[GpuState]) -> list[GpuState]:
+def _read_again(machine: DockerHost, gpus: Sequence[GpuState]) -> list[GpuState]:
     current = _gpus_by_uuid(machine)
     return [current[gpu.mig.uuid] for gpu in gpus]
 
 
-def _gpus_by_uuid(machine: Containers) -> dict[str, GpuState]:
+def _gpus_by_uuid(machine: DockerHost) -> dict[str, GpuState]:
     return {gpu.mig.uuid: gpu for gpu in machine.gpus()}
 
 
-def _save(machine: Containers, gpus: Sequence[GpuState]) -> None:
+def _save(machine: DockerHost, gpus: Sequence[GpuState]) -> None:
     machine.workspace.write(_SAVED, _STATES.dump_json([gpu.mig for gpu in gpus]))
 
 
-def saved_states(machine: Containers) -> list[MigState]:
+def saved_states(machine: DockerHost) -> list[MigState]:
     """The earlier MIG states of the GPUs that we have changed and not yet restored."""
     reading = machine.workspace.run(["cat", f"{machine.workspace.path}/{_SAVED}"])
     return _STATES.validate_json(reading.out) if reading.ok else []
 
 
-def restore(machine: Containers) -> None:
+def restore(machine: DockerHost) -> None:
     """Put back the MIG states that we changed, in this run or in one that crashed."""
     states = saved_states(machine)
     if not states:

@@ -6,7 +6,7 @@ from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.profiles import Profile
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import script
 from vgpubench.hosts.sites import Site
 from vgpubench.hosts.software import ImageRecipe, Software
@@ -19,8 +19,8 @@ from vgpubench.platforms.claims import claim
 from vgpubench.platforms.host_facts import read_host_settings
 from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
+from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
-from vgpubench.platforms.machines import FIRST_CONTACT_S, Machines
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.gpu_state import GpuState
@@ -30,7 +30,7 @@ from vgpubench.spec.scenario import Scenario
 
 _FIND_NVIDIA_GPU = "command -v nvidia-smi || grep -qs 0x10de /sys/bus/pci/devices/*/vendor"
 
-_FreeGpus = dict[Containers, list[GpuState]]
+_FreeGpus = dict[DockerHost, list[GpuState]]
 """A scenario's machines, each with the GPUs that the scenario takes there."""
 
 
@@ -39,12 +39,12 @@ class BareMetalPlatform(Platform):
 
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
-        self._machines = Machines(lab, progress, are_vms=False)
+        self._machine_setup = MachineSetup(lab, progress, are_vms=False)
 
     # Running a scenario
 
     def obstacle(self, scenario: Scenario, software: Software) -> str | None:
-        return self._machines.image_obstacle(scenario.board, software) or self._too_few_machines(scenario)
+        return self._machine_setup.image_obstacle(scenario.board, software) or self._too_few_machines(scenario)
 
     def resources(self, scenario: Scenario) -> list[str]:
         """All the lab's machines, by address. Which of them it takes shows only when they are asked."""
@@ -62,14 +62,19 @@ class BareMetalPlatform(Platform):
                 if gpus:
                     placements.append(PlacementCheck(machine, gpus))
 
-            def inspect(timed_s: float | None) -> list[Check]:
+            def check_placements() -> list[Check]:
                 return [placement.check() for placement in placements]
 
-            yield Deployment(tuple(tenants), hardware_of(scenario, self.lab), inspect)
+            yield Deployment(
+                tuple(tenants),
+                hardware_of(scenario, self.lab),
+                checks_before=check_placements,
+                checks_after=lambda timed_s: check_placements(),
+            )
 
     def _tenants(
         self,
-        machine: Containers,
+        machine: DockerHost,
         shares: Sequence[mig.GpuShare],
         scenario: Scenario,
         software: Software,
@@ -101,12 +106,12 @@ class BareMetalPlatform(Platform):
                 device=next(iter(share.devices), None),
                 host_facts=settings.facts(threads, share.gpu_address),
             )
-            self._machines.verify(info, scenario.profiles[position], scenario, software)
+            self._machine_setup.verify(info, scenario.profiles[position], scenario, software)
             options = ["--cpuset-cpus", ",".join(map(str, threads)), "--memory", memory, "--memory-swap", memory]
-            tenants.append(self._machines.ready_tenant(machine, info, share.devices, software, options))
+            tenants.append(self._machine_setup.ready_tenant(machine, info, share.devices, software, options))
         return tenants
 
-    def _restore_mig(self, machine: Containers) -> None:
+    def _restore_mig(self, machine: DockerHost) -> None:
         try:
             mig.restore(machine)
         except VgpubenchError as error:
@@ -115,14 +120,14 @@ class BareMetalPlatform(Platform):
     # Preparing for a scenario
 
     def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
-        self._machines.warn_if_it_cannot_run(scenario, software)
+        self._machine_setup.warn_if_it_cannot_run(scenario, software)
         lines = [f"The plan for {scenario.name}:"]
         if not vms_only:
-            lines.append(self._machines.describe_set_up(scenario))
+            lines.append(self._machine_setup.describe_set_up(scenario))
         return lines
 
     def provision(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
-        self._machines.warn_if_it_cannot_run(scenario, software)
+        self._machine_setup.warn_if_it_cannot_run(scenario, software)
         if vms_only:
             return super().provision(scenario, software, vms_only)
         with self._provisioned(scenario, software) as free_gpus:
@@ -133,7 +138,7 @@ class BareMetalPlatform(Platform):
         return bool(self.lab.bare_metal)
 
     def fetch(self, software: Software) -> None:
-        self._machines.fetch(software)
+        self._machine_setup.fetch(software)
 
     def _too_few_machines(self, scenario: Scenario) -> str | None:
         count = len(self.lab.bare_metal)
@@ -165,20 +170,20 @@ class BareMetalPlatform(Platform):
                 raise VgpubenchError("\n".join(refusals))
             for reason in refusals:
                 self.progress.warn(f"a machine is passed over: {reason}")
-            self._machines.set_up_rdma(list(free_gpus), scenario)
+            self._machine_setup.set_up_rdma(list(free_gpus), scenario)
             yield free_gpus
 
     @contextmanager
     def _taken(
         self, listed: Machine, scenario: Scenario, software: Software
-    ) -> Iterator[tuple[Containers, list[GpuState]]]:
+    ) -> Iterator[tuple[DockerHost, list[GpuState]]]:
         """Set one machine up, and find the scenario's GPUs on it. Raises `_PassedOver` if another may serve instead."""
         with ExitStack() as held:
             try:
                 machine = held.enter_context(self.claimed(listed))
             except Unreachable as error:
                 raise _PassedOver(str(error)) from error
-            self._machines.set_up([machine], scenario, software)
+            self._machine_setup.set_up([machine], scenario, software)
             try:
                 mig.restore(machine)
                 gpus = mig.free_gpus(machine, scenario, listed.gpu_address)
@@ -199,7 +204,7 @@ class BareMetalPlatform(Platform):
 
     @contextmanager
     def teardown(self, image: ImageRecipe) -> Iterator[Teardown]:
-        used_machines: list[Containers] = []
+        used_machines: list[DockerHost] = []
         listing = []
         out_of_reach = []
 
@@ -221,10 +226,10 @@ class BareMetalPlatform(Platform):
                     )
             yield Teardown(listing, remove, out_of_reach=out_of_reach)
 
-    def _clean(self, machine: Containers, image: ImageRecipe) -> None:
+    def _clean(self, machine: DockerHost, image: ImageRecipe) -> None:
         machine.clear()
         if mig.saved_states(machine):
-            self._machines.bring_image(machine, self._machines.image(image))  # our GPU tool runs in it
+            self._machine_setup.bring_image(machine, self._machine_setup.image(image))  # our GPU tool runs in it
             mig.restore(machine)
         machine.workspace.empty()
 
@@ -233,7 +238,7 @@ class BareMetalPlatform(Platform):
             yield from until_first_error(listed.address, self._checks(listed, smoke_test))
 
     def _checks(self, listed: Machine, smoke_test: SmokeTest) -> Iterator[Check]:
-        doctor = MachineDoctor(self._machines, smoke_test)
+        doctor = MachineDoctor(self._machine_setup, smoke_test)
         with self.claimed(listed) as machine:
             yield from doctor.checks(machine, Profile("whole", "whole"), listed.gpu_address)
             yield from settings_checks(machine, doctor.gpus_seen(machine), self.lab)
@@ -246,20 +251,20 @@ class BareMetalPlatform(Platform):
         with self.claimed(listed) as machine:
             machine.clear()  # refuses a machine that another's run is using
             has_gpu = machine.workspace.run(script(_FIND_NVIDIA_GPU)).ok
-            yield MachineSite(machine, self._machines, self.lab, has_gpu, listed.gpu_address)
+            yield MachineSite(machine, self._machine_setup, self.lab, has_gpu, listed.gpu_address)
 
     # Logging in
 
     @contextmanager
-    def claimed(self, listed: Machine) -> Iterator[Containers]:
+    def claimed(self, listed: Machine) -> Iterator[DockerHost]:
         """Log in to a machine, and keep other runs off it."""
         with claim(listed.address), self._logged_in(listed) as machine:
             yield machine
 
     @contextmanager
-    def _logged_in(self, listed: Machine) -> Iterator[Containers]:
+    def _logged_in(self, listed: Machine) -> Iterator[DockerHost]:
         with closing(SshHost(listed.address, self.lab.ssh, listed)) as host:
-            yield self._machines.log_in(host, FIRST_CONTACT_S)
+            yield self._machine_setup.log_in(host, FIRST_CONTACT_S)
 
 
 class _PassedOver(Exception):

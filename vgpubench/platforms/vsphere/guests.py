@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.platforms.devices import compute_device
 from vgpubench.platforms.vsphere.ownership import Mark
@@ -25,7 +25,7 @@ def ssh_host(vm: VmState, address: str, ssh: Ssh) -> SshHost:
     return SshHost(address, ssh, name=vm.name, alias=alias)
 
 
-def compute_devices(machine: Containers, gpu_count: int) -> list[Device]:
+def compute_devices(machine: DockerHost, gpu_count: int) -> list[Device]:
     """What the guest computes on: its one MIG device if its vGPU is MIG-backed, and otherwise its GPUs."""
     name = machine.docker.host.name
     gpus = machine.gpus()
@@ -40,7 +40,7 @@ def compute_devices(machine: Containers, gpu_count: int) -> list[Device]:
     return [compute_device(gpu) for gpu in gpus]
 
 
-def disk_checks(machines: Sequence[Containers], vms: Sequence[VmState]) -> list[Check]:
+def disk_checks(machines: Sequence[DockerHost], vms: Sequence[VmState]) -> list[Check]:
     """For each VM whose disk we extended, whether its root file system has grown too.
 
     cloud-init grows it before it lets us in, so there is nothing to wait for.
@@ -53,7 +53,7 @@ def disk_checks(machines: Sequence[Containers], vms: Sequence[VmState]) -> list[
     return checks
 
 
-def _root_bytes(machine: Containers) -> int:
+def _root_bytes(machine: DockerHost) -> int:
     """The size of the guest's root file system."""
     listing = machine.workspace.run(["df", "--block-size=1", "--output=size", "/"]).check("read the disk's size")
     return int(listing.text.split()[-1])

@@ -6,7 +6,7 @@ from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.profiles import Profile
-from vgpubench.hosts.containers import Containers
+from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import on_each
 from vgpubench.hosts.sites import Lacking, Site
 from vgpubench.hosts.software import ImageRecipe, Software
@@ -14,8 +14,8 @@ from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.platforms.claims import claim
 from vgpubench.platforms.interface import HostChange, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
+from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
-from vgpubench.platforms.machines import FIRST_CONTACT_S, Machines
 from vgpubench.platforms.vsphere import esxi, guests, overview
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
 from vgpubench.platforms.vsphere.doctor import vsphere_checks
@@ -40,7 +40,7 @@ class VspherePlatform(Platform):
 
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
-        self._machines = Machines(lab, progress, are_vms=True)
+        self._machine_setup = MachineSetup(lab, progress, are_vms=True)
         self._held = ExitStack()
         self._open_pool: Pool | None = None
         self._is_claimed = False
@@ -48,7 +48,7 @@ class VspherePlatform(Platform):
     # Running a scenario
 
     def obstacle(self, scenario: Scenario, software: Software) -> str | None:
-        image_obstacle = self._machines.image_obstacle(scenario.board, software)
+        image_obstacle = self._machine_setup.image_obstacle(scenario.board, software)
         if image_obstacle is not None:
             return image_obstacle
         if self.lab.vsphere is None:
@@ -75,7 +75,8 @@ class VspherePlatform(Platform):
         provisioned = pool.provision(scenario)
         cpu_ready = CpuReady(pool.session)
 
-        def inspect(timed_s: float | None) -> list[Check]:
+        def check_vms(timed_s: float = 0) -> list[Check]:
+            """Check the VMs' placement, and how long they waited for cores during any timed run."""
             try:
                 checks = pool.placement_checks(provisioned)
             except VgpubenchError as error:  # the guests can go on without vCenter
@@ -86,17 +87,19 @@ class VspherePlatform(Platform):
 
         with self._logged_in(provisioned.vms) as machines:
             tenants = self._set_up(machines, provisioned, scenario, software)
-            yield Deployment(tuple(tenants), hardware_of(scenario, self.lab), inspect)
+            yield Deployment(
+                tuple(tenants), hardware_of(scenario, self.lab), checks_before=check_vms, checks_after=check_vms
+            )
 
     def _set_up(
-        self, machines: Sequence[Containers], provisioned: Provisioned, scenario: Scenario, software: Software
+        self, machines: Sequence[DockerHost], provisioned: Provisioned, scenario: Scenario, software: Software
     ) -> list[ReadyTenant]:
         """Install what the guests lack, and make a tenant of each."""
         enforce(guests.disk_checks(machines, provisioned.vms), "Nothing was installed.", self.progress)
-        self._machines.set_up(machines, scenario, software)
-        self._machines.set_up_rdma(machines, scenario)
+        self._machine_setup.set_up(machines, scenario, software)
+        self._machine_setup.set_up_rdma(machines, scenario)
 
-        def read_devices(machine: Containers) -> list[Device]:
+        def read_devices(machine: DockerHost) -> list[Device]:
             if scenario.on_cpu:
                 return []
             return guests.compute_devices(machine, scenario.profiles[0].gpus)
@@ -120,8 +123,8 @@ class VspherePlatform(Platform):
                 device=next(iter(devices), None),
                 host_facts=host_facts[position],
             )
-            self._machines.verify(info, profile, scenario, software)
-            tenants.append(self._machines.ready_tenant(machines[position], info, devices, software))
+            self._machine_setup.verify(info, profile, scenario, software)
+            tenants.append(self._machine_setup.ready_tenant(machines[position], info, devices, software))
         return tenants
 
     def power_off(self) -> None:
@@ -142,7 +145,7 @@ class VspherePlatform(Platform):
     # Preparing for a scenario
 
     def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
-        self._machines.warn_if_it_cannot_run(scenario, software)
+        self._machine_setup.warn_if_it_cannot_run(scenario, software)
         if self.lab.vsphere is None:
             lines = ["With no vCenter to ask, this is the plan for an empty pool:"]
             steps = outline(scenario, self.lab)
@@ -159,11 +162,11 @@ class VspherePlatform(Platform):
         if not steps:
             lines.append("Nothing to change in the VMs.")
         if not vms_only:
-            lines.append(self._machines.describe_set_up(scenario))
+            lines.append(self._machine_setup.describe_set_up(scenario))
         return lines
 
     def provision(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
-        self._machines.warn_if_it_cannot_run(scenario, software)
+        self._machine_setup.warn_if_it_cannot_run(scenario, software)
         pool = self._claimed_pool()
         provisioned = pool.provision(scenario)
         if not vms_only:
@@ -182,7 +185,7 @@ class VspherePlatform(Platform):
         return self.lab.vsphere is not None
 
     def fetch(self, software: Software) -> None:
-        self._machines.fetch(software)
+        self._machine_setup.fetch(software)
 
     # Looking after the lab
 
@@ -227,7 +230,7 @@ class VspherePlatform(Platform):
         return until_first_error("vSphere", self._checks(find_scenarios(), smoke_test))
 
     def _checks(self, scenarios: Sequence[Scenario], smoke_test: SmokeTest) -> Iterator[Check]:
-        doctor = MachineDoctor(self._machines, smoke_test)
+        doctor = MachineDoctor(self._machine_setup, smoke_test)
         for board in dict.fromkeys(scenario.board for scenario in scenarios):
             yield from doctor.board_checks(board)
 
@@ -264,7 +267,7 @@ class VspherePlatform(Platform):
     def _site(self, vm: VmState) -> Iterator[Site]:
         with self._logged_in([vm], FIRST_CONTACT_S) as (machine,):
             machine.clear()  # refuses a guest that another's run is using
-            yield MachineSite(machine, self._machines, self.lab, has_gpu=bool(vm.gpus))
+            yield MachineSite(machine, self._machine_setup, self.lab, has_gpu=bool(vm.gpus))
 
     # Logging in
 
@@ -285,7 +288,7 @@ class VspherePlatform(Platform):
         return pool
 
     @contextmanager
-    def _logged_in(self, vms: Sequence[VmState], patience_s: float | None = None) -> Iterator[list[Containers]]:
+    def _logged_in(self, vms: Sequence[VmState], patience_s: float | None = None) -> Iterator[list[DockerHost]]:
         """Log in to these VMs' guests. `patience_s` replaces `ssh.timeout_s` as the time to wait for them."""
         wait_s = self.lab.ssh.timeout_s if patience_s is None else patience_s
         addresses = self._pool().guest_addresses(vms, wait_s)
@@ -295,7 +298,7 @@ class VspherePlatform(Platform):
                 host = guests.ssh_host(vm, address, self.lab.ssh)
                 hosts.append(connections.enter_context(closing(host)))
             with self.progress.task("Logging in to the guests"):
-                machines = on_each(hosts, partial(self._machines.log_in, patience_s=patience_s))
+                machines = on_each(hosts, partial(self._machine_setup.log_in, patience_s=patience_s))
             yield machines
 
 

@@ -36,7 +36,7 @@ class PreparedWorkload:
     """One workload in one precision, with all the files that a tenant needs to serve it."""
 
     info: WorkloadInfo
-    rules: ModelRules
+    model_rules: ModelRules
     model: Model
     samples: Samples
     references: Path
@@ -75,9 +75,9 @@ class PreparedWorkload:
         references = reference_outputs(as_onnx, self.samples)
         if self.provider == "pytorch":  # its tenant may have no ONNX Runtime
             return PreparedWorkload(
-                self.info, self.rules, null_pytorch_model(self.metadata), self.samples, references, "pytorch"
+                self.info, self.model_rules, null_pytorch_model(self.metadata), self.samples, references, "pytorch"
             )
-        return PreparedWorkload(self.info, self.rules, as_onnx, self.samples, references, "cpu")
+        return PreparedWorkload(self.info, self.model_rules, as_onnx, self.samples, references, "cpu")
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class WorkloadPreparer:
             reference_runtime = "ONNX Runtime"
         return PreparedWorkload(
             info=self.info(precision),
-            rules=self._rules,
+            model_rules=self._rules,
             model=model,
             samples=samples,
             references=references,

@@ -47,7 +47,7 @@ class Harness:
         self._job = job
         self._folder = folder
         self._agent = agent
-        self._allowed = {Stage.FINISHED: threading.Event(), Stage.DONE: threading.Event()}
+        self._allowed = {Stage.TIMED: threading.Event(), Stage.LOAD_STOPPED: threading.Event()}
         """Each is set when the agent allows that stage."""
         self._library = SampleLibrary(job, threads=len(os.sched_getaffinity(0)))
         self._references = ReferenceOutputs(job, self._library.lengths)
@@ -63,13 +63,13 @@ class Harness:
         warm_up_qps = self._warm_up()
         qps = self._job.loadgen.qps or warm_up_qps
         planned_samples = loadgen.planned_samples(self._job.loadgen, qps)
-        _send_status(self._agent, AgentStatus(stage=Stage.LOADED, expected_s=planned_samples / qps))
+        _send_status(self._agent, AgentStatus(stage=Stage.UNDER_LOAD, expected_s=planned_samples / qps))
 
-        self._wait_for_event(self._allowed[Stage.FINISHED])
+        self._wait_for_event(self._allowed[Stage.TIMED])
         self._run_loadgen(qps, is_short=planned_samples <= _SHORT_RUN_SAMPLES)
-        _send_status(self._agent, AgentStatus(stage=Stage.FINISHED))
+        _send_status(self._agent, AgentStatus(stage=Stage.TIMED))
 
-        self._wait_for_event(self._allowed[Stage.DONE])
+        self._wait_for_event(self._allowed[Stage.LOAD_STOPPED])
         trace = self._pipeline.close()
         if not self._job.restart:
             self._wait_until(self._pipeline.is_idle)  # this Triton will serve the next job
@@ -182,7 +182,7 @@ def main(job: InferenceJob, folder: Path, triton_address: str, region_name: str,
         outcome = JobOutcome(error=f"the harness failed: {error!r}")
 
     try:
-        _send_status(agent, AgentStatus(stage=Stage.DONE, outcome=outcome))
+        _send_status(agent, AgentStatus(stage=Stage.LOAD_STOPPED, outcome=outcome))
     finally:
         os._exit(0)  # after a failure, LoadGen's threads wait for ever
 

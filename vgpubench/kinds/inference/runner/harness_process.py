@@ -41,7 +41,7 @@ class HarnessProcess:
             raise JobFailed(self._why_ended()) from None
 
     def allow(self, stage: Stage) -> None:
-        """Let the harness go on to `Stage.FINISHED`, or then to `Stage.DONE`."""
+        """Let the harness go on to `Stage.TIMED`, or then to `Stage.LOAD_STOPPED`."""
         with contextlib.suppress(ConnectionError):  # `next_status` tells of its end
             self._pipe.send(stage)
 

@@ -31,7 +31,7 @@ _GROUPING_SHARE_OF_BOUND = 1 / 8
 
 
 @dataclass
-class _Traffic:
+class _Counters:
     """What the pipeline has carried so far. Times are on the monotonic clock, and 0 until they have come."""
 
     loaded_from: float = 0
@@ -83,7 +83,7 @@ class Pipeline:
         """Of LoadGen's."""
         self._last_progress = time.monotonic()
         """When Triton last replied, or was given work after it had none."""
-        self._traffic = _Traffic()
+        self._counters = _Counters()
         self._wall_clock_offset_s = time.time() - time.monotonic()
         self._error: str | None = None
 
@@ -101,10 +101,10 @@ class Pipeline:
         """Take samples from LoadGen. The first ones displace the filler."""
         now = time.monotonic()
         with self._lock:
-            traffic = self._traffic
-            if not traffic.first_query:
-                traffic.first_query = now
-                traffic.untimed_before_first_query = traffic.untimed_samples
+            counters = self._counters
+            if not counters.first_query:
+                counters.first_query = now
+                counters.untimed_before_first_query = counters.untimed_samples
                 self._stop_filler()
             self._unanswered_samples += len(ids)
             self._backlog.add(ids, indices, now)
@@ -127,7 +127,7 @@ class Pipeline:
     def start_filler(self) -> None:
         """Put the tenant under load. The `LoadTrace` begins here."""
         with self._lock:
-            self._traffic = _Traffic(loaded_from=time.monotonic())
+            self._counters = _Counters(loaded_from=time.monotonic())
             self._resume_filler()
 
     def pause_filler(self) -> None:
@@ -137,7 +137,7 @@ class Pipeline:
 
     def filler_samples_answered(self) -> int:
         """How many since `start_filler`."""
-        return self._traffic.untimed_samples
+        return self._counters.untimed_samples
 
     def is_idle(self) -> bool:
         """Whether no sample is waiting or in flight."""
@@ -164,17 +164,17 @@ class Pipeline:
             self._stop_filler()
             self._closed = True
             self._wake_sender.notify()
-            traffic = self._traffic
+            counters = self._counters
             return LoadTrace(
-                loaded_from=traffic.loaded_from + self._wall_clock_offset_s,
-                first_query=traffic.first_query + self._wall_clock_offset_s,
-                last_reply=traffic.last_timed_reply + self._wall_clock_offset_s,
+                loaded_from=counters.loaded_from + self._wall_clock_offset_s,
+                first_query=counters.first_query + self._wall_clock_offset_s,
+                last_reply=counters.last_timed_reply + self._wall_clock_offset_s,
                 loaded_until=now + self._wall_clock_offset_s,
-                longest_idle_s=traffic.longest_idle_s,
-                filler_before=traffic.untimed_before_first_query,
-                filler_after=traffic.untimed_samples - traffic.untimed_before_first_query,
-                samples=traffic.timed_samples,
-                requests=traffic.timed_requests,
+                longest_idle_s=counters.longest_idle_s,
+                filler_before=counters.untimed_before_first_query,
+                filler_after=counters.untimed_samples - counters.untimed_before_first_query,
+                samples=counters.timed_samples,
+                requests=counters.timed_requests,
             )
 
     # The sending thread
@@ -244,7 +244,7 @@ class Pipeline:
             if is_timed:
                 self._count_timed_reply(len(ids), now)
             else:
-                self._traffic.untimed_samples += len(ids)
+                self._counters.untimed_samples += len(ids)
             self._wake_sender.notify()
 
     # With the lock held
@@ -257,22 +257,22 @@ class Pipeline:
         self._last_progress = now
         self._free_slots.append(slot)
         if len(self._free_slots) == self._slot_count:
-            self._traffic.idle_since = now
+            self._counters.idle_since = now
 
     def _count_timed_reply(self, samples: int, now: float) -> None:
-        traffic = self._traffic
-        traffic.last_timed_reply = now
-        traffic.timed_requests += 1
-        traffic.timed_samples += samples
+        counters = self._counters
+        counters.last_timed_reply = now
+        counters.timed_requests += 1
+        counters.timed_samples += samples
         self._unanswered_samples -= samples
         if self._all_queries_issued and self._unanswered_samples == 0:
             self._resume_filler()
 
     def _end_idle_time(self, now: float) -> None:
-        traffic = self._traffic
-        if traffic.idle_since is not None:
-            traffic.longest_idle_s = max(traffic.longest_idle_s, now - traffic.idle_since)
-            traffic.idle_since = None
+        counters = self._counters
+        if counters.idle_since is not None:
+            counters.longest_idle_s = max(counters.longest_idle_s, now - counters.idle_since)
+            counters.idle_since = None
             self._last_progress = now
 
     def _add_due_filler(self, now: float) -> float | None:

@@ -77,14 +77,14 @@ class _InferenceStages(StagedJob):
 
     def warm_up(self, wait_until: WaitUntil) -> float:
         self._harness = HarnessProcess(self._job, self._folder, self._triton.address, self._region_name)
-        wait_until(lambda: self._harness_status.stage >= Stage.LOADED)
+        wait_until(lambda: self._harness_status.stage >= Stage.UNDER_LOAD)
         return self._harness_status.expected_s or 0
 
     def run_timed(self, wait_until: WaitUntil) -> None:
-        self._advance_harness(Stage.FINISHED, wait_until)
+        self._advance_harness(Stage.TIMED, wait_until)
 
     def stop_load(self, wait_until: WaitUntil) -> None:
-        self._advance_harness(Stage.DONE, wait_until)
+        self._advance_harness(Stage.LOAD_STOPPED, wait_until)
 
     def outcome(self) -> JobOutcome:
         outcome = self._harness_status.outcome

@@ -10,7 +10,7 @@ from vgpubench.kinds.inference.details import InferenceDetails
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.samples import Dataset
 from vgpubench.kinds.inference.models.scoring import agreement, read_answers
-from vgpubench.kinds.inference.results import RESULTS
+from vgpubench.kinds.inference.reader import READER
 from vgpubench.kinds.inference.runner.job import InferenceJob
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.kinds.step import EndedJob, Step
@@ -23,7 +23,7 @@ _PLAUSIBLE_PERCENT = 20
 
 
 @dataclass(frozen=True)
-class Fp32Run:
+class Fp32Scoring:
     """The accuracy run with which another precision is compared."""
 
     job: JobRecord
@@ -37,7 +37,7 @@ class AccuracyStep(Step):
 
     workload: TenantWorkload
     data: Dataset
-    fp32: Fp32Run | None
+    fp32: Fp32Scoring | None
     """None if this is the FP32 run."""
 
     @property
@@ -52,10 +52,10 @@ class AccuracyStep(Step):
         job: InferenceJob = ended_job.job.details
         details = InferenceDetails(settings=job.loadgen, serving=job.serving, provider=job.provider)
         record = self._scored_record(ended_job).with_details(details)
-        return [RESULTS.with_named_metrics(record)]
+        return [READER.with_shared_fields(record)]
 
     def _scored_record(self, ended: EndedJob) -> JobRecord:
-        prepared = self.workload.workload
+        prepared = self.workload.prepared
         info = prepared.info
         try:
             answers = read_answers(ended.folder, prepared.samples.count)
@@ -78,7 +78,7 @@ class AccuracyStep(Step):
         logs = self.fp32.folder / str(self.fp32.job.folder)
         try:
             fp32_answers = read_answers(logs, len(answers))
-            percent = agreement(self.workload.workload.metadata, answers, fp32_answers)
+            percent = agreement(self.workload.prepared.metadata, answers, fp32_answers)
         except ValueError as error:
             raise VgpubenchError(f"The accuracy log in {logs} is damaged: {error}. Remove {logs.parent}.") from error
         return Accuracy(metric=AGREEMENT, percent=percent, samples=len(answers))

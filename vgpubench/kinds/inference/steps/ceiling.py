@@ -43,7 +43,7 @@ def _search_server_ceiling(workload: TenantWorkload, earlier: Sequence[JobRecord
     for job in earlier:
         details = details_of(job)
         assert job.rate is not None and details.loadgen is not None
-        if details.latency_ms(workload.rules.percentile) <= workload.bound_ms:
+        if details.latency_ms(workload.ruleset.percentile) <= workload.bound_ms:
             # A short run under a loose bound passes even while its queue grows.
             served_share = (details.loadgen.completed_per_s or 0) / (details.loadgen.scheduled_per_s or 1)
             return CeilingSearch(job.rate.qps * min(served_share, 1), workload.probe(job.rate.qps))

@@ -1,7 +1,6 @@
 """The three plans for an inference scenario: its results, its drift check, and its accuracy alone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.keys import InferencePoint
@@ -47,22 +46,27 @@ class InferencePlan(Plan):
                 choices[preparer] = PrecisionChoice(state, tenant, preparer)
         return choices
 
-    def _next_in_series(
-        self, state: ScenarioState, preparers: Sequence[WorkloadPreparer], next_step: Callable[[Series], Step | None]
-    ) -> Step | None:
-        """Choose each workload's precision, and then ask the series for its next step."""
-        timed = {}
-        for preparer, choice in self._precision_choices(state, preparers).items():
+    def _next_precision_step(self, state: ScenarioState, preparers: Sequence[WorkloadPreparer]) -> Step | None:
+        """The next measurement towards choosing these workloads' precisions. None if no more are needed."""
+        for choice in self._precision_choices(state, preparers).values():
             step = choice.next_step()
             if step is not None:
                 return step
+            if choice.chosen() is None:
+                return None
+        return None
+
+    def _series(self, state: ScenarioState, preparers: Sequence[WorkloadPreparer]) -> Series | None:
+        """These workloads in their chosen precisions. None if one fails its accuracy check in every precision."""
+        chosen = {}
+        for preparer, choice in self._precision_choices(state, preparers).items():
             precision = choice.chosen()
             if precision is None:
-                return None  # it fails its accuracy check, so its speed would mean nothing
+                return None
             if (preparer, precision) not in self._prepared:
                 self._prepared[preparer, precision] = preparer.for_performance(precision)
-            timed[preparer] = self._prepared[preparer, precision]
-        return next_step(Series(state, [timed[preparer] for preparer in preparers]))
+            chosen[preparer] = self._prepared[preparer, precision]
+        return Series(state, [chosen[preparer] for preparer in preparers])
 
 
 class ResultsPlan(InferencePlan):
@@ -70,13 +74,27 @@ class ResultsPlan(InferencePlan):
 
     def next_step(self, state: ScenarioState) -> Step | None:
         for preparers in self._preparers_by_series(state.scenario):
-            point = preparers[0].point
-            for mode in point.workload.loadgen_modes:
-                if _was_finished_before(state, point, mode):
-                    continue
-                step = self._next_in_series(state, preparers, partial(Series.next_step, mode=mode))
-                if step is not None:
-                    return step
+            step = self._next_step_of(state, preparers)
+            if step is not None:
+                return step
+        return None
+
+    def _next_step_of(self, state: ScenarioState, preparers: Sequence[WorkloadPreparer]) -> Step | None:
+        """The precision is chosen first, and then the series takes each mode to its result."""
+        point = preparers[0].point
+        modes = [mode for mode in point.workload.loadgen_modes if not _was_finished_before(state, point, mode)]
+        if not modes:
+            return None
+        step = self._next_precision_step(state, preparers)
+        if step is not None:
+            return step
+        series = self._series(state, preparers)
+        if series is None:
+            return None
+        for mode in modes:
+            step = series.next_step(mode)
+            if step is not None:
+                return step
         return None
 
 
@@ -85,7 +103,11 @@ class DriftPlan(InferencePlan):
 
     def next_step(self, state: ScenarioState) -> Step | None:
         for preparers in self._preparers_by_series(state.scenario):
-            step = self._next_in_series(state, preparers, Series.next_drift_step)
+            step = self._next_precision_step(state, preparers)
+            if step is not None:
+                return step
+            series = self._series(state, preparers)
+            step = series.next_drift_step() if series else None
             if step is not None:
                 return step
         return None
@@ -114,10 +136,10 @@ class AccuracyPlan(InferencePlan):
             if not precisions:
                 problems.append(f"{title}: the campaign has no timed result of these weights.")
             for precision in precisions:
-                run = choice.deciding_run(precision)
-                if run is None:
+                scoring = choice.deciding_scoring(precision)
+                if scoring is None:
                     problems.append(f"{title}: {precision} could not be scored. The report says why.")
-                elif not run.counts:
+                elif not scoring.counts:
                     problems.append(f"{title}: {precision} failed its accuracy check.")
         return problems
 
@@ -131,5 +153,6 @@ class AccuracyPlan(InferencePlan):
 def _was_finished_before(state: ScenarioState, point: InferencePoint, mode: Mode) -> bool:
     """Whether a result had all its repeats before the run was resumed, on whatever hardware."""
     history = state.history
-    earlier = [record for record in history.results(state.scenario, point, mode) if not history.is_recent(record)]
+    results = history.results(state.scenario, point, mode)
+    earlier = [result for result in results if not history.is_recent(result)]
     return history.count_repeats(earlier).counted >= state.scenario.repeats

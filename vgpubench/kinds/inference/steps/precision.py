@@ -5,7 +5,7 @@ from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.details import has_outdated_int8
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import PRECISIONS, Precision
-from vgpubench.kinds.inference.steps.accuracy import AccuracyStep, Fp32Run
+from vgpubench.kinds.inference.steps.accuracy import AccuracyStep, Fp32Scoring
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.kinds.inference.steps.timed import TimedStep
 from vgpubench.kinds.step import Step
@@ -14,7 +14,7 @@ from vgpubench.schema.records import AGREEMENT, Measurement, Purpose, WorkloadIn
 
 
 class PrecisionChoice:
-    """The accuracy and speed runs of one workload, as far as the records have taken them. They use one tenant."""
+    """The accuracy and speed measurements of one workload so far. They use one tenant."""
 
     def __init__(self, state: ScenarioState, tenant: ReadyTenant, preparer: WorkloadPreparer) -> None:
         self._state = state
@@ -22,7 +22,7 @@ class PrecisionChoice:
         self._preparer = preparer
 
     def next_step(self) -> Step | None:
-        """The next run that the choice needs, or None if it can be made."""
+        """The next measurement that the choice needs, or None if it can be made."""
         for precision in self._candidates():
             step = self.next_accuracy_step(precision) if self._needs_score(precision) else None
             if step is not None:
@@ -31,7 +31,7 @@ class PrecisionChoice:
         if len(passing) > 1:
             for precision in passing:
                 step = self._speed_step(precision)
-                if self._speed_run(step) is None and not self._state.history.has_given_up(step):
+                if self._speed_measurement(step) is None and not self._state.history.has_given_up(step):
                     return step
         return None
 
@@ -46,28 +46,28 @@ class PrecisionChoice:
         """The precisions in which this scenario's results were timed, on whatever data."""
         own = self._preparer.info("fp32")
         timed = set()
-        for record in self._completed_runs("result", in_any_scenario=False):
-            for info in self._workloads_on_own_provider(record):
+        for assessment in self._completed("result", in_any_scenario=False):
+            for info in self._workloads_on_own_provider(assessment):
                 if (info.point, info.weights) == (own.point, own.weights):
                     timed.add(info.precision)
         return [precision for precision in PRECISIONS if precision in timed]
 
     def next_accuracy_step(self, precision: Precision) -> Step | None:
-        """The next run towards this precision's score. FP32 is scored first, as the others are compared with it."""
-        fp32_run = self._fp32_run(precision)
-        if fp32_run is None:
+        """The next measurement towards this precision's score. FP32, the reference, is scored first."""
+        fp32_scoring = self._fp32_scoring(precision)
+        if fp32_scoring is None:
             return self._accuracy_step("fp32", fp32=None)
-        if self.deciding_run(precision) is not None:
+        if self.deciding_scoring(precision) is not None:
             return None
-        measurement = fp32_run.measurement
-        return self._accuracy_step(precision, Fp32Run(measurement.jobs[0], self._state.folder_of(measurement)))
+        measurement = fp32_scoring.measurement
+        return self._accuracy_step(precision, Fp32Scoring(measurement.jobs[0], self._state.folder_of(measurement)))
 
-    def deciding_run(self, precision: Precision) -> Assessment | None:
-        """The accuracy run that judges this precision, if there is one. It is FP32's if that has already failed."""
-        fp32_run = self._fp32_run(precision)
-        if precision == "fp32" or fp32_run is None or not fp32_run.counts:
-            return fp32_run
-        return self._accuracy_run(precision, in_any_scenario=False)
+    def deciding_scoring(self, precision: Precision) -> Assessment | None:
+        """The accuracy measurement that judges this precision, if there is one. It is FP32's if that has failed."""
+        fp32_scoring = self._fp32_scoring(precision)
+        if precision == "fp32" or fp32_scoring is None or not fp32_scoring.counts:
+            return fp32_scoring
+        return self._scoring(precision, in_any_scenario=False)
 
     def _candidates(self) -> tuple[Precision, ...]:
         """The precisions to choose from. An earlier scenario's choice holds, or ratios would compare precisions."""
@@ -75,10 +75,10 @@ class PrecisionChoice:
         if len(offered) == 1:
             return offered
         chosen_earlier = []
-        calibrations = self._completed_runs("calibration", in_any_scenario=True)
-        results = self._completed_runs("result", in_any_scenario=True)
-        for record in [*calibrations, *results]:
-            workloads = self._workloads_on_own_provider(record)
+        calibrations = self._completed("calibration", in_any_scenario=True)
+        results = self._completed("result", in_any_scenario=True)
+        for assessment in [*calibrations, *results]:
+            workloads = self._workloads_on_own_provider(assessment)
             chosen_earlier += [_without_sweep(info) for info in workloads if "precision" not in info.fixed]
         for precision in offered:
             if _without_sweep(self._preparer.info(precision)) in chosen_earlier:
@@ -95,33 +95,33 @@ class PrecisionChoice:
     def _passes(self, precision: Precision) -> bool:
         if not self._needs_score(precision):
             return True
-        run = self.deciding_run(precision)
-        if run is not None:
-            return run.counts
+        scoring = self.deciding_scoring(precision)
+        if scoring is not None:
+            return scoring.counts
         # Without a target, a score that could not be had stops nothing: the results say that it is unverified.
         return self._preparer.point.workload.accuracy is None or self._preparer.data.metric is None
 
-    def _fp32_run(self, precision: Precision) -> Assessment | None:
-        """The FP32 run with which this precision is compared. For a smaller precision, any scenario's will do."""
-        run = self._accuracy_run("fp32", in_any_scenario=precision != "fp32")
-        if run is not None and not run.counts:  # it may have been another scenario's fault
-            return self._accuracy_run("fp32", in_any_scenario=False)
-        return run
+    def _fp32_scoring(self, precision: Precision) -> Assessment | None:
+        """The FP32 score with which this precision is compared. A smaller precision takes any scenario's."""
+        scoring = self._scoring("fp32", in_any_scenario=precision != "fp32")
+        if scoring is not None and not scoring.counts:  # it may have been another scenario's fault
+            return self._scoring("fp32", in_any_scenario=False)
+        return scoring
 
-    def _accuracy_run(self, precision: Precision, in_any_scenario: bool) -> Assessment | None:
-        """The newest run that scored these weights, in this precision, on the same samples."""
+    def _scoring(self, precision: Precision, in_any_scenario: bool) -> Assessment | None:
+        """The newest measurement that scored these weights, in this precision, on the same samples."""
         wanted = _without_sweep(self._preparer.info(precision))
         has_labels = self._preparer.data.metric is not None
-        for record in reversed(self._completed_runs("accuracy", in_any_scenario)):
+        for assessment in reversed(self._completed("accuracy", in_any_scenario)):
             # Without labels the timed samples are scored, and the ruleset says how many those are.
-            has_same_samples = has_labels or record.measurement.ruleset == self._state.scenario.rules.name
-            scored = [_without_sweep(info) for info in self._workloads_on_own_provider(record)]
+            has_same_samples = has_labels or assessment.measurement.ruleset == self._state.scenario.rules.name
+            scored = [_without_sweep(info) for info in self._workloads_on_own_provider(assessment)]
             if has_same_samples and wanted in scored:
-                return record
+                return assessment
         return None
 
-    def _accuracy_step(self, precision: Precision, fp32: Fp32Run | None) -> Step | None:
-        """None if such runs have gone wrong too often."""
+    def _accuracy_step(self, precision: Precision, fp32: Fp32Scoring | None) -> Step | None:
+        """None if such measurements have gone wrong too often."""
         step = AccuracyStep(
             series=self._series_id("accuracy", precision),
             subject=self._preparer.point.title,
@@ -146,16 +146,16 @@ class PrecisionChoice:
             traffic=[workload.calibration()],
         )
 
-    def _speed_run(self, step: Step) -> Measurement | None:
-        for record in self._state.history.in_series(step.series):
-            if not record.went_wrong:
-                return record.measurement
+    def _speed_measurement(self, step: Step) -> Measurement | None:
+        for assessment in self._state.history.in_series(step.series):
+            if not assessment.went_wrong:
+                return assessment.measurement
         return None
 
     def _speed(self, precision: Precision) -> float:
         """Samples a second in a short Offline run, or 0 if that could not be made."""
-        run = self._speed_run(self._speed_step(precision))
-        metric = run.jobs[0].metric if run else None
+        measurement = self._speed_measurement(self._speed_step(precision))
+        metric = measurement.jobs[0].metric if measurement else None
         return metric.value if metric else 0
 
     def _untuned(self, workload: PreparedWorkload) -> TenantWorkload:
@@ -165,22 +165,22 @@ class PrecisionChoice:
         providers = [self._preparer.provider] * len(self._state.deployment.tenants)
         return self._state.series_id(providers, purpose, self._preparer.info(precision))
 
-    def _completed_runs(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
-        """The runs with this purpose, on this kind of hardware, without those that went wrong."""
-        runs = []
-        for record in self._state.history.with_purpose(purpose):
-            measurement = record.measurement
+    def _completed(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
+        """The measurements with this purpose, on this kind of hardware, without those that went wrong."""
+        completed = []
+        for assessment in self._state.history.with_purpose(purpose):
+            measurement = assessment.measurement
             is_alike = measurement.hardware == self._state.deployment.hardware
             is_in_scope = in_any_scenario or measurement.scenario.name == self._state.scenario.name
-            if is_alike and is_in_scope and not record.went_wrong:
-                runs.append(record)
-        return runs
+            if is_alike and is_in_scope and not assessment.went_wrong:
+                completed.append(assessment)
+        return completed
 
-    def _workloads_on_own_provider(self, record: Assessment) -> list[WorkloadInfo]:
+    def _workloads_on_own_provider(self, assessment: Assessment) -> list[WorkloadInfo]:
         """Providers round differently, so one's score and choice of precision say nothing of another's."""
         workloads = []
-        for job in record.measurement.jobs:
-            if job.provider == self._preparer.provider and not has_outdated_int8(record.measurement, job):
+        for job in assessment.measurement.jobs:
+            if job.provider == self._preparer.provider and not has_outdated_int8(assessment.measurement, job):
                 workloads.append(job.workload)
         return workloads
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from statistics import fmean
 
 from vgpubench.kinds.history import Repeats, ScenarioState
@@ -24,147 +23,137 @@ _MAX_INVALID_REPEATS = 6
 class Series:
     """One workload on each tenant, as far as the records have taken it."""
 
-    def __init__(self, state: ScenarioState, workloads: Sequence[PreparedWorkload]) -> None:
-        """`workloads` has one for each of the scenario's tenants."""
+    def __init__(self, state: ScenarioState, prepared: Sequence[PreparedWorkload]) -> None:
+        """`prepared` has one workload for each of the scenario's tenants."""
         self._state = state
-        self._workloads = workloads
-        providers = [workload.provider for workload in workloads]
-        self._id = state.series_id(providers, *[(workload.info, workload.rules) for workload in workloads])
-        self._records = state.history.in_series(self._id)
+        self._prepared = prepared
+        providers = [each.provider for each in prepared]
+        self._id = state.series_id(providers, *[(each.info, each.model_rules) for each in prepared])
+        self._assessments = state.history.in_series(self._id)
 
     def next_step(self, mode: Mode) -> Step | None:
         """The next measurement towards this mode's result. None if the result is complete, or has been given up."""
-        repeats = self._state.history.count_repeats(self._results(mode))
+        repeats = self._state.history.count_repeats(self._assessed("result", mode))
         if self._repeats_used(mode, repeats) >= self._state.scenario.repeats:
             return None
         if repeats.invalid >= _MAX_INVALID_REPEATS and mode != "single-stream":
             return None
 
-        tenants = self._tuned_tenants(mode)
-        if tenants is None:
-            return self._tuning_or_calibration(mode)
+        workloads = self._tuned_or_next_step(mode)
+        if not isinstance(workloads, list):
+            return workloads
 
-        searches = self._ceiling_searches(mode, tenants)
+        searches = self._ceiling_searches(mode, workloads)
         if any(search.ceiling is None for search in searches):
-            step = self._ceiling_run(mode, tenants, searches)
+            step = self._ceiling_step(mode, workloads, searches)
             if not self._state.history.has_given_up(step):  # without a ceiling, a result says that it is unverified
                 return step
-        tenants = [replace(tenant, ceiling=search.ceiling) for tenant, search in zip(tenants, searches, strict=True)]
+        workloads = [replace(each, ceiling=search.ceiling) for each, search in zip(workloads, searches, strict=True)]
 
-        if mode == "server":
-            rates = self._server_rates(tenants)
-            if not all(rate.is_settled for rate in rates):
-                return self._probe(tenants, rates)
-        return self._repeat(mode, tenants, repeats)
+        if mode != "server":
+            return self._repeat(mode, workloads, self._full_traffic(mode, workloads), repeats)
+        rates = self._server_rates(workloads)
+        if not all(rate.is_settled for rate in rates):
+            return self._probe(workloads, rates)
+        traffic = [each.server_repeat(rate.qps, rate.limit_qps) for each, rate in zip(workloads, rates, strict=True)]
+        return self._repeat(mode, workloads, traffic, repeats)
 
     def next_drift_step(self) -> Step | None:
         """Measure once more what was measured at the start. Server only repeats a chosen rate, so it cannot tell."""
-        history = self._state.history
-        if any(record.measurement.purpose == "drift" and history.is_recent(record) for record in self._records):
+        if any(self._state.history.is_recent(check) for check in self._assessed("drift")):
             return None
         modes: tuple[Mode, ...] = ("offline", "single-stream")
         for mode in modes:
-            if any(record.counts for record in self._results(mode)):
-                tenants = self._tuned_tenants(mode)
-                if tenants is None:
-                    return self._tuning_or_calibration(mode)
-                return self._step("drift", mode, f"{mode}, drift check", tenants, self._full_traffic(mode, tenants))
+            if any(result.counts for result in self._assessed("result", mode)):
+                workloads = self._tuned_or_next_step(mode)
+                if not isinstance(workloads, list):
+                    return workloads
+                return self._step("drift", mode, f"{mode}, drift check", workloads, self._full_traffic(mode, workloads))
         return None
 
     # Tuning and calibration
 
-    def _tuned_tenants(self, mode: Mode) -> list[TenantWorkload] | None:
-        """The tenants with the settings to be timed. None until they are tuned and their Offline rate is known."""
+    def _tuned_or_next_step(self, mode: Mode) -> list[TenantWorkload] | Step | None:
+        """The tenants' workloads with the settings to be timed, once they are tuned and their Offline rate is known.
+
+        Until then it is the next step towards that, or None if that has been given up.
+        """
         if mode == "single-stream":
-            return self._untuned_tenants(mode)  # one query at a time leaves nothing to tune
-        tenants = self._offline_tuner.tuned()
-        if tenants is None or not self._offline_runs():
-            return None
-        if mode == "server":
-            return Tuner(self._state, self._id, tenants, "server").tuned()
-        return tenants
+            return self._untuned(mode)  # one query at a time leaves nothing to tune
 
-    def _tuning_or_calibration(self, mode: Mode) -> Step | None:
-        """The next step towards `_tuned_tenants`, or None if it has been given up."""
-        tenants = self._offline_tuner.tuned()
-        if tenants is None:
-            return self._offline_tuner.next_trial()
-        if not self._offline_runs():
-            traffic = [tenant.calibration() for tenant in tenants]
-            return self._unless_given_up(self._step("calibration", mode, "calibration", tenants, traffic))
-        return Tuner(self._state, self._id, tenants, "server").next_trial()
+        offline_tuner = Tuner(self._state, self._id, self._untuned("offline"), "offline")
+        workloads = offline_tuner.tuned()
+        if workloads is None:
+            return offline_tuner.next_trial()
+        if not self._offline_measurements():
+            traffic = [each.calibration() for each in workloads]
+            return self._unless_given_up(self._step("calibration", mode, "calibration", workloads, traffic))
+        if mode == "offline":
+            return workloads
 
-    @cached_property
-    def _offline_tuner(self) -> Tuner:
-        return Tuner(self._state, self._id, self._untuned_tenants("offline"), "offline")
+        server_tuner = Tuner(self._state, self._id, workloads, "server")
+        workloads = server_tuner.tuned()
+        if workloads is None:
+            return server_tuner.next_trial()
+        return workloads
 
-    def _untuned_tenants(self, mode: Mode) -> list[TenantWorkload]:
-        rules = self._state.scenario.rules
-        pairs = zip(self._state.deployment.tenants, self._workloads, strict=True)
-        return [TenantWorkload.untuned(tenant, workload, rules, mode) for tenant, workload in pairs]
+    def _untuned(self, mode: Mode) -> list[TenantWorkload]:
+        ruleset = self._state.scenario.rules
+        pairs = zip(self._state.deployment.tenants, self._prepared, strict=True)
+        return [TenantWorkload.untuned(tenant, prepared, ruleset, mode) for tenant, prepared in pairs]
 
-    def _offline_runs(self) -> list[Measurement]:
-        """The runs that measured the Offline rate. One that ended too early for LoadGen still did."""
-        runs = []
-        for run in self._completed_runs():
-            if run.purpose == "calibration" or (run.purpose == "result" and run.mode == "offline"):
-                runs.append(run)
-        return runs
+    def _offline_measurements(self) -> list[Measurement]:
+        """Those that found the Offline rate, oldest first. One that ended too early for LoadGen still did."""
+        return _oldest_first(self._completed("calibration"), self._completed("result", "offline"))
 
-    def _highest_offline_qps(self, tenants: Sequence[TenantWorkload], position: int) -> float:
-        return max(_rates_of(self._offline_runs(), peers_of(tenants, position)), default=0)
+    def _highest_offline_qps(self, workloads: Sequence[TenantWorkload], position: int) -> float:
+        return max(_rates_of(self._offline_measurements(), peers_of(workloads, position)), default=0)
 
     # The harness's ceiling
 
-    def _ceiling_searches(self, mode: Mode, tenants: Sequence[TenantWorkload]) -> list[CeilingSearch]:
-        runs = [run for run in self._completed_runs() if run.purpose == "ceiling" and run.mode == mode]
+    def _ceiling_searches(self, mode: Mode, workloads: Sequence[TenantWorkload]) -> list[CeilingSearch]:
+        measurements = self._completed("ceiling", mode)
         searches = []
-        for position, tenant in enumerate(tenants):
-            own_jobs = [run.jobs[position] for run in runs]
-            searches.append(search_ceiling(tenant, mode, own_jobs, self._highest_offline_qps(tenants, position)))
+        for position, workload in enumerate(workloads):
+            own_jobs = [measurement.jobs[position] for measurement in measurements]
+            searches.append(search_ceiling(workload, mode, own_jobs, self._highest_offline_qps(workloads, position)))
         return searches
 
-    def _ceiling_run(self, mode: Mode, tenants: Sequence[TenantWorkload], searches: Sequence[CeilingSearch]) -> Step:
-        with_null_models = [tenant.with_null_model() for tenant in tenants]
+    def _ceiling_step(self, mode: Mode, workloads: Sequence[TenantWorkload], searches: Sequence[CeilingSearch]) -> Step:
+        with_null_models = [each.with_null_model() for each in workloads]
         traffic = [search.traffic for search in searches]
         return self._step("ceiling", mode, f"{mode}, the harness's ceiling", with_null_models, traffic)
 
     # The Server rate
 
-    def _server_rates(self, tenants: Sequence[TenantWorkload]) -> list[ServerRate]:
-        runs = [run for run in self._completed_runs() if run.mode == "server" and run.purpose in ("probe", "result")]
-        offline_runs = self._offline_runs_before_probes()
+    def _server_rates(self, workloads: Sequence[TenantWorkload]) -> list[ServerRate]:
+        measurements = _oldest_first(self._completed("probe"), self._completed("result", "server"))
+        offline_measurements = self._offline_measurements_before_probes()
         rates = []
-        for position, tenant in enumerate(tenants):
-            peers = peers_of(tenants, position)
+        for position, workload in enumerate(workloads):
+            peers = peers_of(workloads, position)
             # The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up.
-            offline_qps = fmean(_rates_of(offline_runs, peers))
-            rates.append(next_server_rate(runs, peers, offline_qps, tenant.bound_ms, tenant.rules))
+            offline_qps = fmean(_rates_of(offline_measurements, peers))
+            rates.append(next_server_rate(measurements, peers, offline_qps, workload.bound_ms, workload.ruleset))
         return rates
 
-    def _offline_runs_before_probes(self) -> list[Measurement]:
-        """The runs that give the search its upper end, which must not move once the search has begun."""
-        runs = self._offline_runs()
-        probes = self._probes()
+    def _offline_measurements_before_probes(self) -> list[Measurement]:
+        """Those that give the search its upper end, which must not move once the search has begun."""
+        measurements = self._offline_measurements()
+        probes = self._assessed("probe")
         if probes:
-            before_probes = [run for run in runs if run.id < probes[0].id]
-            runs = before_probes or runs[:1]
-        full_length = [run for run in runs if run.purpose == "result"]
-        return full_length or runs
+            first_probe = probes[0].measurement
+            before_probes = [measurement for measurement in measurements if measurement.id < first_probe.id]
+            measurements = before_probes or measurements[:1]
+        full_length = [measurement for measurement in measurements if measurement.purpose == "result"]
+        return full_length or measurements
 
-    def _probes(self) -> list[Measurement]:
-        return [record.measurement for record in self._records if record.measurement.purpose == "probe"]
-
-    def _probe(self, tenants: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
-        traffic = [tenant.probe(rate.qps) for tenant, rate in zip(tenants, rates, strict=True)]
-        title = f"server, probe {len(self._probes()) + 1}"
-        return self._unless_given_up(self._step("probe", "server", title, tenants, traffic))
+    def _probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
+        traffic = [each.probe(rate.qps) for each, rate in zip(workloads, rates, strict=True)]
+        title = f"server, probe {len(self._assessed('probe')) + 1}"
+        return self._unless_given_up(self._step("probe", "server", title, workloads, traffic))
 
     # The repeats
-
-    def _results(self, mode: Mode) -> list[Assessment]:
-        results = [record for record in self._records if record.measurement.purpose == "result"]
-        return [record for record in results if record.measurement.mode == mode]
 
     def _repeats_used(self, mode: Mode, repeats: Repeats) -> int:
         """A failed repeat is used up. An INVALID one is made again at a corrected rate, if the mode has a rate."""
@@ -172,41 +161,51 @@ class Series:
             return repeats.tried
         return repeats.counted + repeats.failed
 
-    def _repeat(self, mode: Mode, tenants: Sequence[TenantWorkload], repeats: Repeats) -> Step:
+    def _repeat(
+        self, mode: Mode, workloads: Sequence[TenantWorkload], traffic: Sequence[Traffic], repeats: Repeats
+    ) -> Step:
         number_in_run = self._repeats_used(mode, repeats) + 1
         title = f"{mode}, repeat {number_in_run} of {self._state.scenario.repeats}"
-        counted_in_all_runs = len([record for record in self._results(mode) if record.counts])
-        counted_in_other_runs = counted_in_all_runs - repeats.counted
-        step = self._step("result", mode, title, tenants, self._full_traffic(mode, tenants))
-        return replace(step, repeat=counted_in_other_runs + number_in_run)
+        counted_in_campaign = len([result for result in self._assessed("result", mode) if result.counts])
+        counted_before_this_run = counted_in_campaign - repeats.counted
+        step = self._step("result", mode, title, workloads, traffic)
+        return replace(step, repeat=counted_before_this_run + number_in_run)
 
-    def _full_traffic(self, mode: Mode, tenants: Sequence[TenantWorkload]) -> list[Traffic]:
-        """Each tenant's traffic in a run of the ruleset's full length."""
+    def _full_traffic(self, mode: Mode, workloads: Sequence[TenantWorkload]) -> list[Traffic]:
+        """Each tenant's Offline or SingleStream traffic, for the ruleset's full length."""
         if mode == "single-stream":
-            return [tenant.single_stream() for tenant in tenants]
-        if mode == "offline":
-            rates_qps = [self._highest_offline_qps(tenants, position) for position in range(len(tenants))]
-            return [tenant.offline(qps) for tenant, qps in zip(tenants, rates_qps, strict=True)]
-        rates = self._server_rates(tenants)
-        return [tenant.confirmation(rate.qps, rate.limit_qps) for tenant, rate in zip(tenants, rates, strict=True)]
+            return [each.single_stream() for each in workloads]
+        traffic = []
+        for position, workload in enumerate(workloads):
+            traffic.append(workload.offline(self._highest_offline_qps(workloads, position)))
+        return traffic
 
     # For all steps
 
-    def _completed_runs(self) -> list[Measurement]:
-        """The series' measurements without those that went wrong. Their figures are true, even if they do not count."""
-        return [record.measurement for record in self._records if not record.went_wrong]
+    def _assessed(self, purpose: Purpose, mode: Mode | None = None) -> list[Assessment]:
+        """The series' measurements with this purpose, in this mode or in any, each with its status."""
+        matching = []
+        for assessment in self._assessments:
+            measurement = assessment.measurement
+            if measurement.purpose == purpose and mode in (None, measurement.mode):
+                matching.append(assessment)
+        return matching
+
+    def _completed(self, purpose: Purpose, mode: Mode | None = None) -> list[Measurement]:
+        """The same, without those that went wrong. Their figures are true, even if they do not count."""
+        return [each.measurement for each in self._assessed(purpose, mode) if not each.went_wrong]
 
     def _step(
-        self, purpose: Purpose, mode: Mode, title: str, tenants: Sequence[TenantWorkload], traffic: Sequence[Traffic]
+        self, purpose: Purpose, mode: Mode, title: str, workloads: Sequence[TenantWorkload], traffic: Sequence[Traffic]
     ) -> TimedStep:
-        titles = dict.fromkeys(workload.info.title for workload in self._workloads)
+        titles = dict.fromkeys(each.info.title for each in self._prepared)
         return TimedStep(
             series=self._id,
             subject=" + ".join(titles),
             purpose=purpose,
             mode=mode,
             title=title,
-            workloads=tenants,
+            workloads=workloads,
             traffic=traffic,
         )
 
@@ -214,12 +213,16 @@ class Series:
         return None if self._state.history.has_given_up(step) else step
 
 
-def _rates_of(runs: Sequence[Measurement], positions: Sequence[int]) -> list[float]:
-    """The samples a second that the tenants at these positions reached in these runs."""
+def _oldest_first(some: Sequence[Measurement], others: Sequence[Measurement]) -> list[Measurement]:
+    return sorted([*some, *others], key=lambda measurement: measurement.id)
+
+
+def _rates_of(measurements: Sequence[Measurement], positions: Sequence[int]) -> list[float]:
+    """The samples a second that the tenants at these positions reached in these measurements."""
     rates = []
-    for run in runs:
+    for measurement in measurements:
         for position in positions:
-            metric = run.jobs[position].metric
+            metric = measurement.jobs[position].metric
             if metric is not None:
                 rates.append(metric.value)
     return rates

@@ -25,20 +25,20 @@ class ServerRate:
 
 
 def next_server_rate(
-    runs: Sequence[Measurement], peers: Sequence[int], offline_qps: float, bound_ms: float, rules: Ruleset
+    measurements: Sequence[Measurement], peers: Sequence[int], offline_qps: float, bound_ms: float, rules: Ruleset
 ) -> ServerRate:
     """The rate for the tenants at the positions `peers`, which have one profile and one model.
 
-    `runs` are the series' Server probes and results, oldest first, without those that went wrong.
+    `measurements` are the series' Server probes and results, oldest first, without those that went wrong.
     """
     search = RateSearch(offline_qps, bound_ms, rules.resolution, rules.probes, rules.aim)
     unloaded_latencies_ms = []
-    for run in runs:
-        jobs = [run.jobs[position] for position in peers]
+    for measurement in measurements:
+        jobs = [measurement.jobs[position] for position in peers]
         if jobs[0].rate is None:
             unloaded_latencies_ms += [details_of(job).latency_ms(rules.percentile) for job in jobs]
         # Once this search is over, its tenants take part in further probes only to keep their neighbours company.
-        elif run.purpose == "probe" and search.next_qps() is not None:
+        elif measurement.purpose == "probe" and search.next_qps() is not None:
             search = search.with_probe(_as_probe(jobs, rules))
 
     # Disturbances only add latency, so one unloaded run within the bound reopens the search.
@@ -50,7 +50,7 @@ def next_server_rate(
     next_qps = search.next_qps()
     if next_qps is not None:
         return ServerRate(next_qps, is_settled=False)
-    results = [run for run in runs if run.purpose == "result"]
+    results = [measurement for measurement in measurements if measurement.purpose == "result"]
     return _rate_to_confirm(search, results, peers, rules)
 
 

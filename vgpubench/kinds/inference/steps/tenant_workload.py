@@ -46,8 +46,8 @@ class TenantWorkload:
     """One tenant with its workload, and what has been found about serving it."""
 
     tenant: ReadyTenant
-    workload: PreparedWorkload
-    rules: Ruleset
+    prepared: PreparedWorkload
+    ruleset: Ruleset
     serving: Serving
     tuning: Tuning | None = None
     """The search that chose `serving`."""
@@ -55,88 +55,88 @@ class TenantWorkload:
     """What the harness reaches here with a model that does nothing."""
 
     @classmethod
-    def untuned(cls, tenant: ReadyTenant, workload: PreparedWorkload, rules: Ruleset, mode: Mode = "offline") -> Self:
+    def untuned(cls, tenant: ReadyTenant, prepared: PreparedWorkload, ruleset: Ruleset, mode: Mode = "offline") -> Self:
         """Serve the workload as the scenario says, and otherwise with the settings at which tuning begins."""
-        return cls(tenant, workload, rules, _first_serving(workload, mode))
+        return cls(tenant, prepared, ruleset, _first_serving(prepared, mode))
 
     @property
     def bound_ms(self) -> float:
         """The latency bound of Server mode."""
-        assert self.workload.rules.bound_ms is not None, "a scenario with Server mode has one"
-        return self.workload.rules.bound_ms
+        assert self.prepared.model_rules.bound_ms is not None, "a scenario with Server mode has one"
+        return self.prepared.model_rules.bound_ms
 
     def with_null_model(self) -> Self:
         """The same samples and replies, from a model that does nothing. It shows the harness's ceiling."""
-        return replace(self, workload=self.workload.with_null_model())
+        return replace(self, prepared=self.prepared.with_null_model())
 
     def upload_files(self) -> None:
         """Send the tenant the model, the samples and the reference outputs, if it lacks them."""
-        for folder in self.workload.folders:
+        for folder in self.prepared.folders:
             self.tenant.link.upload(folder)
 
     def accuracy(self) -> Traffic:
         """Every sample once, with the answers logged."""
-        answers: Answers = "class" if self.workload.metadata.task == "images" else "outputs"
-        return Traffic("offline", min_duration_s=0, min_queries=self.workload.samples.count, answers=answers)
+        answers: Answers = "class" if self.prepared.metadata.task == "images" else "outputs"
+        return Traffic("offline", min_duration_s=0, min_queries=self.prepared.samples.count, answers=answers)
 
     def calibration(self) -> Traffic:
         """A short Offline run, which shows the rate to expect of a full one."""
-        samples = min(self.workload.rules.library, _CALIBRATION_SAMPLES)
-        return Traffic("offline", self.rules.calibration_s, samples)
+        samples = min(self.prepared.model_rules.library, _CALIBRATION_SAMPLES)
+        return Traffic("offline", self.ruleset.calibration_s, samples)
 
     def offline(self, calibrated_qps: float) -> Traffic:
         """A full Offline run. It makes whole passes over the library, so that every run has the same mix of lengths."""
-        expected_qps = calibrated_qps * self.rules.offline_margin
-        samples_for_duration = OFFLINE_SLACK * expected_qps * self.rules.min_duration_s
-        samples = max(self.workload.rules.offline_samples, samples_for_duration)
-        library_size = self.workload.rules.library
+        expected_qps = calibrated_qps * self.ruleset.offline_margin
+        samples_for_duration = OFFLINE_SLACK * expected_qps * self.ruleset.min_duration_s
+        samples = max(self.prepared.model_rules.offline_samples, samples_for_duration)
+        library_size = self.prepared.model_rules.library
         passes = math.ceil(samples / library_size)
-        return Traffic("offline", self.rules.min_duration_s, passes * library_size, expected_qps)
+        return Traffic("offline", self.ruleset.min_duration_s, passes * library_size, expected_qps)
 
     def single_stream(self) -> Traffic:
         """A full run of one query at a time."""
-        return Traffic("single-stream", self.rules.min_duration_s, self.rules.single_stream_queries)
+        return Traffic("single-stream", self.ruleset.min_duration_s, self.ruleset.single_stream_queries)
 
     def probe(self, qps: float | None) -> Traffic:
         """A short Server run at this rate, or without a rate, of one query at a time.
 
         It is sized by query count, so that a small slice's percentile is as sure as a large one's.
         """
-        rules = self.rules
+        rules = self.ruleset
         if qps is None:
             return Traffic("single-stream", rules.probe_min_s, _SINGLE_STREAM_QUERIES)
         fewest_queries = max(rules.probe_queries // 50, 20)
         queries_in_time = max(round(qps * rules.probe_max_s), fewest_queries)
         return Traffic("server", rules.probe_min_s, min(rules.probe_queries, queries_in_time), qps)
 
-    def confirmation(self, qps: float | None, limit_qps: float | None) -> Traffic:
+    def server_repeat(self, qps: float | None, limit_qps: float | None) -> Traffic:
         """A full Server run at the rate that the search found, or if it found none, of one query at a time."""
         if qps is None:
             return self.single_stream()
-        return Traffic("server", self.rules.min_duration_s, self.rules.server_queries, qps, limit_qps)
+        return Traffic("server", self.ruleset.min_duration_s, self.ruleset.server_queries, qps, limit_qps)
 
     def job(self, traffic: Traffic, measurement_id: str, restart: bool) -> Job:
         """The tenant's job in one measurement. With `restart`, it gets a new Triton that serves no other job."""
         link = self.tenant.link
-        workload = self.workload
+        prepared = self.prepared
         setup = self._model_setup()
-        is_exact = setup.precision == "fp32" and not workload.on_gpu
+        is_exact = setup.precision == "fp32" and not prepared.on_gpu
         details = InferenceJob(
-            model_folder=link.upload(workload.model.folder),
-            samples_folder=link.upload(workload.samples.folder),
-            reference_folder=link.upload(workload.references),
-            reference_runtime=workload.reference_runtime,
-            signature=workload.metadata.signature,
+            model_folder=link.upload(prepared.model.folder),
+            samples_folder=link.upload(prepared.samples.folder),
+            reference_folder=link.upload(prepared.references),
+            reference_runtime=prepared.reference_runtime,
+            signature=prepared.metadata.signature,
             triton_config=triton_config(setup),
             engine=engine_of(setup),
-            cuda_graphs=workload.cuda_graphs,
-            provider=workload.provider,
-            on_gpu=workload.on_gpu,
+            cuda_graphs=prepared.cuda_graphs,
+            provider=prepared.provider,
+            on_gpu=prepared.on_gpu,
             serving=self.serving,
             loadgen=self._loadgen_settings(traffic, measurement_id),
             tolerance=EXACT_TOLERANCE if is_exact else _TOLERANCES[setup.precision],
             pad_multiple=self._pad_multiple(),
-            warmup_s=self.rules.warmup_s,
+            warmup_s=self.ruleset.warmup_s,
             stall_s=_STALL_S,
             restart=restart,
         )
@@ -144,16 +144,16 @@ class TenantWorkload:
         return Job(runner=RUNNER, details=details, starts_alone=details.engine is not None)
 
     def _model_setup(self) -> ModelSetup:
-        workload = self.workload
+        prepared = self.prepared
         return ModelSetup(
-            signature=workload.metadata.signature,
+            signature=prepared.metadata.signature,
             serving=self.serving,
-            provider=workload.provider,
-            on_gpu=workload.on_gpu,
-            precision=cast(Precision, workload.info.precision or "fp32"),
+            provider=prepared.provider,
+            on_gpu=prepared.on_gpu,
+            precision=cast(Precision, prepared.info.precision or "fp32"),
             cores=self.tenant.info.cores or 1,
             engine_folder=self._engine_folder(),
-            cuda_graphs=workload.cuda_graphs,
+            cuda_graphs=prepared.cuda_graphs,
         )
 
     def _loadgen_settings(self, traffic: Traffic, measurement_id: str) -> LoadGenSettings:
@@ -163,8 +163,8 @@ class TenantWorkload:
             min_duration_s=traffic.min_duration_s,
             min_queries=traffic.min_queries,
             qps=traffic.qps,
-            latency_bound_ms=self.workload.rules.bound_ms if is_server else None,
-            percentile=self.rules.percentile if is_server else _SINGLE_STREAM_PERCENTILE,
+            latency_bound_ms=self.prepared.model_rules.bound_ms if is_server else None,
+            percentile=self.ruleset.percentile if is_server else _SINGLE_STREAM_PERCENTILE,
             seeds=self._seeds(measurement_id),
             answers=traffic.answers,
         )
@@ -180,41 +180,41 @@ class TenantWorkload:
     def _engine_folder(self) -> str | None:
         """A folder that is equal for tenants that can run the same TensorRT engine. None for the other providers."""
         info = self.tenant.info
-        workload = self.workload
-        if workload.provider not in TENSORRT_PROVIDERS:
+        prepared = self.prepared
+        if prepared.provider not in TENSORRT_PROVIDERS:
             return None
         assert info.device is not None, "TensorRT's tenants are on lab machines, whose devices are read first"
         device = (info.profile, info.device.pci_id, info.device.driver)
-        built_from = (workload.provider, workload.model.folder.name, self.serving.batch_size)
+        built_from = (prepared.provider, prepared.model.folder.name, self.serving.batch_size)
         return f"{self.tenant.engines}/{fingerprint(device, built_from)}"
 
     def _pad_multiple(self) -> int:
         """A batch's sequences are padded to a multiple of this length."""
-        if self.workload.cuda_graphs:
+        if self.prepared.cuda_graphs:
             return GRAPH_LENGTH_STEP
-        return _TENSOR_CORE_STEP if self.workload.on_gpu else 1
+        return _TENSOR_CORE_STEP if self.prepared.on_gpu else 1
 
 
 def peers_of(tenants: Sequence[TenantWorkload], position: int) -> list[int]:
     """The positions of the tenants that have this one's profile and workload. It is among them."""
-    identities = [(each.tenant.info.profile, each.workload.info) for each in tenants]
+    identities = [(each.tenant.info.profile, each.prepared.info) for each in tenants]
     return [other for other, identity in enumerate(identities) if identity == identities[position]]
 
 
-def _first_serving(workload: PreparedWorkload, mode: Mode) -> Serving:
+def _first_serving(prepared: PreparedWorkload, mode: Mode) -> Serving:
     if mode == "single-stream":
         batch_size = 1
         instances = 1
-    elif workload.on_gpu:
+    elif prepared.on_gpu:
         batch_size = 32
         instances = 2
     else:
         batch_size = 2
         instances = 1
-    if workload.metadata.largest_batch:
-        batch_size = min(batch_size, workload.metadata.largest_batch)
+    if prepared.metadata.largest_batch:
+        batch_size = min(batch_size, prepared.metadata.largest_batch)
 
-    fixed = workload.fixed_serving
+    fixed = prepared.fixed_serving
     if "instances" in fixed:
         instances = fixed["instances"]
     elif "in_flight" in fixed:

@@ -9,7 +9,7 @@ from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, DamagedLog, headline, loadgen_checks, read_logs
 from vgpubench.kinds.inference.details import InferenceDetails
 from vgpubench.kinds.inference.keys import InferenceWorkload
-from vgpubench.kinds.inference.results import RESULTS
+from vgpubench.kinds.inference.reader import READER
 from vgpubench.kinds.inference.runner.job import InferenceJob
 from vgpubench.kinds.inference.steps.ceiling import harness_check
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
@@ -17,7 +17,7 @@ from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.loadgen import LoadGenResult, Mode
-from vgpubench.schema.records import UNMET_BOUND, JobRecord, Metric, TimedRun
+from vgpubench.schema.records import NO_RATE_MEETS_BOUND, JobRecord, Metric, TimedRun
 from vgpubench.spec.rulesets import Ruleset
 
 
@@ -45,12 +45,12 @@ class TimedStep(Step):
         records = []
         for workload, traffic, job in zip(self.workloads, self.traffic, ended, strict=True):
             record = self._judge_job(workload, traffic, job)
-            records.append(RESULTS.with_named_metrics(record))
+            records.append(READER.with_shared_fields(record))
         return records
 
     def _judge_job(self, workload: TenantWorkload, traffic: Traffic, ended: EndedJob) -> JobRecord:
         job: InferenceJob = ended.job.details
-        logs = _Logs() if ended.outcome.error else _read_logs(ended.folder, traffic.mode, workload.rules)
+        logs = _Logs() if ended.outcome.error else _read_logs(ended.folder, traffic.mode, workload.ruleset)
         details = InferenceDetails(
             settings=job.loadgen,
             serving=job.serving,
@@ -62,14 +62,14 @@ class TimedStep(Step):
             ceiling=workload.ceiling,
             bound_unmet=self.purpose == "result" and self.mode == "server" and traffic.mode == "single-stream",
         )
-        record = ended.record(InferenceWorkload.KIND, workload.workload.info, logs.error).with_details(details)
+        record = ended.record(InferenceWorkload.KIND, workload.prepared.info, logs.error).with_details(details)
         if logs.result is None or logs.headline is None or logs.timed is None:
             return record
 
         metric = logs.headline
         checks = loadgen_checks(logs.result)
         if details.bound_unmet:
-            name = f"{workload.rules.server_headline} samples per second"
+            name = f"{workload.ruleset.server_headline} samples per second"
             metric = Metric(name=name, unit="samples/s", better="higher", value=0)
             checks.append(_unmet_bound_check(details, workload))
         if self.purpose == "result":
@@ -100,10 +100,10 @@ def _read_logs(folder: Path, mode: Mode, rules: Ruleset) -> _Logs:
 
 def _unmet_bound_check(details: InferenceDetails, workload: TenantWorkload) -> Check:
     """A Server rate of 0 is a true result only if even one query at a time breaks the bound."""
-    latency_ms = details.latency_ms(workload.rules.percentile)
-    finding = f"p{workload.rules.percentile:g} is {latency_ms:.3g} ms with one query at a time"
+    latency_ms = details.latency_ms(workload.ruleset.percentile)
+    finding = f"p{workload.ruleset.percentile:g} is {latency_ms:.3g} ms with one query at a time"
     return Check.that(
-        UNMET_BOUND,
+        NO_RATE_MEETS_BOUND,
         latency_ms > workload.bound_ms,
         otherwise=f"the search found no rate, yet {finding}",
         detail=f"no rate meets {workload.bound_ms:g} ms: {finding}",

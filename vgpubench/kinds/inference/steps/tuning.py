@@ -86,8 +86,8 @@ def _cached_tuning(key: str) -> Tuning | None:
 
 
 def _needs_tuning(workload: TenantWorkload) -> bool:
-    has_free_setting = len(workload.workload.fixed_serving) < len(Serving.model_fields)
-    return has_free_setting and workload.rules.tuning_trials > 0
+    has_free_setting = len(workload.prepared.fixed_serving) < len(Serving.model_fields)
+    return has_free_setting and workload.ruleset.tuning_trials > 0
 
 
 class _ProfileSearch:
@@ -103,10 +103,10 @@ class _ProfileSearch:
         cores = first.tenant.info.cores or 1
         self._search = ServingSearch(
             start=first.serving,
-            fixed=first.workload.fixed_serving,
-            max_batch_size=min(first.workload.metadata.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
-            max_instances=_MAX_GPU_INSTANCES if first.workload.on_gpu else cores,
-            budget=first.rules.tuning_trials,
+            fixed=first.prepared.fixed_serving,
+            max_batch_size=min(first.prepared.metadata.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
+            max_instances=_MAX_GPU_INSTANCES if first.prepared.on_gpu else cores,
+            budget=first.ruleset.tuning_trials,
         )
 
     @cached_property
@@ -115,7 +115,7 @@ class _ProfileSearch:
 
         The campaign's own search comes before the cache's, so that its repeats stay alike.
         """
-        for _, tuning in self._records:
+        for _, tuning in self._assessed:
             if tuning.trials:
                 return tuning
         if not self._trials:
@@ -137,7 +137,7 @@ class _ProfileSearch:
         number = f"{len(self._trials) + 1} of {self._search.budget}"
         return TimedStep(
             series=self._series,
-            subject=first.workload.info.title,
+            subject=first.prepared.info.title,
             purpose="tuning",
             mode=self._mode,
             title=f"{self._mode}, tuning {first.tenant.info.profile}, {number} ({serving})",
@@ -155,37 +155,37 @@ class _ProfileSearch:
         return first.probe(best_offline.score * _SERVER_LOAD)
 
     @cached_property
-    def _records(self) -> list[tuple[Assessment, Tuning]]:
+    def _assessed(self) -> list[tuple[Assessment, Tuning]]:
         """The records of this search's trials, and of the measurements that used its winner."""
-        records = []
-        for record in self._history.records:
-            if record.measurement.kind != InferenceWorkload.KIND:
+        assessments = []
+        for assessment in self._history.assessments:
+            if assessment.measurement.kind != InferenceWorkload.KIND:
                 continue
-            for job in record.measurement.jobs:
+            for job in assessment.measurement.jobs:
                 tuning = details_of(job).tuning
                 if tuning is not None and tuning.key == self._key:
-                    records.append((record, tuning))
+                    assessments.append((assessment, tuning))
                     break
-        return records
+        return assessments
 
     @cached_property
     def _trials(self) -> list[Trial]:
         """A fault says nothing of the settings that were tried, but running out of memory does."""
-        return [self._as_trial(record) for record, _ in self._records if record.status is not Status.FAULT]
+        return [self._as_trial(each) for each, _ in self._assessed if each.status is not Status.FAULT]
 
     def _recent_faults(self) -> int:
-        faults = [record for record, _ in self._records if record.status is Status.FAULT]
-        return len([record for record in faults if self._history.is_recent(record)])
+        faults = [assessment for assessment, _ in self._assessed if assessment.status is Status.FAULT]
+        return len([assessment for assessment in faults if self._history.is_recent(assessment)])
 
-    def _as_trial(self, record: Assessment) -> Trial:
-        jobs = record.measurement.jobs
+    def _as_trial(self, assessment: Assessment) -> Trial:
+        jobs = assessment.measurement.jobs
         serving = details_of(jobs[0]).serving
         assert serving is not None
-        if record.status is Status.OUT_OF_MEMORY:
+        if assessment.status is Status.OUT_OF_MEMORY:
             return Trial(serving=serving, score=None)
         if self._mode == "offline":
             return Trial(serving=serving, score=fmean(job.metric.value for job in jobs if job.metric))
-        percentile = self._workloads[0].rules.percentile
+        percentile = self._workloads[0].ruleset.percentile
         worst_latency_ms = max(details_of(job).latency_ms(percentile) for job in jobs)
         return Trial(serving=serving, score=1 / worst_latency_ms)
 
@@ -193,7 +193,7 @@ class _ProfileSearch:
 def _search_key(scenario: Scenario, workloads: Sequence[TenantWorkload], mode: Mode) -> str:
     """A name that is equal wherever the search would come out the same, in any scenario and campaign."""
     tenant = workloads[0].tenant
-    workload = workloads[0].workload
+    prepared = workloads[0].prepared
     device = stable_identity(tenant.info) | {"name": None, "share": None}
     if tenant.info.device is not None:
         device["host"] = None  # equal cards are tuned alike, but one host's CPUs are not another's
@@ -201,15 +201,15 @@ def _search_key(scenario: Scenario, workloads: Sequence[TenantWorkload], mode: M
         __version__,
         scenario.platform,
         device,
-        workload.provider,
+        prepared.provider,
         tenant.engines,
         len(workloads),
-        [folder.name for folder in workload.folders],
-        workload.rules,
-        workload.fixed_serving,
+        [folder.name for folder in prepared.folders],
+        prepared.model_rules,
+        prepared.fixed_serving,
         mode,
         scenario.rules,
     ]
-    if workload.cuda_graphs:
+    if prepared.cuda_graphs:
         parts.append("with CUDA graphs")
     return fingerprint(*parts)

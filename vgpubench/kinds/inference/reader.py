@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
-from vgpubench.kinds.results import P99_MS, SERVING, Results
+from vgpubench.kinds.reader import P99_MS, SERVING, RecordReader
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
@@ -16,7 +16,7 @@ from vgpubench.schema.records import (
 )
 
 
-class InferenceResults(Results):
+class InferenceReader(RecordReader):
     """Reads the records of jobs that Triton served under LoadGen, and of imported MLPerf logs."""
 
     titles = {
@@ -35,7 +35,7 @@ class InferenceResults(Results):
     def read(self, job: JobRecord) -> JobRecord:
         return job.with_details(details_of(job))
 
-    def with_named_metrics(self, job: JobRecord) -> JobRecord:
+    def with_shared_fields(self, job: JobRecord) -> JobRecord:
         details = details_of(job)
         shared_fields = {
             "metrics": _latency_metrics(details),
@@ -75,7 +75,7 @@ class InferenceResults(Results):
         return super().progress_text(job, purpose)
 
 
-RESULTS = InferenceResults()
+READER = InferenceReader()
 
 
 def _latency_metrics(details: InferenceDetails) -> dict[str, NamedMetric]:

@@ -1,12 +1,12 @@
 """How the records of training jobs are read."""
 
-from vgpubench.kinds.results import TRANSPORT, Results
+from vgpubench.kinds.reader import TRANSPORT, RecordReader
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.kinds.training.runner.job import TrainingResult
 from vgpubench.schema.records import Accuracy, JobRecord, NamedMetric
 
 
-class TrainingResults(Results):
+class TrainingReader(RecordReader):
     """Reads the records of training jobs."""
 
     titles = {
@@ -22,7 +22,7 @@ class TrainingResults(Results):
     def read(self, job: JobRecord) -> JobRecord:
         return job.with_details(TrainingDetails.model_validate(job.details))
 
-    def with_named_metrics(self, job: JobRecord) -> JobRecord:
+    def with_shared_fields(self, job: JobRecord) -> JobRecord:
         details = TrainingDetails.model_validate(job.details)
         shared_fields = {
             "metrics": _waiting_metrics(details.result) if details.result else {},
@@ -35,7 +35,7 @@ class TrainingResults(Results):
         return ["training throughput, not an MLPerf result"]
 
 
-RESULTS = TrainingResults()
+READER = TrainingReader()
 
 
 def _waiting_metrics(result: TrainingResult) -> dict[str, NamedMetric]:

@@ -1,11 +1,11 @@
 """How the records of hashing jobs are read."""
 
-from vgpubench.kinds.results import Results
+from vgpubench.kinds.reader import RecordReader
 
 
-class HashingResults(Results):
+class HashingReader(RecordReader):
     titles = {"sha256": "SHA-256", "md5": "MD5"}
     verb = "hashes"
 
 
-RESULTS = HashingResults()
+READER = HashingReader()

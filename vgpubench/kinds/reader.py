@@ -1,4 +1,4 @@
-"""What the store, the analysis and the reports may ask of a kind of work."""
+"""What the store, the analysis and the reports may ask of a kind of work's records."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -15,8 +15,8 @@ P99_MS = "p99_ms"
 """The key of the metric that holds the 99th percentile of a job's latency."""
 
 
-class Results:
-    """How to read one kind's records. Each kind has an instance, named `RESULTS`, in its module `results`.
+class RecordReader:
+    """How to read one kind's records. Each kind has an instance, named `READER`, in its module `reader`.
 
     The defaults suit a kind whose records say everything through their named metrics. They also serve for the
     records of a kind that is not installed.
@@ -41,8 +41,8 @@ class Results:
         """Check the details of a stored job. Raises `ValidationError` if they are damaged."""
         return job
 
-    def with_named_metrics(self, job: JobRecord) -> JobRecord:
-        """Fill in the fields that all kinds share from the job's details, which is all that formats 1 and 2 kept."""
+    def with_shared_fields(self, job: JobRecord) -> JobRecord:
+        """Derive the job's `metrics`, `bounds`, `rate`, `facts`, `provider` and `ranks` from its details."""
         return job
 
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
@@ -71,12 +71,12 @@ class Results:
 
 
 @cache
-def results_of(kind: str) -> Results:
+def reader_of(kind: str) -> RecordReader:
     """How to read the records of the kind with this name."""
     if kind not in kind_names():
-        return Results()
-    results: Results = kind_module(kind, "results").RESULTS
-    return results
+        return RecordReader()
+    reader: RecordReader = kind_module(kind, "reader").READER
+    return reader
 
 
 def shared_value(values: Iterable[str | None]) -> str | None:

@@ -6,7 +6,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import Board, board_of_card
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.container_agent import ContainerAgent
-from vgpubench.hosts.containers import MOUNT, Containers
+from vgpubench.hosts.containers import MOUNT, DockerHost
 from vgpubench.hosts.docker import Docker
 from vgpubench.hosts.host import on_each
 from vgpubench.hosts.image import Image
@@ -28,7 +28,7 @@ FIRST_CONTACT_S = 10
 _RDMA_DEVICES = "/dev/infiniband"
 
 
-class Machines:
+class MachineSetup:
     """Sets up one platform's machines, and runs each tenant in a container on one of them."""
 
     def __init__(self, lab: Lab, progress: Progress, are_vms: bool) -> None:
@@ -67,17 +67,17 @@ class Machines:
         lab = self._lab.model_copy(update={"container": built_here})
         Image(_image_to_bring(software), lab, self._progress).archive()
 
-    def bring_image(self, machine: Containers, image: Image) -> None:
+    def bring_image(self, machine: DockerHost, image: Image) -> None:
         """Make sure that the machine has the image, and run its containers from that."""
         image.bring_to(machine.workspace, machine.docker)
         machine.image = image.name
 
     # Setting up
 
-    def log_in(self, host: SshHost, patience_s: float | None = None) -> Containers:
+    def log_in(self, host: SshHost, patience_s: float | None = None) -> DockerHost:
         """Change nothing on the machine but our own folder. It has no image to run until one is chosen."""
         workspace = Workspace(host, self._progress, patience_s)
-        return Containers(workspace, Docker(host), image="", with_gpus=not self._lab.rehearsal)
+        return DockerHost(workspace, Docker(host), image="", with_gpus=not self._lab.rehearsal)
 
     def playbooks(self, profile: Profile) -> list[Playbook]:
         """What must hold on the machine of a tenant with this profile."""
@@ -89,12 +89,12 @@ class Machines:
         names = ", ".join(playbook.name for playbook in self.playbooks(scenario.profiles[0]))
         return f"Where they are lacking: {names}, and the image."
 
-    def set_up(self, machines: Sequence[Containers], scenario: Scenario, software: Software) -> None:
+    def set_up(self, machines: Sequence[DockerHost], scenario: Scenario, software: Software) -> None:
         """Apply the playbooks that do not hold yet, and bring the image, on all machines at once."""
         playbooks = self.playbooks(scenario.profiles[0])
         image = self.image(_image_to_bring(software))
 
-        def set_up_machine(machine: Containers) -> None:
+        def set_up_machine(machine: DockerHost) -> None:
             for playbook in playbooks:
                 ensure(playbook, machine.workspace, self._progress)
             machine.clear()
@@ -102,7 +102,7 @@ class Machines:
 
         on_each(machines, set_up_machine)
 
-    def set_up_rdma(self, machines: Sequence[Containers], scenario: Scenario) -> None:
+    def set_up_rdma(self, machines: Sequence[DockerHost], scenario: Scenario) -> None:
         """Prepare the fast network adapters of all the scenario's machines, if it uses them."""
         uses_adapters = scenario.uses_rdma or scenario.vm.nic is not None
         if not uses_adapters or not uses_gpu(scenario, self._lab):
@@ -111,7 +111,7 @@ class Machines:
         if not self._are_vms:  # bare metal keeps the addresses that it has
             lab = lab.model_copy(update={"training": Training()})
 
-        def set_up_machine(machine: Containers) -> None:
+        def set_up_machine(machine: DockerHost) -> None:
             playbook = rdma_playbook(lab, machines.index(machine))
             ensure(playbook, machine.workspace, self._progress)
 
@@ -133,7 +133,7 @@ class Machines:
 
     def ready_tenant(
         self,
-        machine: Containers,
+        machine: DockerHost,
         tenant: Tenant,
         devices: Sequence[Device],
         software: Software,
@@ -161,5 +161,5 @@ def _image_to_bring(software: Software) -> ImageRecipe:
     return images[0]
 
 
-def _has_rdma_adapters(machine: Containers) -> bool:
+def _has_rdma_adapters(machine: DockerHost) -> bool:
     return machine.workspace.run(["test", "-d", _RDMA_DEVICES]).ok
