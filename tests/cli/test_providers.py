@@ -11,13 +11,12 @@ from tests.support import graphs
 from tests.support.product import ROOT, csv_rows, measurements, vgpubench, write_scenario
 from tests.support.tenants import preparation_context
 from vgpubench.kinds.inference.details import details_of
-from vgpubench.kinds.inference.keys import providers_of
+from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
 from vgpubench.kinds.inference.models.prepared import WorkloadPreparer
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.points import points_of
 from vgpubench.spec.rulesets import RULESETS
-from vgpubench.spec.workload import Workload
 
 ON_A_GPU = {"platform": "bare-metal", "gpu": "a100-80gb", "tenants": {"profile": "whole"}}
 
@@ -72,7 +71,7 @@ def test_the_labs_provider_is_never_swapped_for_one_that_would_work():
 def test_int8_is_a_choice_only_where_it_is_computed(provider, precisions):
     model = graphs.colour_classifier(Path("colours.onnx"))
     data = graphs.coloured_images(Path("images"))
-    (point,) = points_of([Workload(model="resnet50", onnx=model, dataset=str(data), accuracy=99)])
+    (point,) = points_of([InferenceWorkload(model="resnet50", onnx=model, dataset=str(data), accuracy=99)])
 
     assert WorkloadPreparer(point, RULESETS["quick"], provider, True, preparation_context()).precisions == precisions
 
@@ -105,7 +104,7 @@ def test_a_torch_export_file_is_served_beside_an_onnx_model_and_each_result_name
 
 @pytest.mark.slow
 def test_an_exported_model_runs_in_fp16_and_keeps_within_its_largest_batch(exports, pytorch):
-    (point,) = points_of([Workload(model=str(exports / "ranker.pt2"), modes="offline", precision="fp16")])
+    (point,) = points_of([InferenceWorkload(model=str(exports / "ranker.pt2"), modes="offline", precision="fp16")])
 
     metadata = (
         WorkloadPreparer(point, RULESETS["quick"], "pytorch", True, preparation_context(pytorch))
