@@ -16,20 +16,20 @@ def test_repeats_are_sorted_by_status_and_a_superseded_one_is_made_again():
     recent = [superseded, server_repeat(100, [INVALID]), server_repeat(90, [FAULT]), server_repeat(90)]
     history = History("000001", [], recent)
 
-    assert history.count_repeats(history.records) == Repeats(counted=1, invalid=1, failed=1)
+    assert history.count_repeats(history.assessments) == Repeats(counted=1, invalid=1, failed=1)
 
 
 def test_a_resumed_run_keeps_what_counted_and_forgets_what_failed():
     earlier = [server_repeat(100, [INVALID]), server_repeat(90, [FAULT]), server_repeat(90)]
     history = History("000001", earlier)
 
-    assert history.count_repeats(history.records) == Repeats(counted=1, invalid=0, failed=0)
+    assert history.count_repeats(history.assessments) == Repeats(counted=1, invalid=0, failed=0)
 
 
 def test_another_runs_repeats_are_not_this_runs():
     history = History("000002", [server_repeat(90)])
 
-    assert history.count_repeats(history.records).tried == 0
+    assert history.count_repeats(history.assessments).tried == 0
 
 
 def test_a_step_is_given_up_after_two_recent_faults_of_its_own_purpose():
