@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pynvml
@@ -50,6 +51,20 @@ def watched(folder, uuid="GPU-0"):
 )
 def test_the_gpus_processes_must_be_tritons_alone(state, pids, expected):
     (state / "pids").write_text(" ".join(map(str, pids)))
+
+    assert watched(state)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("shares_process_ids", "expected"),
+    [(True, {"device": "fail", "no-stranger": "fail"}), (False, {"device": "unverified"})],
+)
+def test_a_gpu_with_only_other_processes_fails_unless_a_container_hides_ours(
+    state, monkeypatch, shares_process_ids, expected
+):
+    own_namespace = Path("/proc/self/ns/pid").stat().st_ino
+    monkeypatch.setattr("vgpubench.agent.devices._ROOT_PID_NAMESPACE", own_namespace if shares_process_ids else 0)
+    (state / "pids").write_text("1")
 
     assert watched(state)[0] == expected
 

@@ -15,6 +15,9 @@ from vgpubench.agent.telemetry import CpuMeter, Readings, Sampler
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device, Telemetry
 
+_ROOT_PID_NAMESPACE = 0xEFFFFFFC
+"""The inode that Linux gives the machine's own namespace of process ids: `PROC_PID_INIT_INO`."""
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -107,6 +110,9 @@ class DeviceWatch:
         if self._worker.on_cpu:
             return [alone]
         if on_gpu.isdisjoint(ours):
+            if strangers and _sees_the_machines_process_ids():
+                absent = f"{self._worker.name} did not compute on the GPU"
+                return [Check(name="device", outcome="fail", detail=absent), alone]
             # A worker refuses to start without its GPU, so it has not fallen back to the CPU: NVML cannot see it.
             why = f"NVML does not show {self._worker.name} on the GPU, as in a container with its own process ids"
             return [Check(name="device", outcome="unverified", detail=why)]
@@ -129,6 +135,11 @@ def _refuse_other_slices(gpu: NvmlDevice) -> None:
     others = gpu.other_slices()
     if others:
         raise JobFailed(f"the container sees other MIG slices beside its own: {', '.join(others)}. {SLICE_MEND}")
+
+
+def _sees_the_machines_process_ids() -> bool:
+    """Whether our process ids are those by which NVML names processes. In most containers they are not."""
+    return Path("/proc/self/ns/pid").stat().st_ino == _ROOT_PID_NAMESPACE
 
 
 def _cpu_name() -> str:
