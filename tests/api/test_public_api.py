@@ -49,7 +49,6 @@ def test_the_manuals_examples_run_quietly_under_an_event_loop_off_the_main_threa
     for name in ("local-cpu-whole", "local-cpu-split"):
         keys = load_scenario(name).resolved() | {"workloads": workload, "repeats": 1}
         Path(f"scenarios/{name}.yaml").write_text(json.dumps(keys))
-    stored("results/earlier", repeats("local-cpu-whole", [100], model="resnet50"))
     environment = dict(os.environ)
 
     variables, printed = run_examples()
@@ -67,7 +66,9 @@ def test_the_manuals_examples_run_quietly_under_an_event_loop_off_the_main_threa
     assert variables["advice"].services[0].capacity >= 500 / 0.7
     assert load_scenario("confirm.yaml").platform == "local"
     assert "2g.12gb + 2g.12gb" in printed
-    assert re.search("unknown key 'cuont'.*count", printed[-1])
+    assert variables["regressions"].compared == 1
+    assert re.fullmatch("halves: .*unknown key 'cuont'.*count.*", printed[-1])
+    assert vgpubench.load("results/first").problems == ()
 
 
 def test_quiet_progress_on_a_terminal_leaves_the_programs_own_errors_alone(monkeypatch, capsys):

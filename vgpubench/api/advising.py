@@ -4,12 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from os import PathLike
 from pathlib import Path
 
 from vgpubench.analysis.advice import Prediction, Service, ServicePlan, predict
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.result import Result
+from vgpubench.api.arguments import AnyPath, RememberedFolder, checked, checking_arguments, expanded_path
 from vgpubench.api.confirming import write_scenarios
 from vgpubench.errors import InputError
 from vgpubench.gpus.placement import describe
@@ -35,7 +35,7 @@ class Advice:
         self.prediction = prediction
         self.price = price
         """Of one GPU for one hour."""
-        self._campaign_folder = campaign_folder
+        self._campaign_folder = RememberedFolder(campaign_folder)
 
     @property
     def gpus(self) -> int:
@@ -55,24 +55,27 @@ class Advice:
         return self.prediction.service_plans
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> tuple[str, ...]:
         """The caveats and the labels of the results that it rests on."""
-        return advice_notes(self.prediction)
+        return tuple(advice_notes(self.prediction))
 
-    def write_scenarios(self, path: str | PathLike[str] | None = None, *, progress: bool = False) -> list[Path]:
+    @checking_arguments
+    def write_scenarios(self, path: AnyPath | None = None, *, progress: bool = False) -> list[Path]:
         """Write the scenario files that would confirm it: to `path`, or else into the campaign's `advice/`.
 
         There is one for each way in which a GPU is used. With `progress`, one that no scenario can express is named
         on standard error.
         """
-        output = None if path is None else Path(path)
-        return write_scenarios(self.prediction, self._campaign_folder, output, Progress(quiet=not progress))
+        output = None if path is None else expanded_path(path)
+        return write_scenarios(self.prediction, self._campaign_folder.path, output, Progress(quiet=not progress))
 
-    def as_text(self, scenario_files: Sequence[Path] = ()) -> str:
+    @checking_arguments
+    def as_text(self, scenario_files: Iterable[AnyPath] = ()) -> str:
         """What the command `advise` prints."""
         return advice_text(self.prediction, self.price, [str(file) for file in scenario_files])
 
-    def as_json(self, scenario_files: Sequence[Path] = ()) -> str:
+    @checking_arguments
+    def as_json(self, scenario_files: Iterable[AnyPath] = ()) -> str:
         """What `advise --json` prints."""
         return advice_json(self.prediction, self.price, [str(file) for file in scenario_files])
 
@@ -108,7 +111,7 @@ def advise(
     if gpu:
         results = _of_board(results, gpu)
     if platform is not None:
-        results = [result for result in results if result.allocation.platform.name == platform]
+        results = [result for result in results if result.allocation.platform.name.lower() == platform.lower()]
     if not results:
         narrowed = " of that board and platform" if gpu or platform else ""
         raise InputError(f"{campaign_folder} has no result{narrowed}.")
@@ -116,12 +119,20 @@ def advise(
 
 
 def _checked_service(given: str | Service) -> Service:
-    service = _parse_service(given) if isinstance(given, str) else given
+    service = _parse_service(given) if isinstance(given, str) else _with_checked_types(given)
     if service is None or not _has_positive_numbers(service):
         raise InputError(
             f"--service: {given!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130."
         )
     return service
+
+
+def _with_checked_types(service: Service) -> Service:
+    return Service(
+        model=checked("A service's model", service.model, str),
+        rate=checked("A service's rate", service.rate, float),
+        bound_ms=checked("A service's bound_ms", service.bound_ms, float | None),
+    )
 
 
 def _parse_service(text: str) -> Service | None:

@@ -1,5 +1,6 @@
 """The ways to fill a board with MIG slices."""
 
+from vgpubench.api.arguments import checking_arguments
 from vgpubench.errors import InputError
 from vgpubench.gpus.boards import Board
 from vgpubench.gpus.placement import full_layouts
@@ -7,6 +8,7 @@ from vgpubench.report.layouts import draw_layouts
 from vgpubench.spec.overrides import board_named
 
 
+@checking_arguments
 def layouts(gpu: str) -> list[tuple[str, ...]]:
     """Every way to fill a board, such as `a100-80gb`, with MIG slices. A board without MIG has none.
 

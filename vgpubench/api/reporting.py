@@ -19,9 +19,10 @@ REPORT_FILE = "report.html"
 
 def analyse_campaign(campaign: Campaign, baseline: str | None = None, contents: Contents | None = None) -> Analysis:
     """Analyse a campaign's records. Pass its `contents` if they have been read already."""
+    anchored = Campaign(campaign.folder.absolute())  # telemetry is read later, perhaps from another current folder
 
     def telemetry_of(measurement: Measurement) -> Readings:
-        return read_telemetry(campaign.folder_of(measurement) / (measurement.jobs[0].folder or ""))
+        return read_telemetry(anchored.folder_of(measurement) / (measurement.jobs[0].folder or ""))
 
     contents = contents or campaign.read()
     analysis = analyse(contents.measurements, platform_facts(), baseline, contents.damaged)

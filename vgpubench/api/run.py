@@ -5,29 +5,31 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from vgpubench.api.arguments import AnyPath, checking_arguments, expanded_path
 from vgpubench.api.results import CampaignResults
 from vgpubench.api.running import run_request
 from vgpubench.api.selection import Request
-from vgpubench.errors import translating_os_errors
+from vgpubench.errors import InputError, translating_os_errors
 from vgpubench.progress import Progress
 from vgpubench.spec.files import load_lab
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.parsing import parse_keys
 from vgpubench.spec.scenario import Scenario
 
-ScenarioLike = str | os.PathLike[str] | Mapping[str, Any]
+ScenarioLike = AnyPath | Mapping[str, Any]
 """A scenario's name, the path of its file, or the keys that such a file would hold."""
 
 
 @translating_os_errors()
+@checking_arguments
 def run(
     scenarios: ScenarioLike | Iterable[ScenarioLike] | None = None,
     *,
-    lab: str | os.PathLike[str] | None = None,
-    results: str | os.PathLike[str] | None = None,
+    lab: AnyPath | None = None,
+    results: AnyPath | None = None,
     ruleset: str | None = None,
     repeats: int | None = None,
-    models: str | Iterable[str] = (),
+    models: AnyPath | Iterable[AnyPath] = (),
     modes: str | Iterable[str] = (),
     providers: str | Iterable[str] = (),
     gpu: str | None = None,
@@ -49,25 +51,40 @@ def run(
         everything=scenarios is None and not resume,
         overrides=Overrides(ruleset, repeats, _as_tuple(models), _as_tuple(modes), gpu, _as_tuple(providers)),
         resume=resume,
-        results_folder=None if results is None else Path(results),
+        results_folder=None if results is None else expanded_path(results),
         accuracy_only=accuracy_only,
         training=training,
     )
-    return run_request(request, load_lab(None if lab is None else Path(lab)), Progress(quiet=not progress))
+    lab_file = None if lab is None else expanded_path(lab)
+    return run_request(request, load_lab(lab_file), Progress(quiet=not progress))
 
 
 def _named_scenarios(scenarios: ScenarioLike | Iterable[ScenarioLike] | None) -> list[str | Path | Scenario]:
     if scenarios is None:
         return []
-    given = [scenarios] if isinstance(scenarios, str | os.PathLike | Mapping) else scenarios
+    given = [scenarios] if isinstance(scenarios, str | os.PathLike | Mapping) else list(scenarios)
+    if not given:
+        raise InputError("The list of scenarios is empty. Name one, or leave it out to run all that the lab can host.")
     named: list[str | Path | Scenario] = []
-    for scenario in given:
+    for position, scenario in enumerate(given):
         if isinstance(scenario, Mapping):
-            named.append(parse_keys(Scenario, scenario))
+            named.append(_parse_scenario(scenario, position))
         else:
-            named.append(os.fspath(scenario))
+            named.append(expanded_path(scenario))
     return named
 
 
-def _as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+def _parse_scenario(keys: Mapping[str, Any], position: int) -> Scenario:
+    """The scenario with these keys. Each problem follows its name, or else its position in the list."""
+    try:
+        return parse_keys(Scenario, keys)
+    except InputError as error:
+        name = keys.get("name") or f"scenarios[{position}]"
+        lines = [f"{name}: {problem}" for problem in str(error).splitlines()]
+        raise InputError("\n".join(lines)) from error
+
+
+def _as_tuple(names: AnyPath | Iterable[AnyPath]) -> tuple[str, ...]:
+    if isinstance(names, str | os.PathLike):
+        return (os.fspath(names),)
+    return tuple(os.fspath(name) for name in names)

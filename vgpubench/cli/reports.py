@@ -27,6 +27,7 @@ def report(
     lab: LabFile = None,
 ) -> None:
     """Compare a campaign's results, and export them."""
+    from vgpubench.analysis.change import find_regressions
     from vgpubench.api.regressions import check_limit, refuse_regressions
     from vgpubench.api.results import load
     from vgpubench.progress import Progress
@@ -48,8 +49,9 @@ def report(
         campaign.report(output, format)
         progress.note(f"Wrote {output}")
     campaign.require_a_result()
-    if fail_below is not None:
-        refuse_regressions(campaign.regressions(fail_below), fail_below, progress)
+    if fail_below is not None and campaign.earlier is not None:
+        regressions = find_regressions(campaign.analysis, campaign.earlier, fail_below)
+        refuse_regressions(regressions, fail_below, progress)
 
 
 def import_(
@@ -83,9 +85,14 @@ def advise(
     lab: LabFile = None,
 ) -> None:
     """Pick layouts and the fewest GPUs for a demand."""
+    from vgpubench.api import advising
     from vgpubench.api.results import load
 
-    advice = load(results).advise(service, headroom=headroom, price=price, gpu=gpu, platform=platform)
+    campaign = load(results)
+    # `campaign.advise` would refuse a headroom below 1%, which the flag allows.
+    advice = advising.advise(
+        campaign.analysis, campaign.folder, service, headroom=headroom, price=price, gpu=gpu, platform=platform
+    )
     scenario_files = advice.write_scenarios(output, progress=True)
     text = advice.as_json(scenario_files) if as_json else advice.as_text(scenario_files)
     print(text, end="")

@@ -12,6 +12,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 T = TypeVar("T")
 
+_MAX_SUGGESTIONS = 4
+
 
 class Section(BaseModel):
     """A mapping in a scenario or lab file."""
@@ -32,8 +34,11 @@ class Section(BaseModel):
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest valid spelling, or all of them if none is near."""
+    """A sentence that names the few valid spellings that begin with this one, or else the nearest, or else all."""
     known = list(known)
+    completions = [repr(name) for name in known if wrong and name.lower().startswith(wrong.lower())]
+    if 0 < len(completions) <= _MAX_SUGGESTIONS:
+        return f"Did you mean {' or '.join(completions)}?"
     matches = get_close_matches(wrong.lower(), known, n=1, cutoff=0.55)
     if matches:
         return f"Did you mean {matches[0]!r}?"

@@ -34,7 +34,7 @@ from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import Workload
 
 
-class Inference(Kind):
+class InferenceKind(Kind):
     """The kind of work whose modes are Offline, Server and SingleStream."""
 
     checks_drift = True
@@ -123,4 +123,4 @@ class Inference(Kind):
         return preparers
 
 
-KIND = Inference
+KIND = InferenceKind

@@ -20,7 +20,7 @@ _START_S = 20
 _WITH_WARM_UP = 1.3
 
 
-class Training(Kind):
+class TrainingKind(Kind):
     """The kind of work that measures training throughput."""
 
     in_run_all = False  # it needs an image or a PyTorch of its own, of several GB
@@ -56,4 +56,4 @@ class Training(Kind):
         return [training_part(on_gpu)]
 
 
-KIND = Training
+KIND = TrainingKind

@@ -29,6 +29,8 @@ _BERT_VOCABULARY = {"bert": 30_522, "distilbert": 28_996}
 
 def mlperf_model(name: str, path: Path) -> Model:
     """The built-in model of this name, from the file that a workload names as its `onnx`."""
+    if name != "resnet50" and name not in _BERT_VOCABULARY:
+        raise InputError(f"MLPerf has no reference file for {name}. To measure {path}, give the workload another name.")
     digest = onnx_digest(path)
 
     def build() -> tuple[onnx.ModelProto, ModelMetadata]:
