@@ -32,6 +32,8 @@ class Status(Enum):
     """It ran well, but another repeat at the same Server rate did not."""
     INACCURATE = auto()
     """It ran well, but the model missed its accuracy target."""
+    DISTURBED = auto()
+    """Other work took a part of a tenant's cores or GPU, so its figures say nothing, whatever they are."""
     OUT_OF_MEMORY = auto()
     FAULT = auto()
     """Anything else went wrong, such as a failed request or an idle neighbour."""
