@@ -6,14 +6,21 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from vgpubench.agent.devices import this_cpu
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
+from vgpubench.hosts.this_computer import LocalGpu
 from vgpubench.kinds.common.installer import uv
 from vgpubench.kinds.inference.models.built_in import built_in_model
 from vgpubench.platforms.cores import share_cores
+from vgpubench.platforms.local.platform import LocalPlatform
+from vgpubench.schema.jobs import Device
+from vgpubench.spec.files import load_scenario
+from vgpubench.spec.lab import Lab
 
 
 @pytest.mark.parametrize(
@@ -112,3 +119,18 @@ def test_the_backend_refuses_to_serve_a_gpu_tenant_on_the_cpu(triton, tiny_resne
     )
 
     assert "could not load CUDAExecutionProvider" in done.stderr
+
+
+def test_a_local_tenant_names_its_device_before_it_is_measured(monkeypatch, quiet):
+    """Series and tunings are told apart by it."""
+    card = Device(kind="gpu", name="L4", uuid="GPU-1", pci_id=0x27B8)
+    gpu = LocalGpu(card.uuid, card.name, card.pci_id, False, "0000:17:00.0", "580.1", (8, 9), card)
+    monkeypatch.setattr("vgpubench.platforms.local.platform.visible_gpus", lambda: [gpu])
+    software = SimpleNamespace(install_locally=lambda: None)
+
+    devices = []
+    for name in ("local-gpu", "local-cpu-whole"):
+        with LocalPlatform(Lab(), quiet).deploy(load_scenario(name), software) as deployment:
+            devices.append(deployment.tenants[0].info.device)
+
+    assert devices == [card, this_cpu()]

@@ -48,7 +48,7 @@ class DeviceWatch:
         self._throttle_reasons: set[str] = set()
         self._gpu = NvmlDevice.by_uuid(gpu_uuid) if gpu_uuid else None
         if self._gpu is None:
-            self.device = Device(kind="cpu", name=_cpu_name())
+            self.device = this_cpu()
         else:
             self.device = self._gpu.identity()
             _refuse_other_slices(self._gpu)
@@ -140,6 +140,11 @@ def _refuse_other_slices(gpu: NvmlDevice) -> None:
 def _sees_the_machines_process_ids() -> bool:
     """Whether our process ids are those by which NVML names processes. In most containers they are not."""
     return Path("/proc/self/ns/pid").stat().st_ino == _ROOT_PID_NAMESPACE
+
+
+def this_cpu() -> Device:
+    """What a record says of this machine's processor."""
+    return Device(kind="cpu", name=_cpu_name())
 
 
 def _cpu_name() -> str:

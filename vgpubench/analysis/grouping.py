@@ -171,16 +171,16 @@ def _with_drift_notes(results: Sequence[Result], drift_checks: Mapping[_Key, Seq
     """Note where a baseline had drifted by the end of the run. One mode is measured again, and speaks for all."""
     notes = {}
     for result in results:
-        series = result.evidence.latest.series
+        latest = result.evidence.latest
         point = result.subject.workload.point
-        later = drift_checks.get((series, result.subject.mode, point))
+        later = drift_checks.get((latest.series, result.subject.mode, point))
         note = _drift_note(result, later[-1].total) if later else None
         if note is not None:
-            notes[series, point] = note
+            notes[latest.base_series, point] = note
 
     noted = []
     for result in results:
-        note = notes.get((result.evidence.latest.series, result.subject.workload.point))
+        note = notes.get((result.evidence.latest.base_series, result.subject.workload.point))
         if note is not None and result.counts:
             evidence = replace(result.evidence, notes=(*result.evidence.notes, note))
             result = replace(result, evidence=evidence)

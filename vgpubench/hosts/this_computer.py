@@ -7,6 +7,7 @@ from pathlib import Path
 import pynvml
 
 from vgpubench.agent.nvml import driver_version, list_gpus
+from vgpubench.schema.jobs import Device
 
 _DISPLAY_CONTROLLER_CLASS = "0x03"
 _NVIDIA_VENDOR_ID = "0x10de"
@@ -24,6 +25,8 @@ class LocalGpu:
     address: str
     driver: str
     compute_capability: tuple[int, int]
+    device: Device
+    """What a record says of it."""
 
 
 def usable_cores() -> list[list[int]]:
@@ -97,6 +100,7 @@ def _all_gpus() -> list[LocalGpu]:
             address=gpu.pci_address,
             driver=driver_version(),
             compute_capability=gpu.compute_capability,
+            device=gpu.identity(),
         )
         for gpu in list_gpus()
     ]

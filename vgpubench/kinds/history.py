@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vgpubench.hosts.tenants import Deployment
+from vgpubench.kinds.series_ids import SeriesKey, find_series_id
 from vgpubench.kinds.step import Step
-from vgpubench.schema.base import fingerprint
 from vgpubench.schema.counting import Assessment, Status, assess
-from vgpubench.schema.records import Measurement, Purpose, Tenant
+from vgpubench.schema.records import Measurement, Purpose
 from vgpubench.spec.points import Point
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import Workload
@@ -42,7 +42,8 @@ class History:
 
     def __init__(self, run_id: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = ()) -> None:
         self.run_id = run_id
-        self.assessments = assess([*earlier, *recent])
+        self.measurements = [*earlier, *recent]
+        self.assessments = assess(self.measurements)
         self._recent_ids = {measurement.id for measurement in recent}
         self._by_series: dict[str, list[Assessment]] = defaultdict(list)
         self._by_purpose: dict[Purpose, list[Assessment]] = defaultdict(list)
@@ -112,17 +113,6 @@ class ScenarioState:
     folder_of: Callable[[Measurement], Path]
     """Where a measurement's logs are."""
 
-    def series_id(self, providers: Sequence[str], *workloads: object) -> str:
-        """A name that is equal for measurements under equal conditions, also in a later run.
-
-        `providers` says what computes in each tenant, and `workloads` is whatever else tells this series from others.
-        """
-        identities = [stable_identity(tenant.info) for tenant in self.deployment.tenants]
-        tenants = list(zip(identities, providers, strict=True))
-        layout = self.scenario.resolved() | {"workloads": None, "repeats": None}
-        return fingerprint(layout, self.scenario.rules, self.deployment.hardware, tenants, workloads)
-
-
-def stable_identity(tenant: Tenant) -> dict[str, object]:
-    """The facts about a tenant that stay the same when its scenario is provisioned again."""
-    return tenant.model_dump(exclude={"vm": True, "host_facts": True, "device": {"uuid", "missing", "memory_mib"}})
+    def series_id(self, key: SeriesKey) -> str:
+        """A name that is equal for measurements under equal conditions, also in a later run or release."""
+        return find_series_id(key, self.scenario, self.deployment.hardware, self.history.measurements)

@@ -225,7 +225,10 @@ class Measurement(Frozen):
     id: str
     run: str
     series: str
-    """Equal for measurements of one scenario, workload and ruleset on the same kind of device."""
+    """Equal for measurements of one scenario, workload and ruleset on the same kind of device.
+
+    A mode with rules of its own may have a branch of the series, named after a `/`.
+    """
     purpose: Purpose
     mode: str
     repeat: int | None = None
@@ -244,6 +247,11 @@ class Measurement(Frozen):
     @property
     def kind(self) -> str:
         return self.jobs[0].kind
+
+    @property
+    def base_series(self) -> str:
+        """Its series without the branch. It is equal for all modes."""
+        return self.series.partition("/")[0]
 
 
 class Run(Frozen):

@@ -3,10 +3,12 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic_core import to_jsonable_python
 
 from vgpubench.gpus.boards import AUTO, BOARDS, SHORT_NAMES, Board
 from vgpubench.gpus.profiles import Profile, ProfileError, needs_a_board, parse_profile, time_sliced
@@ -22,6 +24,8 @@ from vgpubench.spec.workload import AnyWorkload, ModelName, Workload
 MAX_TENANTS = 64
 MAX_REPEATS = 100
 MAX_POINTS = 256
+EFFORT_KEYS = ("repeats", "until")
+"""The keys that say how often to measure. They bear on no measurement."""
 
 W = TypeVar("W", bound=Workload)
 
@@ -296,6 +300,28 @@ class Scenario(Section):
             if self.kind != workload.KIND:
                 both = " and ".join(sorted([self.kind, workload.KIND], reverse=True))
                 raise Located(("workloads", position), f"{both} need a scenario each.")
+
+
+def set_up_keys(resolved: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a resolved scenario that bear on all its results: not what it runs, nor how often.
+
+    Those at their defaults are left out, so that a scenario stays the same when a release adds a key.
+    """
+    keys = {key: value for key, value in resolved.items() if key not in ("workloads", *EFFORT_KEYS)}
+    return _without_defaults(keys, Scenario)
+
+
+def _without_defaults(keys: Mapping[str, Any], section: type[Section]) -> dict[str, Any]:
+    kept = {}
+    for key, value in keys.items():
+        field = section.model_fields.get(key)
+        default = None if field is None or field.is_required() else field.get_default(call_default_factory=True)
+        if isinstance(default, Section) and isinstance(value, Mapping):
+            value = _without_defaults(value, type(default))
+            default = {}
+        if value != to_jsonable_python(default):
+            kept[key] = value
+    return kept
 
 
 def _profile_in_a_vm(profile: Profile, spelling: str, board: Board | None) -> Profile:

@@ -8,6 +8,7 @@ from vgpubench.hosts.host import on_each
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.interface import Plan
+from vgpubench.kinds.series_ids import Member, SeriesKey
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.kinds.training.data import PreparedPoint
 from vgpubench.kinds.training.judging import judge_job
@@ -22,6 +23,8 @@ from vgpubench.spec.splits import is_whole
 _STALL_S = 300
 _VOCABULARY = 32_768
 _LAYERS = 6
+_RULES = (("training", "warmup_steps"), ("training", "min_steps"), ("training", "min_duration_s"))
+"""The values of a ruleset that bear on a training series."""
 RENDEZVOUS_PORTS = range(20_000, 30_000)
 """Below those that Linux hands out by itself."""
 
@@ -61,9 +64,9 @@ class TrainingPlan(Plan):
             gpus = shape.tenants * shape.ranks
 
         interface = prepared.point.values.get("interface")
-        devices = [_device(tenant) for tenant in state.deployment.tenants]
+        members = [Member(node.info, prepared.info) for node in nodes]
         return TrainingStep(
-            series=state.series_id(devices, prepared.info),
+            series=state.series_id(SeriesKey(members, _RULES)),
             subject=prepared.info.title,
             purpose="result",
             mode=TRAINING,

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
+from vgpubench.agent.devices import this_cpu
 from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.software import DRIVER_FOR_CUDA, newest_cuda
 from vgpubench.hosts.host import ThisComputer
@@ -89,6 +90,7 @@ class LocalPlatform(Platform):
                 cores=len(threads),
                 gpus=profile.gpus,
                 share=len(threads) / len(threads_of(cores)) if scenario.on_cpu else 1 / len(profiles),
+                device=own_gpus[0].device if own_gpus else this_cpu(),
                 host_facts=settings.facts(threads, gpu_address),
             )
             link = LocalAgent(runtime, threads, tuple(gpu.uuid for gpu in own_gpus))

@@ -6,6 +6,7 @@ from itertools import pairwise
 from vgpubench.hosts.software import Software
 from vgpubench.hosts.tenants import Deployment
 from vgpubench.kinds.interface import Kind, Plan
+from vgpubench.kinds.series_ids import Member, SeriesKey
 from vgpubench.kinds.step import Step
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.records import Bound, Metric, NamedMetric, TimedRun
@@ -39,8 +40,9 @@ class HashingPlan(Plan):
             results = state.history.results(state.scenario, point, "hashing")
             repeat = state.history.count_repeats(results).tried + 1
             if repeat <= state.scenario.repeats:
+                members = [Member(tenant.info, point.info()) for tenant in state.deployment.tenants]
                 return HashingStep(
-                    series=state.series_id(["hashlib"] * len(state.deployment.tenants), point.info()),
+                    series=state.series_id(SeriesKey(members)),
                     subject=point.title,
                     purpose="result",
                     mode="hashing",

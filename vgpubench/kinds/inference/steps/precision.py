@@ -6,8 +6,10 @@ from vgpubench.kinds.inference.details import has_outdated_int8
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import PRECISIONS, Precision
 from vgpubench.kinds.inference.steps.accuracy import AccuracyStep, Fp32Scoring
+from vgpubench.kinds.inference.steps.identity import precision_series_id
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.kinds.inference.steps.timed import TimedStep
+from vgpubench.kinds.series_ids import Member
 from vgpubench.kinds.step import Step
 from vgpubench.schema.counting import Assessment
 from vgpubench.schema.records import AGREEMENT, Measurement, Purpose, WorkloadInfo
@@ -162,8 +164,8 @@ class PrecisionChoice:
         return TenantWorkload.untuned(self._tenant, workload, self._state.scenario.rules)
 
     def _series_id(self, purpose: Purpose, precision: Precision) -> str:
-        providers = [self._preparer.provider] * len(self._state.deployment.tenants)
-        return self._state.series_id(providers, purpose, self._preparer.info(precision))
+        member = Member(self._tenant.info, self._preparer.info(precision), self._preparer.provider)
+        return precision_series_id(self._state, member, purpose)
 
     def _completed(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
         """The measurements with this purpose, on this kind of hardware, without those that went wrong."""

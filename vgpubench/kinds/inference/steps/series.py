@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import get_args
 
 from vgpubench.kinds.history import Repeats, ScenarioState
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
+from vgpubench.kinds.inference.steps.identity import base_series_id, mode_series_id
 from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
 from vgpubench.kinds.inference.steps.timed import TimedStep
@@ -27,9 +29,13 @@ class Series:
         """`prepared` has one workload for each of the scenario's tenants."""
         self._state = state
         self._prepared = prepared
-        providers = [each.provider for each in prepared]
-        self._id = state.series_id(providers, *[(each.info, each.model_rules) for each in prepared])
-        self._assessments = state.history.in_series(self._id)
+        base_id = base_series_id(state, prepared)
+        self._ids = {mode: mode_series_id(state, base_id, prepared, mode) for mode in get_args(Mode)}
+        self._assessments = []
+        for assessment in state.history.assessments:
+            measurement = assessment.measurement
+            if measurement.series == self._id_of(measurement.purpose, measurement.mode):
+                self._assessments.append(assessment)
 
     def next_step(self, mode: Mode) -> Step | None:
         """The next measurement towards this mode's result. None if the result is complete, or has been given up."""
@@ -81,7 +87,7 @@ class Series:
         if mode == "single-stream":
             return self._untuned(mode)  # one query at a time leaves nothing to tune
 
-        offline_tuner = Tuner(self._state, self._id, self._untuned("offline"), "offline")
+        offline_tuner = Tuner(self._state, self._ids["offline"], self._untuned("offline"), "offline")
         workloads = offline_tuner.tuned()
         if workloads is None:
             return offline_tuner.next_trial()
@@ -91,7 +97,7 @@ class Series:
         if mode == "offline":
             return workloads
 
-        server_tuner = Tuner(self._state, self._id, workloads, "server")
+        server_tuner = Tuner(self._state, self._ids["server"], workloads, "server")
         workloads = server_tuner.tuned()
         if workloads is None:
             return server_tuner.next_trial()
@@ -182,6 +188,12 @@ class Series:
 
     # For all steps
 
+    def _id_of(self, purpose: Purpose, mode: str) -> str:
+        """The id that such a measurement has in this series. All modes share the calibration."""
+        if purpose == "calibration" or mode not in self._ids:
+            return self._ids["offline"]
+        return self._ids[mode]
+
     def _assessed(self, purpose: Purpose, mode: Mode | None = None) -> list[Assessment]:
         """The series' measurements with this purpose, in this mode or in any, each with its status."""
         matching = []
@@ -200,7 +212,7 @@ class Series:
     ) -> TimedStep:
         titles = dict.fromkeys(each.info.title for each in self._prepared)
         return TimedStep(
-            series=self._id,
+            series=self._id_of(purpose, mode),
             subject=" + ".join(titles),
             purpose=purpose,
             mode=mode,

@@ -6,21 +6,19 @@ from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 
-from vgpubench._version import __version__
 from vgpubench.cache import cached, is_cached
-from vgpubench.kinds.history import MAX_FAULTS, ScenarioState, stable_identity
+from vgpubench.kinds.history import MAX_FAULTS, ScenarioState
 from vgpubench.kinds.inference.details import Trial, Tuning, details_of
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.runner.job import Serving
+from vgpubench.kinds.inference.steps.identity import tuning_key
 from vgpubench.kinds.inference.steps.serving_search import ServingSearch, best_trial
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
 from vgpubench.kinds.inference.steps.timed import TimedStep
 from vgpubench.kinds.step import Step
-from vgpubench.schema.base import fingerprint
 from vgpubench.schema.counting import Assessment, Status
 from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import Measurement
-from vgpubench.spec.scenario import Scenario
 
 _CACHE_SECTION = "tuning"
 _CACHE_FILE = "tuning.json"
@@ -98,7 +96,7 @@ class _ProfileSearch:
         self._series = series
         self._workloads = workloads
         self._mode = mode
-        self._key = _search_key(state.scenario, workloads, mode)
+        self._key = tuning_key(state, series, workloads, mode)
         first = workloads[0]
         cores = first.tenant.info.cores or 1
         self._search = ServingSearch(
@@ -188,28 +186,3 @@ class _ProfileSearch:
         percentile = self._workloads[0].ruleset.percentile
         worst_latency_ms = max(details_of(job).latency_ms(percentile) for job in jobs)
         return Trial(serving=serving, score=1 / worst_latency_ms)
-
-
-def _search_key(scenario: Scenario, workloads: Sequence[TenantWorkload], mode: Mode) -> str:
-    """A name that is equal wherever the search would come out the same, in any scenario and campaign."""
-    tenant = workloads[0].tenant
-    prepared = workloads[0].prepared
-    device = stable_identity(tenant.info) | {"name": None, "share": None}
-    if tenant.info.device is not None:
-        device["host"] = None  # equal cards are tuned alike, but one host's CPUs are not another's
-    parts = [
-        __version__,
-        scenario.platform,
-        device,
-        prepared.provider,
-        tenant.engines,
-        len(workloads),
-        [folder.name for folder in prepared.folders],
-        prepared.model_rules,
-        prepared.fixed_serving,
-        mode,
-        scenario.rules,
-    ]
-    if prepared.cuda_graphs:
-        parts.append("with CUDA graphs")
-    return fingerprint(*parts)

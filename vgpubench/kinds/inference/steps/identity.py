@@ -1,0 +1,197 @@
+"""What bears on an inference series and on a tuning, and so decides their ids. Pure.
+
+A value of the ruleset changes an id only if it is named here.
+"""
+
+from collections.abc import Sequence
+
+from vgpubench._version import __version__
+from vgpubench.kinds.history import ScenarioState
+from vgpubench.kinds.inference.details import details_of, has_outdated_int8
+from vgpubench.kinds.inference.keys import InferenceWorkload
+from vgpubench.kinds.inference.models.prepared import PreparedWorkload
+from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.series_ids import (
+    Member,
+    RulePath,
+    SeriesKey,
+    facts_agree,
+    find_branch_id,
+    lasting_facts,
+    rule_values,
+)
+from vgpubench.schema.base import fingerprint
+from vgpubench.schema.loadgen import Mode
+from vgpubench.schema.records import JobRecord, Measurement, Purpose, Tenant, WorkloadInfo
+from vgpubench.spec.scenario import Scenario
+
+SHARED_RULES = ("min_duration_s", "warmup_s", "tuning_trials")
+"""These bear on every mode, as all build on Offline."""
+MODE_RULES: dict[Mode, tuple[str, ...]] = {
+    "server": (
+        "percentile",
+        "server_queries",
+        "server_headline",
+        "probes",
+        "probe_queries",
+        "probe_min_s",
+        "probe_max_s",
+        "resolution",
+        "aim",
+    ),
+    "single-stream": ("single_stream_queries", "single_stream_headline"),
+}
+"""These bear on one mode, and leave the others whole. The search's settings decide the Server rate."""
+_TUNING_RULES: dict[Mode, tuple[str, ...]] = {
+    "offline": ("tuning_trials", "warmup_s", "calibration_s"),
+    "server": (
+        "tuning_trials",
+        "warmup_s",
+        "calibration_s",
+        "percentile",
+        "probe_queries",
+        "probe_min_s",
+        "probe_max_s",
+    ),
+}
+
+
+def base_series_id(state: ScenarioState, prepared: Sequence[PreparedWorkload]) -> str:
+    """The id of the calibrations and Offline measurements of these workloads, one for each tenant."""
+    members = []
+    rules: list[RulePath] = [(name,) for name in SHARED_RULES]
+    for tenant, workload in zip(state.deployment.tenants, prepared, strict=True):
+        members.append(Member(tenant.info, workload.info, workload.provider))
+        rules += _model_rules(state.scenario, workload.info, "library", "offline_samples")
+    return state.series_id(SeriesKey(members, rules, is_typical=_ran_every_workload))
+
+
+def mode_series_id(state: ScenarioState, base_id: str, prepared: Sequence[PreparedWorkload], mode: Mode) -> str:
+    """The id of one mode's measurements, which for Offline is `base_id`."""
+    if mode not in MODE_RULES:
+        return base_id
+    rules: list[RulePath] = [(name,) for name in MODE_RULES[mode]]
+    if mode == "server":
+        for workload in prepared:
+            rules += _bound_rules(state.scenario, workload.info)
+    of_this_mode = [measurement for measurement in state.history.measurements if _served_mode(measurement) == mode]
+    return find_branch_id(base_id, rules, state.scenario.rules, of_this_mode)
+
+
+def precision_series_id(state: ScenarioState, member: Member, purpose: Purpose) -> str:
+    """The id of the measurements that score one precision, or of those that time it."""
+
+    def is_typical(measurement: Measurement) -> bool:
+        if measurement.purpose != purpose or not _is_computed_as_today(measurement):
+            return False
+        return details_of(measurement.jobs[0]).tuning is None  # or it is a trial of serving settings
+
+    rules = _model_rules(state.scenario, member.workload, "library")
+    return state.series_id(SeriesKey([member], rules, purpose, is_typical))
+
+
+def tuning_key(state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode) -> str:
+    """A name that is equal wherever the search would come out the same, in any scenario and campaign.
+
+    A search that the campaign has begun keeps its key, so that repeats stay alike. The series' own comes first.
+    """
+    tenant = workloads[0].tenant
+    prepared = workloads[0].prepared
+    rules: list[RulePath] = [(name,) for name in _TUNING_RULES[mode]]
+    rules += _model_rules(state.scenario, prepared.info, "library")
+    if mode == "server":
+        rules += _bound_rules(state.scenario, prepared.info)
+
+    begun = _begun_searches(state, workloads, mode, rules)
+    if begun:
+        newest = list(begun.values())[-1]
+        return begun.get(series, newest)
+    return fingerprint(
+        __version__,  # another release may search, or serve, in another way
+        state.scenario.platform,
+        _tuned_facts(tenant.info),
+        tenant.engines,
+        len(workloads),
+        prepared.provider,
+        prepared.cuda_graphs,
+        [folder.name for folder in prepared.folders],
+        prepared.fixed_serving,
+        mode,
+        rule_values(state.scenario.rules, rules),
+        prepared.model_rules.bound_ms if mode == "server" else None,
+    )
+
+
+def _begun_searches(
+    state: ScenarioState, workloads: Sequence[TenantWorkload], mode: Mode, rules: Sequence[RulePath]
+) -> dict[str, str]:
+    """By series, the key under which the campaign's records have made this search."""
+    values = rule_values(state.scenario.rules, rules)
+    is_mig = state.scenario.profiles[0].type == "mig"
+    keys = {}
+    for measurement in state.history.measurements:
+        is_alike = (
+            any(job.workload == workloads[0].prepared.info for job in measurement.jobs)
+            and measurement.purpose != "ceiling"
+            and _served_mode(measurement) == mode
+            and _is_computed_as_today(measurement)
+            and measurement.scenario.platform == state.scenario.platform
+            and rule_values(measurement.rules, rules) == values
+        )
+        if not is_alike:
+            continue
+        job_keys = [_tuning_key_of(job) for job in measurement.jobs]
+        for tenant, job, key in zip(measurement.tenants, measurement.jobs, job_keys, strict=True):
+            if key is None or not _is_tuned_alike(workloads[0], tenant, job):
+                continue
+            if is_mig or job_keys.count(key) == len(workloads):  # other tenants contend, so their number matters
+                keys[measurement.series] = key
+    return keys
+
+
+def _tuning_key_of(job: JobRecord) -> str | None:
+    tuning = details_of(job).tuning
+    return tuning.key if tuning else None
+
+
+def _is_tuned_alike(ours: TenantWorkload, tenant: Tenant, job: JobRecord) -> bool:
+    if tenant.device is None or (job.workload, job.provider) != (ours.prepared.info, ours.prepared.provider):
+        return False
+    return facts_agree(_tuned_facts(ours.tenant.info), lasting_facts(tenant))
+
+
+def _tuned_facts(tenant: Tenant) -> dict[str, object]:
+    """What bears on a tenant's best settings. Equal cards are tuned alike, but one host's CPUs are not another's."""
+    has_gpu = tenant.device is not None and tenant.device.kind == "gpu"
+    ignored = ("name", "share", "host") if has_gpu else ("name", "share")
+    return {name: value for name, value in lasting_facts(tenant).items() if name not in ignored}
+
+
+def _model_rules(scenario: Scenario, workload: WorkloadInfo, *names: str) -> list[RulePath]:
+    """Where the ruleset has these values for the workload's model."""
+    entry = ("models", workload.model) if workload.model in scenario.rules.models else ("own_model",)
+    return [(*entry, name) for name in names]
+
+
+def _bound_rules(scenario: Scenario, workload: WorkloadInfo) -> list[RulePath]:
+    """The ruleset's latency bound, unless the workload has its own. That one is part of its variant."""
+    for point in scenario.points_as(InferenceWorkload):
+        if point.title == workload.title and point.workload.latency_bound_ms is not None:
+            return []
+    return _model_rules(scenario, workload, "bound_ms")
+
+
+def _served_mode(measurement: Measurement) -> str:
+    """The mode whose settings and rules a measurement had. A calibration is Offline, whichever mode needed it."""
+    return "offline" if measurement.purpose == "calibration" else measurement.mode
+
+
+def _ran_every_workload(measurement: Measurement) -> bool:
+    """A trial may leave tenants out, and a ceiling run has a model that does nothing."""
+    return measurement.purpose in ("calibration", "probe", "result") and _is_computed_as_today(measurement)
+
+
+def _is_computed_as_today(measurement: Measurement) -> bool:
+    if measurement.kind != InferenceWorkload.KIND or measurement.origin is not None:
+        return False
+    return not any(has_outdated_int8(measurement, job) for job in measurement.jobs)
