@@ -7,7 +7,7 @@ import pytest
 from vgpubench.shipped import shipped
 
 TOOLS = r"""
-mkdir -p /tools /etc/modprobe.d; PATH=/tools:$PATH
+mkdir -p /tools /etc/modprobe.d /usr/share/keyrings; PATH=/tools:$PATH
 tool() { printf '#!/bin/sh\necho "%s $*" >>/calls\n%s\n' "$1" "${2:-}" >"/tools/$1"; chmod +x "/tools/$1"; }
 touch /calls; tool apt-get; tool systemctl; tool modprobe; tool reboot; tool shutdown
 converges() { ! sh "/playbooks/$1.sh" check && sh "/playbooks/$1.sh" apply && sh "/playbooks/$1.sh" check; }

@@ -73,6 +73,6 @@ def test_a_harness_that_fell_behind_within_a_loose_bound_has_the_ceiling_that_it
     (job, _) = run("ceiling", [300, 300], [9, 9]).jobs
     logged = details_of(job).loadgen.model_copy(update={"scheduled_per_s": 330, "completed_per_s": 110})
     job = job.with_details(details_of(job).model_copy(update={"loadgen": logged}))
-    workload = TenantWorkload(None, SimpleNamespace(rules=RULES.models["resnet50"]), RULES, None)
+    workload = TenantWorkload(None, SimpleNamespace(model_rules=RULES.models["resnet50"]), RULES, None)
 
     assert search_ceiling(workload, "server", [job], offline_qps=100).ceiling == pytest.approx(100)
