@@ -6,7 +6,7 @@ BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-verdicts bench-inventory
 
 install: .venv/.installed
 
@@ -47,7 +47,7 @@ $(PERF_ANALYZER): scripts/perf-analyzer.sh | $(UV)
 bench: install $(PERF_ANALYZER)
 	$(BIN)/python -m benchmarks.harness
 
-bench-memory bench-report: bench-%: install
+bench-memory bench-report bench-verdicts: bench-%: install
 	$(BIN)/python -m benchmarks.$*
 
 bench-inventory: install $(LABSIM)

@@ -15,7 +15,7 @@ def test_a_ratios_interval_is_welchs_on_logarithms():
     top, bottom = [121, 119, 124], [100, 101, 99.5, 100.2]
     theirs = stats.ttest_ind([*map(math.log, top)], [*map(math.log, bottom)], equal_var=False).confidence_interval()
 
-    ours = ratio_of(RepeatValues(top), RepeatValues(bottom))
+    ours = ratio_of(RepeatValues(top), RepeatValues(bottom)).estimate
 
     assert math.log(ours.high / ours.low) == pytest.approx(theirs.high - theirs.low)
     assert ours.low == pytest.approx(math.exp(theirs.low), rel=1e-3)
@@ -23,7 +23,7 @@ def test_a_ratios_interval_is_welchs_on_logarithms():
 
 def test_one_repeat_has_no_interval():
     assert mean_of(RepeatValues([5])).low is None
-    assert ratio_of(RepeatValues([5]), RepeatValues([4, 4.1])).low is None
+    assert ratio_of(RepeatValues([5]), RepeatValues([4, 4.1])).estimate.low is None
 
 
 def test_tenants_are_summed_and_compared_with_the_whole_gpu():
@@ -112,7 +112,7 @@ def test_another_driver_is_stated_beside_the_ratio():
     )
 
     assert compared.comparison.ratio.value == pytest.approx(0.9)
-    assert compared.verdict.endswith("They differ in driver (570 against 535).")
+    assert "They differ in driver (570 against 535)." in compared.verdict
 
 
 def test_unlike_repeats_are_never_averaged():

@@ -172,7 +172,7 @@ def test_an_interrupted_campaign_has_problems():
     campaign = Campaign(stored("one"))
     scenarios = ({"name": "whole"}, {"name": "split"})
     campaign.add_run(Run(id="000001", started=datetime.now(UTC), scenarios=scenarios, vgpubench="1"))
-    Tracker(campaign, [1, 1]).begin_scenario("split")
+    Tracker(campaign, [1, 1]).begin_turn("split")
 
     assert vgpubench.load("one").problems == (
         "split: it has no result.",

@@ -36,13 +36,9 @@ def test_a_toy_kind_on_a_toy_platform_runs_to_a_report():
     run = with_toys("run", "whole", "split")
 
     records = measurements()
-    assert [(record.scenario.name, record.repeat) for record in records] == [
-        ("whole", 1),
-        ("whole", 2),
-        ("split", 1),
-        ("split", 2),
-    ]
-    for job in records[-1].jobs:
+    assert [record.scenario.name for record in records] == ["whole", "split", "split", "whole"]
+    assert [record.repeat for record in records] == [1, 1, 2, 2]
+    for job in records[1].jobs:
         outcomes = {check.name: check.outcome for check in job.checks}
         assert outcomes == {"completed": "pass", "device": "pass", "neighbours": "pass"}
         assert job.details["blocks"] > 0
@@ -51,8 +47,9 @@ def test_a_toy_kind_on_a_toy_platform_runs_to_a_report():
     totals = [sum(job.metric.value for job in record.jobs) for record in records]
     assert list(whole) == [*COLUMNS, "slowest_block_ms", "block_time_p100_ms", "block_time_p100_bound_ms"]
     assert (split["platform"], split["mode"], split["unit"]) == ("sandbox", "hashing", "blocks/s")
-    assert min(totals[2:]) * 0.999 <= float(split["value"]) <= max(totals[2:]) * 1.001
+    assert min(totals[1:3]) * 0.999 <= float(split["value"]) <= max(totals[1:3]) * 1.001
     assert float(split["ratio"]) == pytest.approx(float(split["value"]) / float(whole["value"]), rel=0.001)
+    assert split["paired_rounds"] == "2"
     assert float(split["slowest_block_ms"]) > 0
     (report,) = Path("results").glob("*/report.html")
     for text in (run.stdout, report.read_text()):

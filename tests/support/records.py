@@ -116,6 +116,25 @@ def repeats(name, totals, profiles=("whole",), **options):
     ]
 
 
+def in_rounds(records, first=1, until_percent=None):
+    """The records of one result, as if each had been made in the next round."""
+    changed = []
+    for number, record in enumerate(records, start=first):
+        scenario = record.scenario.model_copy(update={"until_percent": until_percent})
+        changed.append(record.model_copy(update={"round": f"round-{number}", "scenario": scenario}))
+    return changed
+
+
+def swept(records, **settings):
+    """The records, as if they were of one point of a sweep."""
+    changed = []
+    for record in records:
+        workload = record.jobs[0].workload.model_copy(update={"sweep": settings, "fixed": settings})
+        jobs = tuple(job.model_copy(update={"workload": workload}) for job in record.jobs)
+        changed.append(record.model_copy(update={"jobs": jobs, "series": f"{record.series} {settings}"}))
+    return changed
+
+
 def trained(name, nodes, rate, platform="vsphere", **sweep):
     """One job over `nodes` tenants of one GPU."""
     record = measurement(name, [rate] * nodes, model="resnet50", platform=platform, gpus=nodes)

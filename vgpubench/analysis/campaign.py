@@ -5,8 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from vgpubench.analysis.allocation import PlatformFacts
+from vgpubench.analysis.best import Ranking, rankings
 from vgpubench.analysis.effects import Baselines
-from vgpubench.analysis.findings import ComparedResult, Finding, compare_with_baselines, headlines, missing_baselines
+from vgpubench.analysis.findings import (
+    ComparedResult,
+    Finding,
+    compare_with_baselines,
+    findings_on_the_best,
+    headlines,
+    missing_baselines,
+)
 from vgpubench.analysis.grouping import gather_results, should_have_counted
 from vgpubench.analysis.result import Result, Subject
 from vgpubench.errors import InputError
@@ -26,6 +34,7 @@ class Group:
     compared: tuple[ComparedResult, ...]
     missing_baselines: tuple[str, ...]
     """In sentences."""
+    rankings: tuple[Ranking, ...] = ()
 
     @property
     def results(self) -> list[Result]:
@@ -36,7 +45,14 @@ class Group:
         findings: list[Finding] = []
         for compared in self.compared:
             findings += compared.findings
-        return findings
+        return findings + findings_on_the_best(self.rankings)
+
+    def is_tied_for_best(self, result: Result) -> bool | None:
+        """None for a result that is in no ranking, such as one that uses part of the GPU."""
+        for ranking in self.rankings:
+            if result in ranking.candidates:
+                return result in ranking.tied_for_best
+        return None
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,13 @@ class Analysis:
     @property
     def results(self) -> list[Result]:
         return [compared.result for compared in self.compared]
+
+    @property
+    def findings(self) -> list[Finding]:
+        findings: list[Finding] = []
+        for group in self.groups:
+            findings += group.findings
+        return findings
 
     @property
     def labels(self) -> list[str]:
@@ -128,4 +151,6 @@ def _group_title(subject: Subject) -> str:
 def _group(title: str, results: Sequence[Result], named_baseline: str | None) -> Group:
     baselines = Baselines(results)
     compared = [compare_with_baselines(result, baselines, named_baseline) for result in results]
-    return Group(title, tuple(compared), tuple(missing_baselines(compared)))
+    against_whole = [(each.result, each.effects.whole) for each in compared]
+    ranked = rankings(against_whole, baselines.family)
+    return Group(title, tuple(compared), tuple(missing_baselines(compared)), tuple(ranked))

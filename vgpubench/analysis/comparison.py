@@ -4,8 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from vgpubench.analysis.conditions import DECISIVE, differences
+from vgpubench.analysis.decision import DEFAULT_TOLERANCE_PERCENT, Decision, decide
 from vgpubench.analysis.result import Result
-from vgpubench.analysis.statistics import Estimate, RepeatValues, ratio_of
+from vgpubench.analysis.statistics import Estimate, Family, RepeatValues, ratio_of
+
+_ALONE = Family()
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Comparison:
     """The conditions in which the two differ, in words."""
     obstacle: str | None = None
     """Why there is no ratio."""
+    decision: Decision | None = None
+    """None if there is no ratio, or if the result is its own baseline."""
 
     @property
     def gain(self) -> float:
@@ -28,7 +33,9 @@ class Comparison:
         return 1 / self.ratio.value
 
 
-def compare_per_gpu(result: Result, baseline: Result, *, named_by_user: bool = False) -> Comparison:
+def compare_per_gpu(
+    result: Result, baseline: Result, family: Family = _ALONE, *, named_by_user: bool = False
+) -> Comparison:
     """Compare throughputs per physical GPU, or latencies as they are. Both results must count.
 
     A baseline that the user named is compared even if a decisive condition differs.
@@ -39,23 +46,25 @@ def compare_per_gpu(result: Result, baseline: Result, *, named_by_user: bool = F
         both_values = (result.summary.repeat_values, baseline.summary.repeat_values)
     else:
         both_values = (_per_gpu(result), _per_gpu(baseline))
-    return _compare(result, baseline, both_values, differing, named_by_user)
+    return _compare(result, baseline, both_values, differing, family, named_by_user)
 
 
-def compare_totals(result: Result, baseline: Result, varied: Collection[str]) -> Comparison:
+def compare_totals(result: Result, baseline: Result, family: Family, varied: Collection[str]) -> Comparison:
     """Compare totals, to find the effect of the conditions that are `varied`. Those are not stated as differences."""
     differing = differences(result.conditions, baseline.conditions)
     for name in varied:
         differing.pop(name, None)
-    return _compare(result, baseline, (result.summary.repeat_values, baseline.summary.repeat_values), differing)
+    both_values = (result.summary.repeat_values, baseline.summary.repeat_values)
+    return _compare(result, baseline, both_values, differing, family)
 
 
-def compare_tenants(result: Result, baseline: Result, profile: str) -> Comparison:
+def compare_tenants(result: Result, baseline: Result, family: Family, profile: str) -> Comparison:
     """Compare one tenant of a profile that both results have."""
     own_values = result.summary.per_profile[profile].repeat_values
     baseline_values = baseline.summary.per_profile[profile].repeat_values
     differing = differences(result.conditions, baseline.conditions)
-    return _compare(result, baseline, (own_values, baseline_values), differing)
+    without_pooling = Family(family.size)  # the pooled variance is that of totals
+    return _compare(result, baseline, (own_values, baseline_values), differing, without_pooling)
 
 
 def _per_gpu(result: Result) -> RepeatValues:
@@ -70,6 +79,7 @@ def _compare(
     baseline: Result,
     both_values: tuple[RepeatValues, RepeatValues],
     differing: Mapping[str, str],
+    family: Family,
     named_by_user: bool = False,
 ) -> Comparison:
     own_values, baseline_values = both_values
@@ -89,5 +99,11 @@ def _compare(
         obstacle = f"{result.scenario} is harness-bound"
     elif baseline.summary.harness_bound:
         obstacle = f"{baseline.scenario} is harness-bound"
-    ratio = None if obstacle else ratio_of(own_values, baseline_values)
-    return Comparison(baseline, ratio, tuple(differing.values()), obstacle)
+    stated = tuple(differing.values())
+    if obstacle is not None:
+        return Comparison(baseline, None, stated, obstacle)
+
+    until_percent = result.summary.until_percent or baseline.summary.until_percent
+    ratio = ratio_of(own_values, baseline_values, family, is_sequential=until_percent is not None)
+    decision = decide(ratio, until_percent or DEFAULT_TOLERANCE_PERCENT, higher_is_better=result.is_throughput)
+    return Comparison(baseline, ratio.estimate, stated, decision=decision)

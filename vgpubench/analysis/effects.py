@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from vgpubench.analysis.comparison import Comparison, compare_per_gpu, compare_tenants, compare_totals
 from vgpubench.analysis.conditions import DECISIVE, differences
 from vgpubench.analysis.result import Result
-from vgpubench.analysis.statistics import Estimate
+from vgpubench.analysis.statistics import Estimate, Family
+from vgpubench.analysis.sweep_points import unmatched_settings
 from vgpubench.kinds.reader import SERVING
 
 _Role = tuple[object, ...]
@@ -47,6 +48,7 @@ class Baselines:
     """Finds baselines among the results of one model, accuracy target and mode."""
 
     def __init__(self, results: Sequence[Result]) -> None:
+        self.family = Family.of([result.summary.repeat_values for result in results])
         self._by_scenario: dict[str, list[Result]] = defaultdict(list)
         self._by_role: dict[tuple[object, _Role], list[Result]] = defaultdict(list)
         seen = set()
@@ -68,7 +70,7 @@ class Baselines:
         baseline = result if result.scenario == scenario else _nearest(result, self._by_scenario[scenario])
         if baseline is None:
             return None
-        return compare_per_gpu(result, baseline, named_by_user=True)
+        return compare_per_gpu(result, baseline, self.family, named_by_user=True)
 
     def effects(self, result: Result) -> Effects:
         """Compare a result with each baseline that the campaign has for it."""
@@ -76,7 +78,7 @@ class Baselines:
             return Effects()
         virtualization = None
         if result.allocation.platform.uses_vms:
-            virtualization = _against(result, self._on_bare_metal(result, _same_layout(result)))
+            virtualization = self._against(result, self._on_bare_metal(result, _same_layout(result)))
         if result.is_distributed:
             speedup = self._speedup(result)
             return Effects(
@@ -86,12 +88,15 @@ class Baselines:
                 sweeps=self._sweeps(result),
             )
         return Effects(
-            whole=_against(result, self._on_same_platform(result, _UNSPLIT)),
-            bare_metal=_against(result, self._on_bare_metal(result, _UNSPLIT)),
+            whole=self._against(result, self._on_same_platform(result, _UNSPLIT)),
+            bare_metal=self._against(result, self._on_bare_metal(result, _UNSPLIT)),
             virtualization=virtualization,
             interference=self._interference(result),
             sweeps=self._sweeps(result),
         )
+
+    def _against(self, result: Result, baseline: Result | None) -> Comparison | None:
+        return None if baseline is None else compare_per_gpu(result, baseline, self.family)
 
     def _on_same_platform(self, result: Result, role: _Role) -> Result | None:
         in_role = self._by_role[_source(result), role]
@@ -109,7 +114,7 @@ class Baselines:
         for profile in result.summary.per_profile:
             alone = self._on_same_platform(result, _alone(profile))
             if alone is not None:
-                comparisons[profile] = compare_tenants(result, alone, profile)
+                comparisons[profile] = compare_tenants(result, alone, self.family, profile)
         return comparisons
 
     def _sweeps(self, result: Result) -> dict[str, Comparison]:
@@ -120,7 +125,7 @@ class Baselines:
             first = self._along_sweep(result, [key])[0]
             if first is not result:
                 condition = "data" if key == "dataset" else key
-                comparisons[key] = compare_totals(result, first, varied=(key, condition, SERVING))
+                comparisons[key] = compare_totals(result, first, self.family, varied=(key, condition, SERVING))
         return comparisons
 
     def _speedup(self, result: Result) -> Comparison | None:
@@ -133,7 +138,7 @@ class Baselines:
             smallest = min(sizes, key=lambda other: other.ranks)
         if smallest is None:
             return None
-        return compare_totals(result, smallest, varied=size_keys)
+        return compare_totals(result, smallest, self.family, varied=size_keys)
 
     def _along_sweep(self, result: Result, keys: Collection[str]) -> list[Result]:
         """The scenario's results that differ from this one in no swept setting but these. It is among them."""
@@ -144,10 +149,6 @@ class Baselines:
             if not differences(held, other.subject.workload.sweep):
                 matching.append(other)
         return matching
-
-
-def _against(result: Result, baseline: Result | None) -> Comparison | None:
-    return None if baseline is None else compare_per_gpu(result, baseline)
 
 
 def _efficiency(result: Result, speedup: Comparison | None) -> Estimate | None:
@@ -197,10 +198,11 @@ def _likeness(result: Result) -> tuple[object, ...]:
     """Equal for results between which the choice of a baseline cannot decide."""
     allocation = result.allocation
     conditions = tuple(result.conditions.items())
-    return (_source(result), allocation.platform, conditions, allocation.layout, allocation.gpus)
+    sweep = tuple(result.subject.workload.sweep.items())
+    return (_source(result), allocation.platform, conditions, sweep, allocation.layout, allocation.gpus)
 
 
-def _choose(result: Result, candidates: Iterable[Result]) -> Result | None:
+def _choose(result: Result, candidates: Sequence[Result]) -> Result | None:
     """The nearest candidate. For an imported result it must be alike: a submitter's other systems are no baselines."""
     baseline = _nearest(result, candidates)
     if baseline is not None and result.evidence.is_imported:
@@ -210,8 +212,8 @@ def _choose(result: Result, candidates: Iterable[Result]) -> Result | None:
     return baseline
 
 
-def _nearest(result: Result, candidates: Iterable[Result]) -> Result | None:
-    """The candidate that is most like a result."""
+def _nearest(result: Result, candidates: Sequence[Result]) -> Result | None:
+    """The candidate that is most like a result. Of a sweep that has no like point, it is the best point."""
 
     def distance(candidate: Result) -> tuple[object, ...]:
         """What speaks against a candidate, the weightiest first."""
@@ -219,6 +221,7 @@ def _nearest(result: Result, candidates: Iterable[Result]) -> Result | None:
         return (
             len(DECISIVE.intersection(differing)),
             "provider" in differing,
+            len(unmatched_settings(result, candidate)),
             SERVING in differing,
             candidate.allocation.is_mig,  # a 7g slice only stands in for a whole GPU
             candidate.allocation.gpus != result.allocation.gpus,
@@ -226,4 +229,24 @@ def _nearest(result: Result, candidates: Iterable[Result]) -> Result | None:
             len(differing),
         )
 
-    return min(candidates, key=distance, default=None)
+    nearest = min(candidates, key=distance, default=None)
+    if nearest is None or not unmatched_settings(result, nearest):
+        return nearest
+    return _best_point(result, nearest, candidates)
+
+
+def _best_point(result: Result, nearest: Result, candidates: Iterable[Result]) -> Result:
+    """The best point of the sweep that `nearest` belongs to, among those that match the result as well as it does."""
+    unmatched = unmatched_settings(result, nearest)
+    held = {key: value for key, value in nearest.subject.workload.sweep.items() if key not in unmatched}
+    means = {}
+    for candidate in candidates:
+        estimate = candidate.summary.estimate
+        is_in_the_sweep = candidate.scenario == nearest.scenario and not differences(
+            held, candidate.subject.workload.sweep
+        )
+        is_alike = DECISIVE.isdisjoint(differences(nearest.conditions, candidate.conditions))
+        if estimate is not None and is_in_the_sweep and is_alike:
+            means[candidate] = estimate.value
+    best = max if nearest.is_throughput else min
+    return best(means, key=means.__getitem__)

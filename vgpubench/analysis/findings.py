@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from vgpubench.analysis import verdicts
+from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.decision import decide
 from vgpubench.analysis.effects import Baselines, Effects
 from vgpubench.analysis.result import Result
+from vgpubench.analysis.statistics import Estimate
 from vgpubench.wording import listed
 
-Topic = Literal["named", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
+Topic = Literal["named", "best", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
 """What a finding is about. `named` is a comparison with the baseline that the user named."""
 
 _MOST_HEADLINES = 4
@@ -68,15 +71,25 @@ def compare_with_baselines(result: Result, baselines: Baselines, named_baseline:
     return ComparedResult(result, comparison, effects, tuple(findings))
 
 
+def findings_on_the_best(rankings: Sequence[Ranking]) -> list[Finding]:
+    """One for each ranking of three or more that have intervals. Of two, the split's own verdict says as much."""
+    findings = []
+    for ranking in rankings:
+        with_interval = [result for result in ranking.candidates if result.summary.repeats > 1]
+        if len(with_interval) > 2:
+            findings.append(Finding("best", ranking.candidates[0], verdicts.best_verdict(ranking), comparison=None))
+    return findings
+
+
 def headlines(findings: Sequence[Finding]) -> list[Finding]:
     """Choose, of one model and mode, the findings that open the report.
 
-    They are the best against a named baseline. Without one, they are the best split, the cost of virtualization, the
-    largest distributed job and the first sweeps.
+    They are the best against a named baseline. Without one, they are the best split, those tied with it, the cost of
+    virtualization, the largest distributed job and the first sweeps.
     """
     by_topic: dict[Topic, list[Finding]] = defaultdict(list)
     for finding in findings:
-        if finding.comparison and finding.comparison.ratio:
+        if finding.topic == "best" or (finding.comparison and finding.comparison.ratio):
             by_topic[finding.topic].append(finding)
     if by_topic["named"]:
         return sorted(by_topic["named"], key=_gain, reverse=True)[:_MOST_HEADLINES]
@@ -84,6 +97,7 @@ def headlines(findings: Sequence[Finding]) -> list[Finding]:
     chosen = []
     if by_topic["partition"]:
         chosen.append(sorted(by_topic["partition"], key=_gain)[-1])
+    chosen += by_topic["best"]
     if by_topic["virtualization"]:
         chosen.append(max(by_topic["virtualization"], key=_unsplit_then_ranks))
     if by_topic["scaling"]:
@@ -159,7 +173,7 @@ def _main_comparison(result: Result, effects: Effects) -> Comparison | None:
         speedup = effects.speedup
         if speedup and speedup.ratio and result.allocation.gpus:
             # Each rank has a GPU, so the ratio per GPU is the efficiency.
-            return Comparison(speedup.baseline, effects.efficiency, speedup.differences)
+            return _per_rank(result, speedup, effects.efficiency)
         return speedup
     if effects.whole is None:
         return effects.bare_metal
@@ -167,6 +181,14 @@ def _main_comparison(result: Result, effects: Effects) -> Comparison | None:
     if is_the_whole_gpu and effects.bare_metal and effects.bare_metal.ratio:
         return effects.bare_metal
     return effects.whole
+
+
+def _per_rank(result: Result, speedup: Comparison, efficiency: Estimate | None) -> Comparison:
+    decision = speedup.decision
+    if decision is not None:
+        ratio = decision.ratio.scaled(speedup.baseline.ranks / result.ranks)
+        decision = decide(ratio, decision.tolerance_percent, decision.higher_is_better)
+    return replace(speedup, ratio=efficiency, decision=decision)
 
 
 def _main_finding(result: Result, effects: Effects, comparison: Comparison | None) -> Finding | None:

@@ -1,15 +1,23 @@
 """Means and ratios over repeats, with their 95% intervals."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from statistics import fmean, variance
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from statistics import fmean
 
-from scipy.special import stdtrit
+from scipy.special import fdtri, stdtrit
 
-_QUANTILE = 0.975
-"""The upper end of a two-sided 95% interval."""
+_ERROR_RATE = 0.05
+"""The chance that an interval misses, or for the intervals of one `Family`, that any of them does."""
+
+_PEAK_ROUND = 6
+_PEAK_ERROR_RATE = 0.024
+_UNUSUAL_NOISE = 0.97
+"""A pair of results is taken to be noisier than the others if its variance is above this quantile."""
+_MAX_LOG_WIDTH = math.log(1000)
+"""Two rounds can give an interval too wide for a float. A factor of 1,000 says just as little."""
 
 
 @dataclass(frozen=True)
@@ -33,56 +41,225 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Variance:
+    """An estimate of a variance, with how much it rests on."""
+
+    value: float
+    degrees_of_freedom: float
+
+
+@dataclass(frozen=True)
 class RepeatValues:
     """One value from each repeat."""
 
     values: Sequence[float] = ()
     bracket: float = 1.0
     """In Server mode, the true highest rate lies between the chosen rate and this many times it."""
+    rounds: Sequence[str | None] = ()
+    """For each value, the round in which it was measured. Imports and older records have none."""
 
     def scaled(self, factor: float) -> "RepeatValues":
-        return RepeatValues([value * factor for value in self.values], self.bracket)
+        return replace(self, values=[value * factor for value in self.values])
+
+    @cached_property
+    def by_round(self) -> dict[str, float]:
+        """The mean of each round's values, oldest first."""
+        values_by_round = defaultdict(list)
+        for round_id, value in zip(self.rounds, self.values, strict=False):
+            if round_id is not None:
+                values_by_round[round_id].append(value)
+        return {round_id: fmean(values) for round_id, values in values_by_round.items()}
 
     @cached_property
     def variance_of_log_mean(self) -> float:
         """The variance of the mean of its logarithms. It is kept, because one baseline enters many ratios."""
-        return variance(map(math.log, self.values)) / len(self.values)
+        return _variance([math.log(value) for value in self.values]) / len(self.values)
+
+
+@dataclass(frozen=True)
+class Family:
+    """The comparisons that a reader sees together. Their intervals are widened so that all hold at once."""
+
+    size: int = 1
+    pooled: Variance | None = None
+    """The variance of the logarithm of one round's ratio, estimated from all the family's results."""
+
+    @classmethod
+    def of(cls, results: Sequence[RepeatValues]) -> "Family":
+        """The family in which each of these results is compared with one baseline among them.
+
+        A campaign from before there were rounds keeps the intervals that it has always shown.
+        """
+        with_interval = [result for result in results if len(result.values) > 1 and min(result.values) > 0]
+        if not any(result.by_round for result in with_interval):
+            return cls()
+        return cls(size=max(len(with_interval) - 1, 1), pooled=_pooled_variance(with_interval))
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One result over another, with all that decides the width of its interval."""
+
+    value: float
+    rounds: int
+    """How many rounds it is paired over. 0 if it is unpaired."""
+    noise: Variance | None
+    """The variance of the logarithm of `value`. None if there are too few repeats to tell."""
+    brackets: tuple[float, float] = (1.0, 1.0)
+    """Of the upper result, and of the lower."""
+    family: Family = field(default_factory=Family)
+    is_sequential: bool = False
+    """Whether rounds are added until it is decided. Its interval must then hold after every round."""
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        if self.noise is None:
+            return Estimate(self.value)
+        error_rate = _ERROR_RATE
+        if self.is_sequential and self.rounds:
+            error_rate = error_rate_after(self.rounds)
+        quantile = _t_quantile(self.noise.degrees_of_freedom, error_rate / self.family.size)
+        factor = math.exp(min(quantile * math.sqrt(self.noise.value), _MAX_LOG_WIDTH))
+        top_bracket, bottom_bracket = self.brackets
+        return Estimate(self.value, low=self.value / factor / bottom_bracket, high=self.value * factor * top_bracket)
+
+    def scaled(self, factor: float) -> "Ratio":
+        return replace(self, value=self.value * factor)
+
+    def after(self, rounds: int) -> "Ratio":
+        """What a paired ratio would be after so many rounds of `--until`, if its value and its noise stayed."""
+        assert self.noise is not None and self.rounds > 1
+        noise = Variance(
+            value=self.noise.value * self.rounds / rounds,
+            degrees_of_freedom=self.noise.degrees_of_freedom * (rounds - 1) / (self.rounds - 1),
+        )
+        return replace(self, rounds=rounds, noise=noise, is_sequential=True)
+
+
+def error_rate_after(rounds: int) -> float:
+    """The part of the 5% that a sequential comparison spends on its look after this many rounds.
+
+    Most goes to the rounds about the sixth, where a gain of a few percent first shows. Looks at the same growing
+    rounds overlap, so these may add up to more than 5%: the chance that any of the first 100 errs is 4.5%.
+    """
+    if rounds < _PEAK_ROUND:
+        return _PEAK_ERROR_RATE * (rounds / _PEAK_ROUND) ** 4
+    return _PEAK_ERROR_RATE * (_PEAK_ROUND / rounds) ** 3
 
 
 def mean_of(repeat_values: RepeatValues) -> Estimate:
-    """The mean, with Student's interval. The rate search's bracket widens it upwards."""
-    mean = fmean(repeat_values.values)
-    count = len(repeat_values.values)
-    if count < 2:
+    """The mean, with Student's interval on logarithms. The rate search's bracket widens it upwards."""
+    values = repeat_values.values
+    mean = fmean(values)
+    if len(values) < 2:
         return Estimate(mean)
-    half_width = _t_quantile(count - 1) * math.sqrt(variance(repeat_values.values) / count)
-    return Estimate(mean, low=max(mean - half_width, 0), high=(mean + half_width) * repeat_values.bracket)
+    quantile = _t_quantile(len(values) - 1, _ERROR_RATE)
+
+    # A campaign from before there were rounds keeps the symmetric interval that it has always shown.
+    if not repeat_values.by_round or min(values) <= 0:
+        half_width = quantile * math.sqrt(_variance(values) / len(values))
+        return Estimate(mean, low=max(mean - half_width, 0), high=(mean + half_width) * repeat_values.bracket)
+    factor = math.exp(min(quantile * math.sqrt(repeat_values.variance_of_log_mean), _MAX_LOG_WIDTH))
+    return Estimate(mean, low=mean / factor, high=mean * factor * repeat_values.bracket)
 
 
-def ratio_of(top: RepeatValues, bottom: RepeatValues) -> Estimate | None:
-    """The ratio of the means, with Welch's interval on logarithms. None if a repeat of `bottom` is zero."""
-    if min(bottom.values) <= 0:
+def ratio_of(
+    top: RepeatValues, bottom: RepeatValues, family: Family | None = None, is_sequential: bool = False
+) -> Ratio:
+    """The ratio of the means. All of `bottom` must be positive.
+
+    Results that share two rounds or more are paired: only those rounds are used, and what changed from one round to
+    the next cancels. Others get Welch's interval. Both intervals are on logarithms.
+    """
+    family = family or Family()
+    shared_rounds = [round_id for round_id in top.by_round if round_id in bottom.by_round]
+    has_repeats = len(top.values) > 1 and len(bottom.values) > 1
+    has_logarithms = min(top.values) > 0
+    noise = None
+    if len(shared_rounds) > 1:
+        top_values = [top.by_round[round_id] for round_id in shared_rounds]
+        bottom_values = [bottom.by_round[round_id] for round_id in shared_rounds]
+        value = fmean(top_values) / fmean(bottom_values)
+        rounds = len(shared_rounds)
+        if has_logarithms:
+            noise = _paired_noise(top_values, bottom_values, family.pooled)
+    else:
+        value = fmean(top.values) / fmean(bottom.values)
+        rounds = 0 if has_repeats else len(shared_rounds)
+        if has_repeats and has_logarithms:
+            noise = _welch_noise(top, bottom)
+    return Ratio(value, rounds, noise, (top.bracket, bottom.bracket), family, is_sequential)
+
+
+def _paired_noise(top: Sequence[float], bottom: Sequence[float], pooled: Variance | None) -> Variance:
+    """The variance of the mean of the rounds' log ratios.
+
+    A few rounds say little of a variance, so the family's is used, unless this pair is clearly noisier than that.
+    """
+    log_ratios = [math.log(upper / lower) for upper, lower in zip(top, bottom, strict=True)]
+    own = Variance(_variance(log_ratios), len(log_ratios) - 1)
+    chosen = own
+    if pooled is not None and pooled.degrees_of_freedom > own.degrees_of_freedom:
+        usual_limit = pooled.value * _f_quantile(own.degrees_of_freedom, pooled.degrees_of_freedom)
+        if own.value <= usual_limit:
+            chosen = pooled
+    return Variance(chosen.value / len(log_ratios), chosen.degrees_of_freedom)
+
+
+def _pooled_variance(results: Iterable[RepeatValues]) -> Variance | None:
+    """The variance of one round's log ratio between any two results, as a two-way analysis of variance gives it.
+
+    Each value is set against the mean of its result's earlier rounds. Results that went through the same rounds then
+    differ by noise alone, whatever their levels and whatever time did to them all. So a result may stop early.
+    """
+    changes_by_rounds = defaultdict(list)
+    for result in results:
+        rounds_so_far: tuple[str, ...] = ()
+        sum_of_logs = 0.0
+        for round_id, value in result.by_round.items():
+            earlier = len(rounds_so_far)
+            rounds_so_far += (round_id,)
+            if earlier:
+                change = math.log(value) - sum_of_logs / earlier
+                changes_by_rounds[rounds_so_far].append(change * math.sqrt(earlier / (earlier + 1)))
+            sum_of_logs += math.log(value)
+
+    sum_of_squares = 0.0
+    degrees_of_freedom = 0
+    for changes in changes_by_rounds.values():
+        if len(changes) > 1:
+            sum_of_squares += _variance(changes) * (len(changes) - 1)
+            degrees_of_freedom += len(changes) - 1
+    if degrees_of_freedom == 0:
         return None
-    ratio = fmean(top.values) / fmean(bottom.values)
-    if len(top.values) < 2 or len(bottom.values) < 2 or min(top.values) <= 0:
-        return Estimate(ratio)
-    factor = math.exp(_welch_half_width(top, bottom))
-    return Estimate(ratio, low=ratio / factor / bottom.bracket, high=ratio * factor * top.bracket)
+    return Variance(2 * sum_of_squares / degrees_of_freedom, degrees_of_freedom)
 
 
-def _welch_half_width(first: RepeatValues, second: RepeatValues) -> float:
-    """Half the interval of the difference between the means of the logarithms."""
+def _welch_noise(first: RepeatValues, second: RepeatValues) -> Variance:
+    """The variance of the difference between the means of the logarithms."""
     first_variance = first.variance_of_log_mean
     second_variance = second.variance_of_log_mean
     total_variance = first_variance + second_variance
     if total_variance == 0:
-        return 0
+        return Variance(0, degrees_of_freedom=1)
     # The Welch–Satterthwaite equation.
     first_term = (first_variance / total_variance) ** 2 / (len(first.values) - 1)
     second_term = (second_variance / total_variance) ** 2 / (len(second.values) - 1)
-    degrees_of_freedom = 1 / (first_term + second_term)
-    return _t_quantile(degrees_of_freedom) * math.sqrt(total_variance)
+    return Variance(total_variance, degrees_of_freedom=1 / (first_term + second_term))
 
 
-def _t_quantile(degrees_of_freedom: float) -> float:
-    return float(stdtrit(degrees_of_freedom, _QUANTILE))
+def _variance(values: Sequence[float]) -> float:
+    """The sample variance. `statistics.variance` computes in fractions, which takes many times as long."""
+    mean = fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+@cache
+def _t_quantile(degrees_of_freedom: float, error_rate: float) -> float:
+    """The upper end of a two-sided interval of Student's distribution."""
+    return float(stdtrit(degrees_of_freedom, 1 - error_rate / 2))
+
+
+@cache
+def _f_quantile(own_degrees: float, pooled_degrees: float) -> float:
+    return float(fdtri(own_degrees, pooled_degrees, _UNUSUAL_NOISE))

@@ -95,6 +95,8 @@ class Summary:
     repeat_values: RepeatValues = field(default_factory=RepeatValues)
     """Each repeat's total throughput, or its worst latency."""
     estimate: Estimate | None = None
+    until_percent: float | None = None
+    """The latest `until` under which a repeat was made."""
     harness_bound: bool = False
     """Whether the harness may have been the limit, which makes the estimate only a bound."""
     metrics: dict[str, NamedMetric] = field(default_factory=dict)
@@ -119,11 +121,13 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
     if not repeats:
         return Summary()
     used = _official_repeats(repeats)
-    repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs))
+    rounds = [repeat.measurement.round for repeat in used]
+    repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs), rounds)
     return Summary(
         repeats=len(repeats),
         repeat_values=repeat_values,
         estimate=mean_of(repeat_values),
+        until_percent=_latest_until_percent(repeats),
         harness_bound=any(_is_harness_bound(repeat) for repeat in repeats),
         metrics=_combined_metrics([repeat.jobs for repeat in used]),
         per_tenant=_per_tenant(used),
@@ -164,6 +168,13 @@ def _official_repeats(repeats: Sequence[WorkloadJobs]) -> Sequence[WorkloadJobs]
         return repeats
     worst = min if _is_throughput(latest.jobs[0]) else max
     return [worst(repeats, key=lambda repeat: repeat.total)]
+
+
+def _latest_until_percent(repeats: Sequence[WorkloadJobs]) -> float | None:
+    for repeat in reversed(repeats):
+        if repeat.measurement.scenario.until_percent is not None:
+            return repeat.measurement.scenario.until_percent
+    return None
 
 
 def _is_harness_bound(repeat: WorkloadJobs) -> bool:
@@ -249,13 +260,14 @@ def _per_tenant(repeats: Sequence[WorkloadJobs]) -> tuple[TenantResult, ...]:
 
 def _per_profile(repeats: Sequence[WorkloadJobs]) -> dict[str, ProfileResult]:
     repeats_by_profile: dict[str, list[list[JobRecord]]] = defaultdict(list)
+    rounds = [repeat.measurement.round for repeat in repeats]
     for repeat in repeats:
         for profile, jobs in repeat.by_profile().items():
             repeats_by_profile[profile].append(jobs)
-    return {profile: _profile_result(own_repeats) for profile, own_repeats in repeats_by_profile.items()}
+    return {profile: _profile_result(own_repeats, rounds) for profile, own_repeats in repeats_by_profile.items()}
 
 
-def _profile_result(repeats: Sequence[Sequence[JobRecord]]) -> ProfileResult:
+def _profile_result(repeats: Sequence[Sequence[JobRecord]], rounds: Sequence[str | None]) -> ProfileResult:
     """`repeats` holds, for each repeat, the jobs of one profile."""
     values = []
     p99s_ms = []
@@ -267,7 +279,7 @@ def _profile_result(repeats: Sequence[Sequence[JobRecord]]) -> ProfileResult:
         p99s_ms += [job.metrics[P99_MS].value for job in jobs if P99_MS in job.metrics]
     latest = repeats[-1]
     return ProfileResult(
-        repeat_values=RepeatValues(values, _bracket(latest)),
+        repeat_values=RepeatValues(values, _bracket(latest), rounds),
         p99_ms=max(p99s_ms, default=None),
         bound=latest[0].bounds[0] if latest[0].bounds else None,
     )

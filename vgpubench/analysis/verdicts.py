@@ -1,8 +1,14 @@
 """Puts comparisons into sentences."""
 
+from collections.abc import Mapping
+
+from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.decision import Decision
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
+from vgpubench.analysis.sweep_points import unmatched_settings
+from vgpubench.schema.records import MAX_ROUNDS
 
 
 def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline: str) -> str | None:
@@ -26,7 +32,7 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
         return None
 
     allocation = result.allocation
-    baseline_name = _baseline_name(comparison.baseline, result)
+    baseline_name = _baseline_name(comparison.baseline, result) + _point_of(comparison.baseline, result)
     if comparison.ratio and allocation.is_partial and not result.is_distributed:
         hardware = "the GPU" if allocation.gpus else "the cores"
         measure = "throughput" if result.is_throughput else "latency"
@@ -39,6 +45,21 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
     return _compared(result, name, baseline_name, comparison)
 
 
+def best_verdict(ranking: Ranking) -> str:
+    """The sentence on which of several ways to share the hardware is best."""
+    leader = ranking.candidates[0]
+    names = [_name_with_point(result) for result in ranking.tied_for_best]
+    among = f"of the {len(ranking.candidates)} compared"
+    if len(names) == 1:
+        claim = f"{names[0]} is clearly the best {among}"
+    elif len(names) == len(ranking.candidates):
+        claim = f"none {among} is clearly worse than the leader, {names[0]}"
+    else:
+        claim = f"{len(names)} {among} are tied for best: {', '.join(names[:-1])} and {names[-1]}"
+    subject = leader.subject
+    return _about(subject.model_title, subject.workload.variant, subject.mode_title, claim)
+
+
 def change_verdict(result: Result, comparison: Comparison, earlier_campaign: str) -> str:
     """The sentence on a result against the same one in an earlier campaign."""
     return _compared(result, _name(result), f"the same in {earlier_campaign}", comparison)
@@ -48,13 +69,16 @@ def virtualization_verdict(result: Result, comparison: Comparison) -> str:
     """The sentence on VMs against the same layout on bare metal."""
     platform = result.allocation.platform
     name = f"{_layout(result)} on {platform.title or platform.name} ({result.scenario})"
-    return _compared(result, name, f"the same on bare metal ({comparison.baseline.scenario})", comparison)
+    baseline = comparison.baseline
+    baseline_name = f"the same on bare metal ({baseline.scenario}){_point_of(baseline, result)}"
+    return _compared(result, name, baseline_name, comparison)
 
 
 def interference_verdict(result: Result, profile: str, comparison: Comparison) -> str:
     """The sentence on a tenant beside busy neighbours against one alone."""
     name = f"a {profile} beside busy neighbours ({result.scenario})"
-    return _compared(result, name, f"one alone ({comparison.baseline.scenario})", comparison)
+    baseline = comparison.baseline
+    return _compared(result, name, f"one alone ({baseline.scenario}){_point_of(baseline, result)}", comparison)
 
 
 def sweep_verdict(result: Result, key: str, comparison: Comparison) -> str:
@@ -70,7 +94,7 @@ def scaling_verdict(result: Result, speedup: Comparison, efficiency: Estimate | 
     name = f"{result.ranks} ranks ({result.scenario})"
     baseline_name = str(smallest.ranks)
     if smallest.scenario != result.scenario:
-        baseline_name += f" ({smallest.scenario})"
+        baseline_name += f" ({smallest.scenario}){_point_of(smallest, result)}"
     ratio = speedup.ratio
     if ratio is None or efficiency is None:
         return _sentence(result, f"{name} are not compared with {baseline_name}: {speedup.obstacle}")
@@ -79,25 +103,60 @@ def scaling_verdict(result: Result, speedup: Comparison, efficiency: Estimate | 
     return _sentence(result, f"{claim}, {interval}: {efficiency.value:.0%} of the ideal", speedup)
 
 
+def _about(model: str, variant: str, mode: str, claim: str) -> str:
+    if variant:
+        model += f" ({variant})"
+    return f"For {model} in {mode} mode, {claim}."
+
+
 def _sentence(result: Result, claim: str, comparison: Comparison | None = None) -> str:
-    """The claim, after what it is about and before any conditions that differ."""
+    """The claim, after what it is about. Then the conditions that differ, and whether time is one of them."""
     subject = result.subject
-    model = f"{subject.model_title} ({subject.variant})" if subject.variant else subject.model_title
-    sentence = f"For {model} in {subject.mode_title} mode, {claim}."
-    if comparison is not None and comparison.differences:
+    sentence = _about(subject.model_title, subject.variant, subject.mode_title, claim)
+    if comparison is None:
+        return sentence
+    if comparison.differences:
         sentence += f" They differ in {'; '.join(comparison.differences)}."
+    is_unpaired = comparison.decision is not None and comparison.decision.ratio.rounds == 0
+    if is_unpaired and not result.evidence.is_imported:
+        sentence += " They were not measured in the same rounds, so time may explain it."
     return sentence
 
 
 def _compared(result: Result, name: str, baseline_name: str, comparison: Comparison) -> str:
     ratio = comparison.ratio
-    if ratio is None:
+    decision = comparison.decision
+    if ratio is None or decision is None:
         return _sentence(result, f"{name} is not compared with {baseline_name}: {comparison.obstacle}")
-    if ratio.covers(1):
-        claim = f"{name} shows no clear difference from {baseline_name}: {_plausible_range(result, ratio)}"
+
+    difference = f"{_difference(result, ratio)} than {baseline_name}"
+    within = f"within {decision.tolerance_percent:g}%"
+    if decision.outcome == "equal" and ratio.covers(1):
+        claim = f"{name} is equal to {baseline_name} {within}: {_plausible_range(result, ratio)}"
+    elif decision.outcome == "equal":
+        claim = f"{name} {difference}, {_interval(ratio)}, which is equal {within}"
+    elif decision.outcome != "open" or result.evidence.is_imported:
+        claim = f"{name} {difference}, {_interval(ratio)}"
+    elif ratio.low is None:
+        so_far = f"so far it {_difference(result, ratio)}, but an interval takes two repeats on each side"
+        claim = f"{name} is not yet decided against {baseline_name}: {so_far}"
     else:
-        claim = f"{name} {_difference(result, ratio)} than {baseline_name}, {_interval(result, ratio)}"
+        claim = f"{name} shows no clear difference from {baseline_name}: {_plausible_range(result, ratio)}"
+        return _sentence(result, claim, comparison) + _effort_left(decision)
     return _sentence(result, claim, comparison)
+
+
+def _effort_left(decision: Decision) -> str:
+    """A sentence, after a space, on what would decide an open comparison."""
+    if decision.is_held_open_by_brackets:
+        return " More rounds would not decide it: the Server rates were not found closely enough."
+    until = f"--until {decision.tolerance_percent:g}%"
+    if decision.ratio.rounds < 2:
+        return f" To decide it, run both together with {until}."
+    if decision.rounds_needed is None:
+        return f" At this noise, {until} would probably take over {MAX_ROUNDS} rounds."
+    rounds = "1 more round" if decision.rounds_needed == 1 else f"{decision.rounds_needed} more rounds"
+    return f" About {rounds} of {until} would probably decide it."
 
 
 def _plausible_range(result: Result, ratio: Estimate) -> str:
@@ -118,12 +177,10 @@ def _difference(result: Result, ratio: Estimate) -> str:
     return f"is better, with {change}% lower latency"
 
 
-def _interval(result: Result, ratio: Estimate) -> str:
+def _interval(ratio: Estimate) -> str:
     """The interval of a clear difference, from its smaller end."""
     if ratio.low is None or ratio.high is None:
-        if result.evidence.is_imported:
-            return "with no interval"
-        return "with no interval: that takes two repeats on each side"
+        return "with no interval"
     if ratio.value > 1:
         return f"95% interval {_change(ratio.low)} to {_change(ratio.high)}%"
     return f"95% interval {_change(ratio.high)} to {_change(ratio.low)}%"
@@ -149,6 +206,24 @@ def _name(result: Result) -> str:
     if result.allocation.share is None:
         return result.scenario
     return f"{_layout(result)} ({result.scenario})"
+
+
+def _name_with_point(result: Result) -> str:
+    sweep = result.subject.workload.sweep
+    return f"{_name(result)} with {_settings(sweep)}" if sweep else _name(result)
+
+
+def _point_of(baseline: Result, result: Result) -> str:
+    """After a space, which point of a swept baseline a result is compared with. Empty if it is no sweep."""
+    unmatched = unmatched_settings(result, baseline)
+    if unmatched:
+        return f" at its best ({_settings(unmatched)})"
+    swept = [key for key in baseline.subject.workload.sweep if key not in result.reader.size_keys]
+    return f" with the same {' and '.join(swept)}" if swept else ""
+
+
+def _settings(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in values.items())
 
 
 def _baseline_name(baseline: Result, result: Result) -> str:

@@ -18,10 +18,10 @@ def run_status(results: Path | None) -> list[str]:
     activity = read_activity(campaign)
     if activity is None:
         return [f"{campaign.folder}: no run has begun measuring."]
-    step = f"step {activity.scenario} of {activity.scenarios} ({activity.doing})"
+    turn = f"turn {activity.turn} of {activity.turns} ({activity.doing})"
     finish = f"{activity.finish.astimezone():%Y-%m-%d %H:%M}"
     if activity.ended:
         return [f"{campaign.folder}: {activity.doing} at {finish}."]
     if campaign.in_use:
-        return [f"{campaign.folder}: running as process {activity.pid}, at {step}. It should finish around {finish}."]
-    return [f"{campaign.folder}: stopped at {step}. `vgpubench run --resume` goes on."]
+        return [f"{campaign.folder}: running as process {activity.pid}, at {turn}. It should finish around {finish}."]
+    return [f"{campaign.folder}: stopped at {turn}. `vgpubench run --resume` goes on."]

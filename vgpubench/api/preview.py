@@ -1,26 +1,60 @@
 """What `run --dry-run` says."""
 
-from vgpubench.api.selection import Request, select
+from itertools import groupby
+
+from vgpubench.api.selection import Request, Selection, select
+from vgpubench.campaign.rounds import Rounds
 from vgpubench.kinds.interface import open_kinds
 from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress, duration
+from vgpubench.schema.records import MAX_ROUNDS
 from vgpubench.spec.lab import Lab
 
 
 def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
-    """The scenarios that would run, with their workloads and rough times."""
+    """The scenarios that would run, with their workloads, their rounds and rough times."""
     with open_platforms(lab, progress) as platforms:
         selection = select(request, lab, platforms, progress)
     kinds = open_kinds(lab, progress)
     lines = []
     if lab.rehearsal:
         lines.append("This is a rehearsal: it serves on the CPU, and gives no GPU result.")
-    for scenario, estimate_s in zip(selection.scenarios, selection.estimates_s, strict=False):
+    turns = selection.rounds.planned
+    for scenario in selection.scenarios:
         work = "accuracy only" if selection.accuracy_only else f"{scenario.repeats} repeats"
+        estimate_s = sum(turn.estimate_s for turn in turns if turn.scenario == scenario.name)
         lines.append(f"{scenario.name}: {scenario.rules.name}, {work}, about {duration(estimate_s)}")
         lines += [f"  {line}" for line in kinds[scenario.kind].describe(scenario)]
+    if len(selection.scenarios) > 1 and not selection.accuracy_only:
+        lines += _rounds_lines(selection.rounds)
     if selection.drift is not None:
         lines.append(f"{selection.drift.name} once more at the end, to expose drift.")
-    total = duration(sum(selection.estimates_s))
+    total = duration(sum(turn.estimate_s for turn in turns) + selection.drift_check_s)
     lines.append(f"About {total} in all, searches and tuning included, first installs not.")
+    if not selection.accuracy_only and any(scenario.until for scenario in selection.scenarios):
+        lines.append(_added_rounds_line(selection))
     return lines
+
+
+def _rounds_lines(rounds: Rounds) -> list[str]:
+    """The order of each round, and what changing between the layouts costs."""
+    lines = []
+    for number, turns in groupby(rounds.planned, key=lambda turn: turn.round_number):
+        lines.append(f"Round {number}: {', '.join(turn.scenario for turn in turns)}")
+    changes_s = rounds.layout_changes_s()
+    if changes_s:
+        lines.append(f"Layout changes: {len(changes_s)}, about {duration(sum(changes_s))} in all.")
+    if rounds.are_two_passes and rounds.count == 2:
+        lines.append("They are costly beside the repeats, so the repeats are made in two rounds, one in each order.")
+    return lines
+
+
+def _added_rounds_line(selection: Selection) -> str:
+    names = [scenario.name for scenario in selection.scenarios]
+    turns = selection.rounds.added(selection.rounds.count + 1, names)
+    round_s = sum(turn.estimate_s for turn in turns)
+    if selection.budget_s is None:
+        limit = f"{MAX_ROUNDS} rounds are made"
+    else:
+        limit = f"the budget of {duration(selection.budget_s)} is spent"
+    return f"Then rounds of up to {duration(round_s)} are added, until every comparison is decided or {limit}."

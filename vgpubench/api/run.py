@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from vgpubench.spec.files import load_lab
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.parsing import parse_keys
 from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.stopping import parse_budget_s
 
 ScenarioLike = AnyPath | Mapping[str, Any]
 """A scenario's name, the path of its file, or the keys that such a file would hold."""
@@ -29,6 +31,8 @@ def run(
     results: AnyPath | None = None,
     ruleset: str | None = None,
     repeats: int | None = None,
+    until: str | float | None = None,
+    budget: str | timedelta | None = None,
     models: AnyPath | Iterable[AnyPath] = (),
     modes: str | Iterable[str] = (),
     providers: str | Iterable[str] = (),
@@ -49,11 +53,12 @@ def run(
     request = Request(
         names=_named_scenarios(scenarios),
         everything=scenarios is None and not resume,
-        overrides=Overrides(ruleset, repeats, _as_tuple(models), _as_tuple(modes), gpu, _as_tuple(providers)),
+        overrides=Overrides(ruleset, repeats, _as_tuple(models), _as_tuple(modes), gpu, _as_tuple(providers), until),
         resume=resume,
         results_folder=None if results is None else expanded_path(results),
         accuracy_only=accuracy_only,
         training=training,
+        budget_s=None if budget is None else parse_budget_s(budget),
     )
     lab_file = None if lab is None else expanded_path(lab)
     return run_request(request, load_lab(lab_file), Progress(quiet=not progress))

@@ -1,18 +1,19 @@
 """From scenarios to a campaign."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from vgpubench._version import __version__
-from vgpubench.analysis.campaign import Analysis
-from vgpubench.api.reporting import REPORT_FILE, analyse_campaign, write_report
 from vgpubench.api.results import CampaignResults
 from vgpubench.api.selection import Request, Selection, select
+from vgpubench.api.study import Study
+from vgpubench.api.turns import PlannedScenario, Turns
 from vgpubench.campaign.measuring import Recorder
 from vgpubench.campaign.tracker import Tracker
 from vgpubench.errors import InputError, VgpubenchError
-from vgpubench.hosts.software import Software
 from vgpubench.kinds.interface import Kind, Plan, open_kinds
 from vgpubench.platforms.interface import Platform
 from vgpubench.platforms.registry import open_platforms
@@ -20,7 +21,7 @@ from vgpubench.progress import Progress
 from vgpubench.schema.records import Run
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
-from vgpubench.store.campaign import Campaign, Contents
+from vgpubench.store.campaign import Campaign
 
 
 def run_request(request: Request, lab: Lab, progress: Progress) -> CampaignResults:
@@ -33,8 +34,11 @@ def run_request(request: Request, lab: Lab, progress: Progress) -> CampaignResul
 def run_scenarios(
     selection: Selection, lab: Lab, platforms: Mapping[str, Platform], progress: Progress
 ) -> CampaignResults:
-    """Measure the selected scenarios one after another, and write the report anew after each."""
-    planned = _plan_scenarios(selection, open_kinds(lab, progress))
+    """Measure the selected scenarios in rounds, and write the report anew after each turn."""
+    began = time.monotonic()
+    kinds = open_kinds(lab, progress)
+    plans = _make_plans(selection, kinds)
+    drift_plan = kinds[selection.drift.kind].drift_plan(selection.drift) if selection.drift else None
     campaign = Campaign.for_writing(selection.results_folder)
     with campaign.locked():
         contents = campaign.read()
@@ -42,83 +46,73 @@ def run_scenarios(
             progress.warn(damage)
         new_run_id = _store_run(campaign, selection)
         progress.note(f"Results go to {campaign.folder}")
-        tracker = Tracker(campaign, [each.estimate_s for each in planned])
-        recorder = Recorder(campaign, list(contents.measurements), progress, tracker)
 
-        problems = []
-        analysis = None
-        for each in planned:
-            scenario = each.scenario
-            run_id = selection.begun[scenario.name].run_id if scenario.name in selection.begun else new_run_id
-            tracker.begin_scenario(scenario.name)
-            try:
-                with platforms[scenario.platform].deploy(scenario, each.software) as deployment:
-                    problems += recorder.follow(each.plan, scenario, deployment, run_id)
-            except VgpubenchError as error:
-                progress.warn(f"{scenario.name}: {error}")
-                if each.was_requested:
-                    problems.append(f"{scenario.name}: {error}")
-            analysis = _write_report(recorder, contents)
+        def planned(scenario: Scenario, plan: Plan, was_requested: bool = True) -> PlannedScenario:
+            begun = selection.begun.get(scenario.name)
+            software = kinds[scenario.kind].software(scenario)
+            return PlannedScenario(scenario, software, plan, begun.run_id if begun else new_run_id, was_requested)
 
-        if selection.whole_lab:
-            _power_off([platforms[each.scenario.platform] for each in planned], progress)
-        tracker.finish(len(problems))
-        return CampaignResults(campaign, analysis or _write_report(recorder, contents), tuple(problems))
+        scenarios = [planned(each, plans[each.name]) for each in selection.scenarios if each.name in plans]
+        planned_turns = [turn for turn in selection.rounds.planned if turn.scenario in plans]
+        estimates_s = [turn.estimate_s for turn in planned_turns]
+        if selection.drift is not None:
+            estimates_s.append(selection.drift_check_s)
+        recorder = Recorder(campaign, contents.measurements, progress, Tracker(campaign, estimates_s))
 
+        with Turns(platforms, recorder) as turns:
+            study = Study(scenarios, selection.rounds, turns, recorder, contents)
+            study.take_planned_turns(planned_turns)
+            if not selection.accuracy_only:
+                study.add_rounds(deadline=began + (selection.budget_s or math.inf))
+            if selection.drift is not None and drift_plan is not None:
+                study.check_drift(planned(selection.drift, drift_plan, was_requested=False))
 
-@dataclass(frozen=True)
-class _PlannedScenario:
-    scenario: Scenario
-    software: Software
-    plan: Plan
-    estimate_s: float
-    was_requested: bool = True
-    """False for the drift check, whose failure is only a warning."""
+        if selection.power_off_at_end:
+            _power_off([platforms[each.scenario.platform] for each in scenarios], progress)
+        problems = (*turns.problems, *study.report_problems())
+        recorder.tracker.finish(len(problems))
+        return CampaignResults(campaign, study.analysis, problems)
 
 
-def _plan_scenarios(selection: Selection, kinds: Mapping[str, Kind]) -> list[_PlannedScenario]:
-    """Prepare every model now, so that a fault in one shows before any machine is changed."""
-    planned = []
-    for scenario, estimate_s in zip(selection.scenarios, selection.estimates_s, strict=False):
+def _make_plans(selection: Selection, kinds: Mapping[str, Kind]) -> dict[str, Plan]:
+    """Each scenario's plan, by its name. Every model is prepared now, so a fault shows before a machine is changed."""
+    plans = {}
+    for scenario in selection.scenarios:
         kind = kinds[scenario.kind]
         plan = kind.accuracy_plan(scenario) if selection.accuracy_only else kind.plan(scenario)
         if plan is None:
             continue
         if scenario.name in selection.begun:
             selection.begun[scenario.name].refuse_other_files(plan.workloads)
-        planned.append(_PlannedScenario(scenario, kind.software(scenario), plan, estimate_s))
-    if selection.accuracy_only and not planned:
+        plans[scenario.name] = plan
+    if selection.accuracy_only and not plans:
         raise InputError("--accuracy-only needs labelled data. Set the lab's `datasets`, or a workload's `dataset`.")
-
-    baseline = selection.drift
-    if baseline is not None:
-        kind = kinds[baseline.kind]
-        plan = kind.drift_plan(baseline)
-        estimate_s = selection.estimates_s[-1]
-        planned.append(_PlannedScenario(baseline, kind.software(baseline), plan, estimate_s, was_requested=False))
-    return planned
+    return plans
 
 
 def _store_run(campaign: Campaign, selection: Selection) -> str:
-    """Store what this run is asked for, so that it can be resumed. Returns its id."""
-    new_scenarios = [scenario for scenario in selection.scenarios if scenario.name not in selection.begun]
+    """Store what this run is asked for and no earlier one was, so that it can be resumed. Returns its id."""
+    new_keys = []
+    resumes = {}
+    for scenario in selection.scenarios:
+        keys = scenario.resolved()
+        begun = selection.begun.get(scenario.name)
+        if begun is None:
+            new_keys.append(keys)
+        elif keys != begun.keys:  # it has more repeats now, or another `until`
+            new_keys.append(keys)
+            resumes[scenario.name] = begun.run_id
     run_record = Run(
         id=campaign.next_id("runs"),
         started=datetime.now(UTC),
-        scenarios=tuple(scenario.resolved() for scenario in new_scenarios),
+        scenarios=tuple(new_keys),
         overrides=asdict(selection.overrides),
+        resumes=resumes,
         vgpubench=__version__,
     )
-    if new_scenarios and not selection.accuracy_only:
+    if new_keys and not selection.accuracy_only:
         campaign.add_run(run_record)
     return run_record.id
-
-
-def _write_report(recorder: Recorder, contents_at_start: Contents) -> Analysis:
-    contents = replace(contents_at_start, measurements=tuple(recorder.measurements))
-    analysis = analyse_campaign(recorder.campaign, contents=contents)
-    write_report(analysis, recorder.campaign.folder / REPORT_FILE)
-    return analysis
 
 
 def _power_off(platforms: Sequence[Platform], progress: Progress) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vgpubench.campaign import schedule
 from vgpubench.campaign.resuming import BegunScenario, begun_scenarios
+from vgpubench.campaign.rounds import Rounds
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.kinds.interface import Kind, open_kinds
 from vgpubench.platforms.interface import Platform
@@ -33,6 +34,8 @@ class Request:
     accuracy_only: bool = False
     training: bool = False
     """Whether `everything` includes the kinds of work that it leaves out by default."""
+    budget_s: float | None = None
+    """How long after its start the run may still be in a round that `until` adds."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,19 @@ class Selection:
 
     scenarios: tuple[Scenario, ...]
     overrides: Overrides
+    """The flags to store, with those of a resumed run."""
     results_folder: Path | None
     """The campaign's folder, or None for a new one."""
     begun: Mapping[str, BegunScenario]
     """By name, the scenarios whose earlier repeats count towards this run."""
-    whole_lab: bool
+    power_off_at_end: bool
     drift: Scenario | None
     """The baseline to measure once more at the end."""
     accuracy_only: bool
-    estimates_s: tuple[float, ...]
-    """For each scenario, and then for the drift check."""
+    rounds: Rounds
+    drift_check_s: float
+    """Roughly how long the drift check takes. 0 if there is none."""
+    budget_s: float | None
 
 
 def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progress: Progress) -> Selection:
@@ -62,13 +68,20 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
     if request.everything or request.accuracy_only:
         candidates = _of_requested_kinds(candidates, request, overrides, earlier.begun, kinds, progress)
 
+    scenarios = list(_with_overrides(candidates, overrides, request, progress))
+    adds_rounds = not request.accuracy_only and any(scenario.until for scenario in scenarios)
+    if request.budget_s is not None and not adds_rounds:
+        raise InputError("--budget limits the rounds that --until adds. Give --until too, as in --until 3%.")
+
     chosen = []
     finished = []
-    for scenario in _with_overrides(candidates, overrides, request, progress):
+    repeats_made = {}
+    for scenario in scenarios:
         kind = kinds[scenario.kind]
         if request.accuracy_only and not request.names and scenario.name not in earlier.measured:
             continue
-        if _is_finished(scenario, earlier.begun, kind):
+        repeats_made[scenario.name] = _repeats_made(scenario, earlier.begun, kind)
+        if repeats_made[scenario.name] >= scenario.repeats and not adds_rounds:
             progress.note(f"{scenario.name} is already finished.")
             finished.append(scenario)
         elif _can_be_hosted(scenario, platforms[scenario.platform], kind, request, progress):
@@ -78,16 +91,23 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
 
     if not request.names:
         chosen = schedule.in_order(chosen)
-    drift = None if request.accuracy_only else _drift_baseline(chosen, finished, kinds)
+    if request.accuracy_only:
+        rounds = schedule.scoring_round(chosen, kinds)
+        drift = None
+    else:
+        rounds = schedule.measuring_rounds(chosen, kinds, repeats_made)
+        drift = _drift_baseline(chosen, finished, kinds)
     return Selection(
         scenarios=tuple(chosen),
-        overrides=overrides,
+        overrides=request.overrides.falling_back_on(earlier.flags),
         results_folder=earlier.folder or request.results_folder,
         begun=earlier.begun,
-        whole_lab=not request.names,
+        power_off_at_end=not request.names,
         drift=drift,
         accuracy_only=request.accuracy_only,
-        estimates_s=_estimates_s(chosen, drift, request.accuracy_only, kinds),
+        rounds=rounds,
+        drift_check_s=schedule.single_pass_s(drift, kinds[drift.kind]) if drift else 0,
+        budget_s=request.budget_s,
     )
 
 
@@ -214,14 +234,14 @@ def _skip_or_refuse(problem: InputError, request: Request, progress: Progress) -
     progress.note(f"Skipped {problem}")
 
 
-def _is_finished(scenario: Scenario, begun: Mapping[str, BegunScenario], kind: Kind) -> bool:
-    """Whether an earlier run has all of its repeats. Raises `InputError` if that run cannot be resumed."""
+def _repeats_made(scenario: Scenario, begun: Mapping[str, BegunScenario], kind: Kind) -> int:
+    """How many of its repeats an earlier run has made. Raises `InputError` if that run cannot be resumed."""
     if scenario.name not in begun:
-        return False
+        return 0
     earlier = begun[scenario.name]
     earlier.refuse_other_keys(scenario)
     kind.check_resume(scenario, earlier.results)
-    return earlier.is_finished(scenario)
+    return earlier.repeats_made(scenario)
 
 
 def _drift_baseline(
@@ -234,14 +254,3 @@ def _drift_baseline(
         if scenario.platform in platforms_in_use and kinds[scenario.kind].checks_drift:
             candidates.append(scenario)
     return schedule.drift_baseline(candidates)
-
-
-def _estimates_s(
-    scenarios: Sequence[Scenario], drift: Scenario | None, accuracy_only: bool, kinds: Mapping[str, Kind]
-) -> tuple[float, ...]:
-    if accuracy_only:
-        return tuple(schedule.single_pass_s(scenario, kinds[scenario.kind]) for scenario in scenarios)
-    estimates_s = schedule.estimates_s(scenarios, kinds)
-    if drift is not None:
-        estimates_s.append(schedule.single_pass_s(drift, kinds[drift.kind]))
-    return tuple(estimates_s)

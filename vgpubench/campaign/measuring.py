@@ -1,7 +1,6 @@
 """Makes a scenario's measurements: asks its plan for a step, runs it, has it judged, and stores the record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from vgpubench._version import __version__
@@ -13,6 +12,7 @@ from vgpubench.kinds.history import History, ScenarioState
 from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.step import EndedJob, Step
+from vgpubench.kinds.turn import Turn
 from vgpubench.progress import Progress
 from vgpubench.schema.counting import assess
 from vgpubench.schema.records import Measurement, ScenarioInfo, Tenant
@@ -20,29 +20,35 @@ from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
 
 
-@dataclass(frozen=True)
 class Recorder:
     """Adds measurements to a campaign that is locked for writing."""
 
-    campaign: Campaign
-    measurements: list[Measurement]
-    """Every record of the campaign, oldest first. Each new one is appended."""
-    progress: Progress
-    tracker: Tracker
+    def __init__(
+        self, campaign: Campaign, earlier: Sequence[Measurement], progress: Progress, tracker: Tracker
+    ) -> None:
+        """`earlier` holds the campaign's records, oldest first."""
+        self.campaign = campaign
+        self.progress = progress
+        self.tracker = tracker
+        self._earlier = earlier
+        self._recent: list[Measurement] = []
 
-    def follow(self, plan: Plan, scenario: Scenario, deployment: Deployment, run_id: str) -> list[str]:
-        """Make the plan's measurements on tenants that are ready. Returns the plan's problems."""
-        earlier = list(self.measurements)
-        recent: list[Measurement] = []
-        with Barrier(deployment.tenants) as barrier:
-            while True:
-                state = ScenarioState(scenario, deployment, History(run_id, earlier, recent), self.campaign.folder_of)
-                step = plan.next_step(state)
-                if step is None:
-                    return plan.problems(state)
-                measurement = self._measure(step, state, barrier)
-                recent.append(measurement)
-                plan.after_step(measurement)
+    @property
+    def measurements(self) -> tuple[Measurement, ...]:
+        """Every record of the campaign, oldest first."""
+        return (*self._earlier, *self._recent)
+
+    def measure_turn(
+        self, plan: Plan, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment, barrier: Barrier
+    ) -> list[str]:
+        """Make the measurements of one turn, on tenants that are ready. Returns the plan's problems so far."""
+        while True:
+            history = History(run_id, self._earlier, self._recent)
+            state = ScenarioState(scenario, deployment, history, self.campaign.folder_of, turn)
+            step = plan.next_step(state)
+            if step is None:
+                return plan.problems(state)
+            plan.after_step(self._measure(step, state, barrier))
 
     def _measure(self, step: Step, state: ScenarioState, barrier: Barrier) -> Measurement:
         scenario = state.scenario
@@ -66,6 +72,7 @@ class Recorder:
                 purpose=step.purpose,
                 mode=step.mode,
                 repeat=step.repeat,
+                round=state.turn.round if step.purpose == "result" else None,
                 started=started,
                 ended=ended,
                 hardware=deployment.hardware,
@@ -78,7 +85,7 @@ class Recorder:
                 vgpubench=__version__,
             )
             self.campaign.commit(folder, measurement)
-        self.measurements.append(measurement)
+        self._recent.append(measurement)
         self.progress.note(f"{title}: {_progress_text(measurement)}")
         return measurement
 
@@ -103,6 +110,7 @@ def _scenario_info(scenario: Scenario, gpus_in_use: int | None) -> ScenarioInfo:
         platform=scenario.platform,
         gpu=scenario.gpu,
         gpus=gpus_in_use or scenario.gpus,
+        until_percent=scenario.until,
         resolved=scenario.resolved(),
     )
 

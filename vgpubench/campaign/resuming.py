@@ -27,21 +27,20 @@ class BegunScenario:
     def results(self) -> list[Measurement]:
         return [measurement for measurement in self._own_measurements() if measurement.purpose == "result"]
 
-    def is_finished(self, scenario: Scenario) -> bool:
-        """Whether every requested result has all its repeats."""
+    def repeats_made(self, scenario: Scenario) -> int:
+        """The fewest repeats that count, among its requested results."""
         history = History(self.run_id, self.measurements)
+        counts = []
         for point in scenario.points:
-            for mode in point.workload.modes:
-                if history.counted_repeats(scenario, point, mode) < scenario.repeats:
-                    return False
-        return True
+            counts += [history.counted_repeats(scenario, point, mode) for mode in point.workload.modes]
+        return min(counts)
 
     def refuse_other_keys(self, scenario: Scenario) -> None:
-        """Refuse a changed scenario, which would mix unlike measurements under one name. More repeats are welcome."""
+        """Refuse a changed scenario, which would mix unlike measurements under one name. More rounds are welcome."""
         keys_now = scenario.resolved()
         changed = []
         for key in keys_now | self.keys:
-            if key != "repeats" and keys_now.get(key) != self.keys.get(key):
+            if key not in ("repeats", "until") and keys_now.get(key) != self.keys.get(key):
                 changed.append(key)
         if changed:
             raise InputError(
@@ -74,7 +73,8 @@ def begun_scenarios(runs: Sequence[Run], measurements: Sequence[Measurement]) ->
     begun = {}
     for run in runs:
         for keys in run.scenarios:
-            begun[keys["name"]] = BegunScenario(run.id, keys, tuple(by_scenario[keys["name"]]))
+            name = keys["name"]
+            begun[name] = BegunScenario(run.resumes.get(name, run.id), keys, tuple(by_scenario[name]))
     return begun
 
 

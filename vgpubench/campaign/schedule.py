@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
+from vgpubench.campaign.rounds import Rounds, ScenarioWork
 from vgpubench.gpus.placement import fills_the_board
 from vgpubench.kinds.interface import Kind
 from vgpubench.spec.platforms import keys_of
@@ -47,14 +48,49 @@ def drift_baseline(scenarios: Sequence[Scenario]) -> Scenario | None:
     return max(baselines, key=lambda scenario: scenarios_on[scenario.platform], default=None)
 
 
-def estimates_s(scenarios: Sequence[Scenario], kinds: Mapping[str, Kind]) -> list[float]:
-    """Roughly how long each scenario takes to provision and measure, without first installs."""
+def measuring_rounds(
+    scenarios: Sequence[Scenario], kinds: Mapping[str, Kind], repeats_made: Mapping[str, int]
+) -> Rounds:
+    """The rounds that make these scenarios' repeats. `repeats_made` gives, by name, those of a resumed run."""
     measuring_s = {}
     for kind in {scenario.kind for scenario in scenarios}:
         of_kind = [scenario for scenario in scenarios if scenario.kind == kind]
         for scenario, seconds in zip(of_kind, kinds[kind].estimates_s(of_kind), strict=True):
             measuring_s[scenario.name] = seconds
-    return [keys_of(scenario.platform).provision_s + measuring_s[scenario.name] for scenario in scenarios]
+
+    all_work = []
+    for scenario in scenarios:
+        platform = keys_of(scenario.platform)
+        repeat_s = _repeat_s(scenario, kinds[scenario.kind])
+        work = ScenarioWork(
+            name=scenario.name,
+            platform=scenario.platform,
+            repeats=scenario.repeats,
+            repeat_s=repeat_s,
+            layout_change_s=platform.layout_change_s,
+            provision_s=platform.provision_s,
+            searches_s=measuring_s[scenario.name] - scenario.repeats * repeat_s,
+            repeats_made=repeats_made.get(scenario.name, 0),
+        )
+        all_work.append(work)
+    return Rounds(all_work)
+
+
+def scoring_round(scenarios: Sequence[Scenario], kinds: Mapping[str, Kind]) -> Rounds:
+    """The one round in which `--accuracy-only` scores these scenarios."""
+    all_work = []
+    for scenario in scenarios:
+        scoring_s = single_pass_s(scenario, kinds[scenario.kind])
+        all_work.append(ScenarioWork(scenario.name, scenario.platform, repeats=1, repeat_s=scoring_s))
+    return Rounds(all_work)
+
+
+def _repeat_s(scenario: Scenario, kind: Kind) -> float:
+    """Roughly how much longer a scenario takes with one more repeat."""
+    with_one_more = scenario.model_copy(update={"repeats": scenario.repeats + 1})
+    (longer_s,) = kind.estimates_s([with_one_more])
+    (shorter_s,) = kind.estimates_s([scenario])
+    return longer_s - shorter_s
 
 
 def single_pass_s(scenario: Scenario, kind: Kind) -> float:

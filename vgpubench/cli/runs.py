@@ -32,6 +32,10 @@ def run(
     provider: Annotated[
         list[str] | None, typer.Option(help="cpu, cuda, tensorrt, tensorrt-plan or pytorch. Can be repeated.")
     ] = None,
+    until: Annotated[
+        str | None, typer.Option(help="Add rounds until each comparison is better, worse, or equal within this: 3%.")
+    ] = None,
+    budget: Annotated[str | None, typer.Option(help="Add no round that would end later than this: 2h.")] = None,
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
@@ -41,15 +45,18 @@ def run(
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab
     from vgpubench.spec.overrides import Overrides
+    from vgpubench.spec.stopping import parse_budget_s
 
+    overrides = Overrides(ruleset, repeats, tuple(model or ()), tuple(mode or ()), gpu, tuple(provider or ()), until)
     request = Request(
         names=scenarios or (),
         everything=run_all,
-        overrides=Overrides(ruleset, repeats, tuple(model or ()), tuple(mode or ()), gpu, tuple(provider or ())),
+        overrides=overrides,
         resume=resume,
         results_folder=results,
         accuracy_only=accuracy_only,
         training=training,
+        budget_s=None if budget is None else parse_budget_s(budget),
     )
     lab = load_lab(lab_file)
     progress = Progress()

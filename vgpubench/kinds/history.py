@@ -8,6 +8,7 @@ from pathlib import Path
 from vgpubench.hosts.tenants import Deployment
 from vgpubench.kinds.series_ids import SeriesKey, find_series_id
 from vgpubench.kinds.step import Step
+from vgpubench.kinds.turn import Turn
 from vgpubench.schema.counting import Assessment, Status, assess
 from vgpubench.schema.records import Measurement, Purpose
 from vgpubench.spec.points import Point
@@ -16,6 +17,8 @@ from vgpubench.spec.workload import Workload
 
 MAX_FAULTS = 2
 """How often a step that prepares a result, such as a calibration, may go wrong before it is given up."""
+MAX_RETAKES = 2
+"""How often a disturbed repeat is taken again in one round."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,8 @@ class Repeats:
 class History:
     """A campaign's records, oldest first, each with its status.
 
-    The recent records are those made since the scenario's tenants became ready. Only recent faults are held
-    against a step, so that `run --resume` tries again what had been given up.
+    The recent records are those made since the run was started or resumed. Only recent faults are held against a
+    step, so that `run --resume` tries again what had been given up.
     """
 
     def __init__(self, run_id: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = ()) -> None:
@@ -60,7 +63,7 @@ class History:
     def with_purpose(self, purpose: Purpose) -> list[Assessment]:
         return self._by_purpose[purpose]
 
-    def results(self, scenario: Scenario, point: Point[Workload], mode: str) -> list[Assessment]:
+    def repeats_of(self, scenario: Scenario, point: Point[Workload], mode: str) -> list[Assessment]:
         """This run's repeats of one requested result, whether or not they count."""
         title = point.title
         results = []
@@ -73,7 +76,7 @@ class History:
         return results
 
     def count_repeats(self, results: Iterable[Assessment]) -> Repeats:
-        """Sort this run's repeats by their status. One that was superseded is simply made again."""
+        """Sort this run's repeats by their status. One that was superseded or disturbed is simply made again."""
         counted = 0
         invalid = 0
         failed = 0
@@ -82,7 +85,7 @@ class History:
                 continue
             if assessment.counts:
                 counted += 1
-            elif not self.is_recent(assessment) or assessment.status is Status.SUPERSEDED:
+            elif not self.is_recent(assessment) or assessment.status in (Status.SUPERSEDED, Status.DISTURBED):
                 continue
             elif assessment.status is Status.INVALID_RATE:
                 invalid += 1
@@ -91,7 +94,7 @@ class History:
         return Repeats(counted, invalid, failed)
 
     def counted_repeats(self, scenario: Scenario, point: Point[Workload], mode: str) -> int:
-        return self.count_repeats(self.results(scenario, point, mode)).counted
+        return self.count_repeats(self.repeats_of(scenario, point, mode)).counted
 
     def has_given_up(self, step: Step) -> bool:
         """Whether steps like this one have recently gone wrong too often to try another."""
@@ -112,6 +115,31 @@ class ScenarioState:
     history: History
     folder_of: Callable[[Measurement], Path]
     """Where a measurement's logs are."""
+    turn: Turn
+
+    def next_repeat(self, repeats: Sequence[Assessment], *, has_a_rate: bool = False) -> int | None:
+        """The number of the next repeat of the result with these repeats. None if this turn asks for no more.
+
+        A failed repeat is used up. If the result `has_a_rate`, an INVALID one is made again at a corrected rate.
+        """
+
+        def used_up(some: Sequence[Assessment]) -> int:
+            counts = self.history.count_repeats(some)
+            return counts.counted + counts.failed if has_a_rate else counts.tried
+
+        in_this_round = [repeat for repeat in repeats if repeat.measurement.round == self.turn.round]
+        disturbed = [repeat for repeat in in_this_round if repeat.status is Status.DISTURBED]
+        if len(disturbed) > MAX_RETAKES:
+            return None
+        is_behind = used_up(repeats) < self.turn.repeats
+        gets_one_more = self.turn.adds_to(repeats) and used_up(in_this_round) == 0
+        return used_up(repeats) + 1 if is_behind or gets_one_more else None
+
+    def repeat_title(self, number: int) -> str:
+        """Such as `repeat 2 of 3`. One that `until` adds has no total."""
+        if number > self.scenario.repeats:
+            return f"repeat {number}"
+        return f"repeat {number} of {self.scenario.repeats}"
 
     def series_id(self, key: SeriesKey) -> str:
         """A name that is equal for measurements under equal conditions, also in a later run or release."""

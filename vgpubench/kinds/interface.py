@@ -27,7 +27,7 @@ class Plan(ABC):
 
     @abstractmethod
     def next_step(self, state: ScenarioState) -> Step | None:
-        """The next measurement, or None if there is none left to make.
+        """The next measurement, or None if the scenario's turn in this round asks for no more.
 
         It is decided from the records and changes nothing, so a resumed run goes on where it stopped.
         """
@@ -36,7 +36,7 @@ class Plan(ABC):
         """Keep what other campaigns can use of a measurement that has just been stored."""
 
     def problems(self, state: ScenarioState) -> list[str]:
-        """After the last step, a sentence for each requested result that has no measurement that counts."""
+        """After a turn, a sentence for each requested result that has no measurement that counts."""
         scenario = state.scenario
         problems = []
         for point in scenario.points:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.decision import Outcome
 from vgpubench.analysis.findings import ComparedResult, Finding
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.statistics import Estimate
@@ -88,6 +89,11 @@ class Row:
     verdict: str | None
     notes: str
     provider: str | None
+    decision: Outcome | None
+    tolerance_percent: float | None
+    paired_rounds: int | None
+    rounds_needed: int | None
+    tied_for_best: bool | None
 
     further: dict[str, float | None]
     """The columns that the campaign's kinds of work add after the fixed ones. Each is an attribute too."""
@@ -120,7 +126,12 @@ def rows_of(analysis: Analysis) -> list[Row]:
     empty_columns: dict[str, float | None] = {}
     for result in analysis.results:
         empty_columns.update(dict.fromkeys(_further_cells(result)))
-    return [_row(compared, empty_columns | _further_cells(compared.result)) for compared in analysis.compared]
+    rows = []
+    for group in analysis.groups:
+        for compared in group.compared:
+            further = empty_columns | _further_cells(compared.result)
+            rows.append(_row(compared, group.is_tied_for_best(compared.result), further))
+    return rows
 
 
 def finding_cells(finding: Finding) -> dict[str, Cell]:
@@ -128,12 +139,13 @@ def finding_cells(finding: Finding) -> dict[str, Cell]:
     return {
         "topic": finding.topic,
         **_comparison_cells("", finding.comparison),
+        **_decision_cells(finding.comparison),
         "sentence": finding.sentence,
         "notes": "; ".join(finding.caveats),
     }
 
 
-def _row(compared: ComparedResult, further: dict[str, float | None]) -> Row:
+def _row(compared: ComparedResult, tied_for_best: bool | None, further: dict[str, float | None]) -> Row:
     result = compared.result
     effects = compared.effects
     allocation = result.allocation
@@ -166,7 +178,9 @@ def _row(compared: ComparedResult, further: dict[str, float | None]) -> Row:
         differences="; ".join(compared.comparison.differences) if compared.comparison else None,
         verdict=compared.verdict,
         notes="; ".join(compared.caveats),
+        tied_for_best=tied_for_best,
         further=further,
+        **_decision_cells(compared.comparison),
         **_metric_cells(result),
         **_accuracy_cells(result.accuracy),
         **_estimate_cells("value", summary.estimate),
@@ -212,6 +226,16 @@ def _estimate_cells(column: str, estimate: Estimate | None) -> dict[str, Any]:
         column: estimate.value if estimate else None,
         f"{column}_low": estimate.low if estimate else None,
         f"{column}_high": estimate.high if estimate else None,
+    }
+
+
+def _decision_cells(comparison: Comparison | None) -> dict[str, Any]:
+    decision = comparison.decision if comparison else None
+    return {
+        "decision": decision.outcome if decision else None,
+        "tolerance_percent": decision.tolerance_percent if decision else None,
+        "paired_rounds": decision.ratio.rounds if decision else None,
+        "rounds_needed": decision.rounds_needed if decision else None,
     }
 
 

@@ -12,6 +12,7 @@ from vgpubench.report.wording import sentence
 
 _TOPIC_HEADINGS: dict[Topic, str] = {
     "named": "Against the baseline",
+    "best": "The best layout",
     "partition": "Partition gain or loss",
     "virtualization": "Virtualization cost",
     "interference": "Interference",
@@ -22,8 +23,9 @@ _TOPIC_HEADINGS: dict[Topic, str] = {
 _NOTHING_COMPARED = "No two results are alike enough to compare. `report --baseline NAME` compares them anyway."
 _METHOD = (
     "Throughput is the total of tenants that ran at the same time, and its ratios are per physical GPU. Latency is the "
-    "worst tenant's. Intervals are 95%, over repeats: Student's for means and Welch's on logarithms for ratios, "
-    "widened by the search's bracket in Server mode. An interval that covers 1 shows no clear difference."
+    "worst tenant's. Intervals are 95%, on logarithms, and are widened by the search's bracket in Server mode. Ratios "
+    "are paired by round where they can be, and their intervals allow for the number of scenarios and for the looks "
+    "that --until takes. A comparison is better, worse, equal within its tolerance, or still open."
 )
 
 

@@ -24,6 +24,7 @@ def results(group: Group, baseline: str | None) -> Table:
         headings += ["÷ whole" if is_on_cpus else "÷ whole GPU", "÷ bare metal", "Speed-up"]
     else:
         headings.append("÷ baseline")
+    headings.append("Decision")
 
     rows = []
     for compared in group.compared:
@@ -42,6 +43,7 @@ def results(group: Group, baseline: str | None) -> Table:
             row += [ratio(result, effects.whole), ratio(result, effects.bare_metal), ratio(result, effects.speedup)]
         else:
             row.append(ratio(result, compared.comparison))
+        row.append(wording.decision(compared.comparison))
         rows.append(row)
     return Table(headings, rows, text_columns=2).without_empty_columns()
 

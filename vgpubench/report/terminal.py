@@ -69,6 +69,9 @@ def render(analysis: Analysis) -> bytes:
             text.add_line(statement.text)
             for note in statement.notes:
                 text.add_line(f"  Note: {note}")
+    for finding in analysis.findings:
+        if finding.topic == "best":
+            text.add_line(finding.sentence)
     for missing in dict.fromkeys(missing_baselines):
         text.add_line(missing)
 

@@ -71,6 +71,15 @@ def ratio(result: Result, comparison: Comparison | None) -> str:
     return factor(comparison.ratio)
 
 
+def decision(comparison: Comparison | None) -> str:
+    """`better`, `worse`, `open`, or such as `equal within 3%`."""
+    if comparison is None or comparison.decision is None:
+        return MISSING
+    if comparison.decision.outcome == "equal":
+        return f"equal within {comparison.decision.tolerance_percent:g}%"
+    return comparison.decision.outcome
+
+
 def name_in_group(result: Result) -> str:
     """A result's scenario, with the part of its variant that its group's title does not give."""
     subject = result.subject

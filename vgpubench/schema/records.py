@@ -9,6 +9,7 @@ from vgpubench.schema.base import Check, Frozen
 from vgpubench.schema.jobs import Device, Telemetry
 
 FORMAT_VERSION = 3
+MAX_ROUNDS = 100
 
 Purpose = Literal["result", "calibration", "probe", "drift", "tuning", "ceiling", "accuracy"]
 Better = Literal["higher", "lower"]
@@ -110,6 +111,8 @@ class ScenarioInfo(Frozen):
     gpu: str | None = None
     gpus: int | None = None
     """Physical GPUs. None on CPUs."""
+    until_percent: float | None = None
+    """If rounds were added until its comparisons were decided, the tolerance within which they count as equal."""
     resolved: dict[str, Any] = {}
 
 
@@ -232,6 +235,8 @@ class Measurement(Frozen):
     purpose: Purpose
     mode: str
     repeat: int | None = None
+    round: str | None = None
+    """Equal for the repeats of all scenarios that were made in one round. Imports and older records have none."""
     started: datetime
     ended: datetime
     hardware: Hardware
@@ -262,4 +267,6 @@ class Run(Frozen):
     started: datetime
     scenarios: tuple[dict[str, Any], ...]
     overrides: dict[str, Any] = {}
+    resumes: dict[str, str] = {}
+    """For each of its scenarios that an earlier run began, the id of that run. Their repeats count together."""
     vgpubench: str

@@ -14,6 +14,7 @@ from vgpubench.spec.fields import choose
 from vgpubench.spec.parsing import validators_error
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.scenario import GPU_NAMES, MAX_REPEATS, Scenario, catalogue_name
+from vgpubench.spec.stopping import parse_tolerance
 from vgpubench.spec.workload import all_models, all_modes, file_key, model_aliases
 
 _Keys = dict[str, Any]
@@ -34,6 +35,7 @@ class Overrides:
     modes: tuple[str, ...] = ()
     gpu: str | None = None
     providers: tuple[str, ...] = ()
+    until: str | float | None = None
 
     def falling_back_on(self, earlier: Mapping[str, Any]) -> "Overrides":
         """These flags, with an earlier run's values for those that are not given. `earlier` comes from JSON."""
@@ -59,6 +61,11 @@ class Overrides:
             if not 1 <= self.repeats <= MAX_REPEATS:
                 raise InputError(f"--repeats must be from 1 to {MAX_REPEATS}, not {self.repeats}.")
             keys["repeats"] = self.repeats
+        if self.until is not None:
+            try:
+                keys["until"] = f"{parse_tolerance(self.until):g}%"
+            except ValueError as error:
+                raise InputError(f"--until: {error}") from error
         keys["workloads"] = self._changed_workloads(scenario, keys["workloads"])
         try:
             if self.gpu is not None:

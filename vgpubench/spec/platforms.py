@@ -25,6 +25,8 @@ class PlatformKeys:
     spans_hosts: bool = True
     provision_s: float = 60
     """A rough figure for making a scenario's tenants ready, without first installs."""
+    layout_change_s: float = 0
+    """How much of that goes to changing from another scenario's layout. Where it is much, rounds are fewer."""
     lab_section: type[Section] | None = None
     """The keys of a plug-in's own section in the lab file, which is named after it. `Lab.section` gives the values."""
 

@@ -19,6 +19,7 @@ from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.points import Point, points_of
 from vgpubench.spec.rulesets import RULESETS, Ruleset
 from vgpubench.spec.splits import check_hosts, check_split, gpu_share, physical_gpus
+from vgpubench.spec.stopping import Tolerance
 from vgpubench.spec.workload import AnyWorkload, ModelName, Workload
 
 MAX_TENANTS = 64
@@ -118,6 +119,8 @@ class Scenario(Section):
     repeats: int = Field(3, ge=1, le=MAX_REPEATS)
     ruleset: Annotated[str, one_of(RULESETS)] | None = None
     """`mlperf-v4.1` on GPUs and `quick` on CPUs, unless set."""
+    until: Tolerance | None = None
+    """After the repeats, add rounds until each comparison is better, worse, or equal within this, such as `3%`."""
 
     @property
     def board(self) -> Board | None:

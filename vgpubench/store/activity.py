@@ -3,7 +3,7 @@
 import contextlib
 from datetime import datetime
 
-from pydantic import ValidationError
+from pydantic import AliasChoices, Field, ValidationError
 
 from vgpubench.schema.base import Frozen
 from vgpubench.store.campaign import Campaign, write_atomically
@@ -16,9 +16,9 @@ class Activity(Frozen):
 
     pid: int
     doing: str
-    scenario: int
-    """The number of the scenario that is being measured, out of `scenarios`."""
-    scenarios: int
+    turn: int = Field(validation_alias=AliasChoices("turn", "scenario"))
+    """The number of the turn that is being taken, out of `turns`. Before there were rounds, a scenario had one."""
+    turns: int = Field(validation_alias=AliasChoices("turns", "scenarios"))
     finish: datetime
     """When the run ends: an estimate, until it has `ended`."""
     ended: bool = False

@@ -42,14 +42,14 @@ class TrainingPlan(Plan):
         return [prepared.info for prepared in self._points]
 
     def next_step(self, state: ScenarioState) -> Step | None:
-        def repeats_tried(prepared: PreparedPoint) -> int:
-            results = state.history.results(state.scenario, prepared.point, TRAINING)
-            return state.history.count_repeats(results).tried
-
-        furthest_behind = min(self._points, key=repeats_tried)
-        repeat = repeats_tried(furthest_behind) + 1
-        if repeat > state.scenario.repeats:
+        due = []
+        for prepared in state.turn.in_order(self._points):
+            repeat = state.next_repeat(state.history.repeats_of(state.scenario, prepared.point, TRAINING))
+            if repeat is not None:
+                due.append((prepared, repeat))
+        if not due:
             return None
+        furthest_behind, repeat = min(due, key=lambda point_and_repeat: point_and_repeat[1])
         return self._step(state, furthest_behind, repeat)
 
     def _step(self, state: ScenarioState, prepared: PreparedPoint, repeat: int) -> Step:
@@ -70,7 +70,7 @@ class TrainingPlan(Plan):
             subject=prepared.info.title,
             purpose="result",
             mode=TRAINING,
-            title=f"training, repeat {repeat} of {scenario.repeats}",
+            title=f"training, {state.repeat_title(repeat)}",
             repeat=repeat,
             gpus=gpus,
             prepared=prepared,

@@ -8,4 +8,5 @@ KEYS = PlatformKeys(
     is_bare_metal=True,
     has_rdma=True,
     provision_s=60,
+    layout_change_s=60,
 )

@@ -7,4 +7,5 @@ KEYS = PlatformKeys(
     title="vSphere",
     uses_vms=True,
     provision_s=180,
+    layout_change_s=180,
 )

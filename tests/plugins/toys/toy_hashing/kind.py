@@ -36,10 +36,9 @@ class HashingPlan(Plan):
         return [point.info() for point in self._points]
 
     def next_step(self, state):
-        for point in self._points:
-            results = state.history.results(state.scenario, point, "hashing")
-            repeat = state.history.count_repeats(results).tried + 1
-            if repeat <= state.scenario.repeats:
+        for point in state.turn.in_order(self._points):
+            repeat = state.next_repeat(state.history.repeats_of(state.scenario, point, "hashing"))
+            if repeat is not None:
                 members = [Member(tenant.info, point.info()) for tenant in state.deployment.tenants]
                 return HashingStep(
                     series=state.series_id(SeriesKey(members)),

@@ -73,7 +73,7 @@ class ResultsPlan(InferencePlan):
     """Measures each workload in each of its modes, one after another."""
 
     def next_step(self, state: ScenarioState) -> Step | None:
-        for preparers in self._preparers_by_series(state.scenario):
+        for preparers in state.turn.in_order(self._preparers_by_series(state.scenario)):
             step = self._next_step_of(state, preparers)
             if step is not None:
                 return step
@@ -151,8 +151,8 @@ class AccuracyPlan(InferencePlan):
 
 
 def _was_finished_before(state: ScenarioState, point: InferencePoint, mode: Mode) -> bool:
-    """Whether a result had all its repeats before the run was resumed, on whatever hardware."""
+    """Whether a result had all its repeats before the run was resumed, on whatever hardware, and gets no more."""
     history = state.history
-    results = history.results(state.scenario, point, mode)
-    earlier = [result for result in results if not history.is_recent(result)]
-    return history.count_repeats(earlier).counted >= state.scenario.repeats
+    repeats = history.repeats_of(state.scenario, point, mode)
+    earlier = [repeat for repeat in repeats if not history.is_recent(repeat)]
+    return history.count_repeats(earlier).counted >= state.turn.repeats and not state.turn.adds_to(repeats)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import get_args
 
-from vgpubench.kinds.history import Repeats, ScenarioState
+from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
 from vgpubench.kinds.inference.steps.identity import base_series_id, mode_series_id
@@ -38,11 +38,13 @@ class Series:
                 self._assessments.append(assessment)
 
     def next_step(self, mode: Mode) -> Step | None:
-        """The next measurement towards this mode's result. None if the result is complete, or has been given up."""
-        repeats = self._state.history.count_repeats(self._assessed("result", mode))
-        if self._repeats_used(mode, repeats) >= self._state.scenario.repeats:
+        """The next measurement towards this mode's result. None if this turn needs none, or it has been given up."""
+        earlier_repeats = self._assessed("result", mode)
+        has_a_rate = mode != "single-stream"
+        number = self._state.next_repeat(earlier_repeats, has_a_rate=has_a_rate)
+        if number is None:
             return None
-        if repeats.invalid >= _MAX_INVALID_REPEATS and mode != "single-stream":
+        if has_a_rate and self._state.history.count_repeats(earlier_repeats).invalid >= _MAX_INVALID_REPEATS:
             return None
 
         workloads = self._tuned_or_next_step(mode)
@@ -57,12 +59,12 @@ class Series:
         workloads = [replace(each, ceiling=search.ceiling) for each, search in zip(workloads, searches, strict=True)]
 
         if mode != "server":
-            return self._repeat(mode, workloads, self._full_traffic(mode, workloads), repeats)
+            return self._repeat(mode, workloads, self._full_traffic(mode, workloads), number)
         rates = self._server_rates(workloads)
         if not all(rate.is_settled for rate in rates):
             return self._probe(workloads, rates)
         traffic = [each.server_repeat(rate.qps, rate.limit_qps) for each, rate in zip(workloads, rates, strict=True)]
-        return self._repeat(mode, workloads, traffic, repeats)
+        return self._repeat(mode, workloads, traffic, number)
 
     def next_drift_step(self) -> Step | None:
         """Measure once more what was measured at the start. Server only repeats a chosen rate, so it cannot tell."""
@@ -161,19 +163,12 @@ class Series:
 
     # The repeats
 
-    def _repeats_used(self, mode: Mode, repeats: Repeats) -> int:
-        """A failed repeat is used up. An INVALID one is made again at a corrected rate, if the mode has a rate."""
-        if mode == "single-stream":
-            return repeats.tried
-        return repeats.counted + repeats.failed
-
     def _repeat(
-        self, mode: Mode, workloads: Sequence[TenantWorkload], traffic: Sequence[Traffic], repeats: Repeats
+        self, mode: Mode, workloads: Sequence[TenantWorkload], traffic: Sequence[Traffic], number_in_run: int
     ) -> Step:
-        number_in_run = self._repeats_used(mode, repeats) + 1
-        title = f"{mode}, repeat {number_in_run} of {self._state.scenario.repeats}"
-        counted_in_campaign = len([result for result in self._assessed("result", mode) if result.counts])
-        counted_before_this_run = counted_in_campaign - repeats.counted
+        title = f"{mode}, {self._state.repeat_title(number_in_run)}"
+        counted = [repeat.measurement for repeat in self._assessed("result", mode) if repeat.counts]
+        counted_before_this_run = len([repeat for repeat in counted if repeat.run != self._state.history.run_id])
         step = self._step("result", mode, title, workloads, traffic)
         return replace(step, repeat=counted_before_this_run + number_in_run)
 

@@ -1,0 +1,189 @@
+"""Simulates campaigns, to show how often the verdicts are wrong and how soon they are right.
+
+The order of the measurements, the intervals and the decisions are the product's own. Only the values are made up.
+"""
+
+import math
+import random
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+
+from vgpubench.analysis.decision import Decision, decide
+from vgpubench.analysis.statistics import Family, RepeatValues, ratio_of
+from vgpubench.campaign.rounds import Rounds, ScenarioWork
+
+CAMPAIGNS = 1000
+NOISE = 0.02
+GAIN = 1.06
+TOLERANCE_PERCENT = 3
+FIRST_LOOK = 3
+ROUNDS_TO_FIND = 6
+MOST_ROUNDS = 30
+"""The budget of a simulated `--until`."""
+
+BASELINE = "0"
+DISTURBANCES = ("steady", "10% drift", "a step", "heavy tails", "one is 3 × as noisy")
+METHODS = ("3 repeats", "6 repeats", "--until 3%", "6 repeats in two passes")
+UNPAIRED = "6 repeats, one scenario after another"
+"""Without rounds, pairing or an allowance for the number of comparisons."""
+
+
+class World:
+    """Gives the value of each measurement of one campaign, in the order in which they are made."""
+
+    def __init__(self, seed: str, disturbance: str, scenarios: int, planned: int, gain: float) -> None:
+        """Time is counted in measurements, and `planned` of them make the 10% of drift."""
+        self._random = random.Random(seed)
+        self._disturbance = disturbance
+        self._planned = planned
+        self._made = 0
+        self._step_at = self._random.uniform(0, planned)
+        self._step = self._random.uniform(0.4, 0.95)
+        self.other = str(self._random.randrange(1, scenarios))
+        """The scenario that has the gain, or the greater noise."""
+        self._gain = gain
+
+    def true_ratio(self, name: str) -> float:
+        return self._gain if name == self.other else 1
+
+    def measure(self, name: str) -> float:
+        self._made += 1
+        noise = self._random.gauss(0, NOISE)
+        level = 1000 * self.true_ratio(name)
+        if self._disturbance == "10% drift":
+            level *= 0.9 ** (self._made / self._planned)
+        elif self._disturbance == "a step" and self._made > self._step_at:
+            level *= self._step
+        elif self._disturbance == "heavy tails":  # Student's t with 3 degrees of freedom, at the same variance
+            noise /= math.sqrt(self._random.gammavariate(1.5, 2))
+        elif self._disturbance == "one is 3 × as noisy" and name == self.other:
+            noise *= 3
+        return level * math.exp(noise)
+
+
+class SimulatedCampaign:
+    """Measures scenarios in rounds, and compares each with the first."""
+
+    def __init__(self, world: World, scenarios: int, repeats: int, layout_change_s: float = 0) -> None:
+        names = [str(number) for number in range(scenarios)]
+        self._world = world
+        self._rounds = Rounds([ScenarioWork(name, "lab", repeats, 60, layout_change_s) for name in names])
+        self._values: dict[str, list[float]] = {name: [] for name in names}
+        self._round_ids: dict[str, list[str]] = {name: [] for name in names}
+
+    def make_planned_rounds(self) -> None:
+        for turn in self._rounds.planned:
+            while len(self._values[turn.scenario]) < turn.repeats:
+                self._measure(turn.scenario, turn.round_number)
+
+    def add_rounds(self, most_rounds: int) -> None:
+        """Add rounds for the open comparisons, as `--until` does."""
+        for number in range(self._rounds.count + 1, most_rounds + 1):
+            decisions = self.decisions(is_sequential=True)
+            still_open = [name for name in decisions if decisions[name].needs_another_round(TOLERANCE_PERCENT)]
+            if not still_open:
+                return
+            for turn in self._rounds.added(number, [BASELINE, *still_open]):
+                self._measure(turn.scenario, number)
+
+    def decisions(self, is_sequential: bool) -> dict[str, Decision]:
+        results = {name: RepeatValues(values, rounds=self._round_ids[name]) for name, values in self._values.items()}
+        return _decisions(results, Family.of(list(results.values())), is_sequential)
+
+    def _measure(self, name: str, round_number: int) -> None:
+        self._values[name].append(self._world.measure(name))
+        self._round_ids[name].append(str(round_number))
+
+
+def _decisions(results: dict[str, RepeatValues], family: Family, is_sequential: bool) -> dict[str, Decision]:
+    decisions = {}
+    for name, result in results.items():
+        if name != BASELINE:
+            ratio = ratio_of(result, results[BASELINE], family, is_sequential)
+            decisions[name] = decide(ratio, TOLERANCE_PERCENT, higher_is_better=True)
+    return decisions
+
+
+def run_campaign(world: World, scenarios: int, method: str, most_rounds: int) -> dict[str, Decision]:
+    """The decisions with which one campaign ends."""
+    if method == UNPAIRED:
+        results = {}
+        for name in map(str, range(scenarios)):
+            results[name] = RepeatValues([world.measure(name) for _ in range(ROUNDS_TO_FIND)])
+        return _decisions(results, Family(), is_sequential=False)
+
+    is_sequential = method.startswith("--until")
+    layout_change_s = 180 if method.endswith("two passes") else 0
+    campaign = SimulatedCampaign(world, scenarios, _repeats(method), layout_change_s)
+    campaign.make_planned_rounds()
+    if is_sequential:
+        campaign.add_rounds(most_rounds)
+    return campaign.decisions(is_sequential)
+
+
+def _repeats(method: str) -> int:
+    return FIRST_LOOK if method.startswith(("3", "--until")) else ROUNDS_TO_FIND
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Parts of the simulated campaigns."""
+
+    false_claims: float
+    """Some scenario was called better or worse, although all were equal."""
+    covered: float
+    """Every interval held its true ratio."""
+    found: float
+    """The one scenario with a gain was called better, within six rounds."""
+
+
+def simulate(disturbance: str, scenarios: int, method: str, campaigns: int = CAMPAIGNS) -> Rates:
+    planned = scenarios * (FIRST_LOOK if method == "3 repeats" else ROUNDS_TO_FIND)
+
+    def share(gain: float, most_rounds: int, holds: Callable[[World, dict[str, Decision]], bool]) -> float:
+        count = 0
+        for number in range(campaigns):
+            world = World(f"{disturbance} {scenarios} {gain} {number}", disturbance, scenarios, planned, gain)
+            if holds(world, run_campaign(world, scenarios, method, most_rounds)):
+                count += 1
+        return count / campaigns
+
+    return Rates(
+        false_claims=share(1, MOST_ROUNDS, _claims_a_difference),
+        covered=share(GAIN, MOST_ROUNDS, _covers_all),
+        found=share(GAIN, ROUNDS_TO_FIND, _finds_the_gain),
+    )
+
+
+def _claims_a_difference(world: World, decisions: dict[str, Decision]) -> bool:
+    return any(decision.outcome in ("better", "worse") for decision in decisions.values())
+
+
+def _covers_all(world: World, decisions: dict[str, Decision]) -> bool:
+    return all(decision.ratio.estimate.covers(world.true_ratio(name)) for name, decision in decisions.items())
+
+
+def _finds_the_gain(world: World, decisions: dict[str, Decision]) -> bool:
+    return decisions[world.other].outcome == "better"
+
+
+def main() -> None:
+    methods = (*METHODS, UNPAIRED)
+    cases = list(product(DISTURBANCES, (2, 19), methods))
+    with ProcessPoolExecutor() as pool:
+        rates = dict(zip(cases, pool.map(simulate, *zip(*cases, strict=True)), strict=True))
+
+    print(f"| Noise | Scenarios | {' | '.join(methods)} |")
+    print("|---" * (2 + len(methods)) + "|")
+    for disturbance, scenarios in product(DISTURBANCES, (2, 19)):
+        cells = []
+        for method in methods:
+            own = rates[disturbance, scenarios, method]
+            cells.append(f"{100 * own.false_claims:.1f} / {100 * own.covered:.1f} / {100 * own.found:.1f}")
+        print(f"| {disturbance} | {scenarios} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Decides a comparison: better, worse, equal within a tolerance, or still open."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from vgpubench.analysis.statistics import Estimate, Ratio, Variance
+from vgpubench.schema.records import MAX_ROUNDS
+
+DEFAULT_TOLERANCE_PERCENT = 3.0
+"""For results that were measured without `until`."""
+
+Outcome = Literal["better", "worse", "equal", "open"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the interval of a ratio allows us to say."""
+
+    outcome: Outcome
+    tolerance_percent: float
+    ratio: Ratio
+    higher_is_better: bool
+
+    @property
+    def is_held_open_by_brackets(self) -> bool:
+        """Whether it would be open even without noise, because the Server rates were not found closely enough."""
+        without_noise = replace(self.ratio, noise=Variance(0, degrees_of_freedom=1))
+        return self.outcome == "open" and self.ratio.brackets != (1, 1) and self._outcome_of(without_noise) == "open"
+
+    def needs_another_round(self, until_percent: float) -> bool:
+        """Whether a run with this `until` should add a round for it."""
+        ratio = self.ratio
+        if ratio.value == 0 or ratio.rounds >= MAX_ROUNDS:
+            return False
+        if ratio.rounds < 2:
+            return True
+        if not ratio.is_sequential or self.tolerance_percent != until_percent:
+            return True  # the next round's records will hold this `until`, which reports then go by
+        return self.outcome == "open" and not self.is_held_open_by_brackets
+
+    @cached_property
+    def rounds_needed(self) -> int | None:
+        """How many more rounds of `--until` would decide it, if its ratio and its noise stayed as they are.
+
+        None if it is not open, if it is not paired over two rounds yet, or if `MAX_ROUNDS` would not do.
+        """
+        if self.outcome != "open" or self.ratio.rounds < 2 or self.ratio.noise is None:
+            return None
+        for rounds in range(self.ratio.rounds + 1, MAX_ROUNDS + 1):
+            if self._outcome_of(self.ratio.after(rounds)) != "open":
+                return rounds - self.ratio.rounds
+        return None
+
+    def _outcome_of(self, ratio: Ratio) -> Outcome:
+        return _outcome(ratio.estimate, self.tolerance_percent, self.higher_is_better)
+
+
+def decide(ratio: Ratio, tolerance_percent: float, higher_is_better: bool) -> Decision:
+    """Judge a ratio by its interval. A difference that is certain, but lies within the tolerance, counts as equal."""
+    outcome = _outcome(ratio.estimate, tolerance_percent, higher_is_better)
+    return Decision(outcome, tolerance_percent, ratio, higher_is_better)
+
+
+def _outcome(ratio: Estimate, tolerance_percent: float, higher_is_better: bool) -> Outcome:
+    if ratio.value == 0:
+        return "worse"  # it meets its latency bound at no rate
+    if ratio.low is None or ratio.high is None:
+        return "open"
+    tolerance = tolerance_percent / 100
+    if ratio.low >= 1 - tolerance and ratio.high <= 1 + tolerance:
+        return "equal"
+    if ratio.covers(1):
+        return "open"
+    is_higher = ratio.value > 1
+    return "better" if is_higher == higher_is_better else "worse"

@@ -1,0 +1,110 @@
+"""One run from start to end: its planned rounds, the rounds that `until` adds, and the report after each turn."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from vgpubench.analysis.campaign import Analysis
+from vgpubench.api.reporting import REPORT_FILE, analyse_campaign, write_report
+from vgpubench.api.turns import PlannedScenario, Turns
+from vgpubench.api.until import OpenComparisons, UntilRule
+from vgpubench.campaign.measuring import Recorder
+from vgpubench.campaign.rounds import PlannedTurn, Rounds
+from vgpubench.kinds.turn import Turn
+from vgpubench.schema.records import MAX_ROUNDS
+from vgpubench.spec.platforms import keys_of
+from vgpubench.store.campaign import Contents
+
+
+class Study:
+    """Takes a run's scenarios through their rounds."""
+
+    def __init__(
+        self, scenarios: Sequence[PlannedScenario], rounds: Rounds, turns: Turns, recorder: Recorder, earlier: Contents
+    ) -> None:
+        """`earlier` is what the campaign held when the run began."""
+        self._scenarios = {planned.scenario.name: planned for planned in scenarios}
+        self._rounds = rounds
+        self._turns = turns
+        self._recorder = recorder
+        self._progress = recorder.progress
+        self._earlier = earlier
+        # A resumed run has rounds of its own, because any time may have passed since the last one.
+        self._prefix_of_round_ids = uuid.uuid4().hex[:12]
+        self._analysis: Analysis | None = None
+        self._report_is_current = False
+
+    @property
+    def analysis(self) -> Analysis:
+        """Of all records so far."""
+        if self._analysis is None:
+            contents = replace(self._earlier, measurements=self._recorder.measurements)
+            self._analysis = analyse_campaign(self._recorder.campaign, contents=contents)
+        return self._analysis
+
+    def take_planned_turns(self, planned_turns: Sequence[PlannedTurn]) -> None:
+        """Make the repeats that the scenarios ask for."""
+        for number, turns in groupby(planned_turns, key=lambda turn: turn.round_number):
+            if len(self._scenarios) > 1 and self._rounds.count > 1:
+                self._progress.note(f"Round {number} of {self._rounds.count}")
+            for turn in turns:
+                self._take(turn)
+
+    def add_rounds(self, deadline: float) -> None:
+        """Add rounds for the comparisons that `until` wants decided, while one would end by the monotonic deadline."""
+        tolerances = {name: planned.scenario.until for name, planned in self._scenarios.items()}
+        if not any(tolerances.values()):
+            return
+        rule = UntilRule(tolerances, {name: planned.run_id for name, planned in self._scenarios.items()})
+        for number in range(self._rounds.count + 1, MAX_ROUNDS + 1):
+            given_up = [name for name, planned in self._scenarios.items() if self._turns.has_given_up(planned)]
+            still_open = rule.open_comparisons(self.analysis, given_up)
+            if not still_open.count:
+                return
+            comparisons = "1 open comparison" if still_open.count == 1 else f"{still_open.count} open comparisons"
+            turns = self._rounds.added(number, still_open.scenarios)
+            estimates_s = [self._added_turn_s(turn, still_open) for turn in turns]
+            if time.monotonic() + sum(estimates_s) > deadline:
+                self._progress.note(f"The budget has no room for another round, which leaves {comparisons}.")
+                return
+            self._progress.note(f"Round {number}, for {comparisons}")
+            self._recorder.tracker.add_turns(estimates_s)
+            for turn in turns:
+                self._take(turn, still_open.measurement_ids)
+
+    def check_drift(self, baseline: PlannedScenario) -> None:
+        self._turns.take(baseline, Turn(self._prefix_of_round_ids, repeats=0))
+        self._after_turn()
+
+    def report_problems(self) -> list[str]:
+        """Write the report unless it is current. Returns a sentence if that fails."""
+        problem = None if self._report_is_current else self._write_report()
+        return [problem] if problem else []
+
+    def _added_turn_s(self, turn: PlannedTurn, still_open: OpenComparisons) -> float:
+        platform = keys_of(self._scenarios[turn.scenario].scenario.platform)
+        return platform.provision_s + still_open.measuring_s(turn.scenario)
+
+    def _take(self, planned_turn: PlannedTurn, open_measurements: frozenset[str] = frozenset()) -> None:
+        round_id = f"{self._prefix_of_round_ids}-{planned_turn.round_number}"
+        turn = Turn(round_id, planned_turn.repeats, planned_turn.is_backwards, open_measurements)
+        self._turns.take(self._scenarios[planned_turn.scenario], turn)
+        self._after_turn()
+
+    def _after_turn(self) -> None:
+        self._analysis = None
+        problem = self._write_report()
+        if problem is not None:
+            self._progress.warn(f"{problem} The run goes on.")
+
+    def _write_report(self) -> str | None:
+        """Returns a sentence if it fails."""
+        self._report_is_current = False
+        try:
+            write_report(self.analysis, self._recorder.campaign.folder / REPORT_FILE)
+        except Exception as error:  # no fault in a report is worth the rest of a run of days
+            return f"The report could not be written: {str(error).rstrip('.') or type(error).__name__}."
+        self._report_is_current = True
+        return None
