@@ -18,8 +18,8 @@ from vgpubench.kinds.inference.kind import InferenceKind
 from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.platforms.local.platform import LocalPlatform
-from vgpubench.schema.base import Check
-from vgpubench.schema.counting import DISTURBANCE
+from vgpubench.schema.base import Cause, Check
+
 from vgpubench.schema.jobs import JobOutcome
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.stopping import parse_budget_s, parse_tolerance
@@ -52,7 +52,7 @@ class MadeUpStep(Step):
 
     def judge(self, ended):
         name = self.state.scenario.name
-        checks = [Check.that(DISTURBANCE, not self.lab.is_disturbed(name), otherwise="other work used 90%")]
+        checks = [Check.that("undisturbed", not self.lab.is_disturbed(name), "busy", cause=Cause.DISTURBANCE)]
         jobs = measurement(name, [self.lab.value(name)], checks=checks).jobs
         self.lab.measured.append(name)
         return jobs
