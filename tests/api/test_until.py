@@ -19,7 +19,6 @@ from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.platforms.local.platform import LocalPlatform
 from vgpubench.schema.base import Cause, Check
-
 from vgpubench.schema.jobs import JobOutcome
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.stopping import parse_budget_s, parse_tolerance

@@ -20,7 +20,9 @@ def orders(rounds):
 
 
 def test_rounds_alternate_and_rotate():
-    assert ["".join(order) for order in orders(rounds_of("abc", repeats=6))] == "abc cba bca acb cab bac".split()
+    rounds = rounds_of("abc", repeats=6)
+
+    assert ["".join(order) for order in orders(rounds)] == ["abc", "cba", "bca", "acb", "cab", "bac"]
 
 
 @given(scenarios=st.integers(2, 19), repeats=st.integers(2, 9), layout_change_s=st.sampled_from([0, 10, 180]))

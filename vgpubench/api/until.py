@@ -52,7 +52,7 @@ class UntilRule:
     def open_comparisons(self, analysis: Analysis, given_up: Iterable[str]) -> OpenComparisons:
         """Those that another round may decide. Both sides must be of this run, and of no scenario that is given up."""
         available = set(self._run_ids) - set(given_up)
-        paired_rounds = {}
+        paired_rounds: dict[_Key, int] = {}
         results: dict[Result, None] = {}
         for finding in analysis.findings:
             comparison = finding.comparison
