@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.product import csv_rows, vgpubench
-from tests.support.records import analyse, repeats, store, with_details
+from tests.support.records import analyse, compared_result, repeats, store, with_details
 from vgpubench.analysis.result import per_compute_slice
 from vgpubench.report.tables import settings
 from vgpubench.schema.jobs import Device
-from vgpubench.schema.records import HostFacts
+from vgpubench.schema.records import Bound, HostFacts
 from vgpubench.store.campaign import Campaign
 
 HALVES = ("2g.24gb", "2g.24gb")
@@ -183,3 +183,77 @@ def test_a_setting_of_some_workloads_is_not_shown_as_the_whole_scenarios():
     table = settings(analyse(campaign.read().measurements))
 
     assert {("pytorch", "whole: resnet50"), ("tensorrt", "whole: bert")} <= {row[1:] for row in table.rows}
+
+
+def in_server_mode(name, profiles=("whole",), **options):
+    return repeats(name, [100, 101], profiles, mode="server", qps=100, **{"bound_ms": 1000} | options)
+
+
+def with_changed_details(records, change):
+    changed = []
+    for record in records:
+        jobs = [with_details(job, job.details.model_copy(update=change(job.details))) for job in record.jobs]
+        changed.append(record.model_copy(update={"jobs": tuple(jobs)}))
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("options", "theirs"),
+    [({"bound_ms": 3000}, "p99 latency of 3000 ms"), ({"percentile": 90}, "p90 latency of 1000 ms")],
+)
+def test_results_at_another_bound_or_percentile_are_divided_only_on_request(options, theirs):
+    records = in_server_mode("whole", **options) + in_server_mode("split", ("4g.40gb", "3g.40gb"))
+    difference = f"bound (p99 latency of 1000 ms against {theirs})"
+
+    unasked = compared_result("split", records).comparison
+    asked = compared_result("split", records, baseline="whole").comparison
+
+    assert (unasked.ratio, unasked.obstacle) == (None, f"they differ in {difference}")
+    assert (asked.ratio.value, asked.differences) == (pytest.approx(1), (difference,))
+
+
+def test_repeats_at_different_bounds_are_not_averaged_and_each_is_the_baseline_of_its_like():
+    wholes = in_server_mode("whole", bound_ms=3000) + in_server_mode("whole")
+
+    comparison = compared_result("split", wholes + in_server_mode("split", ("4g.40gb", "3g.40gb"))).comparison
+
+    assert comparison.baseline.subject.variant == "bound p99 latency of 1000 ms"
+    assert (comparison.baseline.summary.repeats, comparison.differences) == (2, ())
+
+
+def test_a_bound_that_no_rate_met_is_a_condition_too():
+    bound = Bound(name="latency", percentile=99, limit_ms=5, measured_ms=9)
+    unmet = with_changed_details(in_server_mode("split", bound_ms=None), lambda _: {"unmet_bound": bound})
+
+    assert last_compared(unmet).result.conditions["bound"] == "p99 latency of 5 ms"
+
+
+def test_another_duration_or_figure_is_stated():
+    def shorter(details):
+        return {"settings": details.settings.model_copy(update={"min_duration_s": 60})}
+
+    split = []
+    for record in with_changed_details(in_server_mode("split", ("7g.80gb",)), shorter):
+        (job,) = record.jobs
+        job = job.model_copy(update={"metric": job.metric.model_copy(update={"name": "scheduled samples"})})
+        split.append(record.model_copy(update={"jobs": (job,)}))
+
+    comparison = compared_result("split", in_server_mode("whole") + split).comparison
+
+    assert comparison.ratio.value == pytest.approx(1)
+    assert comparison.differences == (
+        "duration (60 s against 600 s)",
+        "figure (scheduled samples against samples per second)",
+    )
+
+
+def test_the_released_campaigns_keep_the_bound_and_durations_that_they_ran_under():
+    folder = Path(__file__).parents[1] / "release/campaign-v1"
+
+    results = analyse(Campaign(folder).read().measurements).results
+
+    assert {(each.subject.mode, each.conditions.get("bound"), each.conditions["duration"]) for each in results} == {
+        ("offline", None, "2 s"),
+        ("server", "p90 latency of 1000 ms", "2 s"),
+        ("training", None, "3 s and 4 steps"),
+    }

@@ -126,6 +126,7 @@ def test_a_bound_that_no_rate_can_meet_is_a_result(tiny_resnet):
     assert "cannot meet the latency bound at any rate" in done.stdout
     (row,) = csv_rows()
     assert (row["value"], row["valid"], row["ratio"]) == ("0", "true", "")
+    assert details_of(measurements(purpose="result")[-1].jobs[0]).unmet_bound.limit_ms == 0.01
 
 
 def test_a_process_killed_mid_run_gives_a_measurement_that_does_not_count(tiny_bert):

@@ -11,10 +11,12 @@ from vgpubench.analysis.packing import GpuPlan, Profiles, pack
 from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.placement import full_layouts
+from vgpubench.kinds.reader import BOUND
 
 _MODEL_CONDITIONS = ("data", "precision", "provider", "weights")
 """These must be equal among one service's results, but may differ between services."""
-_SHARED_CONDITIONS = sorted(DECISIVE.difference(_MODEL_CONDITIONS))
+_SHARED_CONDITIONS = sorted(DECISIVE.difference(_MODEL_CONDITIONS, [BOUND]))
+"""The bound is not among them: each service has its own, and takes the results of any that suits it."""
 _MAX_SLICES = 1_000_000
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 from vgpubench.gpus.boards import board_of_card
-from vgpubench.kinds.reader import reader_of, shared_value
+from vgpubench.kinds.reader import BOUND, reader_of, shared_value
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import HostFacts, JobRecord, Measurement, Origin, Tenant
 
-_DECISIVE_FOR_ALL = ("hardware", "cores", "ruleset", "precision", "weights", "data", "board", "card")
+_DECISIVE_FOR_ALL = ("hardware", "cores", "ruleset", BOUND, "precision", "weights", "data", "board", "card")
 _DECISIVE_FOR_IMPORTS = ("submitter", "division", "server", "harness")
 DECISIVE = frozenset(_DECISIVE_FOR_ALL + _DECISIVE_FOR_IMPORTS)
 """Results that differ in these are divided only when the user names the baseline. Other differences are stated."""

@@ -5,12 +5,16 @@ from functools import cache
 from typing import ClassVar
 
 from vgpubench.plugins import kind_module, kind_names
-from vgpubench.schema.records import Accuracy, JobRecord, Measurement, Purpose
+from vgpubench.schema.records import Accuracy, Bound, JobRecord, Measurement, Purpose
 
 SERVING = "serving"
 """The name of the fact, and of the condition, that says with which settings a model was served."""
 TRANSPORT = "transport"
 """The name of the fact that says what carried the data between a distributed job's ranks."""
+BOUND = "bound"
+"""The name of the condition that says which limits on a latency applied, and at which percentiles."""
+DURATION = "duration"
+"""The name of the condition that says how long a timed run had to last."""
 P99_MS = "p99_ms"
 """The key of the metric that holds the 99th percentile of a job's latency."""
 
@@ -47,10 +51,14 @@ class RecordReader:
 
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
         """Its own conditions that must be equal before two repeats are averaged. `jobs` run one workload."""
-        conditions = {}
+        conditions = {BOUND: shared_value(_in_words(self.applied_bounds(job)) for job in jobs)}
         for key, title in self.compared_versions.items():
             conditions[title] = shared_value(job.versions.get(key) for job in jobs)
         return conditions
+
+    def applied_bounds(self, job: JobRecord) -> Sequence[Bound]:
+        """The bounds by which the job was judged."""
+        return job.bounds
 
     def settings(self, jobs: Sequence[JobRecord]) -> dict[str, str]:
         """The scenario's settings that are conditions too. The precision and the provider are so for every kind."""
@@ -83,3 +91,8 @@ def shared_value(values: Iterable[str | None]) -> str | None:
     """One condition's value over several jobs or tenants: each distinct value once, or None if none has one."""
     known = {value for value in values if value}
     return ", ".join(sorted(known)) or None
+
+
+def _in_words(bounds: Sequence[Bound]) -> str:
+    """Such as `p99 latency of 130 ms`."""
+    return " and ".join(f"p{bound.percentile:g} {bound.name} of {bound.limit_ms:g} ms" for bound in bounds)

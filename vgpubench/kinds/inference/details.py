@@ -3,7 +3,7 @@
 from vgpubench.kinds.inference.runner.job import LoadTrace, Serving
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings
-from vgpubench.schema.records import JobRecord, Measurement
+from vgpubench.schema.records import Bound, JobRecord, Measurement
 
 
 class Trial(Frozen):
@@ -38,6 +38,8 @@ class InferenceDetails(Frozen):
     """What the harness reached with a model that does nothing, in the unit of the job's metric."""
     bound_unmet: bool = False
     """Server: even one query at a time breaks the bound, so that is what was sent, and the rate is 0."""
+    unmet_bound: Bound | None = None
+    """That bound. LoadGen's settings do not hold it, and nor do the records of early releases."""
 
     def latency_ms(self, percentile: float) -> float:
         """The latency at one of the percentiles that LoadGen logs. The job must have run to its end."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
-from vgpubench.kinds.reader import P99_MS, SERVING, RecordReader
+from vgpubench.kinds.reader import DURATION, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
@@ -50,7 +50,15 @@ class InferenceReader(RecordReader):
         conditions = super().conditions(measurement, jobs)
         if has_outdated_int8(measurement, jobs[0]):
             conditions["precision"] = "int8 with fp32"
+        all_settings = [details_of(job).settings for job in jobs]
+        conditions[DURATION] = shared_value(f"{settings.min_duration_s:g} s" for settings in all_settings if settings)
+        if measurement.mode != "offline" and measurement.origin is None:  # the other modes have a choice of figures
+            conditions["figure"] = shared_value(job.metric.name for job in jobs if job.metric)
         return conditions
+
+    def applied_bounds(self, job: JobRecord) -> Sequence[Bound]:
+        unmet_bound = details_of(job).unmet_bound
+        return [unmet_bound] if unmet_bound else job.bounds
 
     def settings(self, jobs: Sequence[JobRecord]) -> dict[str, str]:
         """One condition: the serving settings that the scenario fixed, and whether the others were tuned."""

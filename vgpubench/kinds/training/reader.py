@@ -1,9 +1,11 @@
 """How the records of training jobs are read."""
 
-from vgpubench.kinds.reader import TRANSPORT, RecordReader
+from collections.abc import Sequence
+
+from vgpubench.kinds.reader import DURATION, TRANSPORT, RecordReader, shared_value
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.kinds.training.runner.job import TrainingResult
-from vgpubench.schema.records import Accuracy, JobRecord, NamedMetric
+from vgpubench.schema.records import Accuracy, JobRecord, Measurement, NamedMetric
 
 
 class TrainingReader(RecordReader):
@@ -30,6 +32,14 @@ class TrainingReader(RecordReader):
             "ranks": details.ranks,
         }
         return job.model_copy(update=shared_fields)
+
+    def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
+        durations = []
+        for job in jobs:
+            settings = TrainingDetails.model_validate(job.details).settings
+            if settings is not None:
+                durations.append(f"{settings.min_duration_s:g} s and {settings.min_steps} steps")
+        return super().conditions(measurement, jobs) | {DURATION: shared_value(durations)}
 
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         return ["training throughput, not an MLPerf result"]

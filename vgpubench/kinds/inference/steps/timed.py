@@ -17,7 +17,7 @@ from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.loadgen import LoadGenResult, Mode
-from vgpubench.schema.records import NO_RATE_MEETS_BOUND, JobRecord, Metric, TimedRun
+from vgpubench.schema.records import NO_RATE_MEETS_BOUND, Bound, JobRecord, Metric, TimedRun
 from vgpubench.spec.rulesets import Ruleset
 
 
@@ -72,6 +72,7 @@ class TimedStep(Step):
             name = f"{workload.ruleset.server_headline} samples per second"
             metric = Metric(name=name, unit="samples/s", better="higher", value=0)
             checks.append(_unmet_bound_check(details, workload))
+            record = record.with_details(_with_unmet_bound(details, workload))
         if self.purpose == "result":
             checks.append(harness_check(metric, workload.ceiling))
         return record.model_copy(update={"metric": metric, "timed": logs.timed}).with_checks(*checks)
@@ -108,3 +109,10 @@ def _unmet_bound_check(details: InferenceDetails, workload: TenantWorkload) -> C
         otherwise=f"the search found no rate, yet {finding}",
         detail=f"no rate meets {workload.bound_ms:g} ms: {finding}",
     )
+
+
+def _with_unmet_bound(details: InferenceDetails, workload: TenantWorkload) -> InferenceDetails:
+    percentile = workload.ruleset.percentile
+    measured_ms = details.latency_ms(percentile)
+    bound = Bound(name="latency", percentile=percentile, limit_ms=workload.bound_ms, measured_ms=measured_ms)
+    return details.model_copy(update={"unmet_bound": bound})
