@@ -253,3 +253,23 @@ def test_a_programs_wrong_keys_are_worded_as_a_files_are(changed, message):
         parse_keys(Scenario, KEYS | changed)
 
     assert str(refusal.value) == message
+
+
+@pytest.mark.parametrize(
+    "models", [["resnet50", "bert", "resnet50", "bert"], ["resnet50", "resnet50", "resnet50", "bert"]]
+)
+def test_mixed_tenants_on_several_hosts_keep_their_models(models):
+    scenario = Scenario.model_validate(
+        {
+            "name": "mixed",
+            "platform": "vsphere",
+            "gpu": "a100-80gb",
+            "hosts": 2,
+            "tenants": [{"profile": "3g", "model": model} for model in models],
+            "workloads": [{"model": "bert"}, {"model": "resnet50"}],
+        }
+    )
+
+    for read in (scenario, Scenario.model_validate(scenario.resolved())):
+        (positions,) = read.assignments
+        assert [read.points[position].workload.model for position in positions] == models

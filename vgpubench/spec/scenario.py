@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -129,10 +130,12 @@ class Scenario(Section):
 
     @property
     def planned_tenants(self) -> list[PlannedTenant]:
-        """Every tenant, largest first."""
+        """Every tenant, largest first. On several hosts they are alike, and fill the hosts in the file's order."""
         tenants = []
         for position, group in enumerate(self.tenants):
             tenants += [PlannedTenant(self._profile(position), group.model)] * group.count
+        if self.hosts > 1:
+            return tenants  # sorting would move models to other hosts, and give them other neighbours
         return sorted(tenants, key=_largest_first)
 
     @property
@@ -216,7 +219,7 @@ class Scenario(Section):
     def resolved(self) -> dict[str, Any]:
         """The scenario in one canonical spelling, with its defaults. It is itself a valid scenario."""
         groups = []
-        for tenant, count in Counter(self.planned_tenants).items():
+        for tenant, count in self._counted_tenants():
             group = {"profile": tenant.profile.name, "count": count}
             if tenant.model is not None:
                 group["model"] = tenant.model
@@ -228,6 +231,12 @@ class Scenario(Section):
         keys["workloads"] = [workload.resolved() for workload in self.workloads]
         keys["ruleset"] = self.rules.name
         return keys
+
+    def _counted_tenants(self) -> list[tuple[PlannedTenant, int]]:
+        """Equal tenants with their number. On several hosts their order matters, so only adjacent ones are joined."""
+        if self.hosts > 1:
+            return [(tenant, len(list(equals))) for tenant, equals in groupby(self.planned_tenants)]
+        return list(Counter(self.planned_tenants).items())
 
     def _profile(self, position: int) -> Profile:
         """The profile of the group at this position in `tenants`."""
