@@ -7,8 +7,10 @@ import pytest
 
 from tests.support.product import csv_rows, vgpubench
 from tests.support.records import repeats, store
+from vgpubench.schema.base import Check
 from vgpubench.store.campaign import Campaign
 
+CRASHED = Check(name="completed", outcome="fail", detail="Triton ended")
 HOSTILE = "=1+1<script>[bold](x)|$x^$"
 
 
@@ -70,6 +72,34 @@ def test_only_a_clear_regression_fails_the_comparison_of_two_campaigns(totals, m
 
     assert float(row["ratio"]) == pytest.approx(sum(totals) / 300)
     assert row["differences"] == "driver (570 against 535)"
+
+
+def gate(earlier, later, status):
+    """What `--fail-below` says of these records. Both campaigns also have a result that has not changed."""
+    for name, records in (("before", earlier), ("after", later)):
+        store(Campaign.for_writing(Path(name)), repeats("whole", [99, 101], model="resnet50") + records)
+    return vgpubench("report", "--results", "after", "--against", "before", "--fail-below", "95", status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("purpose", "mode"), [("result", "server"), ("probe", "server"), ("tuning", "offline"), ("accuracy", "offline")]
+)
+def test_a_result_that_counted_and_now_fails_is_a_regression(purpose, mode):
+    later = repeats("whole", [100], mode=mode, purpose=purpose, checks=[CRASHED])
+
+    message = gate(repeats("whole", [99, 101], mode="server"), later, status=1)
+
+    assert "whole, bert, server counted earlier, and now no measurement does: tenant1: Triton ended" in message
+
+
+def test_a_failure_that_a_later_run_made_good_is_no_regression():
+    failed = repeats("whole", [100], ruleset="screen", checks=[CRASHED])
+
+    gate(repeats("whole", [99, 101]), failed + repeats("whole", [99, 101]), status=0)
+
+
+def test_a_result_that_was_left_out_is_only_warned_of():
+    assert "whole, bert, offline was not measured again" in gate(repeats("whole", [99, 101]), [], status=0)
 
 
 def test_an_unknown_format_is_refused():

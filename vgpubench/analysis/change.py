@@ -10,6 +10,7 @@ from vgpubench.analysis.findings import ComparedResult, Finding
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.verdicts import change_verdict, main_verdict
+from vgpubench.schema.counting import Status, assess
 
 _Key = tuple[object, ...]
 
@@ -19,6 +20,7 @@ class Regressions:
     """The results that fell below a limit, in sentences."""
 
     clear: tuple[str, ...]
+    """Results that clearly fell below it, or that counted earlier and now fail."""
     unclear: tuple[str, ...]
     """Results that could not be judged, or that fell below the limit without an interval to show it."""
     compared: int
@@ -41,6 +43,7 @@ def against_earlier(analysis: Analysis, earlier: Analysis, earlier_name: str) ->
 def find_regressions(changes: Analysis, earlier: Analysis, limit_percent: float) -> Regressions:
     """Find the results of `against_earlier` that have less than `limit_percent` of their earlier performance."""
     earlier_results = _counted_results(earlier)
+    counted_now = _counted_results(changes)
     clear = []
     unclear = []
     with_ratio = 0
@@ -48,7 +51,12 @@ def find_regressions(changes: Analysis, earlier: Analysis, limit_percent: float)
         comparison = compared.comparison
         verdict = compared.verdict or ""
         if comparison is None or comparison.ratio is None:
-            if _key(compared.result) in earlier_results:
+            key = _key(compared.result)
+            if key not in earlier_results:
+                continue
+            if key not in counted_now and _has_failed(compared.result):
+                clear.append(_failure_sentence(earlier_results[key][0], compared.result))
+            else:
                 unclear.append(verdict)
             continue
         with_ratio += 1
@@ -60,11 +68,40 @@ def find_regressions(changes: Analysis, earlier: Analysis, limit_percent: float)
             unclear.append(verdict)
 
     measured_again = {_key(result) for result in changes.results}
+    never_timed = _never_timed(changes)
     for key, results in earlier_results.items():
-        if key not in measured_again:
-            subject = results[0].subject
-            unclear.append(f"{subject.scenario}, {subject.workload.title}, {subject.mode} was not measured again.")
+        if key in measured_again:
+            continue
+        failure = never_timed.get(_workload_key(results[0]))
+        if failure is None:
+            unclear.append(f"{_title(results[0])} was not measured again.")
+        else:
+            clear.append(_failure_sentence(results[0], failure))
     return Regressions(tuple(clear), tuple(unclear), with_ratio)
+
+
+def _has_failed(result: Result) -> bool:
+    """Whether none of its measurements counts. A disturbed one says nothing of what was measured."""
+    (latest,) = assess([result.evidence.latest])
+    return not result.counts and latest.status is not Status.DISTURBED
+
+
+def _never_timed(analysis: Analysis) -> dict[_Key, Result]:
+    """By workload, the failures of a tuning or an accuracy run, which keep it from all its modes."""
+    failures = {}
+    for result in analysis.results:
+        if result.evidence.latest.purpose in ("tuning", "accuracy") and _has_failed(result):
+            failures[_workload_key(result)] = result
+    return failures
+
+
+def _failure_sentence(earlier: Result, failed: Result) -> str:
+    return f"{_title(earlier)} counted earlier, and now no measurement does: {'; '.join(failed.evidence.notes)}"
+
+
+def _title(result: Result) -> str:
+    subject = result.subject
+    return f"{subject.scenario}, {subject.workload.title}, {subject.mode}"
 
 
 def _change(compared: ComparedResult, candidates: Sequence[Result], earlier_name: str) -> ComparedResult:
@@ -89,7 +126,11 @@ def _rules_out_no_change(ratio: Estimate) -> bool:
 
 def _key(result: Result) -> _Key:
     """Equal for the results of two campaigns that are compared."""
-    return result.scenario, result.subject.workload.point, result.subject.mode
+    return *_workload_key(result), result.subject.mode
+
+
+def _workload_key(result: Result) -> _Key:
+    return result.scenario, result.subject.workload.point
 
 
 def _counted_results(analysis: Analysis) -> dict[_Key, list[Result]]:
