@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,17 @@ def test_a_damaged_run_file_is_named_by_resume(campaign):
     (campaign.folder / "runs/000001.json").write_text('{"format_version": 1, "id"')
 
     assert "000001.json is damaged" in vgpubench("run", "--resume", "--results", "c", status=2).stderr
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda marker: marker.write_text("")], ids=["deleted", "empty"])
+@pytest.mark.parametrize("flags", [(), ("--results", "results/c")], ids=["newest", "named"])
+def test_a_campaign_without_its_marker_opens_with_a_warning(damage, flags):
+    store(Campaign.for_writing(Path("results/c")), repeats("whole", [100, 102]))
+    damage(Path("results/c/campaign.json"))
+    Path("results/README.md").touch()
+    Path("results/notes").mkdir()
+
+    done = vgpubench("report", "--format", "csv", *flags)
+
+    assert "results/c/campaign.json" in done.stderr
+    assert [row["value"] for row in csv.DictReader(done.stdout.splitlines())] == ["101"]

@@ -54,7 +54,7 @@ class Campaign:
     @classmethod
     def newest(cls) -> "Campaign | None":
         """The campaign under `./results/` that was added to last."""
-        folders = [marker.parent for marker in _DEFAULT_PARENT.glob(f"*/{_MARKER}")]
+        folders = [folder for folder in _DEFAULT_PARENT.glob("*") if _is_campaign(folder)]
         if not folders:
             return None
         return cls(max(folders, key=lambda folder: (_last_change(folder), folder.name)))
@@ -67,8 +67,8 @@ class Campaign:
             if newest is None:
                 raise InputError("There is no campaign under results/. Run one, or name one with --results.")
             return newest
-        if not (folder / _MARKER).is_file():
-            raise InputError(f"{folder} is not a campaign: it has no {_MARKER}.")
+        if not _is_campaign(folder):
+            raise InputError(f"{folder} is not a campaign: it has neither {_MARKER} nor a measurement.")
         return cls(folder)
 
     @classmethod
@@ -218,6 +218,11 @@ def _load_json(path: Path) -> dict[str, Any]:
             f"{path} has format version {version}, and this vgpubench reads up to {FORMAT_VERSION}. Upgrade vgpubench."
         )
     return {**json.loads(data), "format_version": version}  # as a number, even if the file quotes it
+
+
+def _is_campaign(folder: Path) -> bool:
+    """Whether it is marked as one, or holds records. Those state their own format, so they need no marker."""
+    return (folder / _MARKER).is_file() or any(folder.glob(f"measurements/[!.]*/{_RECORD}"))
 
 
 def _last_change(folder: Path) -> float:
