@@ -16,6 +16,14 @@ def interrupt_on_termination() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
+def is_disguised_interrupt(error: Exception) -> bool:
+    """Whether an interrupt caused this error. Loading an extension module, or making a class, wraps it in another."""
+    cause: BaseException | None = error
+    while isinstance(cause, ImportError | RuntimeError):
+        cause = cause.__cause__ or cause.__context__
+    return isinstance(cause, KeyboardInterrupt)
+
+
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold back an interrupt until a short clean-up is over."""

@@ -5,13 +5,14 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.product import csv_rows, vgpubench, write_scenario
+from tests.support.product import ROOT, csv_rows, vgpubench, write_scenario
 from vgpubench.spec.files import load_lab
 
 HEAVY = {"numpy", "scipy", "matplotlib", "onnx", "onnxruntime", "grpc", "pyVmomi", "paramiko", "huggingface_hub", "PIL"}
@@ -87,3 +88,32 @@ def test_after_fetch_a_run_needs_no_network(tmp_path, monkeypatch):
 
 def test_output_is_utf_8_whatever_the_systems_encoding():
     assert "3 × 2g.20gb" in vgpubench("validate", "scenario7", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+
+
+INTERRUPTED_IMPORT = """
+import signal, sys
+from importlib.metadata import EntryPoint
+
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt as interrupt:
+                if {is_wrapped}:  # as extension modules do
+                    raise ImportError("initialization failed") from interrupt
+                raise
+
+sys.meta_path.insert(0, Interrupter())
+EntryPoint("vgpubench", {entry_point!r}, "console_scripts").load()()
+"""
+
+
+@pytest.mark.parametrize(("module", "is_wrapped"), [("typer", False), ("pydantic", False), ("pydantic", True)])
+def test_an_interrupt_during_the_imports_is_a_quiet_exit(module, is_wrapped):
+    entry_point = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]["vgpubench"]
+    program = INTERRUPTED_IMPORT.format(module=module, is_wrapped=is_wrapped, entry_point=entry_point)
+
+    done = subprocess.run([sys.executable, "-c", program, "validate", "scenario7"], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")

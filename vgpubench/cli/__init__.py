@@ -10,7 +10,7 @@ import typer
 from vgpubench._version import __version__
 from vgpubench.cli import labs, reports, runs, scenarios, selftest
 from vgpubench.errors import VgpubenchError, os_error_message
-from vgpubench.interrupts import interrupt_on_termination
+from vgpubench.interrupts import interrupt_on_termination, is_disguised_interrupt
 from vgpubench.wording import printable_lines
 
 _COMMANDS = (
@@ -60,8 +60,8 @@ def main() -> None:
     debug = "--debug" in sys.argv
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would lack the tables' characters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    interrupt_on_termination()
     try:
+        interrupt_on_termination()
         app(arguments, prog_name="vgpubench")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
@@ -70,6 +70,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:
+        if is_disguised_interrupt(error):
+            sys.exit(_INTERRUPTED)
         if debug:
             raise
         print(_message(error), file=sys.stderr)
