@@ -54,7 +54,8 @@ class Campaign:
     @classmethod
     def newest(cls) -> "Campaign | None":
         """The campaign under `./results/` that was added to last."""
-        folders = [folder for folder in _DEFAULT_PARENT.glob("*") if _is_campaign(folder)]
+        signs = [*_DEFAULT_PARENT.glob(f"*/{_MARKER}"), *_DEFAULT_PARENT.glob("*/measurements")]
+        folders = {sign.parent for sign in signs if _is_campaign(sign.parent)}
         if not folders:
             return None
         return cls(max(folders, key=lambda folder: (_last_change(folder), folder.name)))
