@@ -57,7 +57,9 @@ def test_the_target_is_relative_to_fp32(percent, target, outcome):
 
 
 def test_without_labels_there_is_only_agreement_and_accuracy_can_be_added_later():
-    scenario = write_scenario("later", workloads=classifier(precision="fp16"))
+    workload = classifier(precision="fp16")
+    del workload["accuracy"]  # a crash while scoring must fail the run even if there is no target to miss
+    scenario = write_scenario("later", workloads=workload)
     vgpubench("run", scenario)
     (before,) = csv_rows()
     assert "labelled data" in vgpubench("run", scenario, "--accuracy-only", status=2).stderr
