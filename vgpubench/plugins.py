@@ -17,6 +17,7 @@ _BUILT_IN = {
     "vgpubench.kinds": {
         "inference": "vgpubench.kinds.inference",
         "training": "vgpubench.kinds.training",
+        "llm": "vgpubench.kinds.llm",
     },
     "vgpubench.platforms": {
         "vsphere": "vgpubench.platforms.vsphere",

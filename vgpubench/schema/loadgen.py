@@ -28,6 +28,9 @@ class LoadGenSettings(Frozen):
     seeds: Seeds
     answers: Answers | None = None
     """Set for LoadGen's accuracy mode."""
+    ttft_bound_ms: float | None = None
+    tpot_bound_ms: float | None = None
+    """For a language model, these two bound the first token and each later one, in place of `latency_bound_ms`."""
 
 
 class LoadGenResult(Frozen):
@@ -41,6 +44,10 @@ class LoadGenResult(Frozen):
     completed_per_s: float | None = None
     latency_ms: dict[str, float] = {}
     """By `min`, `mean`, `max`, and percentiles such as `p50` and `p99.9`."""
+    tokens_per_s: float | None = None
+    ttft_ms: dict[str, float] = {}
+    tpot_ms: dict[str, float] = {}
+    """For a language model: the time to the first token and for each later one, by the names of `latency_ms`."""
     early_stopping_p90_ms: float | None = None
     began: float | None = None
     ended: float | None = None

@@ -13,8 +13,8 @@ Schema = dict[str, Any]
 
 FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": lab_type()}
 _NUMBER_WITH_UNIT = r"^[0-9][0-9._]* ?[A-Za-z%]*$"
-_LISTED_LAST = ("provider", "torch_export", "cuda_graphs")
-"""The published schema keeps the order of its keys, and these workload keys follow those of training."""
+_AFTER_TRAINING = ("provider", "torch_export", "cuda_graphs")
+"""The published schema keeps the order of its keys, and these keys of inference follow those of training."""
 
 
 def json_schema(file_type: str) -> Schema:
@@ -22,7 +22,7 @@ def json_schema(file_type: str) -> Schema:
     strict = FILES[file_type].model_json_schema()
     definitions = strict.pop("$defs")
     if "Workload" in definitions:
-        definitions["Workload"] = _workload_of_any_kind(definitions["Workload"])
+        definitions |= _workload_definitions(definitions["Workload"])
     root = _lenient(strict)
     if "required" not in strict:
         root["type"] = ["object", "null"]  # the file may be empty
@@ -30,17 +30,27 @@ def json_schema(file_type: str) -> Schema:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": sections}
 
 
-def _workload_of_any_kind(common: Schema) -> Schema:
-    """One definition with the keys of all kinds. A key that several kinds have is described by the first."""
+def _workload_definitions(common: Schema) -> dict[str, Schema]:
+    """One definition with the keys of all kinds, and those of the sections within them.
+
+    A key that several kinds have is described by the first, and takes the values of any.
+    """
     properties: dict[str, Any] = {}
+    sections: dict[str, Schema] = {}
     for workload_type in workload_types():
-        for key, definition in workload_type.model_json_schema()["properties"].items():
-            properties.setdefault(key, definition)
+        own = workload_type.model_json_schema()
+        sections |= own.get("$defs", {})
+        for key, definition in own["properties"].items():
+            known = properties.setdefault(key, definition)
+            if "anyOf" in known:
+                known["anyOf"] += [option for option in definition.get("anyOf", []) if option not in known["anyOf"]]
+        if workload_type.KIND == "training":
+            for key in _AFTER_TRAINING:
+                properties[key] = properties.pop(key)
     properties["modes"]["items"] = {"enum": all_modes()}
-    for key in _LISTED_LAST:
-        properties[key] = properties.pop(key)
     description = "A model, and the modes in which to measure it."
-    return common | {"properties": properties, "required": ["model"], "description": description}
+    workload = common | {"properties": properties, "required": ["model"], "description": description}
+    return {"Workload": workload, **sections}
 
 
 def _lenient(schema: Schema) -> Schema:

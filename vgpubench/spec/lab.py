@@ -208,6 +208,14 @@ class Training(Section):
     """Gives each VM's RDMA adapter an address, where that network has no DHCP."""
 
 
+class Llm(Section):
+    """The images of the tenants that serve language models on lab machines."""
+
+    vllm_image: ImageName = "vllm/vllm-openai:v0.11.0"
+    cpu_image: ImageName = "python:3.12-slim-bookworm"
+    """llama.cpp comes from the controller's cache, and runs in this image."""
+
+
 class Lab(Section):
     """Where scenarios run. An empty lab is this computer."""
 
@@ -227,6 +235,7 @@ class Lab(Section):
     """Serve on the CPU whatever the tenants are, and label every record a rehearsal."""
     provider: LabProvider | None = None
     """What computes behind Triton, for workloads that name no provider. Only `pytorch` also applies to CPU tenants."""
+    llm: Llm = Llm()
 
     @property
     def is_this_computer(self) -> bool:

@@ -1,0 +1,1 @@
+"""Language models, each served by an engine with the OpenAI streaming API."""

@@ -1,0 +1,187 @@
+"""The keys of an LLM workload."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
+
+from vgpubench.kinds.llm.runner.job import UNIQUE_TOKENS
+from vgpubench.schema.loadgen import Mode
+from vgpubench.spec.fields import ONE_OR_MANY, Section, beside_the_file, choose, one_of, with_unit
+from vgpubench.spec.lab_fields import ImageName
+from vgpubench.spec.parsing import Located
+from vgpubench.spec.points import Point
+from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.workload import DatasetName, Modes, Sweep, Workload, file_key
+
+VLLM = "vllm"
+LLAMA_CPP = "llama.cpp"
+PRECISIONS = ("bf16", "fp16", "fp8", "q8_0", "fp32")
+SERVING_KEYS = ("sequences", "batched_tokens")
+MAX_TOKENS = 131_072
+
+_OWN_KEYS = ("source", "engine", "input_tokens", "output_tokens", "shared_prefix_tokens", "ttft_ms", "tpot_ms")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_RANGE = re.compile(r"([0-9]+)\s*(?:-|–|\.\.|to)\s*([0-9]+)")
+
+
+class TokenRange(NamedTuple):
+    """The lengths of prompts or of replies. Each length within it is equally likely."""
+
+    shortest: int
+    longest: int
+
+    def __str__(self) -> str:
+        return str(self.shortest) if self.shortest == self.longest else f"{self.shortest}-{self.longest}"
+
+
+def _token_range(written: Any) -> TokenRange:
+    """The range in a number, in text such as `16-64`, or in a list of its two ends."""
+    text = "-".join(map(str, written)) if isinstance(written, list | tuple) else str(written).strip()
+    ends = _RANGE.fullmatch(f"{text}-{text}" if text.isdigit() else text)
+    if ends is None:
+        raise ValueError(f"{written!r} is not a number of tokens or a range, such as 128 or 64-256.")
+    lengths = TokenRange(int(ends[1]), int(ends[2]))
+    if not 1 <= lengths.shortest <= lengths.longest <= MAX_TOKENS:
+        raise ValueError(f"lengths go from 1 to {MAX_TOKENS:,} tokens, the shortest first, and {text} does not.")
+    return lengths
+
+
+Lengths = Annotated[
+    TokenRange, BeforeValidator(_token_range, json_schema_input_type=int | str | list[int]), PlainSerializer(str)
+]
+Milliseconds = Annotated[float, with_unit("ms"), Field(gt=0, le=600_000)]
+
+
+class OwnEngine(Section):
+    """Any server of the OpenAI streaming API."""
+
+    image: ImageName | None = None
+    """With its tag. It needs Python 3.11 or newer, with pip. On this computer, the command runs without it."""
+    command: Annotated[tuple[str, ...], ONE_OR_MANY, Field(min_length=1)]
+    """`{model}`, `{port}`, `{sequences}`, `{batched_tokens}` and `{context}` are filled in."""
+
+
+def _engine(written: Any) -> Any:
+    if isinstance(written, str):
+        return choose(written, (VLLM, LLAMA_CPP), {"llamacpp": LLAMA_CPP})
+    return OwnEngine.model_validate(written)
+
+
+class LlmWorkload(Workload):
+    """A language model that an engine serves."""
+
+    KIND = "llm"
+    MODES = ("offline", "server")
+    SWEEP_KEYS = ("precision", "dataset", *SERVING_KEYS)
+
+    modes: Modes = ("offline", "server")
+    source: str | None = None
+    """A language model's hub name, folder or GGUF file, if `model` is only a name for it."""
+    engine: Annotated[str | OwnEngine, BeforeValidator(_engine)] | None = None
+    """`vllm` on GPUs and `llama.cpp` on CPUs, unless set. Any other is an `image` and a `command`."""
+    input_tokens: Lengths | None = None
+    """The length of a prompt: a number or a range. Without it, the lengths are those in `dataset`."""
+    output_tokens: Lengths | None = None
+    """The length of a reply, likewise."""
+    shared_prefix_tokens: Annotated[int, Field(ge=1, le=MAX_TOKENS)] | None = None
+    """How many of a prompt's first tokens are the same in all, so that the engine may cache them."""
+    ttft_ms: Milliseconds = 2000
+    """The Server bound on the time to the first token."""
+    tpot_ms: Milliseconds = 100
+    """The Server bound on the time for each later token."""
+    sequences: Sweep[Annotated[int, Field(ge=1, le=4096)]] | None = None
+    """The most sequences that the engine works on at once."""
+    batched_tokens: Sweep[Annotated[int, Field(ge=16, le=MAX_TOKENS)]] | None = None
+    """The most tokens in one of the engine's steps."""
+    precision: Sweep[Annotated[str, one_of(PRECISIONS)]] | None = None
+    dataset: Sweep[DatasetName] | None = None
+
+    @classmethod
+    def recognises(cls, keys: Mapping[str, Any]) -> bool:
+        """Its modes are also those of inference, so it is told by its own keys, or by a model that is no ONNX file."""
+        has_own_key = any(keys.get(key) is not None for key in (*_OWN_KEYS, *SERVING_KEYS))
+        model = str(keys.get("model", "")).strip()
+        is_another_kinds_file = file_key(model) is not None
+        return not is_another_kinds_file and (has_own_key or _names_files(model))
+
+    @property
+    def hub_name(self) -> str | None:
+        """Its repository on the hub. None if its files are on this computer, at `source`."""
+        assert self.source is not None
+        return None if Path(self.source).is_absolute() else self.source
+
+    @property
+    def loadgen_modes(self) -> list[Mode]:
+        both: tuple[Mode, ...] = ("offline", "server")
+        return [mode for mode in both if mode in self.modes]
+
+    @property
+    def variant(self) -> str:
+        parts = []
+        if self.input_tokens:
+            parts.append(f"{self.input_tokens} in")
+        if self.shared_prefix_tokens:
+            parts.append(f"{self.shared_prefix_tokens} shared")
+        if self.output_tokens:
+            parts.append(f"{self.output_tokens} out")
+        return ", ".join(parts)
+
+    @classmethod
+    def check_scenario(cls, scenario: Scenario) -> None:
+        if scenario.profiles[0].gpus > 1:
+            raise Located(("tenants", 0, "gpus"), "one engine serves on one GPU. Use more tenants.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _model_may_be_its_source(cls, keys: Any, info: ValidationInfo) -> Any:
+        """If `model` is a hub name or a path, give that as `source`, and its last part as the model's name."""
+        if not isinstance(keys, dict):
+            return keys
+        model = str(keys.get("model", "")).strip()
+        source = keys.get("source")
+        if source is not None:
+            if _names_files(model):
+                raise Located(("source",), "`model` already names the model's files.")
+            return keys | {"source": _resolved_source(str(source).strip(), info)}
+        if not _names_files(model) and not beside_the_file(Path(model), info).is_dir():
+            return keys
+        source = _resolved_source(model, info)
+        name = re.sub(r"\.gguf$", "", PurePosixPath(source).name, flags=re.IGNORECASE)
+        return keys | {"model": name, "source": source}
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.source is None:
+            example = "such as HuggingFaceTB/SmolLM2-135M-Instruct"
+            raise Located(("model",), f"a language model is a hub name, {example}, a folder or a GGUF file.")
+        datasets = set(self.dataset or ("synthetic",))
+        if datasets & {"imagenet", "squad"}:
+            raise Located(("dataset",), "a language model's prompts are a JSONL or ShareGPT file, or `synthetic`.")
+        for key in ("input_tokens", "output_tokens"):
+            if getattr(self, key) is None and "synthetic" in datasets:
+                raise Located(("model",), f"a language model needs `{key}`, or a `dataset` to take lengths from.")
+        if self.output_tokens and self.output_tokens.shortest < 2:
+            raise Located(("output_tokens",), "the time between tokens takes at least 2 of them.")
+        if self.input_tokens and (self.shared_prefix_tokens or 0) + UNIQUE_TOKENS > self.input_tokens.shortest:
+            problem = f"a prompt needs {UNIQUE_TOKENS} tokens after any shared prefix, which make it unique."
+            raise Located(("input_tokens",), problem)
+        return self
+
+
+WORKLOAD = LlmWorkload
+LlmPoint = Point[LlmWorkload]
+
+
+def _names_files(model: str) -> bool:
+    return "/" in model or model.lower().endswith(".gguf")
+
+
+def _resolved_source(written: str, info: ValidationInfo) -> str:
+    """A hub name as it is, or else an absolute path. A folder that exists comes before a hub name."""
+    written = written.removeprefix("https://huggingface.co/")
+    path = beside_the_file(Path(written), info)
+    is_hub_name = _HUB_NAME.fullmatch(written) and not path.exists() and path.suffix.lower() != ".gguf"
+    return written if is_hub_name else str(path)

@@ -1,0 +1,1 @@
+"""What runs in a tenant: the engine, and the harness that sends it LoadGen's queries."""
