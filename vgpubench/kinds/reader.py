@@ -17,6 +17,15 @@ DURATION = "duration"
 """The name of the condition that says how long a timed run had to last."""
 P99_MS = "p99_ms"
 """The key of the metric that holds the 99th percentile of a job's latency."""
+TTFT_P99_MS = "ttft_p99_ms"
+TPOT_P99_MS = "tpot_p99_ms"
+"""The keys of the metrics that hold the 99th percentile of the time to the first token, and for each later one."""
+REQUESTS_PER_S = "requests_per_s"
+"""The key of the metric that counts requests, where the headline counts tokens."""
+USER_TOKENS_PER_S = "user_tokens_per_s"
+"""The key of the metric that holds the speed at which one reply arrives."""
+TOKENS_PER_S = "tokens/s"
+"""The unit of a headline that counts tokens."""
 
 
 class RecordReader:

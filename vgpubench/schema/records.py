@@ -18,6 +18,8 @@ Hardware = Literal["gpu", "cpu", "rehearsal"]
 LOADGEN_VERDICT = "loadgen-valid"
 NO_RATE_MEETS_BOUND = "bound"
 """These two checks judge the rate that was chosen. Failing them is no fault of the run."""
+DOES_NOT_FIT = "does not fit"
+"""This check passes. It marks a job that was not run and has a rate of 0, and says which tenant lacks the memory."""
 ACCURACY_TARGET = "accuracy"
 """This check judges the model. Failing it is no fault of the run."""
 HARNESS = "harness"
@@ -197,6 +199,10 @@ class JobRecord(Frozen):
     def details(self) -> Any:
         """What the record holds under its kind's name."""
         return (self.model_extra or {}).get(self.kind)
+
+    def check_named(self, name: str) -> Check | None:
+        """Its first check of this name, if it has one."""
+        return next((check for check in self.checks if check.name == name), None)
 
     def with_details(self, details: object) -> Self:
         return self.model_copy(update={self.kind: details})

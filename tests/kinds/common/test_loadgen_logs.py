@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -63,3 +64,37 @@ def test_damage_never_makes_an_invalid_run_valid_or_crashes(position, noise, det
     damaged_summary = SUMMARY[:position] + noise + SUMMARY[position:]
 
     assert verdict(damaged_summary, f':::MLLOG "power_{detail}') != "VALID"
+
+
+def token_summary(scenario):
+    """What LoadGen 6.0.17 wrote for replies of 8 tokens, the first after 4 ms and the others 1 ms apart."""
+    return (Path(__file__).parent / "token_logs" / f"{scenario}.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "tokens_per_s", "ttft_p90_ms", "tpot_mean_ms"),
+    [
+        ("Offline", 703.411, None, None),
+        ("Server", 762.32, 8.441242, 1.017804),
+        ("SingleStream", 677.35, 5.560723, 1.01282),
+    ],
+)
+def test_token_figures_are_read_in_every_mode(scenario, tokens_per_s, ttft_p90_ms, tpot_mean_ms):
+    result = parse_logs(token_summary(scenario)).result
+
+    assert result.tokens_per_s == tokens_per_s
+    assert (result.ttft_ms.get("p90"), result.tpot_ms.get("mean")) == (ttft_p90_ms, tpot_mean_ms)
+    if scenario != "Offline":
+        assert result.ttft_ms.keys() == result.tpot_ms.keys() == result.latency_ms.keys()
+
+
+def test_token_figures_are_read_under_the_labels_of_v4_1_and_without_negative_times():
+    summary = token_summary("Server").replace("Time per Output", "Time to Output").replace(": 1010498", ": -3")
+
+    tpot_ms = parse_logs(summary).result.tpot_ms
+
+    assert (tpot_ms["mean"], tpot_ms["p99"], tpot_ms.get("min")) == (1.017804, 1.037686, None)
+
+
+def test_an_inferred_token_rate_is_no_count_of_tokens():
+    assert parse_logs(SUMMARY + "Completed tokens per second (inferred): 6796.5").result.tokens_per_s is None

@@ -31,6 +31,11 @@ _VALIDITY_CONDITIONS = (
     "early stopping satisfied",
 )
 _PERCENTILE_LABEL = re.compile(r"(?P<percentile>[0-9]+(?:\.[0-9]+)?)(?:th)? percentile latency \(ns\)")
+_STATISTIC = r"(?:(?P<name>min|mean|max)|(?P<percentile>[0-9]+\.[0-9]+) percentile)"
+_TTFT_LABEL = re.compile(rf"{_STATISTIC} first token latency \(ns\)")
+_TPOT_LABEL = re.compile(rf"{_STATISTIC} time (?:to|per) output token \(ns\)")
+_TOKEN_RATE_LABELS = ("tokens per second", "completed tokens per second", "tps w/ loadgen overhead")
+"""In Offline, Server and SingleStream. A rate that LoadGen only inferred from the samples has another label."""
 _ERROR_COUNT = re.compile(r"^\s*[0-9]+ ERRORS? encountered", re.MULTILINE)
 _VERSION = re.compile(r'"loadgen_version", "value": "(?P<version>[0-9]+\.[0-9]+)')
 
@@ -114,6 +119,9 @@ def parse_logs(summary_text: str, detail_text: str = "") -> Log:
         scheduled_per_s=_number(fields, "scheduled samples per second"),
         completed_per_s=_number(fields, "completed samples per second"),
         latency_ms=_latencies_ms(fields),
+        tokens_per_s=_tokens_per_s(fields),
+        ttft_ms=_token_latencies_ms(fields, _TTFT_LABEL),
+        tpot_ms=_token_latencies_ms(fields, _TPOT_LABEL),
         early_stopping_p90_ms=_early_stopping_ms(fields, 90),
         began=detail.began,
         ended=detail.ended,
@@ -229,6 +237,30 @@ def _latencies_ms(fields: dict[str, str]) -> dict[str, float]:
         latency_ms = _milliseconds(fields, label)
         if latency_ms is not None:
             latencies_ms[name] = latency_ms
+    return latencies_ms
+
+
+def _tokens_per_s(fields: dict[str, str]) -> float | None:
+    for label in _TOKEN_RATE_LABELS:
+        if label in fields:
+            return _number(fields, label)
+    return None
+
+
+def _token_latencies_ms(fields: dict[str, str], pattern: re.Pattern[str]) -> dict[str, float]:
+    """The times to the first token, or for each later one, by the names that `_latencies_ms` gives.
+
+    A negative time is left out. LoadGen can log one in a VALID run, if a reply ended before its first token was told.
+    """
+    latencies_ms = {}
+    for label, text in fields.items():
+        match = pattern.fullmatch(label)
+        if match is None or text.startswith("-"):
+            continue
+        latency_ms = _milliseconds(fields, label)
+        assert latency_ms is not None
+        name = match["name"] or f"p{float(match['percentile']):g}"
+        latencies_ms[name] = latency_ms
     return latencies_ms
 
 

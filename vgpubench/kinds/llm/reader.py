@@ -1,0 +1,139 @@
+"""How the records of LLM jobs are read."""
+
+from collections.abc import Sequence
+
+from vgpubench.kinds.llm.details import LlmDetails, details_of
+from vgpubench.kinds.reader import (
+    DURATION,
+    REQUESTS_PER_S,
+    SERVING,
+    TPOT_P99_MS,
+    TTFT_P99_MS,
+    USER_TOKENS_PER_S,
+    RecordReader,
+    shared_value,
+)
+from vgpubench.schema.loadgen import LoadGenResult
+from vgpubench.schema.records import (
+    DOES_NOT_FIT,
+    NO_RATE_MEETS_BOUND,
+    Accuracy,
+    Bound,
+    ChosenRate,
+    JobRecord,
+    Measurement,
+    NamedMetric,
+    Purpose,
+)
+
+FIRST_TOKEN = "TTFT"
+EACH_TOKEN = "TPOT"
+"""The names of a Server job's two bounds."""
+
+_MS_PER_S = 1000
+
+
+class LlmReader(RecordReader):
+    """Reads the records of jobs that an LLM engine served under LoadGen, and of imported MLPerf logs with tokens."""
+
+    titles = {"offline": "Offline", "server": "Server", "single-stream": "SingleStream"}
+    mode_order = ("offline", "server", "single-stream")
+
+    def read(self, job: JobRecord) -> JobRecord:
+        return job.with_details(details_of(job))
+
+    def with_shared_fields(self, job: JobRecord) -> JobRecord:
+        details = details_of(job)
+        shared_fields = {
+            "metrics": _metrics(details.loadgen) if details.loadgen else {},
+            "bounds": _bounds(details),
+            "rate": _chosen_rate(details),
+            "facts": {SERVING: str(details.serving)} if details.serving else {},
+            "provider": details.engine,
+        }
+        return job.model_copy(update=shared_fields)
+
+    def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
+        """The engine is the provider. Its version stands under its name in a job's `versions`."""
+        conditions = super().conditions(measurement, jobs)
+        all_settings = [details_of(job).settings for job in jobs]
+        conditions[DURATION] = shared_value(f"{settings.min_duration_s:g} s" for settings in all_settings if settings)
+        conditions["engine version"] = shared_value(job.versions.get(job.provider) for job in jobs if job.provider)
+        return conditions
+
+    def settings(self, jobs: Sequence[JobRecord]) -> dict[str, str]:
+        """One condition: the serving settings that the scenario fixed. Those that tuning chose differ by profile."""
+        parts = [f"{key} {value}" for key, value in super().settings(jobs).items()]
+        return {SERVING: ", ".join(parts) or "none fixed"}
+
+    def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
+        if job.check_named(DOES_NOT_FIT):
+            return ["not run"]
+        return ["measured with MLPerf LoadGen, unverified"]
+
+    def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
+        if job.check_named(DOES_NOT_FIT):
+            return DOES_NOT_FIT
+        if job.check_named(NO_RATE_MEETS_BOUND):
+            return "no rate meets the bounds"
+        measured = [bound for bound in job.bounds if bound.measured_ms is not None]
+        if purpose != "result" and job.rate is not None and measured:
+            tails = " and ".join(f"{bound.name} {bound.measured_ms:.5g} ms" for bound in measured)
+            return f"p{measured[0].percentile:g} {tails} at {job.rate.qps:.4g} requests/s"
+        return super().progress_text(job, purpose)
+
+
+READER = LlmReader()
+
+
+def _metrics(result: LoadGenResult) -> dict[str, NamedMetric]:
+    """The rate of requests and the tokens' times. In Offline mode all requests arrive at once, so it has no times."""
+    if result.samples_per_s is not None:
+        return {REQUESTS_PER_S: _request_rate(result.samples_per_s)}
+    metrics = {}
+    if "p99" in result.ttft_ms:
+        metrics[TTFT_P99_MS] = _tail(FIRST_TOKEN, result.ttft_ms["p99"])
+    if "p99" in result.tpot_ms:
+        metrics[TPOT_P99_MS] = _tail(EACH_TOKEN, result.tpot_ms["p99"])
+    if result.completed_per_s is not None:
+        metrics[REQUESTS_PER_S] = _request_rate(result.completed_per_s)
+    if result.tpot_ms.get("mean"):
+        speed = _MS_PER_S / result.tpot_ms["mean"]
+        metrics[USER_TOKENS_PER_S] = NamedMetric(
+            name="Each user", unit="tokens/s", better="higher", value=speed, combine="mean"
+        )
+    return metrics
+
+
+def _request_rate(requests_per_s: float) -> NamedMetric:
+    return NamedMetric(name="Requests", unit="requests/s", better="higher", value=requests_per_s, combine="sum")
+
+
+def _tail(name: str, p99_ms: float) -> NamedMetric:
+    return NamedMetric(name=f"{name} p99", unit="ms", better="lower", value=p99_ms, combine="worst")
+
+
+def _bounds(details: LlmDetails) -> tuple[Bound, ...]:
+    """The bound on the first token, then that on each later one."""
+    settings = details.settings
+    if settings is None or settings.mode == "offline":
+        return ()
+    result = details.loadgen
+    limits_and_latencies = (
+        (FIRST_TOKEN, settings.ttft_bound_ms, result.ttft_ms if result else {}),
+        (EACH_TOKEN, settings.tpot_bound_ms, result.tpot_ms if result else {}),
+    )
+    bounds = []
+    for name, limit_ms, latencies_ms in limits_and_latencies:
+        if limit_ms is not None:
+            measured_ms = latencies_ms.get(f"p{settings.percentile:g}")
+            bounds.append(Bound(name=name, percentile=settings.percentile, limit_ms=limit_ms, measured_ms=measured_ms))
+    return tuple(bounds)
+
+
+def _chosen_rate(details: LlmDetails) -> ChosenRate | None:
+    """In requests a second."""
+    settings = details.settings
+    if settings is None or settings.mode != "server" or settings.qps is None:
+        return None
+    return ChosenRate(qps=settings.qps, limit_qps=details.rate_limit_qps)
