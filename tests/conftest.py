@@ -8,6 +8,7 @@ from tests.support import tiny
 from tests.support.simulator import LABSIM, PASSWORD, Simulator
 from vgpubench.kinds.common.pytorch import own_pytorch
 from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
+from vgpubench.kinds.llm.install import llama_cpp as llama_cpp_install
 from vgpubench.progress import Progress
 from vgpubench.spec.rulesets import RULESETS
 
@@ -26,6 +27,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("training lab" if "pytorch" in item.fixturenames else "lab"))
         elif "pytorch" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("pytorch"))
+        elif "llama_cpp" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("llama.cpp"))
     items.sort(key=_turn)
 
 
@@ -35,7 +38,7 @@ def _turn(item):
         return 0
     if "rehearsal" in item.fixturenames:
         return 1
-    if "triton" in item.fixturenames or "pytorch" in item.fixturenames:
+    if {"triton", "pytorch", "llama_cpp"} & set(item.fixturenames):
         return 2
     return 3
 
@@ -86,6 +89,19 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_resnet(tmp_path_factory):
     return tiny.resnet(tmp_path_factory.mktemp("tiny-resnet"))
+
+
+@pytest.fixture(scope="session")
+def tiny_llama(tmp_path_factory):
+    return tiny.llama(tmp_path_factory.mktemp("models é") / "tiny-llama")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(quiet):
+    """The cache entry with llama.cpp's server."""
+    if reason := llama_cpp_install.why_unavailable():
+        pytest.skip(reason)
+    return llama_cpp_install.installed_llama_cpp(quiet)
 
 
 @pytest.fixture

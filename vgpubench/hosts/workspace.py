@@ -1,5 +1,6 @@
 """Our folder on a lab machine: files that are copied once, and scripts that outlive a connection."""
 
+import stat
 import tarfile
 import threading
 import time
@@ -170,6 +171,8 @@ def _tar_stream(files: Sequence[Path], total_bytes: int, update: Update) -> Iter
     for file in files:
         header = tarfile.TarInfo(file.name)
         header.size = file.stat().st_size
+        if file.stat().st_mode & stat.S_IXUSR:
+            header.mode = 0o755
         padding = bytes(-header.size % tarfile.BLOCKSIZE)
         yield header.tobuf()
         yield from read_in_chunks(file, update, sent_bytes, total_bytes)

@@ -1,15 +1,17 @@
 """The keys of an LLM workload."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
 
-from vgpubench.kinds.llm.runner.job import UNIQUE_TOKENS
+from vgpubench.kinds.llm.runner.job import PORT, UNIQUE_TOKENS
 from vgpubench.schema.loadgen import Mode
-from vgpubench.spec.fields import ONE_OR_MANY, Section, beside_the_file, choose, one_of, with_unit
+from vgpubench.schema.records import Hardware
+from vgpubench.spec.fields import Section, beside_the_file, choose, one_of, with_unit
 from vgpubench.spec.lab_fields import ImageName
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.points import Point
@@ -19,11 +21,17 @@ from vgpubench.spec.workload import DatasetName, Modes, Sweep, Workload, file_ke
 VLLM = "vllm"
 LLAMA_CPP = "llama.cpp"
 PRECISIONS = ("bf16", "fp16", "fp8", "q8_0", "fp32")
+ENGINE_PRECISIONS = {VLLM: ("bf16", "fp16", "fp8", "fp32"), LLAMA_CPP: ("q8_0", "fp16", "bf16", "fp32")}
 SERVING_KEYS = ("sequences", "batched_tokens")
 MAX_TOKENS = 131_072
+PLACEHOLDERS = ("model", "port", "sequences", "batched_tokens", "context")
+"""What is filled in between braces in the command of the user's own engine."""
 
 _OWN_KEYS = ("source", "engine", "input_tokens", "output_tokens", "shared_prefix_tokens", "ttft_ms", "tpot_ms")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_-]+)\}")
+_ASSIGNMENT = re.compile(r"\w+=")
+_SHELL_OPERATORS = frozenset(("|", "||", "&", "&&", ";", ">", ">>", "<", "2>&1"))
 _RANGE = re.compile(r"([0-9]+)\s*(?:-|–|\.\.|to)\s*([0-9]+)")
 
 
@@ -55,12 +63,46 @@ Lengths = Annotated[
 Milliseconds = Annotated[float, with_unit("ms"), Field(gt=0, le=600_000)]
 
 
+def _words(written: Any) -> Any:
+    """A command's words. One that is written as a string is split as a shell would, though no shell runs it."""
+    if isinstance(written, list | tuple):
+        return [str(word) if type(word) in (int, float) else word for word in written]
+    if not isinstance(written, str):
+        return written
+    try:
+        words = shlex.split(written.replace("\\\n", ""))
+    except ValueError as error:
+        raise ValueError(f"the command cannot be split into words: {str(error).lower()}.") from error
+    if _SHELL_OPERATORS.intersection(words) or (words and _ASSIGNMENT.match(words[0])):
+        raise ValueError("no shell runs the command. Write `env NAME=value ...` or `sh -c '...'` where you need one.")
+    return words
+
+
+def _takes_the_port(command: tuple[str, ...]) -> tuple[str, ...]:
+    text = " ".join(command)
+    for name in _PLACEHOLDER.findall(text):
+        if name not in PLACEHOLDERS:
+            known = ", ".join(f"{{{placeholder}}}" for placeholder in PLACEHOLDERS)
+            raise ValueError(f"{{{name}}} is not filled in. These are: {known}.")
+    if PORT not in text:
+        raise ValueError(f"the command must say where its port goes, as in `--port {PORT}`.")
+    return command
+
+
+Command = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_words, json_schema_input_type=str | list[str | int | float]),
+    Field(min_length=1),
+    AfterValidator(_takes_the_port),
+]
+
+
 class OwnEngine(Section):
     """Any server of the OpenAI streaming API."""
 
     image: ImageName | None = None
     """With its tag. It needs Python 3.11 or newer, with pip. On this computer, the command runs without it."""
-    command: Annotated[tuple[str, ...], ONE_OR_MANY, Field(min_length=1)]
+    command: Command
     """`{model}`, `{port}`, `{sequences}`, `{batched_tokens}` and `{context}` are filled in."""
 
 
@@ -114,6 +156,19 @@ class LlmWorkload(Workload):
         return None if Path(self.source).is_absolute() else self.source
 
     @property
+    def is_gguf(self) -> bool:
+        """Whether its model is one of llama.cpp's files."""
+        return self.hub_name is None and str(self.source).lower().endswith(".gguf")
+
+    def engine_on(self, hardware: Hardware) -> str | OwnEngine:
+        """What serves it. A rehearsal computes on the CPU, so there llama.cpp stands in for vLLM."""
+        if isinstance(self.engine, OwnEngine):
+            return self.engine
+        if hardware == "rehearsal":
+            return LLAMA_CPP
+        return self.engine or (VLLM if hardware == "gpu" else LLAMA_CPP)
+
+    @property
     def loadgen_modes(self) -> list[Mode]:
         both: tuple[Mode, ...] = ("offline", "server")
         return [mode for mode in both if mode in self.modes]
@@ -133,6 +188,17 @@ class LlmWorkload(Workload):
     def check_scenario(cls, scenario: Scenario) -> None:
         if scenario.profiles[0].gpus > 1:
             raise Located(("tenants", 0, "gpus"), "one engine serves on one GPU. Use more tenants.")
+        hardware: Hardware = "cpu" if scenario.on_cpu else "gpu"
+        images = set()
+        for position, workload in enumerate(scenario.workloads):
+            assert isinstance(workload, cls)
+            engine = workload.engine_on(hardware)
+            _check_engine(engine, workload, scenario, ("workloads", position))
+            _check_precision(engine, workload, ("workloads", position, "precision"))
+            images.add(engine.image if isinstance(engine, OwnEngine) else engine)
+            if scenario.uses_containers and len(images) > 1:
+                problem = "a scenario's tenants run one image, so this engine needs a scenario of its own."
+                raise Located(("workloads", position, "engine"), problem)
 
     @model_validator(mode="before")
     @classmethod
@@ -173,6 +239,35 @@ class LlmWorkload(Workload):
 
 WORKLOAD = LlmWorkload
 LlmPoint = Point[LlmWorkload]
+
+
+def _check_engine(engine: str | OwnEngine, workload: LlmWorkload, scenario: Scenario, place: tuple[str, int]) -> None:
+    """Refuse an engine that cannot serve the workload on the scenario's tenants."""
+    if isinstance(engine, OwnEngine):
+        if scenario.uses_containers and engine.image is None:
+            raise Located((*place, "engine"), "on lab machines, an engine of your own needs an `image`.")
+    elif engine == LLAMA_CPP:
+        if not scenario.on_cpu:
+            problem = "vgpubench's llama.cpp is built for CPUs. For GPUs, give an `image` and a `command`."
+            raise Located((*place, "engine"), problem)
+    elif workload.is_gguf:
+        problem = "vllm serves a hub name or a folder. For a GGUF file on GPUs, give an `engine` of your own."
+        raise Located((*place, "model"), problem)
+    elif scenario.on_cpu and scenario.uses_containers:
+        raise Located(
+            (*place, "engine"), "vLLM's image needs a GPU. Use llama.cpp, or give an `image` and a `command`."
+        )
+
+
+def _check_precision(engine: str | OwnEngine, workload: LlmWorkload, place: tuple[str, int, str]) -> None:
+    precisions = workload.precision or ()
+    if isinstance(engine, OwnEngine):
+        if len(precisions) > 1:
+            raise Located(place, "your command decides the precision, so this can only say which one that is.")
+        return
+    for precision in precisions:
+        if precision not in ENGINE_PRECISIONS[engine]:
+            raise Located(place, f"{engine} has no {precision}. It has: {', '.join(ENGINE_PRECISIONS[engine])}.")
 
 
 def _names_files(model: str) -> bool:

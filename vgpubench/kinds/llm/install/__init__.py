@@ -1,0 +1,1 @@
+"""Installs llama.cpp into the user's cache."""

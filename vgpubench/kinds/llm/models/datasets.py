@@ -1,0 +1,167 @@
+"""Reads prompts and their replies from a JSONL or ShareGPT file."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vgpubench.errors import InputError
+from vgpubench.text import read_text
+
+MOST_EXCHANGES = 4096
+"""A larger file is sampled at even steps, from its first record to its last."""
+
+_MAX_BYTES = 2**30
+"""The usual ShareGPT file has 670 MB."""
+_TURNS_KEYS = ("conversations", "conversation", "messages")
+_PROMPT_KEYS = ("prompt", "instruction", "question", "input", "text_input", "text", "turns")
+_REPLY_KEYS = ("completion", "response", "output", "answer")
+_LENGTH_KEYS = ("output_tokens", "output_length", "output_tokens_count", "max_tokens", "max_completion_tokens")
+_REPLYING_ROLES = ("gpt", "assistant", "chatgpt", "bard", "bing", "model", "bot")
+_ASKING_ROLES = ("human", "user")
+_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
+"""Files that were joined may have a byte-order mark within them."""
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One prompt, and what the file says of its reply."""
+
+    prompt: str
+    reply: str = ""
+    reply_tokens: int | None = None
+
+
+def read_exchanges(path: Path) -> list[Exchange]:
+    """The file's prompts, in its order. Raises `InputError`, with the line, if a record cannot be read."""
+    text = read_text(path, _MAX_BYTES)
+    exchanges = []
+    step = 1
+    seen = 0
+    for offset, record in _records(text, path):
+        try:
+            exchange = _exchange(record)
+        except ValueError as error:
+            raise InputError(f"{path}:{text.count(chr(10), 0, offset) + 1}: {error}") from error
+        if not exchange.prompt.strip():
+            continue
+        if seen % step == 0:
+            exchanges.append(exchange)
+        seen += 1
+        if len(exchanges) > MOST_EXCHANGES:
+            exchanges = exchanges[::2]
+            step *= 2
+    if not exchanges:
+        raise InputError(f"{path} has no prompts.")
+    return exchanges
+
+
+def _records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """Each record with its offset, whether they stand one after another or in one list. Only one is held at a time."""
+    decoder = json.JSONDecoder(strict=False)
+    offset = _after_gap(text, 0)
+    end = len(text.rstrip())
+    is_one_list = text.startswith("[", offset)
+    if is_one_list:
+        if not text.endswith("]", 0, end):
+            raise InputError(f"{path}: its list is never closed. Was the file cut short?")
+        offset = _after_gap(text, offset + 1)
+        end -= 1
+    while offset < end:
+        try:
+            record, record_end = decoder.raw_decode(text, offset)
+        except json.JSONDecodeError as error:
+            mend = "A data set is JSONL or ShareGPT's JSON."
+            raise InputError(f"{path}:{error.lineno}: not JSON: {error.msg.removesuffix(' at')}. {mend}") from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: a record is nested too deeply, or has too long a number.") from error
+        yield offset, record
+        offset = _after_gap(text, record_end)
+
+
+def _after_gap(text: str, offset: int) -> int:
+    gap = _BETWEEN_RECORDS.match(text, offset)
+    assert gap is not None, "it may be empty"
+    return gap.end()
+
+
+def _exchange(record: Any) -> Exchange:
+    if isinstance(record, str):
+        return Exchange(_text(record))
+    if not isinstance(record, dict):
+        raise ValueError('a record is an object, such as {"prompt": "...", "output_tokens": 128}.')
+    keys = _lowered(record)
+    if isinstance(keys.get("body"), dict):  # a request of OpenAI's batch API
+        keys = _lowered(keys["body"])
+    reply_tokens = _length(_first(keys, _LENGTH_KEYS))
+
+    turns = _first(keys, _TURNS_KEYS)
+    if turns is not None:
+        prompt, reply = _first_round(turns)
+        return Exchange(prompt, reply, reply_tokens)
+
+    if not any(key in keys for key in (*_TURNS_KEYS, *_PROMPT_KEYS)):
+        raise ValueError("this record has no `prompt`, `conversations` or `messages`.")
+    prompt = _text(_first(keys, _PROMPT_KEYS))
+    if keys.get("instruction") and not keys.get("prompt"):  # Alpaca and Dolly give its subject apart
+        prompt = _joined([prompt, _text(_first(keys, ("input", "context")))])
+    return Exchange(prompt, _text(_first(keys, _REPLY_KEYS)), reply_tokens)
+
+
+def _first_round(turns: Any) -> tuple[str, str]:
+    """All that a conversation says until the user is first answered, and that answer."""
+    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+        raise ValueError('a conversation is a list of turns, such as {"from": "human", "value": "..."}.')
+    said = []
+    has_asked = False
+    for turn in turns:
+        keys = _lowered(turn)
+        role = str(_first(keys, ("from", "role"))).strip().lower()
+        content = _text(_first(keys, ("value", "content", "text")))
+        if role not in _REPLYING_ROLES:
+            said.append(content)
+            has_asked = has_asked or role in _ASKING_ROLES
+        elif has_asked:
+            return _joined(said), content
+    return (_joined(said) if has_asked else ""), ""
+
+
+def _lowered(record: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in record.items()}
+
+
+def _first(keys: dict[str, Any], names: tuple[str, ...]) -> Any:
+    """The value of the first of these keys that is neither null nor empty text."""
+    for name in names:
+        if keys.get(name) not in (None, ""):
+            return keys[name]
+    return None
+
+
+def _text(value: Any) -> str:
+    """The text in a string, or in a list of parts as chat APIs have them."""
+    if value is None:
+        return ""
+    if isinstance(value, list):
+        if any(isinstance(part, int | list) for part in value):
+            raise ValueError("a prompt is text, not token ids.")
+        return _joined([_text(part) for part in value])
+    if isinstance(value, dict):
+        return _text(_first(value, ("text", "content", "value")))
+    return _LONE_SURROGATE.sub("\ufffd", str(value))
+
+
+def _joined(texts: list[str]) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def _length(value: Any) -> int | None:
+    if value is None:
+        return None
+    whole_number = re.fullmatch(r"([0-9]{1,9})(\.0)?", str(value).strip())
+    if whole_number is None:
+        raise ValueError(f"the length of a reply is a whole number, and {str(value)[:40]!r} is not.")
+    return int(whole_number[1])
