@@ -89,3 +89,5 @@ class StreamCounts(Frozen):
     """The input tokens that the engine took from its cache. None if it does not say."""
     greedy_texts: tuple[str, ...] = ()
     """The continuation of each greedy prompt."""
+    untimed_requests: int = 0
+    """The filler and the greedy prompts that were sent besides."""
