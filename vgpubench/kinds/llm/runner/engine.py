@@ -12,7 +12,6 @@ from typing import Any
 
 import psutil
 
-import vgpubench
 from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.stages import Tick
 from vgpubench.kinds.common.runner.ports import LOOPBACK, PORT_ATTEMPTS, free_port
@@ -117,7 +116,7 @@ class Engine:
         self._earlier_jobs_log = range(0)
         port = free_port()
         command = [word.replace(PORT, str(port)) for word in launch.command]
-        environment = _inherited_environment() | launch.environment
+        environment = os.environ | launch.environment
         try:
             self._tree = ProcessTree(command, environment, self._log_file)
         except OSError as error:
@@ -149,17 +148,6 @@ class Engine:
                     f"{cause_in_log(self.read_log())}"
                 )
             tick()
-
-
-def _inherited_environment() -> dict[str, str]:
-    """The agent's, without the path to its own packages. In an image those would hide the engine's NumPy and others."""
-    own_folder = Path(vgpubench.__file__).parents[1]
-    environment = dict(os.environ)
-    entries = environment.pop("PYTHONPATH", "").split(os.pathsep)
-    kept = [entry for entry in entries if entry and Path(entry) != own_folder]
-    if kept:
-        environment["PYTHONPATH"] = os.pathsep.join(kept)
-    return environment
 
 
 def _served_model(port: int) -> str | None:

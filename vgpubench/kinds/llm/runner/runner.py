@@ -1,7 +1,6 @@
 """What an LLM job does at each stage: an engine serves, and the harness sends it LoadGen's queries."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -100,7 +99,6 @@ class _LlmStages(HarnessStages):
 
 
 def costless_launch() -> EngineLaunch:
-    """How to start the costless server, which needs the agent's own packages."""
+    """How to start the costless server."""
     command = (sys.executable, "-P", "-m", costless.MODULE, "--port", PORT)
-    environment = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
-    return EngineLaunch(name="the costless server", command=command, environment=environment)
+    return EngineLaunch(name="the costless server", command=command)
