@@ -6,12 +6,23 @@ from datetime import UTC, datetime
 from vgpubench.analysis.campaign import analyse as analyse_on_platforms
 from vgpubench.api.reporting import platform_facts
 from vgpubench.kinds.inference.details import InferenceDetails
+from vgpubench.kinds.llm.details import LlmDetails
 from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Device, Telemetry
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
-from vgpubench.schema.records import LOADGEN_VERDICT, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
+from vgpubench.schema.records import (
+    DOES_NOT_FIT,
+    LOADGEN_VERDICT,
+    JobRecord,
+    Measurement,
+    Metric,
+    ScenarioInfo,
+    Tenant,
+    WorkloadInfo,
+)
+from vgpubench.spec.workload import parse_workload
 
 _NUMBERS = itertools.count(1)
 INVALID = Check(name=LOADGEN_VERDICT, outcome="fail", detail="LoadGen says INVALID")
@@ -147,6 +158,63 @@ def trained(name, nodes, rate, platform="vsphere", **sweep):
     )
     job = with_details(job, TrainingDetails(nodes=nodes, ranks=nodes))
     return record.model_copy(update={"mode": "training", "jobs": (job,)})
+
+
+def served(
+    name,
+    total,
+    profiles=("whole",),
+    *,
+    mode="server",
+    ttft_ms=900,
+    tpot_ms=40,
+    bounds_ms=(2000, 100),
+    percentile=99,
+    lengths=(1024, 128),
+    misfit=None,
+    **options,
+):
+    """An LLM measurement of `total` tokens a second. Its tails are `ttft_ms` and `tpot_ms`, and its means half that.
+
+    With a `misfit`, which is the reason, it was not run.
+    """
+    record = measurement(name, [1] * len(profiles), profiles=profiles, mode=mode, **options)
+    tokens_per_s = total / len(profiles)
+    requests_per_s = tokens_per_s / lengths[1]
+    settings = LoadGenSettings(
+        mode=mode,
+        min_duration_s=600,
+        min_queries=1,
+        qps=requests_per_s,
+        latency_bound_ms=None,
+        percentile=percentile,
+        seeds=Seeds(library=1, samples=2, schedule=3),
+        ttft_bound_ms=bounds_ms[0],
+        tpot_bound_ms=bounds_ms[1],
+    )
+    result = LoadGenResult(
+        valid=True,
+        samples_per_s=requests_per_s if mode == "offline" else None,
+        completed_per_s=requests_per_s if mode == "server" else None,
+        tokens_per_s=tokens_per_s,
+        ttft_ms={"mean": ttft_ms / 2, "p90": 0.8 * ttft_ms, "p99": ttft_ms},
+        tpot_ms={"mean": tpot_ms / 2, "p90": 0.8 * tpot_ms, "p99": tpot_ms},
+    )
+    details = LlmDetails() if misfit else LlmDetails(settings=settings, engine="vllm", loadgen=result)
+    jobs = []
+    for template in record.jobs:
+        job = JobRecord(
+            kind="llm",
+            tenants=template.tenants,
+            workload=WorkloadInfo(model="Qwen3-8B", variant=f"{lengths[0]} in, {lengths[1]} out", precision="bf16"),
+            metric=Metric(name="output tokens per second", unit="tokens/s", better="higher", value=tokens_per_s),
+            checks=(Check(name=DOES_NOT_FIT, outcome="pass", detail=misfit),) if misfit else (),
+            telemetry=template.telemetry,
+        )
+        jobs.append(with_details(job, details))
+    keys = {"model": "Qwen/Qwen3-8B", "input_tokens": lengths[0], "output_tokens": lengths[1]}
+    scenario = record.scenario.model_copy(update={"resolved": {"workloads": [parse_workload(keys).resolved()]}})
+    return record.model_copy(update={"jobs": tuple(jobs), "scenario": scenario, "series": f"{name}-{lengths}"})
 
 
 def store(campaign, records):

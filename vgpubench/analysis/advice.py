@@ -11,30 +11,51 @@ from vgpubench.analysis.packing import GpuPlan, Profiles, pack
 from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.placement import full_layouts
-from vgpubench.kinds.reader import BOUND
+from vgpubench.kinds.reader import BOUND, EACH_TOKEN, FIRST_TOKEN, LATENCY, TOKENS_PER_S
 
 _MODEL_CONDITIONS = ("data", "precision", "provider", "weights")
 """These must be equal among one service's results, but may differ between services."""
 _SHARED_CONDITIONS = sorted(DECISIVE.difference(_MODEL_CONDITIONS, [BOUND]))
 """The bound is not among them: each service has its own, and takes the results of any that suits it."""
 _MAX_SLICES = 1_000_000
+_UNITS = ("samples/s", TOKENS_PER_S)
+"""Those in which a demand can be given."""
+
+BOUND_KEYS = {LATENCY: "latency_bound_ms", FIRST_TOKEN: "ttft_ms", EACH_TOKEN: "tpot_ms"}
+"""By the name of a bound, the key that sets it in a scenario's workload."""
 
 
 @dataclass(frozen=True)
 class Service:
-    """A demand: a model, at a rate, within a bound."""
+    """A demand: a model, at a rate, within its bounds. Without any it is batch work, sized by the Offline rate."""
 
     model: str
-    """With its accuracy target where the campaign has several, as in `bert-99.9`."""
+    """With its accuracy target or lengths where the campaign has several: `bert-99.9`, `Qwen3-8B/1024in/128out`."""
     rate: float
-    """In samples a second."""
+    """In samples a second, or for a language model in output tokens a second."""
     bound_ms: float | None = None
-    """On the 99th percentile of the latency. None for batch work, which is sized by the Offline rate."""
+    """On the 99th percentile of the latency."""
+    ttft_ms: float | None = None
+    tpot_ms: float | None = None
+    """A language model has these two instead: on the 99th percentile of the first token's time, and each later's."""
+
+    @property
+    def bounds_ms(self) -> dict[str, float]:
+        """Its limits, by the names of the bounds."""
+        limits_ms = {LATENCY: self.bound_ms, FIRST_TOKEN: self.ttft_ms, EACH_TOKEN: self.tpot_ms}
+        return {name: limit_ms for name, limit_ms in limits_ms.items() if limit_ms is not None}
+
+    @property
+    def bounds_in_words(self) -> str:
+        """Such as `130 ms`, or `TTFT 2000 ms and TPOT 100 ms`."""
+        if self.bound_ms is not None:
+            return f"{self.bound_ms:g} ms"
+        return " and ".join(f"{name} {limit_ms:g} ms" for name, limit_ms in self.bounds_ms.items())
 
     @property
     def mode(self) -> str:
         """The mode whose results tell what a slice can do for it."""
-        return "offline" if self.bound_ms is None else "server"
+        return "server" if self.bounds_ms else "offline"
 
 
 @dataclass(frozen=True)
@@ -50,6 +71,15 @@ class ServicePlan:
     """The predicted rate of all its slices."""
     gpus: float
     """Its part of the GPUs, spare slices included."""
+    misfits: tuple[Result, ...] = field(default=(), repr=False)
+    """The results on the same hardware that say that its model does not fit."""
+
+    @property
+    def unit(self) -> str:
+        """Of its rates and its capacity: `samples/s`, or `tokens/s`. The cost is that of a million of the same."""
+        unit = self.results[0].unit
+        assert unit is not None
+        return unit
 
     @property
     def provider(self) -> str | None:
@@ -125,6 +155,7 @@ def predict(results: Sequence[Result], services: Sequence[Service], headroom: fl
             rates=rates[position],
             capacity=_summed(rates[position], profiles_by_service[position]),
             gpus=len(gpu_plans) * size_by_service[position] / sum(size_by_service),
+            misfits=_misfits(service, results, like=results_by_service[position][0]),
         )
         service_plans.append(plan)
         for backtest in _backtests(plan):
@@ -144,43 +175,84 @@ def _profiles_given(gpu_plans: Sequence[GpuPlan], service: int) -> list[str]:
 
 
 def _full_name(result: Result) -> str:
-    """A result's model with its accuracy target, as a service names it."""
-    workload = result.subject.workload
-    if workload.accuracy_target:
-        return f"{workload.model}-{workload.accuracy_target:g}".lower()
-    return workload.model.lower()
+    """A result's model as a service names it. MLPerf's Interactive is the same model under tighter bounds."""
+    if result.evidence.is_imported:
+        return result.subject.model.lower()
+    return result.reader.service_name(result.subject.workload).lower()
+
+
+def _results_named(name: str, results: Sequence[Result]) -> list[Result]:
+    """Those that have this full name, or else this model."""
+    matching = [result for result in results if _full_name(result) == name.lower()]
+    return matching or [result for result in results if result.subject.model.lower() == name.lower()]
 
 
 def _results_of_model(model: str, results: Sequence[Result]) -> list[Result]:
-    """The results of a model at one accuracy target. The target may be left out if the campaign has only one."""
-    matching = [result for result in results if _full_name(result) == model.lower()]
-    if not matching:
-        matching = [result for result in results if result.subject.model.lower() == model.lower()]
+    """The results of a model at one accuracy target or set of lengths, which need no naming if there is only one."""
+    _hub_owner, _, without_owner = model.partition("/")
+    matching = _results_named(model, results) or _results_named(without_owner, results)
     if not matching:
         known = sorted({_full_name(result) for result in results if not result.is_distributed})
         raise InputError(f"The campaign has no model {model!r}. It has: {', '.join(known)}.")
-    targets = sorted({_full_name(result) for result in matching})
-    if len(targets) > 1:
-        raise InputError(f"{model} was measured at several accuracy targets. Name one of: {', '.join(targets)}.")
+    names = sorted({_full_name(result) for result in matching})
+    if len(names) > 1:
+        several = "lengths" if _counts_tokens(matching) else "accuracy targets"
+        raise InputError(f"{model} was measured at several {several}. Name one of: {', '.join(names)}.")
     return matching
 
 
+def _counts_tokens(results: Sequence[Result]) -> bool:
+    return any(result.unit == TOKENS_PER_S and not result.is_distributed for result in results)
+
+
+def _check_bounds_suit(service: Service, results: Sequence[Result]) -> None:
+    """Refuse a bound on the latency of a language model, and bounds on the tokens of any other."""
+    start = f"{service.model}:{service.rate:.15g}"
+    if _counts_tokens(results) and service.bound_ms is not None:
+        raise InputError(
+            f"{service.model} is a language model, so its rate is in output tokens a second and it takes two bounds, "
+            f"as in {start}:ttft=2000:tpot=100."
+        )
+    if service.ttft_ms is not None and any(result.counts for result in results) and not _counts_tokens(results):
+        raise InputError(f"{service.model} gives no tokens, so it takes one bound, as in {start}:130.")
+
+
 def _results_for(service: Service, results: Sequence[Result]) -> list[Result]:
-    """The results that tell what a slice can do for a service."""
+    """The results that tell what a slice can do for a service.
+
+    A layout that does not fit tells nothing: all its tenants have a rate of 0, also those that are large enough.
+    """
+    own_results = _results_of_model(service.model, results)
+    _check_bounds_suit(service, own_results)
     usable = []
-    for result in _results_of_model(service.model, results):
-        is_rate_of_slices = result.unit == "samples/s" and result.allocation.share
+    for result in own_results:
+        is_rate_of_slices = result.unit in _UNITS and result.allocation.share
         if result.subject.mode == service.mode and result.counts and is_rate_of_slices:
             usable.append(result)
     if not usable:
         raise VgpubenchError(f"The campaign has no {service.mode} result of {service.model} that counts. Measure one.")
-    within_bound = [result for result in usable if _rates(service, [result])]
-    if not within_bound:
+    fitting = [result for result in usable if result.fits]
+    if not fitting:
+        reasons = dict.fromkeys(f"{result.scenario}: {result.misfit}." for result in usable)
+        raise VgpubenchError(f"{service.model} does not fit any layout that was measured. {' '.join(reasons)}")
+    within_bounds = [result for result in fitting if _rates(service, [result])]
+    if not within_bounds:
+        keys = [f"`{BOUND_KEYS[name]}: {limit_ms:g}`" for name, limit_ms in service.bounds_ms.items()]
         raise VgpubenchError(
-            f"No result of {service.model} is known to keep {service.bound_ms:g} ms. "
-            f"Measure it with `latency_bound_ms: {service.bound_ms:g}`."
+            f"No result of {service.model} is known to keep {service.bounds_in_words}. "
+            f"Measure it with {' and '.join(keys)}."
         )
-    return within_bound
+    return within_bounds
+
+
+def _misfits(service: Service, results: Sequence[Result], like: Result) -> tuple[Result, ...]:
+    """A service's results that do not fit, on the platform and the board of a result that the advice rests on."""
+    hardware = (like.allocation.platform, like.allocation.board_name)
+    misfits = []
+    for result in _results_of_model(service.model, results):
+        if not result.fits and (result.allocation.platform, result.allocation.board_name) == hardware:
+            misfits.append(result)
+    return tuple(misfits)
 
 
 def _grouped_by(conditions: Sequence[str], results: Sequence[Result]) -> dict[object, list[Result]]:
@@ -230,18 +302,17 @@ def _count_profiles(results: Sequence[Result]) -> int:
 
 
 def _rates(service: Service, results: Sequence[Result]) -> dict[str, float]:
-    """By profile, the lowest rate that one tenant was measured to serve within the service's bound.
+    """By profile, the lowest rate that one tenant was measured to serve within the service's bounds.
 
     If several bounds suit the service, the best of them is taken: a tighter one understates the slice.
     """
-    rates_by_profile_and_bound: dict[tuple[str, float | None], list[float]] = defaultdict(list)
+    rates_by_profile_and_bound: dict[tuple[str, tuple[float, ...]], list[float]] = defaultdict(list)
     for result in results:
         for profile, measured in result.summary.per_profile.items():
-            kept_ms = measured.p99_within_ms
-            if service.bound_ms is not None and (kept_ms is None or kept_ms > service.bound_ms):
+            if not all(measured.is_known_to_keep(name, limit_ms) for name, limit_ms in service.bounds_ms.items()):
                 continue
-            bound_ms = measured.bound.limit_ms if measured.bound else None
-            rates_by_profile_and_bound[profile, bound_ms].append(fmean(measured.repeat_values.values))
+            limits_ms = tuple(bound.limit_ms for bound in measured.bounds)
+            rates_by_profile_and_bound[profile, limits_ms].append(fmean(measured.repeat_values.values))
 
     best_rates: dict[str, float] = {}
     for (profile, _), rates in rates_by_profile_and_bound.items():

@@ -47,6 +47,7 @@ def _tied_for_best(best_first: Sequence[Result], family: Family) -> tuple[Result
     tied = [leader]
     for other in others:
         decision = compare_per_gpu(other, leader, family).decision
-        if decision is None or decision.outcome != "worse":
+        is_worse = decision is not None and decision.outcome == "worse"
+        if other.fits and not is_worse:
             tied.append(other)
     return tuple(tied)

@@ -89,7 +89,9 @@ def _compare(
 
     decisive = [text for name, text in differing.items() if name in DECISIVE]
     obstacle = None
-    if result.unit != baseline.unit or result.is_throughput != baseline.is_throughput:
+    if not baseline.fits:
+        obstacle = f"{baseline.scenario} does not fit"
+    elif result.unit != baseline.unit or result.is_throughput != baseline.is_throughput:
         obstacle = f"they differ in their unit ({result.unit} against {baseline.unit})"
     elif decisive and not named_by_user:
         obstacle = f"they differ in {'; '.join(decisive)}"

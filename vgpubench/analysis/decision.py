@@ -64,7 +64,7 @@ def decide(ratio: Ratio, tolerance_percent: float, higher_is_better: bool) -> De
 
 def _outcome(ratio: Estimate, tolerance_percent: float, higher_is_better: bool) -> Outcome:
     if ratio.value == 0:
-        return "worse"  # it meets its latency bound at no rate
+        return "worse"  # it does not fit, or meets its latency bound at no rate
     if ratio.low is None or ratio.high is None:
         return "open"
     tolerance = tolerance_percent / 100

@@ -108,7 +108,7 @@ class Baselines:
         return _choose(result, [other for other in in_role if other.allocation.platform.is_bare_metal])
 
     def _interference(self, result: Result) -> dict[str, Comparison]:
-        if not result.allocation.has_neighbours:
+        if not result.allocation.has_neighbours or not result.fits:
             return {}
         comparisons = {}
         for profile in result.summary.per_profile:
@@ -222,6 +222,7 @@ def _nearest(result: Result, candidates: Sequence[Result]) -> Result | None:
             len(DECISIVE.intersection(differing)),
             "provider" in differing,
             len(unmatched_settings(result, candidate)),
+            not candidate.fits,
             SERVING in differing,
             candidate.allocation.is_mig,  # a 7g slice only stands in for a whole GPU
             candidate.allocation.gpus != result.allocation.gpus,

@@ -32,7 +32,8 @@ class Finding:
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        return _caveats(self.result, self.comparison)
+        """Those that the sentence does not state itself."""
+        return tuple(caveat for caveat in _caveats(self.result, self.comparison) if caveat not in self.sentence)
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def compare_with_baselines(result: Result, baselines: Baselines, named_baseline:
         comparison = baselines.against_named(result, named_baseline)
         topic: Topic = "other" if comparison is None else "named"
         main_finding = _finding_if_any(topic, result, comparison, named_baseline)
-    findings = _findings_on_effects(result, effects)
+    findings = _findings_on_effects(result, effects) if result.fits else []
     if main_finding is not None:
         findings.insert(0, main_finding)
     return ComparedResult(result, comparison, effects, tuple(findings))
@@ -120,7 +121,7 @@ def missing_baselines(compared_results: Sequence[ComparedResult]) -> list[str]:
         result = compared.result
         effects = compared.effects
         allocation = result.allocation
-        if not result.counts or not (allocation.gpus or allocation.platform.uses_vms):
+        if not result.counts or not result.fits or not (allocation.gpus or allocation.platform.uses_vms):
             continue
         if allocation.platform.uses_vms and effects.virtualization is None:
             no_same_layout.append(result.scenario)
@@ -220,7 +221,7 @@ def _finding_if_any(topic: Topic, result: Result, comparison: Comparison | None,
 
 def _stated_virtualization(result: Result, effects: Effects) -> Comparison | None:
     """The comparison with the same layout on bare metal, unless the result gets no verdict."""
-    return None if result.summary.harness_bound else effects.virtualization
+    return None if result.summary.harness_bound or not result.fits else effects.virtualization
 
 
 def _findings_on_effects(result: Result, effects: Effects) -> list[Finding]:

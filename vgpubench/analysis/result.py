@@ -7,9 +7,18 @@ from dataclasses import dataclass
 from vgpubench.analysis.allocation import Allocation, PlatformFacts
 from vgpubench.analysis.conditions import conditions_of
 from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
+from vgpubench.analysis.token_curve import TokenPoint, token_points
 from vgpubench.gpus.profiles import parse_profile
 from vgpubench.kinds.reader import RecordReader, reader_of
-from vgpubench.schema.records import NO_RATE_MEETS_BOUND, Accuracy, JobRecord, Measurement, Metric, WorkloadInfo
+from vgpubench.schema.records import (
+    DOES_NOT_FIT,
+    NO_RATE_MEETS_BOUND,
+    Accuracy,
+    JobRecord,
+    Measurement,
+    Metric,
+    WorkloadInfo,
+)
 
 _DOUBTFUL = ("warn", "unverified")
 """The outcomes of checks that leave a measurement counting, but must be stated."""
@@ -71,7 +80,10 @@ class Result:
     summary: Summary
     accuracy: Accuracy | None
     load_curve: tuple[LoadPoint, ...]
+    token_curve: tuple[TokenPoint, ...]
     evidence: Evidence
+    misfit: str | None
+    """If it was not run because it does not fit its tenants' memory, and so has a rate of 0: why it does not."""
 
     @property
     def scenario(self) -> str:
@@ -86,6 +98,10 @@ class Result:
     def counts(self) -> bool:
         """Whether any of its repeats counts."""
         return self.summary.repeats > 0
+
+    @property
+    def fits(self) -> bool:
+        return self.misfit is None
 
     @property
     def unit(self) -> str | None:
@@ -146,6 +162,9 @@ def result_of(
     conditions = conditions_of(latest.measurement, latest.jobs)
     accuracy = accuracy_job.accuracy if accuracy_job else latest.jobs[0].accuracy
     notes = latest.reasons or _caveats(counted, accuracy_job)
+    misfit = _misfit(latest) if counted else None
+    if misfit is not None:
+        notes = (f"{DOES_NOT_FIT}: {misfit}", *notes)
     evidence = Evidence(
         measurement_ids=tuple(repeat.measurement.id for repeat in repeats),
         latest=latest.measurement,
@@ -161,8 +180,20 @@ def result_of(
         summary=summarise(counted),
         accuracy=accuracy,
         load_curve=load_points([*probes, *counted]),
+        token_curve=token_points([*probes, *counted]),
         evidence=evidence,
+        misfit=misfit,
     )
+
+
+def _misfit(repeat: WorkloadJobs) -> str | None:
+    """Why its jobs do not fit, with each reason once. None if they were run."""
+    reasons = []
+    for job in repeat.jobs:
+        check = job.check_named(DOES_NOT_FIT)
+        if check is not None:
+            reasons.append(check.detail.removeprefix(f"{DOES_NOT_FIT}: ").removesuffix("."))
+    return "; ".join(dict.fromkeys(reasons)) if reasons else None
 
 
 def _subject(repeat: WorkloadJobs) -> Subject:

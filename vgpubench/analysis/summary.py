@@ -9,7 +9,7 @@ from statistics import fmean
 from vgpubench.analysis.allocation import profile_title
 from vgpubench.analysis.statistics import Estimate, RepeatValues, mean_of
 from vgpubench.gpus.placement import describe
-from vgpubench.kinds.reader import P99_MS, SERVING, reader_of
+from vgpubench.kinds.reader import P99_METRICS, SERVING, reader_of
 from vgpubench.schema.records import HARNESS, Bound, JobRecord, Measurement, NamedMetric, Tenant, WorkloadInfo
 
 
@@ -63,18 +63,16 @@ class ProfileResult:
 
     repeat_values: RepeatValues
     """In each repeat, the mean throughput or the worst latency of the profile's tenants."""
-    p99_ms: float | None
-    bound: Bound | None
+    p99s_ms: dict[str, float]
+    """The worst 99th percentile of each time that was measured, by the name that a bound on it has."""
+    bounds: tuple[Bound, ...]
 
-    @property
-    def p99_within_ms(self) -> float | None:
-        """The latency that 99% of its queries are known to keep. A bound on a lower percentile says nothing of it."""
-        known_ms = []
-        if self.bound is not None and self.bound.percentile >= 99:
-            known_ms.append(self.bound.limit_ms)
-        if self.p99_ms:
-            known_ms.append(self.p99_ms)
-        return min(known_ms, default=None)
+    def is_known_to_keep(self, name: str, limit_ms: float) -> bool:
+        """Whether 99% of its queries keep a limit. A bound on a lower percentile says nothing of that."""
+        known_ms = [bound.limit_ms for bound in self.bounds if bound.name == name and bound.percentile >= 99]
+        if self.p99s_ms.get(name):
+            known_ms.append(self.p99s_ms[name])
+        return any(kept_ms <= limit_ms for kept_ms in known_ms)
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,8 @@ class LoadPoint:
     profile: str
     qps: float
     tail_ms: float
-    percentile: float
+    bound: Bound
+    """It says which time this is, and at which percentile."""
 
 
 @dataclass(frozen=True)
@@ -137,15 +136,15 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
 
 
 def load_points(measured: Sequence[WorkloadJobs]) -> tuple[LoadPoint, ...]:
-    """One point for each profile of each measurement that ran at a chosen rate under a bound."""
+    """One point for each bound and each profile of each measurement that ran at a chosen rate."""
     points = []
     for workload_jobs in measured:
         for profile, jobs in workload_jobs.by_profile().items():
             rate = jobs[0].rate
-            bounds = [job.bounds[0] for job in jobs if job.bounds]
-            tails_ms = [bound.measured_ms for bound in bounds if bound.measured_ms]
-            if rate is not None and rate.qps > 0 and tails_ms:
-                points.append(LoadPoint(profile, rate.qps, max(tails_ms), bounds[0].percentile))
+            for bounds in zip(*(job.bounds for job in jobs if job.bounds), strict=False):
+                tails_ms = [bound.measured_ms for bound in bounds if bound.measured_ms]
+                if rate is not None and rate.qps > 0 and tails_ms:
+                    points.append(LoadPoint(profile, rate.qps, max(tails_ms), bounds[0]))
     return tuple(points)
 
 
@@ -270,18 +269,17 @@ def _per_profile(repeats: Sequence[WorkloadJobs]) -> dict[str, ProfileResult]:
 def _profile_result(repeats: Sequence[Sequence[JobRecord]], rounds: Sequence[str | None]) -> ProfileResult:
     """`repeats` holds, for each repeat, the jobs of one profile."""
     values = []
-    p99s_ms = []
     for jobs in repeats:
         value = _total(jobs)
         if _is_throughput(jobs[0]):
             value /= sum(len(job.tenants) for job in jobs)
         values.append(value)
-        p99s_ms += [job.metrics[P99_MS].value for job in jobs if P99_MS in job.metrics]
+    metrics = _combined_metrics(repeats)
     latest = repeats[-1]
     return ProfileResult(
         repeat_values=RepeatValues(values, _bracket(latest), rounds),
-        p99_ms=max(p99s_ms, default=None),
-        bound=latest[0].bounds[0] if latest[0].bounds else None,
+        p99s_ms={name: metrics[key].value for name, key in P99_METRICS.items() if key in metrics},
+        bounds=latest[0].bounds,
     )
 
 

@@ -20,6 +20,8 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
     estimate = result.summary.estimate
     if estimate is None:
         return _sentence(result, f"no measurement of {name} counts")
+    if not result.fits:
+        return _misfit_sentence(result, name)
     if estimate.value == 0:
         return _sentence(result, f"{name} cannot meet the latency bound at any rate")
     if result.summary.harness_bound:
@@ -56,6 +58,9 @@ def best_verdict(ranking: Ranking) -> str:
         claim = f"none {among} is clearly worse than the leader, {names[0]}"
     else:
         claim = f"{len(names)} {among} are tied for best: {', '.join(names[:-1])} and {names[-1]}"
+    for result in ranking.candidates:
+        if not result.fits:
+            claim += f"; {_name_with_point(result)} does not fit: {result.misfit}"
     subject = leader.subject
     return _about(subject.model_title, subject.workload.variant, subject.mode_title, claim)
 
@@ -123,7 +128,13 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     return sentence
 
 
+def _misfit_sentence(result: Result, name: str) -> str:
+    return _sentence(result, f"{name} does not fit: {result.misfit}")
+
+
 def _compared(result: Result, name: str, baseline_name: str, comparison: Comparison) -> str:
+    if not result.fits:
+        return _misfit_sentence(result, name)
     ratio = comparison.ratio
     decision = comparison.decision
     if ratio is None or decision is None:

@@ -22,7 +22,10 @@ _SERVICE = re.compile(
     r"""
     (?P<model>[^:,=]+) [:,=] \s*
     (?P<rate>[0-9._e+]+) (/s)? \s*
-    ([:,@] \s* (?P<bound_ms>[0-9.]+) \s* (ms)?)?
+    (
+        [:,@] \s* (?P<bound_ms>[0-9.]+) \s* (ms)?
+        | ([:,] \s* (ttft \s*=\s* (?P<ttft_ms>[0-9.]+) | tpot \s*=\s* (?P<tpot_ms>[0-9.]+)) \s* (ms)? \s*){2}
+    )?
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -120,9 +123,10 @@ def advise(
 
 def _checked_service(given: str | Service) -> Service:
     service = _parse_service(given) if isinstance(given, str) else _with_checked_types(given)
-    if service is None or not _has_positive_numbers(service):
+    if service is None or not _has_positive_numbers(service) or not _has_one_set_of_bounds(service):
         raise InputError(
-            f"--service: {given!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130."
+            f"--service: {given!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130. "
+            "A language model takes MODEL:RATE:ttft=MS:tpot=MS, with both bounds."
         )
     return service
 
@@ -132,6 +136,8 @@ def _with_checked_types(service: Service) -> Service:
         model=checked("A service's model", service.model, str),
         rate=checked("A service's rate", service.rate, float),
         bound_ms=checked("A service's bound_ms", service.bound_ms, float | None),
+        ttft_ms=checked("A service's ttft_ms", service.ttft_ms, float | None),
+        tpot_ms=checked("A service's tpot_ms", service.tpot_ms, float | None),
     )
 
 
@@ -140,14 +146,21 @@ def _parse_service(text: str) -> Service | None:
     if parts is None:
         return None
     try:
-        bound_ms = float(parts["bound_ms"]) if parts["bound_ms"] else None
-        return Service(parts["model"].strip(), float(parts["rate"]), bound_ms)
+        bounds_ms = {key: float(parts[key]) for key in ("bound_ms", "ttft_ms", "tpot_ms") if parts[key]}
+        return Service(parts["model"].strip(), float(parts["rate"]), **bounds_ms)
     except ValueError:
         return None
 
 
 def _has_positive_numbers(service: Service) -> bool:
-    return 0 < service.rate < math.inf and (service.bound_ms is None or service.bound_ms > 0)
+    return 0 < service.rate < math.inf and all(limit_ms > 0 for limit_ms in service.bounds_ms.values())
+
+
+def _has_one_set_of_bounds(service: Service) -> bool:
+    """Whether it has no bound, that on the latency, or both of those on tokens."""
+    if service.ttft_ms is None and service.tpot_ms is None:
+        return True
+    return service.ttft_ms is not None and service.tpot_ms is not None and service.bound_ms is None
 
 
 def _of_board(results: Sequence[Result], gpu: str) -> list[Result]:

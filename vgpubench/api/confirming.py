@@ -1,21 +1,24 @@
 """The scenario files that would confirm a piece of advice."""
 
 import io
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from vgpubench.analysis.advice import Prediction, ServicePlan
+from vgpubench.analysis.advice import BOUND_KEYS, Prediction, ServicePlan
 from vgpubench.analysis.allocation import is_mig_profile
 from vgpubench.analysis.packing import GpuPlan
 from vgpubench.analysis.result import Result
 from vgpubench.api.reporting import write_output
 from vgpubench.errors import InputError
+from vgpubench.plugins import kind_module
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
+from vgpubench.schema.records import ScenarioInfo
 from vgpubench.spec.points import points_of
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import parse_workload
@@ -71,16 +74,26 @@ def _scenarios(prediction: Prediction, progress: Progress) -> list[Scenario]:
 
 
 def _scenario_keys(gpu_plan: GpuPlan, prediction: Prediction) -> list[_Keys]:
-    """One GPU's scenarios. Tenants run together in one mode, so batch work and online services take one each."""
-    plans = prediction.service_plans
-    services = sorted({use.service for use in gpu_plan if use.service is not None})
-    # Of two services of one model, the later one's workload is kept below: that is the one with the tighter bound.
-    services.sort(key=lambda service: plans[service].service.bound_ms or 0, reverse=True)
-    workloads = {service: _workload(plans[service]) for service in services}
-    workloads_by_model = {workload["model"]: workload for workload in workloads.values()}
-    modes = dict.fromkeys(plans[service].service.mode for service in services)
+    """One GPU's scenarios. Tenants run together in one kind of work and one mode, so each of those takes one."""
+    plans_by_kind: dict[str, dict[int, ServicePlan]] = defaultdict(dict)
+    for service in sorted({use.service for use in gpu_plan if use.service is not None}):
+        plan = prediction.service_plans[service]
+        plans_by_kind[plan.results[0].subject.kind][service] = plan
 
     measured = prediction.results[0].evidence.latest.scenario
+    scenarios = []
+    for plans in plans_by_kind.values():
+        scenarios += _keys_of_one_kind(gpu_plan, plans, measured)
+    return scenarios
+
+
+def _keys_of_one_kind(gpu_plan: GpuPlan, plans: Mapping[int, ServicePlan], measured: ScenarioInfo) -> list[_Keys]:
+    """A scenario for each mode of these services, which are given by their positions."""
+    online_first = sorted(plans, key=lambda service: list(plans[service].service.bounds_ms.values()), reverse=True)
+    workloads = {service: _workload(plans[service], plans.values()) for service in online_first}
+    workloads_by_model = {workload["model"]: workload for workload in workloads.values()}
+    modes = dict.fromkeys(plans[service].service.mode for service in online_first)
+
     shared_keys: _Keys = {
         "platform": measured.platform,
         "gpu": measured.gpu,
@@ -98,23 +111,30 @@ def _scenario_keys(gpu_plan: GpuPlan, prediction: Prediction) -> list[_Keys]:
 
 
 def _tenants(gpu_plan: GpuPlan, workloads: Mapping[int, _Keys], is_on_gpu: bool) -> list[_Keys]:
-    """A tenant for each slice in use. Other spare shares get a load too, or their neighbours would take their time."""
+    """A tenant for each slice of these services. Other shares get a load too, or neighbours would take their time."""
     first_workload = next(iter(workloads.values()))
     tenants = []
     for use in gpu_plan:
-        if use.service is None and is_on_gpu and is_mig_profile(use.profile):
+        workload = None if use.service is None else workloads.get(use.service)
+        if workload is None and is_on_gpu and is_mig_profile(use.profile):
             continue
-        workload = first_workload if use.service is None else workloads[use.service]
-        tenants.append({"profile": use.profile if is_on_gpu else "cpu", "model": workload["model"]})
+        model = (workload or first_workload)["model"]
+        tenants.append({"profile": use.profile if is_on_gpu else "cpu", "model": model})
     return tenants
 
 
-def _workload(plan: ServicePlan) -> _Keys:
-    """The workload that was measured, under the service's own bound."""
-    workload = _as_measured(plan.results[0])
-    if plan.service.bound_ms is not None:
-        workload["latency_bound_ms"] = plan.service.bound_ms
-    if plan.provider not in (None, "cpu"):  # the lab's may be another by now
+def _workload(plan: ServicePlan, plans_on_the_gpu: Iterable[ServicePlan]) -> _Keys:
+    """The workload that was measured, under the tightest bounds that a service of its model has on this GPU."""
+    result = plan.results[0]
+    workload = _as_measured(result)
+    limits_ms = defaultdict(list)
+    for other in plans_on_the_gpu:
+        if other.results[0].subject.model == result.subject.model:
+            for name, limit_ms in other.service.bounds_ms.items():
+                limits_ms[BOUND_KEYS[name]].append(limit_ms)
+    workload |= {key: min(values) for key, values in limits_ms.items()}
+    takes_a_provider = "provider" in kind_module(result.subject.kind, "keys").WORKLOAD.model_fields
+    if takes_a_provider and plan.provider not in (None, "cpu"):  # the lab's may be another by now
         workload["provider"] = plan.provider
     return workload
 

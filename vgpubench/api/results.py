@@ -82,8 +82,9 @@ class CampaignResults:
     ) -> Advice:
         """Predict the fewest GPUs, and their layouts, that serve a demand. No file is written.
 
-        A service is a `Service`, or text such as `bert:2000:130`. `headroom` is the percentage of the capacity to
-        leave unused, and `price` that of one GPU for one hour. `gpu` and `platform` narrow the results that are used.
+        A service is a `Service`, or text such as `bert:2000:130` or `Qwen3-8B:5000:ttft=2000:tpot=100`. `headroom` is
+        the percentage of the capacity to leave unused, and `price` that of one GPU for one hour. `gpu` and `platform`
+        narrow the results that are used.
         """
         refuse_fraction("headroom", headroom)
         return advise(self.analysis, self.folder, services, headroom=headroom, price=price, gpu=gpu, platform=platform)

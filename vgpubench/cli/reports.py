@@ -71,7 +71,11 @@ def import_(
 def advise(
     service: Annotated[
         list[str],
-        typer.Option(metavar="MODEL:RATE[:MS]", help="Samples a second, and the latency bound. Can be repeated."),
+        typer.Option(
+            metavar="MODEL:RATE[:MS]",
+            help="Samples a second, and the latency bound. For a language model, output tokens a second and two "
+            "bounds: MODEL:RATE:ttft=MS:tpot=MS. Can be repeated.",
+        ),
     ],
     headroom: Annotated[float, typer.Option(metavar="PERCENT", help="Capacity to leave unused.")] = 20,
     price: Annotated[float | None, typer.Option(min=0, max=1e9, help="Of one GPU for one hour.")] = None,

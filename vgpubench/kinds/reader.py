@@ -5,7 +5,7 @@ from functools import cache
 from typing import ClassVar
 
 from vgpubench.plugins import kind_module, kind_names
-from vgpubench.schema.records import Accuracy, Bound, JobRecord, Measurement, Purpose
+from vgpubench.schema.records import Accuracy, Bound, JobRecord, Measurement, Purpose, WorkloadInfo
 
 SERVING = "serving"
 """The name of the fact, and of the condition, that says with which settings a model was served."""
@@ -26,6 +26,12 @@ USER_TOKENS_PER_S = "user_tokens_per_s"
 """The key of the metric that holds the speed at which one reply arrives."""
 TOKENS_PER_S = "tokens/s"
 """The unit of a headline that counts tokens."""
+LATENCY = "latency"
+FIRST_TOKEN = "TTFT"
+EACH_TOKEN = "TPOT"
+"""The names of the bounds on a whole answer, on its first token, and on each later one."""
+P99_METRICS = {LATENCY: P99_MS, FIRST_TOKEN: TTFT_P99_MS, EACH_TOKEN: TPOT_P99_MS}
+"""By the name of a bound, the key of the metric that holds the 99th percentile of what it bounds."""
 
 
 class RecordReader:
@@ -43,6 +49,10 @@ class RecordReader:
     """Completes a verdict such as "seven slices ... 5% more than the whole GPU"."""
     scaling_verb: ClassVar[str] = "run"
     """Completes a verdict such as "4 ranks ... 3.87 times as fast as 1"."""
+    rate_unit: ClassVar[str] = "samples/s"
+    """The unit of a job's chosen `rate`."""
+    has_samples_per_joule: ClassVar[bool] = True
+    """Whether its headline over the power fills that column. `tokens_per_joule` goes by the headline's unit."""
     lists_bounds: ClassVar[bool] = True
     """Whether reports give each of its bounds two columns: the limit, and what was measured."""
     compared_versions: ClassVar[Mapping[str, str]] = {}
@@ -77,6 +87,12 @@ class RecordReader:
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         """What every output must say of a result that we measured."""
         return []
+
+    def service_name(self, workload: WorkloadInfo) -> str:
+        """What a service calls a workload that we measured. Advice never mixes the results of two names."""
+        if workload.accuracy_target:
+            return f"{workload.model}-{workload.accuracy_target:g}"
+        return workload.model
 
     def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
         """What a job has found, in a few words for the progress lines."""

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from vgpubench.analysis.advice import Prediction, Service
+from vgpubench.analysis.advice import Prediction, Service, ServicePlan
 from vgpubench.analysis.allocation import Allocation
 from vgpubench.analysis.packing import GpuPlan
 from vgpubench.gpus.placement import describe
+from vgpubench.kinds.reader import TOKENS_PER_S
 from vgpubench.report.blocks import Table
 from vgpubench.report.terminal import PlainText
 from vgpubench.report.wording import MISSING, number, percent, sentence
@@ -57,6 +58,7 @@ def advice_json(prediction: Prediction, price: float | None, scenario_files: Seq
             "rates": plan.rates,
             "cost_per_million": plan.cost_per_million(price),
             "provider": plan.provider,
+            "unit": plan.unit,
         }
         services.append(asdict(plan.service) | figures)
     backtests = []
@@ -91,6 +93,10 @@ def advice_notes(prediction: Prediction) -> list[str]:
     notes = []
     for result in prediction.results:
         notes += [f"Note: {result.scenario}: {note}" for note in result.evidence.notes]
+    for plan in prediction.service_plans:
+        for result in plan.misfits:
+            layout = f"{result.allocation.layout} ({result.scenario})"
+            notes.append(f"Note: {result.subject.workload.title} does not fit {layout}: {result.misfit}")
     if prediction.only_measured_layouts:
         notes.append(_UNLISTED_SLICES)
     for result in prediction.results:
@@ -108,9 +114,9 @@ def _hardware_name(allocation: Allocation) -> str:
 
 
 def _service_name(service: Service) -> str:
-    if service.bound_ms is None:
+    if not service.bounds_ms:
         return f"{service.model}, offline"
-    return f"{service.model} within {service.bound_ms:g} ms"
+    return f"{service.model} within {service.bounds_in_words}"
 
 
 def _layouts_table(prediction: Prediction) -> Table:
@@ -134,20 +140,32 @@ def _uses(gpu_plan: GpuPlan, prediction: Prediction) -> str:
 
 
 def _services_table(prediction: Prediction, price: float | None) -> Table:
+    has_tokens = any(plan.unit == TOKENS_PER_S for plan in prediction.service_plans)
     rows = []
     for plan in prediction.service_plans:
         row = (
             _service_name(plan.service),
             plan.provider or MISSING,
             plan.results[0].subject.workload.precision or MISSING,
+            _what_is_counted(plan) if has_tokens else MISSING,
             number(plan.service.rate),
             number(plan.capacity),
             percent(1 - plan.service.rate / plan.capacity),
             number(plan.cost_per_million(price)),
         )
         rows.append(row)
-    headings = ("Service", "Provider", "Precision", "Demand/s", "Predicted capacity/s", "Headroom", "Cost per million")
-    return Table(headings, rows, text_columns=3).without_empty_columns()
+    text_headings = ("Service", "Provider", "Precision", "Counted in")
+    headings = (*text_headings, "Demand/s", "Predicted capacity/s", "Headroom", "Cost per million")
+    return Table(headings, rows, len(text_headings)).without_empty_columns()
+
+
+def _what_is_counted(plan: ServicePlan) -> str:
+    """Such as `output tokens (1024 in, 128 out)`."""
+    if plan.unit != TOKENS_PER_S:
+        return "samples"
+    result = plan.results[0]
+    lengths = "" if result.evidence.is_imported else result.subject.workload.variant
+    return f"output tokens ({lengths})" if lengths else "output tokens"
 
 
 def _backtests_table(prediction: Prediction) -> Table:

@@ -21,6 +21,7 @@ from vgpubench.report.bars import Bar, Segment
 from vgpubench.report.blocks import Chart
 from vgpubench.report.canvas import Palette, colours
 from vgpubench.report.wording import name_in_group
+from vgpubench.schema.records import DOES_NOT_FIT, Bound
 
 T = TypeVar("T")
 
@@ -66,7 +67,8 @@ def results(group: Group, palette: Palette) -> list[Chart]:
     charts = []
     for compared_results in by_unit.values():
         first = compared_results[0].result
-        if len(compared_results) == 1 and len(first.summary.per_tenant) == 1:
+        is_lone_tenant = len(compared_results) == 1 and len(first.summary.per_tenant) == 1
+        if is_lone_tenant or not any(compared.result.fits for compared in compared_results):
             continue
         caption = f"{group.title}."
         if any(len(compared.result.summary.repeat_values.values) > 1 for compared in compared_results):
@@ -79,27 +81,37 @@ def results(group: Group, palette: Palette) -> list[Chart]:
 
 
 def latency_against_load(group: Group) -> list[Chart]:
-    """Each profile's tail latency at the rates that were tried."""
-    shown = [result for result in group.results if result.load_curve]
-    if not shown:
-        return []
-    percentile = shown[0].load_curve[0].percentile
-    tails_ms: dict[str, dict[float, list[float]]] = defaultdict(dict)
-    for result in shown:
+    """Each profile's tail latency at the rates that were tried, in one chart for each time that is bounded."""
+    first_bounds: dict[str, Bound] = {}
+    for result in group.results:
         for point in result.load_curve:
-            if point.percentile != percentile:
-                continue
-            name = name_in_group(result)
-            if len(result.summary.per_profile) > 1:
-                name += f", {point.profile}"
-            tails_ms[name].setdefault(point.qps, []).append(point.tail_ms)
+            first_bounds.setdefault(point.bound.name, point.bound)
+    return [_load_chart(group, bound) for bound in first_bounds.values()]
 
-    medians = {}
-    for name, tails_by_rate in tails_ms.items():
-        medians[name] = [(qps, median(tails)) for qps, tails in tails_by_rate.items()]
-    draw = partial(curves.latency_against_load, _first_curves(medians), percentile, _bound_ms(shown[0]))
-    caption = "Latency against load, from the search's probes and the results. The broken line is the bound."
-    return [Chart(draw, caption + _cut_note(len(medians), _MOST_CURVES))]
+
+def tokens_against_user_speed(group: Group) -> list[Chart]:
+    """Each scenario's tokens a second against the speed of one reply: for each GPU, or else in all."""
+    on_known_gpus = {}
+    in_all = {}
+    for result in group.results:
+        if not result.token_curve:
+            continue
+        gpus = result.allocation.gpus
+        if gpus:
+            on_known_gpus[name_in_group(result)] = [point.divided_by(gpus) for point in result.token_curve]
+        else:
+            in_all[name_in_group(result)] = list(result.token_curve)
+
+    charts = []
+    for quantity, points_by_name in {"tokens/s for each GPU": on_known_gpus, "tokens/s in all": in_all}.items():
+        if points_by_name:
+            draw = partial(curves.tokens_against_user_speed, _first_curves(points_by_name), quantity)
+            caption = (
+                "Throughput against the speed of one reply, from the search's probes and the results. "
+                "Up and to the right is better. A hollow point broke a bound."
+            )
+            charts.append(Chart(draw, caption + _cut_note(len(points_by_name), _MOST_CURVES)))
+    return charts
 
 
 def interference(group: Group) -> list[Chart]:
@@ -209,6 +221,8 @@ def _result_bar(result: Result, scale: float) -> Bar:
     """A throughput has a segment for each tenant. A latency has one, for the worst tenant."""
     summary = result.summary
     assert summary.estimate is not None
+    if not result.fits:
+        return Bar(f"{name_in_group(result)}: {DOES_NOT_FIT}", segments=())
     tenants = result.allocation.tenants
     if len(summary.per_tenant) < len(tenants):  # only their total is known
         widths = [(profile_title(tenants[0]), summary.estimate.value * scale)]
@@ -246,11 +260,25 @@ def _end_to_end(widths: Sequence[tuple[str, float]]) -> list[Segment]:
     return segments
 
 
-def _bound_ms(result: Result) -> float | None:
-    for measured in result.summary.per_profile.values():
-        if measured.bound is not None:
-            return measured.bound.limit_ms
-    return None
+def _load_chart(group: Group, bound: Bound) -> Chart:
+    """The time that this bound is on, from the results that bounded it at the same percentile."""
+    tails_ms: dict[str, dict[float, list[float]]] = defaultdict(dict)
+    for result in group.results:
+        for point in result.load_curve:
+            if (point.bound.name, point.bound.percentile) != (bound.name, bound.percentile):
+                continue
+            name = name_in_group(result)
+            if len(result.summary.per_profile) > 1:
+                name += f", {point.profile}"
+            tails_ms[name].setdefault(point.qps, []).append(point.tail_ms)
+
+    medians = {}
+    for name, tails_by_rate in tails_ms.items():
+        medians[name] = [(qps, median(tails)) for qps, tails in tails_by_rate.items()]
+    draw = partial(curves.latency_against_load, _first_curves(medians), bound, group.results[0].reader.rate_unit)
+    title = bound.name[:1].upper() + bound.name[1:]
+    caption = f"{title} against load, from the search's probes and the results. The broken line is the bound."
+    return Chart(draw, caption + _cut_note(len(medians), _MOST_CURVES))
 
 
 def _first_curves(points_by_name: Mapping[str, Sequence[T]]) -> dict[str, Sequence[T]]:

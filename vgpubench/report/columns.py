@@ -9,12 +9,12 @@ from vgpubench.analysis.decision import Outcome
 from vgpubench.analysis.findings import ComparedResult, Finding
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.kinds.reader import P99_MS, TRANSPORT
+from vgpubench.kinds.reader import P99_MS, REQUESTS_PER_S, TOKENS_PER_S, TPOT_P99_MS, TRANSPORT, TTFT_P99_MS
 from vgpubench.schema.records import AGREEMENT, Accuracy, Better
 
 Cell = str | float | int | bool | None
 
-_METRIC_COLUMNS = (P99_MS, "data_share", "communication_share")
+_METRIC_COLUMNS = (P99_MS, "data_share", "communication_share", TTFT_P99_MS, TPOT_P99_MS, REQUESTS_PER_S)
 """The fixed columns that hold a job's further metric of the same name."""
 
 
@@ -94,6 +94,10 @@ class Row:
     paired_rounds: int | None
     rounds_needed: int | None
     tied_for_best: bool | None
+    ttft_p99_ms: float | None
+    tpot_p99_ms: float | None
+    requests_per_s: float | None
+    tokens_per_joule: float | None
 
     further: dict[str, float | None]
     """The columns that the campaign's kinds of work add after the fixed ones. Each is an attribute too."""
@@ -171,7 +175,8 @@ def _row(compared: ComparedResult, tied_for_best: bool | None, further: dict[str
         provider=result.conditions.get("provider"),
         label=result.evidence.label,
         per_compute_slice=per_compute_slice(result),
-        samples_per_joule=per_joule(result),
+        samples_per_joule=per_joule(result) if result.reader.has_samples_per_joule else None,
+        tokens_per_joule=per_joule(result) if result.unit == TOKENS_PER_S else None,
         tenant_spread=summary.tenant_spread,
         ranks=result.ranks or None,
         transport=result.evidence.latest_job.facts.get(TRANSPORT),

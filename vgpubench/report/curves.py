@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from vgpubench.analysis.statistics import Estimate
+from vgpubench.analysis.token_curve import TokenPoint
 from vgpubench.report.canvas import GREY, blank_figure, colours, legend_label, with_thousands_separators
+from vgpubench.schema.records import Bound
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]
 """The x and y of each line's points, by its name."""
@@ -19,11 +21,10 @@ _MOST_MARKED_POINTS = 29
 _LONGEST_NAME_IN_TWO_COLUMNS = 32
 
 
-def latency_against_load(curves: Curves, percentile: float, bound_ms: float | None) -> Figure:
+def latency_against_load(curves: Curves, bound: Bound, rate_unit: str) -> Figure:
     """Tail latency on a logarithmic axis, with a broken line at the bound."""
-    figure, axes = _draw_curves(curves, mark_every_point=True)
-    if bound_ms:
-        axes.axhline(bound_ms, color=GREY, linestyle="--", linewidth=1)
+    figure, axes = _draw_curves(_by_x(curves), mark_every_point=True)
+    axes.axhline(bound.limit_ms, color=GREY, linestyle="--", linewidth=1)
     axes.set_yscale("log")
     lowest, highest = axes.get_ylim()
     span = highest / lowest
@@ -31,15 +32,40 @@ def latency_against_load(curves: Curves, percentile: float, bound_ms: float | No
     axes.yaxis.set_major_locator(LogLocator(subs=ticks_in_each_decade))
     axes.yaxis.set_major_formatter(with_thousands_separators())
     axes.yaxis.set_minor_formatter(with_thousands_separators() if span < 3 else NullFormatter())
-    axes.set_xlabel("samples/s sent to one tenant")
-    axes.set_ylabel(f"p{percentile:g} latency, ms")
+    axes.set_xlabel(f"{rate_unit} sent to one tenant")
+    axes.set_ylabel(f"p{bound.percentile:g} {bound.name}, ms")
+    return figure
+
+
+def tokens_against_user_speed(points_by_name: Mapping[str, Sequence[TokenPoint]], quantity: str) -> Figure:
+    """Throughput against the speed of one reply. Each line runs from its lightest load to its heaviest."""
+    curves = {}
+    for name, points in points_by_name.items():
+        curves[name] = [(point.user_tokens_per_s, point.tokens_per_s) for point in points]
+    figure, axes = _draw_curves(curves, mark_every_point=True)
+    lines = list(axes.lines)
+    for line, points in zip(lines, points_by_name.values(), strict=True):
+        too_slow = [point for point in points if not point.keeps_bounds]
+        axes.plot(
+            [point.user_tokens_per_s for point in too_slow],
+            [point.tokens_per_s for point in too_slow],
+            color=line.get_color(),
+            linestyle="none",
+            marker=line.get_marker(),
+            markersize=5,
+            markerfacecolor="white",
+        )
+    axes.set_xlim(0, 1.05 * axes.dataLim.xmax)
+    axes.set_ylim(0, 1.08 * axes.dataLim.ymax)
+    axes.set_xlabel("tokens/s for each user")
+    axes.set_ylabel(quantity)
     return figure
 
 
 def over_time(curves: Curves, quantity: str) -> Figure:
     """One reading of the telemetry through a timed run."""
     most_points = max(len(points) for points in curves.values())
-    figure, axes = _draw_curves(curves, mark_every_point=most_points <= _MOST_MARKED_POINTS, height_in=1.4)
+    figure, axes = _draw_curves(_by_x(curves), mark_every_point=most_points <= _MOST_MARKED_POINTS, height_in=1.4)
     highest = 0.0
     for points in curves.values():
         highest = max(highest, *(value for _, value in points))
@@ -54,7 +80,7 @@ def speedup(speedups: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
     curves = {}
     for name, points in speedups.items():
         curves[name] = [(size, estimate.value) for size, estimate in points]
-    figure, axes = _draw_curves(curves, mark_every_point=True)
+    figure, axes = _draw_curves(_by_x(curves), mark_every_point=True)
 
     sizes = set()
     for name, colour in colours(speedups).items():
@@ -72,6 +98,10 @@ def speedup(speedups: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Figure:
     return figure
 
 
+def _by_x(curves: Curves) -> Curves:
+    return {name: sorted(points) for name, points in curves.items()}
+
+
 def _draw_curves(curves: Curves, mark_every_point: bool, height_in: float = 2.2) -> tuple[Figure, Axes]:
     """The lines under their legend. Each has its own marker, so that they can be told apart without colour."""
     longest_name = max(len(name) for name in curves)
@@ -80,7 +110,7 @@ def _draw_curves(curves: Curves, mark_every_point: bool, height_in: float = 2.2)
     figure, axes = blank_figure(height_in, left_in=0.8, above_in=0.2 + 0.19 * legend_rows)
     palette = colours(curves)
     for name, marker in zip(curves, cycle(_MARKERS)):
-        points = sorted(curves[name])
+        points = curves[name]
         axes.plot(
             [x for x, _ in points],
             [y for _, y in points],

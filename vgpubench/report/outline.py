@@ -71,6 +71,7 @@ def _group_section(group: Group, baseline: str | None, palette: Palette) -> list
         findings = [finding for finding in group.findings if finding.topic == topic]
         content: list[Block] = [*charts_by_topic.get(topic, []), Statements(_statements(findings))]
         blocks += _section(heading, content, level=3)
+    blocks += charts.tokens_against_user_speed(group)
     blocks += charts.latency_against_load(group)
     blocks += [Paragraph(text, "note") for text in group.missing_baselines]
     return _section(group.title, blocks)

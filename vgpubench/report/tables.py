@@ -34,7 +34,7 @@ def results(group: Group, baseline: str | None) -> Table:
             name_in_group(result),
             _layout_and_share(result),
             wording.headline(result),
-            wording.interval(result.summary.estimate),
+            wording.interval(result.summary.estimate) if result.fits else MISSING,
             number(p99.value) if p99 else MISSING,
             str(result.summary.repeats),
         ]
@@ -50,7 +50,7 @@ def results(group: Group, baseline: str | None) -> Table:
 
 def further_metrics(group: Group) -> Table:
     """What a kind of work measures beside its headline. For distributed jobs that is in `scaling`."""
-    shown = [result for result in group.results if not result.is_distributed]
+    shown = [result for result in group.results if result.fits and not result.is_distributed]
     names = _metric_names(shown)
     rows = [[name_in_group(result), *_metric_cells(result, names)] for result in shown]
     return Table(["Scenario", *names.values()], _with_any_value(rows), text_columns=1)
@@ -60,6 +60,8 @@ def efficiency(group: Group) -> Table:
     """What each result makes of its slices and its power, and how evenly its tenants fare."""
     rows = []
     for result in group.results:
+        if not result.fits:
+            continue
         per_slice = number(per_compute_slice(result))
         spread = percent(result.summary.tenant_spread)
         rows.append([name_in_group(result), per_slice, number(per_joule(result)), spread])
@@ -73,7 +75,7 @@ def mixed_tenants(group: Group) -> Table:
     for result in group.results:
         if result.allocation.is_mixed:
             for tenant in result.summary.per_tenant:
-                value = f"{number(tenant.value)} {result.unit}"
+                value = f"{number(tenant.value)} {result.unit}" if result.fits else wording.headline(result)
                 rows.append((name_in_group(result), tenant.name, tenant.profile, value))
     return Table(("Scenario", "Tenant", "Profile", "Result"), rows, text_columns=3)
 

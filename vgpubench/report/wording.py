@@ -5,7 +5,7 @@ import math
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.schema.records import Metric
+from vgpubench.schema.records import DOES_NOT_FIT, Metric
 
 MISSING = "–"
 
@@ -47,6 +47,8 @@ def headline(result: Result) -> str:
     estimate = result.summary.estimate
     if estimate is None:
         return "does not count"
+    if not result.fits:
+        return DOES_NOT_FIT
     text = f"{number(estimate.value)} {result.unit}"
     if not result.summary.harness_bound:
         return text

@@ -33,6 +33,14 @@ class LoadGenSettings(Frozen):
     """For a language model, these two bound the first token and each later one, in place of `latency_bound_ms`."""
 
 
+class TokenBounds(Frozen):
+    """The bounds by which LoadGen judged a language model in Server mode."""
+
+    percentile: float
+    ttft_bound_ms: float
+    tpot_bound_ms: float
+
+
 class LoadGenResult(Frozen):
     """What LoadGen's logs say."""
 

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from vgpubench.kinds.common.loadgen_logs import Log, headline
+from vgpubench.kinds.reader import TOKENS_PER_S
 from vgpubench.schema.records import Metric
 
 Version = tuple[int, ...]
@@ -38,7 +39,7 @@ def _token_rate(log: Log, version: Version | None) -> Metric | None:
     for label in labels:
         value = log.number(label)
         if value is not None:
-            return Metric(name=label, unit="tokens/s", better="higher", value=value)
+            return Metric(name=label, unit=TOKENS_PER_S, better="higher", value=value)
     return None
 
 
@@ -67,6 +68,8 @@ def _server_figure(log: Log, version: Version | None) -> Literal["scheduled", "c
 
 
 def _single_stream_figure(log: Log, version: Version | None) -> Literal["p90", "early-stopping"]:
+    if log.result.tokens_per_s is not None:
+        return "p90"  # LoadGen makes no estimate of a language model's latency
     has_estimate = log.result.early_stopping_p90_ms is not None
     if version is None:
         return "early-stopping" if has_estimate else "p90"

@@ -20,8 +20,6 @@ from vgpubench.store.mlperf_tree import Place
 Warn = Callable[[str], None]
 
 _UNKNOWN = "unknown"
-_KIND = "inference"
-"""The kind of work whose records hold a LoadGen result."""
 _LOGS_FOLDER = "logs"
 
 
@@ -165,8 +163,9 @@ def _measurement(
         system=system,
         busy_neighbours="heteromultiuse" in system_name.lower(),  # NVIDIA's name for a slice beside loaded ones
     )
+    kind, details = _kind_and_details(log)
     job = JobRecord(
-        kind=_KIND,
+        kind=kind,
         tenants=tuple(tenant.name for tenant in tenants),
         workload=workload,
         metric=metric,
@@ -174,8 +173,8 @@ def _measurement(
         accuracy=accuracy,
         folder=_LOGS_FOLDER,
     )
-    reader = reader_of(_KIND)
-    job = reader.read(job.with_details({"loadgen": log.result}))  # gives the other details their defaults
+    reader = reader_of(kind)
+    job = reader.read(job.with_details(details))  # gives the other details their defaults
     job = reader.with_shared_fields(job)
 
     series_key = [system_name, workload, origin.round, origin.submitter, origin.division]
@@ -198,6 +197,13 @@ def _measurement(
         origin=origin,
         vgpubench=__version__,
     )
+
+
+def _kind_and_details(log: Log) -> tuple[str, dict[str, object]]:
+    """The kind of work whose record holds this log. GPT-J's counts no tokens and has one bound, so it is inference."""
+    if log.result.tokens_per_s is None:
+        return "inference", {"loadgen": log.result}
+    return "llm", {"loadgen": log.result, "logged_bounds": log.token_bounds}
 
 
 def _system_name(place: Place) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from vgpubench.schema.base import Check
-from vgpubench.schema.loadgen import LoadGenResult
+from vgpubench.schema.loadgen import LoadGenResult, TokenBounds
 from vgpubench.schema.records import LOADGEN_VERDICT, Metric
 from vgpubench.text import decode
 
@@ -38,6 +38,7 @@ _TOKEN_RATE_LABELS = ("tokens per second", "completed tokens per second", "tps w
 """In Offline, Server and SingleStream. A rate that LoadGen only inferred from the samples has another label."""
 _ERROR_COUNT = re.compile(r"^\s*[0-9]+ ERRORS? encountered", re.MULTILINE)
 _VERSION = re.compile(r'"loadgen_version", "value": "(?P<version>[0-9]+\.[0-9]+)')
+_BOUNDED_SHARE = re.compile(r'"effective_target_latency_percentile", "value": (?P<share>0\.[0-9]+)')
 
 # From v1.0 on, each line of the detail log is JSON after a prefix. Earlier ones are plain text.
 _JSON_PREFIX = ":::MLLOG"
@@ -61,6 +62,8 @@ class Log:
     """Every `label : value` line of the summary, by its label in lower case."""
     version: str | None = None
     """LoadGen's version, such as `4.1`. Logs before v1.0 do not state it."""
+    token_bounds: TokenBounds | None = None
+    """A language model's Server bounds. Only the detail log states their percentile, so without it there are none."""
 
     def number(self, label: str) -> float | None:
         """The summary's number with this label, if it has one."""
@@ -128,7 +131,8 @@ def parse_logs(summary_text: str, detail_text: str = "") -> Log:
     )
     version_match = _VERSION.search(detail_text)
     version = version_match["version"] if version_match else None
-    return Log(_MODE_OF_SCENARIO[scenario], result, fields, version)
+    token_bounds = _token_bounds(fields, detail_text) if scenario == "server" else None
+    return Log(_MODE_OF_SCENARIO[scenario], result, fields, version, token_bounds)
 
 
 def loadgen_checks(result: LoadGenResult) -> list[Check]:
@@ -217,6 +221,8 @@ def _milliseconds(fields: dict[str, str], label: str) -> float | None:
 
 
 def _early_stopping_ms(fields: dict[str, str], percentile: int) -> float | None:
+    if "ttft early stopping result" in fields:
+        return None  # its estimates are of the tokens' times, and none is of the latency
     for label in fields:
         if re.fullmatch(rf"early stopping {percentile}(\.0+)?th percentile estimate", label):
             return _milliseconds(fields, label)
@@ -245,6 +251,16 @@ def _tokens_per_s(fields: dict[str, str]) -> float | None:
         if label in fields:
             return _number(fields, label)
     return None
+
+
+def _token_bounds(fields: dict[str, str], detail_text: str) -> TokenBounds | None:
+    ttft_bound_ms = _milliseconds(fields, "ttft_latency (ns)")
+    tpot_bound_ms = _milliseconds(fields, "tpot_latency (ns)")
+    bounded = _BOUNDED_SHARE.search(detail_text)
+    if ttft_bound_ms is None or tpot_bound_ms is None or bounded is None:
+        return None
+    percentile = round(100 * float(bounded["share"]), 6)
+    return TokenBounds(percentile=percentile, ttft_bound_ms=ttft_bound_ms, tpot_bound_ms=tpot_bound_ms)
 
 
 def _token_latencies_ms(fields: dict[str, str], pattern: re.Pattern[str]) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
-from vgpubench.kinds.reader import DURATION, P99_MS, SERVING, RecordReader, shared_value
+from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
@@ -101,7 +101,7 @@ def _latency_bounds(details: InferenceDetails) -> tuple[Bound, ...]:
         return ()
     latency_ms = details.loadgen.latency_ms if details.loadgen else {}
     bound = Bound(
-        name="latency",
+        name=LATENCY,
         percentile=settings.percentile,
         limit_ms=settings.latency_bound_ms,
         measured_ms=latency_ms.get(f"p{settings.percentile:g}"),

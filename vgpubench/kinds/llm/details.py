@@ -2,7 +2,7 @@
 
 from vgpubench.kinds.llm.runner.job import Serving, StreamCounts
 from vgpubench.schema.base import Frozen
-from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings
+from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, TokenBounds
 from vgpubench.schema.records import JobRecord
 
 
@@ -10,6 +10,8 @@ class LlmDetails(Frozen):
     """How an LLM job was run, and what LoadGen and the harness found. An imported job has only LoadGen's part."""
 
     settings: LoadGenSettings | None = None
+    logged_bounds: TokenBounds | None = None
+    """An imported Server job has no `settings`, and these are the bounds that its logs state."""
     serving: Serving | None = None
     engine: str | None = None
     loadgen: LoadGenResult | None = None

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from vgpubench.kinds.llm.details import LlmDetails, details_of
 from vgpubench.kinds.reader import (
     DURATION,
+    EACH_TOKEN,
+    FIRST_TOKEN,
+    LATENCY,
+    P99_METRICS,
     REQUESTS_PER_S,
     SERVING,
-    TPOT_P99_MS,
-    TTFT_P99_MS,
+    TOKENS_PER_S,
     USER_TOKENS_PER_S,
     RecordReader,
     shared_value,
@@ -24,11 +27,8 @@ from vgpubench.schema.records import (
     Measurement,
     NamedMetric,
     Purpose,
+    WorkloadInfo,
 )
-
-FIRST_TOKEN = "TTFT"
-EACH_TOKEN = "TPOT"
-"""The names of a Server job's two bounds."""
 
 _MS_PER_S = 1000
 
@@ -38,6 +38,8 @@ class LlmReader(RecordReader):
 
     titles = {"offline": "Offline", "server": "Server", "single-stream": "SingleStream"}
     mode_order = ("offline", "server", "single-stream")
+    rate_unit = "requests/s"
+    has_samples_per_joule = False
 
     def read(self, job: JobRecord) -> JobRecord:
         return job.with_details(details_of(job))
@@ -59,6 +61,8 @@ class LlmReader(RecordReader):
         all_settings = [details_of(job).settings for job in jobs]
         conditions[DURATION] = shared_value(f"{settings.min_duration_s:g} s" for settings in all_settings if settings)
         conditions["engine version"] = shared_value(job.versions.get(job.provider) for job in jobs if job.provider)
+        if jobs[0].check_named(DOES_NOT_FIT):
+            conditions["memory"] = "too small"  # so that its 0 is never averaged with a repeat that ran
         return conditions
 
     def settings(self, jobs: Sequence[JobRecord]) -> dict[str, str]:
@@ -68,8 +72,13 @@ class LlmReader(RecordReader):
 
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         if job.check_named(DOES_NOT_FIT):
-            return ["not run"]
+            return ["what does not fit was not run"]
         return ["measured with MLPerf LoadGen, unverified"]
+
+    def service_name(self, workload: WorkloadInfo) -> str:
+        """The model with its lengths, as in `Llama-3.1-8B/1024in/128out`. A rate of tokens holds only for those."""
+        lengths = [part.replace(" ", "") for part in workload.variant.split(",") if part]
+        return "/".join([workload.model, *lengths])
 
     def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
         if job.check_named(DOES_NOT_FIT):
@@ -91,16 +100,16 @@ def _metrics(result: LoadGenResult) -> dict[str, NamedMetric]:
     if result.samples_per_s is not None:
         return {REQUESTS_PER_S: _request_rate(result.samples_per_s)}
     metrics = {}
-    if "p99" in result.ttft_ms:
-        metrics[TTFT_P99_MS] = _tail(FIRST_TOKEN, result.ttft_ms["p99"])
-    if "p99" in result.tpot_ms:
-        metrics[TPOT_P99_MS] = _tail(EACH_TOKEN, result.tpot_ms["p99"])
+    all_latencies_ms = {LATENCY: result.latency_ms, FIRST_TOKEN: result.ttft_ms, EACH_TOKEN: result.tpot_ms}
+    for name, latencies_ms in all_latencies_ms.items():
+        if "p99" in latencies_ms:
+            metrics[P99_METRICS[name]] = _tail(name, latencies_ms["p99"])
     if result.completed_per_s is not None:
         metrics[REQUESTS_PER_S] = _request_rate(result.completed_per_s)
     if result.tpot_ms.get("mean"):
         speed = _MS_PER_S / result.tpot_ms["mean"]
         metrics[USER_TOKENS_PER_S] = NamedMetric(
-            name="Each user", unit="tokens/s", better="higher", value=speed, combine="mean"
+            name="Each user", unit=TOKENS_PER_S, better="higher", value=speed, combine="mean"
         )
     return metrics
 
@@ -115,8 +124,9 @@ def _tail(name: str, p99_ms: float) -> NamedMetric:
 
 def _bounds(details: LlmDetails) -> tuple[Bound, ...]:
     """The bound on the first token, then that on each later one."""
-    settings = details.settings
-    if settings is None or settings.mode == "offline":
+    settings = details.settings or details.logged_bounds
+    is_offline = details.settings is not None and details.settings.mode == "offline"
+    if settings is None or is_offline:
         return ()
     result = details.loadgen
     limits_and_latencies = (
