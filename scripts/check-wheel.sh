@@ -10,6 +10,7 @@ sed -n 's/ \\$//p' requirements.lock | grep -v -e --hash >"$work/locked.txt"
 mkdir "$work/a stüdy"
 cd "$work/a stüdy"
 export PATH="$work/bin:$PATH" VGPUBENCH_CACHE="$work/cache" UV_TOOL_DIR="$work/tools" UV_TOOL_BIN_DIR="$work/bin"
+export VGPUBENCH_DISTURBANCE_LIMIT=off # CI builds other things beside this
 unset PYTHONDONTWRITEBYTECODE # or every command compiles its libraries anew
 "$uv" tool install --quiet --constraints ../locked.txt ../dist/*.whl
 

@@ -9,9 +9,11 @@ from tests.support.simulator import LABSIM, PASSWORD, Simulator
 from vgpubench.kinds.common.pytorch import own_pytorch
 from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
 from vgpubench.progress import Progress
+from vgpubench.spec.disturbance import LIMIT_VARIABLE
 from vgpubench.spec.rulesets import RULESETS
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process that a test starts compiles its libraries anew
+os.environ[LIMIT_VARIABLE] = "off"  # tests that run side by side disturb each other
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

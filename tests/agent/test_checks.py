@@ -16,6 +16,7 @@ from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.schema.base import Cause
 from vgpubench.spec.rulesets import RULESETS
 
 
@@ -46,6 +47,7 @@ def test_outputs_that_differ_from_onnx_runtimes_stop_the_job_before_timing(run_j
     outcome = run_job(reference_folder=str(wrong))
 
     assert "output end_logits differs from ONNX Runtime's" in outcome.error
+    assert outcome.cause is Cause.WRONG_OUTPUT
     assert not (tmp_path / "tenant1/mlperf_log_summary.txt").exists()
 
 
@@ -91,7 +93,10 @@ def test_a_frozen_triton_fails_the_job_and_does_not_hang_it(run_job):
 def test_a_killed_harness_fails_the_job_with_its_status(run_job):
     threading.Thread(target=lambda: wait_for(lambda: harnesses(psutil.Process()))[0].kill(), daemon=True).start()
 
-    assert "the harness ended with status -9" in run_job().error
+    outcome = run_job()
+
+    assert "the harness ended with status -9" in outcome.error
+    assert outcome.cause is Cause.OUT_OF_MEMORY
 
 
 def test_triton_listens_on_loopback_only(run_job):

@@ -12,6 +12,7 @@ import pytest
 
 from tests.rehearsal.servers import build_nvml
 from tests.support.product import wait_for
+from tests.support.records import measurement
 from vgpubench.agent import gpu_tool
 from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.errors import JobFailed
@@ -19,6 +20,7 @@ from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.profiles import ProfileError, parse_profile
 from vgpubench.platforms.bare_metal.geometry import plan_slices
 from vgpubench.platforms.devices import mismatch
+from vgpubench.schema.counting import Status, assess
 from vgpubench.schema.gpu_state import Instance, MigState
 
 A100 = BOARDS["a100-80gb"]
@@ -53,6 +55,16 @@ def test_the_gpus_processes_must_be_tritons_alone(state, pids, expected):
     (state / "pids").write_text(" ".join(map(str, pids)))
 
     assert watched(state)[0] == expected
+
+
+def test_a_stranger_on_the_gpu_is_a_disturbance(state):
+    (state / "pids").write_text(f"{os.getpid()} 1")
+    watch = DeviceWatch(TRITON, "GPU-0", state / "telemetry.csv")
+
+    (assessment,) = assess([measurement("whole", [1], checks=watch.checks())])
+    watch.stop()
+
+    assert assessment.status is Status.DISTURBED
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 from tests.support import tiny
 from tests.support.product import (
     Footprint,
+    busy_loops,
     csv_rows,
     descendants,
     harnesses,
@@ -20,7 +21,9 @@ from tests.support.product import (
     write_scenario,
 )
 from vgpubench.kinds.inference.details import details_of
-from vgpubench.schema.counting import assess
+from vgpubench.schema.counting import Status, assess
+from vgpubench.spec.disturbance import LIMIT_VARIABLE
+from vgpubench.spec.rulesets import RULESETS
 
 pytestmark = pytest.mark.usefixtures("triton", "brisk")
 
@@ -144,6 +147,7 @@ def test_a_process_killed_mid_run_gives_a_measurement_that_does_not_count(tiny_b
         assert cause in reasons
         assert cause in report
     assert last == ""
+    assert [each.status for each in assess(measurements(purpose="result"))[:2]] == [Status.OUT_OF_MEMORY] * 2
     assert csv_rows()[0]["repeats"] == "1"
     assert footprint.left_behind() == []
 
@@ -169,6 +173,21 @@ def test_an_interrupt_leaves_nothing_behind_and_keeps_finished_measurements(tiny
     _, footprint = interrupt_second_repeat(signal.SIGKILL)
     wait_for(lambda: footprint.left_behind() == [], limit_s=30)  # the agents notice, and clear up by themselves
     assert csv_rows()[0]["repeats"] == "3"
+
+
+def test_on_a_busy_machine_no_trial_steers_the_tuner_and_the_run_ends_with_the_mend(tiny_bert, brisk, monkeypatch):
+    monkeypatch.setitem(RULESETS, "quick", brisk.model_copy(update={"tuning_trials": 3}))
+
+    with busy_loops():
+        scenario = write_scenario("busy", workloads=offline(tiny_bert))
+        done = vgpubench("run", scenario, status=1, variables={LIMIT_VARIABLE: "10%"})
+
+    assert re.search(r"no measurement counts. It was disturbed: other processes took \d+%.*--resume", done.stderr)
+    trials = assess(measurements())
+    assert [(each.measurement.purpose, each.status) for each in trials] == [("tuning", Status.DISTURBED)] * 4
+    jobs = [each.measurement.jobs[0] for each in trials]
+    assert len({details_of(job).serving for job in jobs}) == 1
+    assert all(job.disturbance["tenant1"].others_share > 0 for job in jobs)
 
 
 def test_a_later_run_adds_repeats_without_calibrating_again(tiny_bert):

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from tests.support.records import INVALID, measurement
+from tests.support.records import DISTURBED, INVALID, measurement
 from vgpubench.kinds.history import History, Repeats
 from vgpubench.schema.base import Check
 
@@ -40,3 +40,15 @@ def test_a_step_is_given_up_after_two_recent_faults_of_its_own_purpose():
     assert History("000001", [], faults).has_given_up(calibration)
     assert not History("000001", [], faults).has_given_up(ceiling)
     assert not History("000001", faults[:1], faults[1:]).has_given_up(calibration)
+
+
+def test_a_disturbed_step_is_made_again_until_four_in_a_row_were():
+    def probes(*checks_of_each):
+        return [measurement("whole", [1], purpose="probe", checks=checks) for checks in checks_of_each]
+
+    three = probes(*[[DISTURBED]] * 3)
+    step = SimpleNamespace(series=three[0].series, purpose="probe", mode="offline")
+
+    assert not History("000001", [], three + probes([], [FAULT], [DISTURBED])).has_given_up(step)
+    assert History("000001", [], three + probes([DISTURBED])).has_given_up(step)
+    assert not History("000001", three, probes([DISTURBED])).has_given_up(step)

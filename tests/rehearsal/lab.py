@@ -57,6 +57,7 @@ class Rehearsal(ExitStack):
             "DOCKER_BUILDKIT": "0",
             "VGPUBENCH_VSPHERE_PASSWORD": PASSWORD,
             "VGPUBENCH_CACHE": str(folder / "cache"),
+            "VGPUBENCH_DISTURBANCE_LIMIT": "off",  # the guests and the servers all share this computer's cores
             "XDG_STATE_HOME": str(folder / "state"),
         }
 

@@ -65,6 +65,20 @@ def running(*arguments, env=None):
             process.wait(60)
 
 
+@contextmanager
+def busy_loops():
+    """A process on each core that takes all the time it gets."""
+    loops = [psutil.Popen(["sh", "-c", "while :; do :; done"]) for _ in os.sched_getaffinity(0)]
+    try:
+        for loop, core in zip(loops, os.sched_getaffinity(0), strict=True):
+            loop.cpu_affinity([core])
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
 def write_scenario(name, **keys):
     path = Path(f"{name}.yaml")
     scenario = {"name": name, "platform": "local", "tenants": [{"profile": "cpu"}], "repeats": 1} | keys

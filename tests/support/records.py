@@ -8,13 +8,14 @@ from vgpubench.api.reporting import platform_facts
 from vgpubench.kinds.inference.details import InferenceDetails
 from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.training.details import TrainingDetails
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.jobs import Device, Telemetry
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.schema.records import LOADGEN_VERDICT, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
 
 _NUMBERS = itertools.count(1)
 INVALID = Check(name=LOADGEN_VERDICT, outcome="fail", detail="LoadGen says INVALID")
+DISTURBED = Check(name="undisturbed", outcome="fail", detail="other processes took 50%", cause=Cause.DISTURBANCE)
 
 
 def analyse(records, **options):

@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from vgpubench.agent.errors import JOB_ERRORS
+from vgpubench.agent.errors import JOB_ERRORS, JobFailed
 from vgpubench.agent.mailbox import Mailbox
 from vgpubench.agent.runners import BaseRunner, JobContext, load_runner
 from vgpubench.schema.control import SETUP_FILE, AgentSetup, Stage, job_folder
@@ -42,10 +42,10 @@ class Agent:
     def _run(self, job: Job, folder: Path) -> JobOutcome:
         try:
             folder.mkdir()
-            context = JobContext(job.details, folder, self._setup.gpu_uuids, self._mailbox)
+            context = JobContext(job.details, folder, self._setup.gpu_uuids, self._mailbox, self._setup.parent_pid)
             return self._runner(job.runner).run(context)
         except JOB_ERRORS as error:
-            return JobOutcome(error=str(error))
+            return JobFailed.from_error(error).outcome()
 
     def _runner(self, name: str) -> BaseRunner:
         # Imported only now: an image has the libraries of one kind alone, and their threads must inherit our cores.

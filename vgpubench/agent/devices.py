@@ -12,7 +12,7 @@ import psutil
 from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.nvml import SLICE_MEND, NvmlDevice
 from vgpubench.agent.telemetry import CpuMeter, Readings, Sampler
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.jobs import Device, Telemetry
 
 _ROOT_PID_NAMESPACE = 0xEFFFFFFC
@@ -106,7 +106,8 @@ class DeviceWatch:
 
         ours = {process.pid for process in self._worker.processes()}
         strangers = sorted(on_gpu - ours)
-        alone = Check.that("no-stranger", not strangers, f"other processes used the GPU: {strangers}")
+        shared = f"other processes used the GPU: {strangers}"
+        alone = Check.that("no-stranger", not strangers, shared, cause=Cause.DISTURBANCE)
         if self._worker.on_cpu:
             return [alone]
         if on_gpu.isdisjoint(ours):

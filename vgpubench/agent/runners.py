@@ -21,9 +21,11 @@ class JobContext:
     details: Any
     """`Job.details` as plain JSON values, for the runner to validate."""
     folder: Path
-    """New and empty. The files that are left in it are kept beside the measurement's record."""
+    """New and empty, within the agent's folder. The files left in it are kept beside the measurement's record."""
     gpu_uuids: tuple[str, ...]
     mailbox: Mailbox
+    controller_pid: int | None
+    """None if the controller is on another machine."""
 
 
 class BaseRunner(ABC):

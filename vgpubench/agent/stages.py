@@ -17,11 +17,12 @@ from collections.abc import Callable
 from functools import partial
 
 from vgpubench.agent.devices import DeviceWatch, Worker
-from vgpubench.agent.errors import JOB_ERRORS, JobFailed
+from vgpubench.agent.disturbance import DisturbanceMeter
+from vgpubench.agent.errors import JOB_ERRORS, JobFailed, count_memory_kills
 from vgpubench.agent.runners import JobContext
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.control import OVERRUN, WARM_UP_LIMIT_S, Stage
-from vgpubench.schema.jobs import TELEMETRY_FILE, JobOutcome
+from vgpubench.schema.jobs import TELEMETRY_FILE, Disturbance, JobOutcome
 
 Tick = Callable[[], None]
 """Sleeps for a moment and shows that the agent is alive. Raises `JobFailed` if the controller has stopped the job."""
@@ -68,9 +69,9 @@ class StagedJob(ABC):
         """The error of a job whose stage has run out of time."""
         return f"{self.worker.name} made no progress for {limit_s:.0f} s"
 
-    def explain(self, error: str) -> str:
-        """Add to an error whatever is known of its cause and mend."""
-        return error
+    def explain(self, failure: JobFailed) -> JobFailed:
+        """Add to a failure whatever is known of its cause and mend."""
+        return failure
 
     def close(self, failed: bool) -> None:
         """End the job's processes. Always called, however far the job got."""
@@ -81,7 +82,7 @@ class StagedJob(ABC):
 
 
 def run_stages(job: StagedJob, context: JobContext) -> JobOutcome:
-    """Run a job. Its outcome gains the device, the device's checks, the telemetry and the versions."""
+    """Run a job. Its outcome gains the device, its checks, the telemetry, the disturbance and the versions."""
     return _StageDriver(job, context).run()
 
 
@@ -97,11 +98,16 @@ class _StageDriver:
 
     def run(self) -> JobOutcome:
         failed = True
+        memory_kills_before = count_memory_kills()
         try:
             outcome = self._pass_stages()
             failed = False
         except JOB_ERRORS as error:
-            outcome = JobOutcome(error=self._job.explain(str(error)))
+            failure = self._job.explain(JobFailed.from_error(error))
+            # The victim may be a process that we do not watch, such as a server's backend or a data loader.
+            if failure.cause is None and count_memory_kills() > memory_kills_before:
+                failure = JobFailed(f"the kernel killed a process for lack of memory: {failure}", Cause.OUT_OF_MEMORY)
+            outcome = failure.outcome()
         finally:
             telemetry = [watch.stop() for watch in self._watches]
             self._job.close(failed)
@@ -126,7 +132,7 @@ class _StageDriver:
         mailbox.post(stage=Stage.UNDER_LOAD, expected_s=expected_s)
         self._wait_at_barrier(Stage.TIMED)
 
-        self._run_timed(limit_s=job.stall_s + OVERRUN * expected_s)
+        disturbance = self._run_timed(limit_s=job.stall_s + OVERRUN * expected_s)
         device_checks = []
         if not job.worker.outlives_load:
             device_checks = self._device_checks()
@@ -137,7 +143,7 @@ class _StageDriver:
         if job.worker.outlives_load:
             device_checks = self._device_checks()
         outcome = job.outcome()
-        return outcome.model_copy(update={"checks": (*outcome.checks, *device_checks)})
+        return outcome.model_copy(update={"checks": (*outcome.checks, *device_checks), "disturbance": disturbance})
 
     def _watch_devices(self) -> None:
         """Watch each GPU that the job uses, or the cores if the tenant has no GPU."""
@@ -154,8 +160,9 @@ class _StageDriver:
             checks += watch.checks()
         return list(dict.fromkeys(checks))
 
-    def _run_timed(self, limit_s: float) -> None:
-        """Sample the devices, and tell the controller the elapsed time, for as long as the timed run lasts."""
+    def _run_timed(self, limit_s: float) -> Disturbance:
+        """Watch the devices and the cores, and tell the controller the elapsed time, while the timed run lasts."""
+        meter = DisturbanceMeter(self._context.folder.parent, self._context.controller_pid)
         self._timed_since = time.monotonic()
         for watch in self._watches:
             watch.sampling.set()
@@ -163,6 +170,7 @@ class _StageDriver:
         for watch in self._watches:
             watch.sampling.clear()
         self._timed_since = None
+        return meter.stop()
 
     def _wait_at_barrier(self, stage: Stage) -> None:
         """Wait until the controller allows a stage. The other tenants' time limits bound this wait."""

@@ -6,10 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
 
-import psutil
-
+from vgpubench.agent.cpu_times import CoreTimes, Unreadable, read_core_times
 from vgpubench.schema.jobs import Telemetry
 
 _INTERVAL_S = 1.0
@@ -75,32 +73,22 @@ class Sampler:
             self._errors["file"] = str(error)
 
 
-class _CpuTimes(NamedTuple):
-    busy_s: float
-    total_s: float
-
-
 class CpuMeter:
     """Measures how busy some cores are, whoever uses them."""
 
     def __init__(self, cores: set[int]) -> None:
         self._cores = cores
-        self._last: _CpuTimes | None = None
+        self._last: CoreTimes | None = None
 
     def busy_percent(self) -> float | None:
-        """Since the last call. None at the first."""
+        """Since the last call. None at the first, and where the cores' times cannot be read."""
         before = self._last
-        now = self._times()
+        try:
+            now = read_core_times(self._cores)
+        except Unreadable:
+            return None
         self._last = now
         if before is None or now.total_s == before.total_s:
             return None
-        return round(100 * (now.busy_s - before.busy_s) / (now.total_s - before.total_s), 1)
-
-    def _times(self) -> _CpuTimes:
-        total_s = 0.0
-        idle_s = 0.0
-        for core, times in enumerate(psutil.cpu_times(percpu=True)):
-            if core in self._cores:
-                total_s += sum(times)
-                idle_s += times.idle + times.iowait
-        return _CpuTimes(busy_s=total_s - idle_s, total_s=total_s)
+        idle_share = (now.idle_s - before.idle_s) / (now.total_s - before.total_s)
+        return round(100 * max(1 - idle_share, 0), 1)

@@ -19,6 +19,7 @@ from vgpubench.platforms.interface import Platform
 from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress
 from vgpubench.schema.records import Run
+from vgpubench.spec.disturbance import limit_in_force
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
@@ -36,6 +37,7 @@ def run_scenarios(
 ) -> CampaignResults:
     """Measure the selected scenarios in rounds, and write the report anew after each turn."""
     began = time.monotonic()
+    disturbance_limit = limit_in_force(lab.disturbance_limit)
     kinds = open_kinds(lab, progress)
     plans = _make_plans(selection, kinds)
     drift_plan = kinds[selection.drift.kind].drift_plan(selection.drift) if selection.drift else None
@@ -57,7 +59,9 @@ def run_scenarios(
         estimates_s = [turn.estimate_s for turn in planned_turns]
         if selection.drift is not None:
             estimates_s.append(selection.drift_check_s)
-        recorder = Recorder(campaign, contents.measurements, progress, Tracker(campaign, estimates_s))
+        recorder = Recorder(
+            campaign, contents.measurements, progress, Tracker(campaign, estimates_s), disturbance_limit
+        )
 
         with Turns(platforms, recorder) as turns:
             study = Study(scenarios, selection.rounds, turns, recorder, contents)

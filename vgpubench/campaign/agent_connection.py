@@ -4,9 +4,9 @@ import threading
 import time
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenants import AgentLink, ClockOffset, Unreachable
+from vgpubench.hosts.tenants import AgentEnded, AgentLink, ClockOffset, Unreachable
 from vgpubench.schema.control import AgentStatus, Control, Stage
-from vgpubench.schema.jobs import Job
+from vgpubench.schema.jobs import Job, JobOutcome
 
 _MIN_ATTEMPTS = 3
 """Silence is judged by attempts as well as by time, since the controller itself may have been suspended."""
@@ -22,8 +22,8 @@ class AgentConnection:
         self.status = AgentStatus()
         self.clock: ClockOffset | None = None
         """The most exact clock reading since the job began."""
-        self.lost: str | None = None
-        """Why the agent can no longer be reached."""
+        self.lost: JobOutcome | None = None
+        """Once the agent can no longer be reached, the outcome that says why."""
         self._link = link
         self._control = Control(beat=0)
         self._control_changed = threading.Event()
@@ -67,14 +67,14 @@ class AgentConnection:
                 is_alive = False
                 trouble = str(error)
             except Exception as error:  # whatever it is, the barrier must hear of it and not wait for ever
-                self.lost = str(error) if isinstance(error, VgpubenchError | OSError) else repr(error)
+                self.lost = _outcome_after(error)
                 return
 
             if is_alive:
                 silent_attempts = 0
                 last_heard = time.monotonic()
             elif silent_attempts > _MIN_ATTEMPTS and time.monotonic() - last_heard > self._link.patience_s:
-                self.lost = f"the tenant was lost for {self._link.patience_s:g} s: {trouble}"
+                self.lost = JobOutcome(error=f"the tenant was lost for {self._link.patience_s:g} s: {trouble}")
                 return
             self._control_changed.wait(self._link.poll_s)
 
@@ -87,3 +87,12 @@ class AgentConnection:
             return False
         self.status = answer.status
         return True
+
+
+def _outcome_after(error: Exception) -> JobOutcome:
+    """The outcome of a job whose agent was lost through this error."""
+    if isinstance(error, AgentEnded):
+        return JobOutcome(error=str(error), cause=error.cause)
+    if isinstance(error, VgpubenchError | OSError):
+        return JobOutcome(error=str(error))
+    return JobOutcome(error=repr(error))

@@ -109,9 +109,7 @@ class Barrier:
         status = agent.status
         if status.number == self._job_number and status.outcome is not None:
             return status.outcome
-        if agent.lost:
-            return JobOutcome(error=agent.lost)
-        return None
+        return agent.lost
 
     def _has_ended(self, agent: AgentConnection) -> bool:
         return self._outcome(agent) is not None
@@ -126,13 +124,12 @@ class Barrier:
         agent = self._connections[name]
         outcome = self._outcome(agent)
         assert outcome is not None
-        error = outcome.error
-        if error and failed and name not in failed:
-            error = f"stopped because {failed[0]} failed"
+        if outcome.error and failed and name not in failed:
+            outcome = outcome.model_copy(update={"error": f"stopped because {failed[0]} failed", "cause": None})
 
         (folder / name).mkdir()
         try:
             tenant.link.collect(self._job_number, folder / name)
         except VgpubenchError as loss:
-            error = error or f"its logs were lost: {loss}"
-        return EndedJob(name, job, outcome.model_copy(update={"error": error}), agent.clock, folder / name)
+            outcome = outcome.model_copy(update={"error": outcome.error or f"its logs were lost: {loss}"})
+        return EndedJob(name, job, outcome, agent.clock, folder / name)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from vgpubench._version import __version__
 from vgpubench.campaign.barrier import Barrier
+from vgpubench.campaign.disturbance import with_disturbance_check
 from vgpubench.campaign.neighbours import with_neighbour_check
 from vgpubench.campaign.tracker import Tracker
 from vgpubench.hosts.tenants import Deployment, ReadyTenant
@@ -14,7 +15,7 @@ from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.kinds.turn import Turn
 from vgpubench.progress import Progress
-from vgpubench.schema.counting import assess
+from vgpubench.schema.counting import Status, assess
 from vgpubench.schema.records import Measurement, ScenarioInfo, Tenant
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
@@ -24,12 +25,21 @@ class Recorder:
     """Adds measurements to a campaign that is locked for writing."""
 
     def __init__(
-        self, campaign: Campaign, earlier: Sequence[Measurement], progress: Progress, tracker: Tracker
+        self,
+        campaign: Campaign,
+        earlier: Sequence[Measurement],
+        progress: Progress,
+        tracker: Tracker,
+        disturbance_limit: float | None,
     ) -> None:
-        """`earlier` holds the campaign's records, oldest first."""
+        """`earlier` holds the campaign's records, oldest first.
+
+        `disturbance_limit` is the share of a tenant's cores that other work may take. None turns that check off.
+        """
         self.campaign = campaign
         self.progress = progress
         self.tracker = tracker
+        self._disturbance_limit = disturbance_limit
         self._earlier = earlier
         self._recent: list[Measurement] = []
 
@@ -65,6 +75,7 @@ class Recorder:
             ended = datetime.now(UTC)
             checks_after = deployment.checks_after(_longest_timed_s(ended_jobs))
             job_records = [with_neighbour_check(record, ended_jobs) for record in step.judge(ended_jobs)]
+            job_records = [with_disturbance_check(job, ended_jobs, self._disturbance_limit) for job in job_records]
             measurement = Measurement(
                 id=measurement_id,
                 run=state.history.run_id,
@@ -119,6 +130,8 @@ def _progress_text(measurement: Measurement) -> str:
     """What a measurement has found, or why it is of no use. A probe is useful even if its rate was too high."""
     (assessment,) = assess([measurement])
     reasons = "; ".join(assessment.reasons)
+    if assessment.status is Status.DISTURBED:
+        return f"disturbed: {reasons}"
     if measurement.purpose == "result" and not assessment.counts:
         return f"does not count: {reasons}"
     if assessment.went_wrong or (measurement.purpose == "accuracy" and not assessment.counts):

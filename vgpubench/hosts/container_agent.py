@@ -11,7 +11,9 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.containers import MOUNT, DockerHost
 from vgpubench.hosts.host import script
 from vgpubench.hosts.tenants import AgentEnded, ClockOffset, PollReply
+from vgpubench.schema.base import Cause
 from vgpubench.schema.control import (
+    AGENT_MODULE,
     CONTROL_FILE,
     SETUP_FILE,
     STATUS_FILE,
@@ -91,7 +93,7 @@ class ContainerAgent:
     def _replace_container(self) -> None:
         self._remove_container()
         self._workspace.write(f"{self._folder}/{SETUP_FILE}", self._setup.model_dump_json().encode())
-        module = ["vgpubench.agent", f"{MOUNT}/{self._folder}"]
+        module = [AGENT_MODULE, f"{MOUNT}/{self._folder}"]
         self._containers.start(self._container_name, module, self._setup.gpu_uuids, self._docker_options)
 
     def _remove_container(self) -> None:
@@ -119,12 +121,14 @@ class ContainerAgent:
             return
         if out_of_memory == "true":
             message = "the agent's container ran out of memory"
+            cause = Cause.OUT_OF_MEMORY
         else:
             message = f"the agent's container ended with status {exit_status}"
+            cause = None
         log_lines = docker("logs", "--tail", "5", self._container_name).err.strip().splitlines()
         if log_lines:
             message += f": {log_lines[-1]}"
-        raise AgentEnded(message)
+        raise AgentEnded(message, cause)
 
 
 def _unpack_files(tar: bytes, destination: Path) -> None:

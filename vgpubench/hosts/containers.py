@@ -125,7 +125,7 @@ class DockerHost:
 
     def _run_module(self, module: Sequence[str], options: Sequence[str]) -> CommandResult:
         """`docker run` of our image, with the workspace mounted."""
-        common = ["--pid", "host"]  # NVML names processes by the machine's ids
+        common = ["--pid", "host"]  # NVML names processes by the machine's ids, and agents must see each other
         common += ["--volume", f"{self.workspace.path}:{MOUNT}"]
         common += ["--env", f"HOME={MOUNT}", "--env", "OPENBLAS_NUM_THREADS=1"]
         return self.docker("run", *common, *options, self.image, "python3", "-P", "-m", *module, limit_s=_RUN_LIMIT_S)

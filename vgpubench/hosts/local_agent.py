@@ -10,9 +10,11 @@ import tempfile
 import uuid
 from pathlib import Path
 
+from vgpubench.agent.errors import cause_of_exit
 from vgpubench.hosts.tenants import AgentEnded, PollReply
 from vgpubench.schema.control import (
     AGENT_LOG,
+    AGENT_MODULE,
     CONTROL_FILE,
     SETUP_FILE,
     STATUS_FILE,
@@ -60,7 +62,7 @@ class LocalAgent:
         }
         with (self._folder / AGENT_LOG).open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "vgpubench.agent", str(self._folder)],
+                [sys.executable, "-P", "-m", AGENT_MODULE, str(self._folder)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -101,7 +103,7 @@ class LocalAgent:
         log_lines = (self._folder / AGENT_LOG).read_text(errors="replace").splitlines()
         if log_lines:
             message += f": {log_lines[-1]}"
-        raise AgentEnded(message)
+        raise AgentEnded(message, cause_of_exit(exit_status))
 
 
 def _end_process_group(leader: subprocess.Popen[bytes]) -> None:

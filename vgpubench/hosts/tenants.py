@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.control import AgentStatus, Control
 from vgpubench.schema.records import Hardware, Tenant
 
@@ -17,6 +17,10 @@ class Unreachable(VgpubenchError):
 
 class AgentEnded(VgpubenchError):
     """The agent is no longer running."""
+
+    def __init__(self, message: str, cause: Cause | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @dataclass(frozen=True)

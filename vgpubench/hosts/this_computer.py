@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pynvml
 
+from vgpubench.agent.cpu_times import cpu_quota
 from vgpubench.agent.nvml import driver_version, list_gpus
 from vgpubench.schema.jobs import Device
 
@@ -39,9 +40,10 @@ def usable_cores() -> list[list[int]]:
         threads_by_core.setdefault(core, []).append(thread)
     cores = list(threads_by_core.values())
 
-    quota = _cpu_quota()
+    quota = cpu_quota()
     if quota is not None and quota < len(threads):
-        return [core_threads[:1] for core_threads in cores[:quota]]
+        whole_cores = max(int(quota), 1)
+        return [core_threads[:1] for core_threads in cores[:whole_cores]]
     return cores
 
 
@@ -79,15 +81,6 @@ def driver_fault(devices: Path = Path("/sys/bus/pci/devices")) -> str | None:
         f"This computer has an NVIDIA GPU, and NVML says: {cause}. Install the driver, or reboot if it was just "
         "updated, until `nvidia-smi` works. In a container, start that with `--gpus all`."
     )
-
-
-def _cpu_quota() -> int | None:
-    """How many CPUs' worth of time our cgroup may use. None if it has no limit."""
-    try:
-        quota_us, period_us = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(int(quota_us) // int(period_us), 1)
-    except (OSError, ValueError):  # no cgroup, or the quota is "max"
-        return None
 
 
 def _all_gpus() -> list[LocalGpu]:

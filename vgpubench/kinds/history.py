@@ -19,6 +19,8 @@ MAX_FAULTS = 2
 """How often a step that prepares a result, such as a calibration, may go wrong before it is given up."""
 MAX_RETAKES = 2
 """How often a disturbed repeat is taken again in one round."""
+MAX_DISTURBED = 4
+"""How often in a row a step that prepares a result may be disturbed before it is left for the next round."""
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,33 @@ class History:
 
     def has_given_up(self, step: Step) -> bool:
         """Whether steps like this one have recently gone wrong too often to try another."""
-        faults = 0
+        alike = []
         for assessment in self.in_series(step.series):
-            is_alike = (assessment.measurement.purpose, assessment.measurement.mode) == (step.purpose, step.mode)
-            if is_alike and assessment.went_wrong and self.is_recent(assessment):
-                faults += 1
-        return faults >= MAX_FAULTS
+            if (assessment.measurement.purpose, assessment.measurement.mode) == (step.purpose, step.mode):
+                alike.append(assessment)
+        recent = [assessment for assessment in alike if self.is_recent(assessment)]
+        faults = [each for each in recent if each.went_wrong and each.status is not Status.DISTURBED]
+        return len(faults) >= MAX_FAULTS or self.stays_disturbed(alike)
+
+    def stays_disturbed(self, attempts: Iterable[Assessment]) -> bool:
+        """Whether the latest of these attempts were disturbed too often in a row to make another."""
+        in_a_row = 0
+        for assessment in attempts:
+            if assessment.status is Status.DISTURBED and self.is_recent(assessment):
+                in_a_row += 1
+            else:
+                in_a_row = 0
+        return in_a_row >= MAX_DISTURBED
+
+    def last_disturbance(self, scenario: Scenario, point: Point[Workload]) -> Assessment | None:
+        """This run's latest disturbed measurement of a workload, whatever its purpose."""
+        for assessment in reversed(self.assessments):
+            measurement = assessment.measurement
+            is_of_this_run = measurement.run == self.run_id and measurement.scenario.name == scenario.name
+            is_of_the_point = any(job.workload.title == point.title for job in measurement.jobs)
+            if is_of_this_run and is_of_the_point and assessment.status is Status.DISTURBED:
+                return assessment
+        return None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from vgpubench.kinds.self_test import Part, TenantUnderTest
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.plugins import kind_module
 from vgpubench.progress import Progress
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.records import Measurement, WorkloadInfo
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
@@ -42,8 +42,23 @@ class Plan(ABC):
         for point in scenario.points:
             for mode in point.workload.modes:
                 if state.history.counted_repeats(scenario, point, mode) == 0:
-                    problems.append(f"{scenario.name}, {point.title}, {mode}: no measurement counts.")
+                    problem = f"{scenario.name}, {point.title}, {mode}: no measurement counts."
+                    disturbed = state.history.last_disturbance(scenario, point)
+                    if disturbed is not None:
+                        problem += f" {_disturbance_and_mend(disturbed.measurement)}"
+                    problems.append(problem)
         return problems
+
+
+def _disturbance_and_mend(measurement: Measurement) -> str:
+    checks = list(measurement.checks)
+    for job in measurement.jobs:
+        checks += job.checks
+    finding = next(check.detail for check in checks if check.cause is Cause.DISTURBANCE)
+    return (
+        f"It was disturbed: {finding.rstrip('.')}. End that work, and run again with --resume. "
+        "To accept busy cores, raise the lab's `disturbance_limit`."
+    )
 
 
 class Kind(ABC):

@@ -8,7 +8,7 @@ from typing import Protocol
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.step import EndedJob
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.jobs import Job
 from vgpubench.spec.workload import Workload
 
@@ -57,7 +57,7 @@ def raise_if_failed(checks: Sequence[Check]) -> None:
     """Raise `PartFailed` for the first of these checks that shows a fault."""
     for check in checks:
         # Another program on the GPU spoils a measurement, but nothing that is tested here.
-        if check.outcome == "fail" and check.name != "no-stranger":
+        if check.outcome == "fail" and check.cause is not Cause.DISTURBANCE:
             raise PartFailed(check.detail)
 
 

@@ -26,7 +26,7 @@ class EndedJob:
     def record(self, kind: str, workload: WorkloadInfo, error: str | None = None) -> JobRecord:
         """Begin the job's record with what its agent said. `error` is what was found wrong with its files."""
         error = self.outcome.error or error
-        completed = Check.that("completed", error is None, otherwise=error or "")
+        completed = Check.that("completed", error is None, otherwise=error or "", cause=self.outcome.cause)
         return JobRecord(
             kind=kind,
             tenants=(self.tenant,),

@@ -9,6 +9,9 @@ from typing import Any
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.jobs import Job, JobOutcome
 
+AGENT_MODULE = "vgpubench.agent"
+"""An agent is `python -m` of this module, with its folder as the only argument."""
+
 SETUP_FILE = "setup.json"
 CONTROL_FILE = "control.json"
 STATUS_FILE = "status.json"

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from vgpubench.schema.base import Check
-from vgpubench.schema.jobs import OUT_OF_MEMORY
+from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.records import (
     ACCURACY_TARGET,
     AGREEMENT,
@@ -18,8 +17,6 @@ from vgpubench.schema.records import (
 
 _SUPERSEDED = "another repeat failed at this Server rate, so the rate was lowered for all of them"
 _RATE_CHECKS = (LOADGEN_VERDICT, NO_RATE_MEETS_BOUND)
-_KILLED_FOR_MEMORY = "killed by signal 9"
-"""This is how the kernel ends a process that takes too much memory."""
 
 
 class Status(Enum):
@@ -54,8 +51,8 @@ class Assessment:
 
     @property
     def went_wrong(self) -> bool:
-        """Whether the run itself failed. If it did not, its figures are true, and can steer a search."""
-        return self.status in (Status.OUT_OF_MEMORY, Status.FAULT)
+        """Whether the run failed or was disturbed. If not, its figures are true, and can steer a search."""
+        return self.status in (Status.DISTURBED, Status.OUT_OF_MEMORY, Status.FAULT)
 
 
 def assess(measurements: Iterable[Measurement]) -> list[Assessment]:
@@ -90,11 +87,14 @@ def _by_own_checks(measurement: Measurement) -> Assessment:
 
 
 def _status_after(failed: Sequence[Check]) -> Status:
+    """A disturbance comes first: it may be why another check failed, and a retake must not depend on the result."""
+    causes = {check.cause for check in failed}
+    if Cause.DISTURBANCE in causes:
+        return Status.DISTURBED
+    if Cause.OUT_OF_MEMORY in causes:
+        return Status.OUT_OF_MEMORY
     names = {check.name for check in failed}
     if names - {*_RATE_CHECKS, ACCURACY_TARGET}:
-        details = " ".join(check.detail for check in failed)
-        if OUT_OF_MEMORY in details or _KILLED_FOR_MEMORY in details:
-            return Status.OUT_OF_MEMORY
         return Status.FAULT
     if ACCURACY_TARGET in names:
         return Status.INACCURATE

@@ -2,10 +2,7 @@
 
 from typing import Any, Literal
 
-from vgpubench.schema.base import Check, Frozen
-
-OUT_OF_MEMORY = "out of memory"
-"""In a job's error, whatever ran out of it."""
+from vgpubench.schema.base import Cause, Check, Frozen
 
 
 class Job(Frozen):
@@ -59,14 +56,32 @@ class Telemetry(Frozen):
     missing: dict[str, str] = {}
 
 
+class Disturbance(Frozen):
+    """What others took of a tenant's cores during its timed run, as shares of the cores' time.
+
+    The shares are None if they could not be read, and `missing` then says why.
+    """
+
+    others_share: float | None = None
+    """The CPU time of processes that are not ours."""
+    steal_share: float | None = None
+    """The time for which a hypervisor kept the cores waiting."""
+    resolution_share: float | None = None
+    """How far their sum may be off, because the kernel counts in ticks."""
+    missing: str | None = None
+
+
 class JobOutcome(Frozen):
     """What an agent says of a job that has ended."""
 
     error: str | None = None
+    cause: Cause | None = None
+    """Of the error."""
     checks: tuple[Check, ...] = ()
     load: Load | None = None
     details: Any = None
     """What the runner tells its own kind. Nothing else reads it."""
     device: Device | None = None
     telemetry: Telemetry | None = None
+    disturbance: Disturbance | None = None
     versions: dict[str, str] = {}

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field
 
 from vgpubench.schema.base import Check, Frozen
-from vgpubench.schema.jobs import Device, Telemetry
+from vgpubench.schema.jobs import Device, Disturbance, Telemetry
 
 FORMAT_VERSION = 3
 MAX_ROUNDS = 100
@@ -187,6 +187,8 @@ class JobRecord(Frozen):
     checks: tuple[Check, ...] = ()
     accuracy: Accuracy | None = None
     telemetry: Telemetry | None = None
+    disturbance: dict[str, Disturbance] = {}
+    """By the name of each tenant that ended its timed run."""
     clock_offset_s: float | None = None
     """The tenant's wall clock minus the controller's."""
     versions: dict[str, str] = {}

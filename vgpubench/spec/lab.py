@@ -12,6 +12,7 @@ from vgpubench.errors import InputError
 from vgpubench.plugins import platform_names
 from vgpubench.proxy import Proxy
 from vgpubench.schema.records import Hardware
+from vgpubench.spec.disturbance import DEFAULT_PERCENT, DisturbanceLimit
 from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of, with_unit
 from vgpubench.spec.lab_fields import (
     Address,
@@ -227,6 +228,8 @@ class Lab(Section):
     """Serve on the CPU whatever the tenants are, and label every record a rehearsal."""
     provider: LabProvider | None = None
     """What computes behind Triton, for workloads that name no provider. Only `pytorch` also applies to CPU tenants."""
+    disturbance_limit: DisturbanceLimit = DEFAULT_PERCENT
+    """The percentage of a tenant's cores that other work may take before a measurement is made again, or `off`."""
 
     @property
     def is_this_computer(self) -> bool:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.inference.runner.diagnosis import cause_in_log, explain
+from vgpubench.schema.base import Cause
 
 PARTITIONED = (
     "E0121 22:12:18.273322 1 model_lifecycle.cc:654] \"failed to load 'model' version 1: Internal: onnx runtime error "
@@ -18,11 +20,15 @@ NO_PINNED_MEMORY = (
 )
 
 
+def explained(error, log, cause=None, cuda_graphs=False):
+    return str(explain(JobFailed(error, cause), log, cuda_graphs))
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\\n"])
 def test_a_model_that_tensorrt_cannot_take_whole_names_the_tensor_and_the_provider_that_works(line_end):
     log = PARTITIONED.replace("\n", line_end) + ENDING
 
-    said = explain(cause_in_log(log), log)
+    said = explained(cause_in_log(log), log)
 
     assert "no associated shape profiles provided: /encoder/NonZero_output_0" in said
     assert said.endswith("`provider: cuda` can serve it.")
@@ -32,14 +38,14 @@ def test_a_model_that_tensorrt_cannot_take_whole_names_the_tensor_and_the_provid
 def test_a_vgpu_that_refuses_pinned_memory_names_the_setting():
     error = "Triton exited with status 1: unable to create stream: operation not supported"
 
-    assert "`container.pinned_memory_mb` and `container.cuda_memory_mb` to 0" in explain(error, NO_PINNED_MEMORY)
-    assert explain(error, "") == error
+    assert "`container.pinned_memory_mb` and `container.cuda_memory_mb` to 0" in explained(error, NO_PINNED_MEMORY)
+    assert explained(error, "") == error
 
 
 def test_a_computer_without_a_gpu_is_not_told_to_change_its_memory_pools():
     log = NO_PINNED_MEMORY.replace("operation not supported", "CUDA driver version is insufficient")
 
-    assert explain("a request failed", log) == "a request failed"
+    assert explained("a request failed", log) == "a request failed"
 
 
 @pytest.mark.parametrize(
@@ -52,15 +58,17 @@ def test_a_computer_without_a_gpu_is_not_told_to_change_its_memory_pools():
     ],
 )
 def test_a_known_failure_gets_its_mend(error, mend):
-    assert mend in explain(error, "")
+    assert mend in explained(error, "")
 
 
 def test_every_lack_of_memory_is_named_alike():
-    assert explain("a request failed", "E0121 22:12 1 x.cc:1] CUBLAS_STATUS_ALLOC_FAILED").startswith("out of memory")
+    failure = explain(JobFailed("a request failed"), "E0121 22:12 1 x.cc:1] CUBLAS_STATUS_ALLOC_FAILED")
+
+    assert (str(failure), failure.cause) == ("out of memory: a request failed", Cause.OUT_OF_MEMORY)
 
 
 def test_wrong_outputs_under_cuda_graphs_name_the_way_to_turn_them_off():
     error = "output logits differs from ONNX Runtime's by 1.3"
 
-    assert explain(error, "", cuda_graphs=True).endswith("`cuda_graphs: off`.")
-    assert explain(error, "") == error
+    assert explained(error, "", Cause.WRONG_OUTPUT, cuda_graphs=True).endswith("`cuda_graphs: off`.")
+    assert explained(error, "", Cause.WRONG_OUTPUT) == error

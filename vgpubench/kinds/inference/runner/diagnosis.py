@@ -2,7 +2,8 @@
 
 import re
 
-from vgpubench.schema.jobs import OUT_OF_MEMORY
+from vgpubench.agent.errors import JobFailed
+from vgpubench.schema.base import Cause
 
 _MAX_CAUSE_CHARACTERS = 1500
 _ENTRY_START = re.compile(r"^(?=[IWEF][0-9]{4} |\+-+\+)", re.MULTILINE)
@@ -57,21 +58,25 @@ def cause_in_log(log: str) -> str:
     return " ".join(cause.split())[:_MAX_CAUSE_CHARACTERS]
 
 
-def explain(error: str, log: str, cuda_graphs: bool = False) -> str:
-    """The error, with what it and Triton's log say of its cause and mend."""
+def explain(failure: JobFailed, log: str, cuda_graphs: bool = False) -> JobFailed:
+    """The failure, with what it and Triton's log say of its cause and mend.
+
+    TensorRT, CUDA and ONNX Runtime tell of a lack of memory only in words, each in its own. Here those become a cause.
+    """
+    if failure.cause is Cause.OUT_OF_MEMORY:
+        return failure
     error_lines = [line for line in log.splitlines() if _is_error_line(line)]
-    evidence = "\n".join([error, *error_lines])
+    evidence = "\n".join([str(failure), *error_lines])
     if _NO_MEMORY.search(evidence):
-        # TensorRT, CUDA and ONNX Runtime each have their own words for this, and the tuner must recognise it.
-        return error if OUT_OF_MEMORY in error else f"{OUT_OF_MEMORY}: {error}"
+        return JobFailed(f"out of memory: {failure}", Cause.OUT_OF_MEMORY)
     for symptom, mend in _MENDS_BY_SYMPTOM.items():
         if symptom.lower() in evidence.lower():
-            return _with_mend(error, mend)
-    if cuda_graphs and ("differs from" in error or "CUDA graph" in evidence):
-        return _with_mend(error, _CUDA_GRAPHS_MEND)
+            return _with_mend(failure, mend)
+    if cuda_graphs and (failure.cause is Cause.WRONG_OUTPUT or "CUDA graph" in evidence):
+        return _with_mend(failure, _CUDA_GRAPHS_MEND)
     if _PINNED_MEMORY_FAILURE.search(log):  # only a warning in the log, and what fails later does not name it
-        return _with_mend(error, _PINNED_MEMORY_MEND)
-    return error
+        return _with_mend(failure, _PINNED_MEMORY_MEND)
+    return failure
 
 
 def _is_error_line(line: str) -> bool:
@@ -79,5 +84,5 @@ def _is_error_line(line: str) -> bool:
     return line.startswith("E") or "[E:" in line
 
 
-def _with_mend(error: str, mend: str) -> str:
-    return f"{error.rstrip('.')}. {mend}"
+def _with_mend(failure: JobFailed, mend: str) -> JobFailed:
+    return JobFailed(f"{str(failure).rstrip('.')}. {mend}", failure.cause)

@@ -120,7 +120,7 @@ class Harness:
             try:
                 loadgen.run_test(settings, qps, self._library.size, self._pipeline, before_timing, self._folder)
             except Exception as error:
-                self._pipeline.fail(f"LoadGen failed: {error!r}")
+                self._pipeline.fail(JobFailed.from_error(error, f"LoadGen failed: {error!r}"))
             ended.set()
 
         threading.Thread(target=run_test, daemon=True).start()
@@ -174,12 +174,12 @@ def main(job: InferenceJob, folder: Path, triton_address: str, region_name: str,
     try:
         outcome = Harness(job, folder, triton_address, region_name, agent).run()
     except (JobFailed, OSError) as error:
-        outcome = JobOutcome(error=str(error))
+        outcome = JobFailed.from_error(error).outcome()
     except grpc.RpcError as error:
         outcome = JobOutcome(error=f"Triton refused the harness: {error.details()}")
     except Exception as error:
         traceback.print_exc()
-        outcome = JobOutcome(error=f"the harness failed: {error!r}")
+        outcome = JobFailed.from_error(error, f"the harness failed: {error!r}").outcome()
 
     try:
         _send_status(agent, AgentStatus(stage=Stage.LOAD_STOPPED, outcome=outcome))

@@ -85,7 +85,7 @@ class Pipeline:
         """When Triton last replied, or was given work after it had none."""
         self._counters = _Counters()
         self._wall_clock_offset_s = time.time() - time.monotonic()
-        self._error: str | None = None
+        self._failure: JobFailed | None = None
 
     def connect(self, channel: Any) -> None:
         """Open the stream to Triton, and begin to send and receive."""
@@ -144,17 +144,17 @@ class Pipeline:
         with self._lock:
             return not self._backlog and len(self._free_slots) == self._slot_count
 
-    def fail(self, error: str) -> None:
-        """Note an error for `raise_if_failed`, from any thread. The first one is kept, as it causes the others."""
-        if self._error is None:
-            self._error = error
+    def fail(self, failure: JobFailed) -> None:
+        """Note a failure for `raise_if_failed`, from any thread. The first one is kept, as it causes the others."""
+        if self._failure is None:
+            self._failure = failure
 
     def raise_if_failed(self) -> None:
         """Raise `JobFailed` if one of the threads has met an error, or if Triton has stalled."""
         if self._in_flight and time.monotonic() - self._last_progress > self._stall_s:
-            self.fail(f"Triton gave no reply for {self._stall_s:g} s")
-        if self._error is not None:
-            raise JobFailed(self._error)
+            self.fail(JobFailed(f"Triton gave no reply for {self._stall_s:g} s"))
+        if self._failure is not None:
+            raise self._failure
 
     def close(self) -> LoadTrace:
         """Send nothing more, and say when the tenant was under load. Requests in flight are still answered."""
@@ -193,7 +193,7 @@ class Pipeline:
                 self._in_flight[slot] = (ids, indices, request)
                 yield request.message
         except Exception as error:  # gRPC would only cancel the stream and hide the cause
-            self.fail(f"the harness could not send a batch: {error!r}")
+            self.fail(JobFailed.from_error(error, f"the harness could not send a batch: {error!r}"))
 
     def _wait_for_slot_and_batch(self) -> tuple[int, Batch] | None:
         """Take a free slot and the next batch, as soon as there are both. None once the pipeline is closed."""
@@ -216,13 +216,13 @@ class Pipeline:
             for reply in replies:
                 self._handle_reply(reply)
             if not self._closed:
-                self.fail("Triton closed the stream")
+                self.fail(JobFailed("Triton closed the stream"))
         except JobFailed as error:
-            self.fail(str(error))
+            self.fail(error)
         except grpc.RpcError as error:
-            self.fail(f"the connection to Triton broke: {error.details()}")
+            self.fail(JobFailed(f"the connection to Triton broke: {error.details()}"))
         except Exception as error:
-            self.fail(f"the harness could not read a reply: {error!r}")
+            self.fail(JobFailed.from_error(error, f"the harness could not read a reply: {error!r}"))
 
     def _handle_reply(self, reply: Any) -> None:
         if reply.error_message:

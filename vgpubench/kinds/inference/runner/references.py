@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.inference.runner.job import EXACT_TOLERANCE, SEQUENCE, InferenceJob, reference_file
 from vgpubench.kinds.inference.runner.library import Array
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 
 _SMALLEST_NORM = 1e-6
 """Keeps the relative error finite for a reference that is all zeros."""
@@ -53,7 +53,8 @@ class ReferenceOutputs:
             if not is_close:
                 raise JobFailed(
                     f"output {tensor.name} differs from {job.reference_runtime}'s by {error:.2g} "
-                    f"(relative; the limit is {job.tolerance:g})"
+                    f"(relative; the limit is {job.tolerance:g})",
+                    Cause.WRONG_OUTPUT,
                 )
             self._worst_error = max(self._worst_error, error)
             self._compared += len(rows)

@@ -100,14 +100,14 @@ class _InferenceStages(StagedJob):
         if status.outcome is not None and status.outcome.error:
             time.sleep(_TRITON_EXIT_S)
             self._triton.raise_if_ended()  # if so, the harness's error is only a symptom
-            raise JobFailed(status.outcome.error)
+            raise JobFailed(status.outcome.error, status.outcome.cause)
         self._harness_status = status
 
     def overrun_error(self, limit_s: float) -> str:
         return "the harness overran its deadline"
 
-    def explain(self, error: str) -> str:
-        return explain(error, self._triton.read_log(), self._job.cuda_graphs)
+    def explain(self, failure: JobFailed) -> JobFailed:
+        return explain(failure, self._triton.read_log(), self._job.cuda_graphs)
 
     def close(self, failed: bool) -> None:
         if self._harness is not None:

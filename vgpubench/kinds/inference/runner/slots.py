@@ -17,7 +17,7 @@ from vgpubench.kinds.inference.runner.job import InferenceJob, Tensor
 from vgpubench.kinds.inference.runner.library import Array
 from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import SHARED_MEMORY
-from vgpubench.schema.jobs import OUT_OF_MEMORY
+from vgpubench.schema.base import Cause
 
 _ALIGNMENT_BYTES = 4096
 _CACHED_REQUESTS = 16384
@@ -101,7 +101,8 @@ def _share_with_triton(path: Path, size_bytes: int, channel: Any) -> mmap.mmap:
         try:
             os.posix_fallocate(descriptor, 0, size_bytes)  # a full /dev/shm fails here, not with SIGBUS later
         except OSError as error:
-            raise JobFailed(f"{OUT_OF_MEMORY}: no room for {size_bytes // 2**20} MiB in {path.parent}") from error
+            no_room = f"out of memory: no room for {size_bytes // 2**20} MiB in {path.parent}"
+            raise JobFailed(no_room, Cause.OUT_OF_MEMORY) from error
         triton.SystemSharedMemoryUnregister(unregister_all, timeout=_REGISTRATION_LIMIT_S)
         triton.SystemSharedMemoryRegister(register, timeout=_REGISTRATION_LIMIT_S)
         return mmap.mmap(descriptor, size_bytes)

@@ -14,7 +14,7 @@ import grpc
 import psutil
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.agent.stages import Tick
 from vgpubench.kinds.inference.runner.diagnosis import cause_in_log
 from vgpubench.kinds.inference.runner.job import InferenceJob, TritonInstall, TritonInstalls
@@ -99,22 +99,22 @@ class Triton:
         for region in SHARED_MEMORY.glob(f"{self._region_prefix}*"):
             region.unlink(missing_ok=True)
 
-    def why_ended(self) -> str | None:
+    def why_ended(self) -> JobFailed | None:
         """Why the server is not running, or None while it is."""
         if self._process is None:
-            return "Triton is not running"
+            return JobFailed("Triton is not running")
         status = self._process.poll()
         if status is None:
             return None
         if status < 0:
-            return f"Triton was killed by signal {-status}"
-        return f"Triton exited with status {status}: {cause_in_log(self.read_log())}"
+            return JobFailed(f"Triton was killed by signal {-status}", cause_of_exit(status))
+        return JobFailed(f"Triton exited with status {status}: {cause_in_log(self.read_log())}")
 
     def raise_if_ended(self) -> None:
         """Fail the job if the server is not running."""
-        cause = self.why_ended()
-        if cause is not None:
-            raise JobFailed(cause)
+        failure = self.why_ended()
+        if failure is not None:
+            raise failure
 
     def processes(self) -> list[psutil.Process]:
         """The server, and then the processes that its backend has started. Empty if it is not running."""

@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.agent.stages import Tick
 from vgpubench.kinds.inference.runner.engines import BUILD_LIMIT_S
 from vgpubench.kinds.inference.runner.job import MODEL_FILE, PLAN_FILE, Engine
@@ -42,7 +42,7 @@ def build_plan(engine: Engine, model_folder: Path, log_file: Path, tick: Tick) -
         process.kill()
         process.wait()
     if process.returncode < 0:
-        raise JobFailed(f"trtexec was killed by signal {-process.returncode}")
+        raise JobFailed(f"trtexec was killed by signal {-process.returncode}", cause_of_exit(process.returncode))
     if process.returncode > 0:
         raise JobFailed(f"TensorRT could not build a plan: {_first_errors(log_file)}")
 

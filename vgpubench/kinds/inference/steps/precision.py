@@ -38,9 +38,12 @@ class PrecisionChoice:
         return None
 
     def chosen(self) -> Precision | None:
-        """The precision to time. None if each misses its target here, which the records then say."""
+        """The precision to time. None if each misses its target here, or if other work kept one from being timed."""
         passing = self._passing()
         if len(passing) > 1:
+            history = self._state.history
+            if any(history.stays_disturbed(history.in_series(self._speed_step(each).series)) for each in passing):
+                return None
             return max(passing, key=self._speed)
         return passing[0] if passing else None
 

@@ -131,6 +131,8 @@ class _ProfileSearch:
         serving = self._search.next_serving(self._trials)
         if serving is None or self._recent_faults() >= _MAX_FAULTS[self._mode]:
             return None
+        if self._history.stays_disturbed(assessment for assessment, _ in self._assessed):
+            return None
         first = self._workloads[0]
         number = f"{len(self._trials) + 1} of {self._search.budget}"
         return TimedStep(
@@ -168,8 +170,9 @@ class _ProfileSearch:
 
     @cached_property
     def _trials(self) -> list[Trial]:
-        """A fault says nothing of the settings that were tried, but running out of memory does."""
-        return [self._as_trial(each) for each, _ in self._assessed if each.status is not Status.FAULT]
+        """A fault or a disturbance says nothing of the settings that were tried, but running out of memory does."""
+        unusable = (Status.FAULT, Status.DISTURBED)
+        return [self._as_trial(each) for each, _ in self._assessed if each.status not in unusable]
 
     def _recent_faults(self) -> int:
         faults = [assessment for assessment, _ in self._assessed if assessment.status is Status.FAULT]

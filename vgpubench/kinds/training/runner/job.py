@@ -31,8 +31,8 @@ STOP_FILE = "stop"
 
 
 def error_file(rank: int | str) -> str:
-    """Where a rank that fails says why."""
-    return f"error{rank}.txt"
+    """Where a rank that fails says why, in a `JobOutcome`."""
+    return f"error{rank}.json"
 
 
 def result_file(rank: int) -> str:

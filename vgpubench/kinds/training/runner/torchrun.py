@@ -10,11 +10,11 @@ from pathlib import Path
 
 import psutil
 
-from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.kinds.training.runner.job import NCCL_LOGS, TrainingJob, error_file
 from vgpubench.own_package import importable_from
 from vgpubench.schema.control import TorchInstall
-from vgpubench.schema.jobs import OUT_OF_MEMORY
+from vgpubench.schema.jobs import JobOutcome
 
 _RANKS_MODULE = "vgpubench.kinds.training.runner.ranks"
 _KILLED_RANK = re.compile(r"rank +: ([0-9]+) .*\n\s*exitcode +: -([0-9]+)")
@@ -71,7 +71,7 @@ class Torchrun:
         if status is None:
             return False
         if status != 0:
-            raise JobFailed(self._cause_of_failure(status))
+            raise self._failure(status)
         return True
 
     def stop(self) -> None:
@@ -97,22 +97,23 @@ class Torchrun:
         }
         return os.environ | variables | network_settings(self._job, self._folder)
 
-    def _cause_of_failure(self, status: int) -> str:
+    def _failure(self, status: int) -> JobFailed:
         """A signal that killed a rank, or else the first rank's error, or else torchrun's last words."""
         log = self._log.read_text(errors="replace")
         for rank, signal_number in _KILLED_RANK.findall(log):
             if int(signal_number) != signal.SIGTERM:  # with which torchrun itself ends the other ranks
-                return f"rank {rank} was killed by signal {signal_number}"
+                cause = cause_of_exit(-int(signal_number))
+                return JobFailed(f"rank {rank} was killed by signal {signal_number}", cause)
 
         error_files = list(self._folder.glob(error_file("*")))
         if error_files:
             earliest = min(error_files, key=lambda file: file.stat().st_mtime_ns)
-            error = earliest.read_text(errors="replace")
-            return f"{OUT_OF_MEMORY}: {error}" if "OutOfMemory" in error else error
+            outcome = JobOutcome.model_validate_json(earliest.read_bytes())
+            return JobFailed(str(outcome.error), outcome.cause)
 
         lines_with_words = [line.strip() for line in log.splitlines() if re.search("[a-z]", line)]
         last_words = lines_with_words[-1] if lines_with_words else ""
-        return f"torchrun ended with status {status}: {last_words[:400]}"
+        return JobFailed(f"torchrun ended with status {status}: {last_words[:400]}", cause_of_exit(status))
 
 
 def network_settings(job: TrainingJob, folder: Path, devices: Path = Path("/sys/class/net")) -> dict[str, str]:

@@ -6,7 +6,7 @@ from vgpubench.platforms.vsphere.faults import POWER_ON_MEND
 from vgpubench.platforms.vsphere.planning.desired_vm import describe_devices
 from vgpubench.platforms.vsphere.planning.gpu_choice import GpuChoice, strangers_on
 from vgpubench.platforms.vsphere.state import EsxiHost, GpuDevice, Inventory, PhysicalGpu, VmState
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Cause, Check
 
 
 def reported_gpu_address(vm: VmState, host: EsxiHost) -> str | None:
@@ -103,4 +103,4 @@ def _no_stranger_check(
     if not strangers:
         return Check(name="no-stranger", outcome="pass", detail="no other VM uses the GPU")
     detail = f"other VMs use the GPU: {', '.join(strangers)}. Power them off, or use another GPU."
-    return Check(name="no-stranger", outcome="fail", detail=detail)
+    return Check(name="no-stranger", outcome="fail", detail=detail, cause=Cause.DISTURBANCE)

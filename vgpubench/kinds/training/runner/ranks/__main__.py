@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import distributed
 
+from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.training.runner.job import (
     BEGIN_FILE,
     FINISHED_FILE,
@@ -29,6 +30,7 @@ from vgpubench.kinds.training.runner.job import (
     result_file,
 )
 from vgpubench.kinds.training.runner.ranks.trainer import Trainer
+from vgpubench.schema.base import Cause
 
 _COLLECTIVE_LIMIT = timedelta(minutes=10)
 _PARENT_POLL_S = 0.5
@@ -142,6 +144,14 @@ def _exit_when_orphaned(agent_pid: int) -> None:
     os._exit(1)
 
 
+def _failure(rank: str, error: Exception) -> JobFailed:
+    words = " ".join(str(error).split())[:_MAX_ERROR_CHARACTERS]
+    message = f"rank {rank} failed: {type(error).__name__}: {words}"
+    if isinstance(error, torch.cuda.OutOfMemoryError):
+        return JobFailed(message, Cause.OUT_OF_MEMORY)
+    return JobFailed.from_error(error, message)
+
+
 def main(folder: Path, agent_pid: int) -> None:
     """Be one rank of the job in the folder. An error is left there for the agent."""
     threading.Thread(target=_exit_when_orphaned, args=(agent_pid,), daemon=True).start()
@@ -150,9 +160,9 @@ def main(folder: Path, agent_pid: int) -> None:
         Rank(job.settings, folder).run()
     except Exception as error:
         rank = os.environ["RANK"]
-        message = " ".join(str(error).split())[:_MAX_ERROR_CHARACTERS]
-        text = f"rank {rank} failed: {type(error).__name__}: {message}"
-        (folder / error_file(rank)).write_text(text, encoding="utf-8")
+        draft = folder / f"rank{rank}-error.new"  # torchrun may end this rank while it writes
+        draft.write_text(_failure(rank, error).outcome().model_dump_json(exclude_defaults=True), encoding="utf-8")
+        draft.replace(folder / error_file(rank))
         raise
 
 
