@@ -52,3 +52,4 @@ def test_a_disturbed_step_is_made_again_until_four_in_a_row_were():
     assert not History("000001", [], three + probes([], [FAULT], [DISTURBED])).has_given_up(step)
     assert History("000001", [], three + probes([DISTURBED])).has_given_up(step)
     assert not History("000001", three, probes([DISTURBED])).has_given_up(step)
+    assert not History("000001", [], three + probes([DISTURBED]), before_turn=4).has_given_up(step)

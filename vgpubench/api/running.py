@@ -59,9 +59,8 @@ def run_scenarios(
         estimates_s = [turn.estimate_s for turn in planned_turns]
         if selection.drift is not None:
             estimates_s.append(selection.drift_check_s)
-        recorder = Recorder(
-            campaign, contents.measurements, progress, Tracker(campaign, estimates_s), disturbance_limit
-        )
+        tracker = Tracker(campaign, estimates_s)
+        recorder = Recorder(campaign, contents.measurements, progress, tracker, disturbance_limit)
 
         with Turns(platforms, recorder) as turns:
             study = Study(scenarios, selection.rounds, turns, recorder, contents)

@@ -52,8 +52,9 @@ class Recorder:
         self, plan: Plan, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment, barrier: Barrier
     ) -> list[str]:
         """Make the measurements of one turn, on tenants that are ready. Returns the plan's problems so far."""
+        before_turn = len(self._recent)
         while True:
-            history = History(run_id, self._earlier, self._recent)
+            history = History(run_id, self._earlier, self._recent, before_turn)
             state = ScenarioState(scenario, deployment, history, self.campaign.folder_of, turn)
             step = plan.next_step(state)
             if step is None:

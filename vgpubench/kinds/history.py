@@ -45,11 +45,15 @@ class History:
     step, so that `run --resume` tries again what had been given up.
     """
 
-    def __init__(self, run_id: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = ()) -> None:
+    def __init__(
+        self, run_id: str, earlier: Sequence[Measurement], recent: Sequence[Measurement] = (), before_turn: int = 0
+    ) -> None:
+        """`before_turn` says how many of the recent records were made before the present turn."""
         self.run_id = run_id
         self.measurements = [*earlier, *recent]
         self.assessments = assess(self.measurements)
         self._recent_ids = {measurement.id for measurement in recent}
+        self._ids_of_turn = {measurement.id for measurement in recent[before_turn:]}
         self._by_series: dict[str, list[Assessment]] = defaultdict(list)
         self._by_purpose: dict[Purpose, list[Assessment]] = defaultdict(list)
         for assessment in self.assessments:
@@ -109,10 +113,10 @@ class History:
         return len(faults) >= MAX_FAULTS or self.stays_disturbed(alike)
 
     def stays_disturbed(self, attempts: Iterable[Assessment]) -> bool:
-        """Whether the latest of these attempts were disturbed too often in a row to make another."""
+        """Whether the latest of these attempts were disturbed too often in a row to make another in this turn."""
         in_a_row = 0
         for assessment in attempts:
-            if assessment.status is Status.DISTURBED and self.is_recent(assessment):
+            if assessment.status is Status.DISTURBED and assessment.measurement.id in self._ids_of_turn:
                 in_a_row += 1
             else:
                 in_a_row = 0
