@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -99,9 +100,11 @@ def test_a_killed_harness_fails_the_job_with_its_status(run_job):
     assert outcome.cause is Cause.OUT_OF_MEMORY
 
 
-def test_triton_listens_on_loopback_only(run_job):
+def test_triton_listens_on_loopback_only_and_makes_its_temporary_folder_in_the_agents(run_job):
     assert run_job(restart=False).error is None
 
     (server,) = descendants(psutil.Process(), "tritonserver")
     addresses = {c.laddr.ip for c in server.net_connections() if c.status == psutil.CONN_LISTEN}
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
+    assert Path(server.cwd(), "setup.json").exists()
+    assert list(Path(server.cwd()).glob("python_backend*"))

@@ -1,5 +1,6 @@
 """Whole runs through real Triton and LoadGen, with tiny models."""
 
+import os
 import re
 import signal
 from pathlib import Path
@@ -188,6 +189,28 @@ def test_on_a_busy_machine_no_trial_steers_the_tuner_and_the_run_ends_with_the_m
     jobs = [each.measurement.jobs[0] for each in trials]
     assert len({details_of(job).serving for job in jobs}) == 1
     assert all(job.disturbance["tenant1"].others_share > 0 for job in jobs)
+
+
+@pytest.mark.slow
+def test_resuming_removes_what_a_run_left_whose_processes_were_all_killed(tiny_bert, tmp_path):
+    scenario = write_scenario("dead", tenants=SPLIT, workloads=offline(tiny_bert))
+    Path("tmp").mkdir()
+    environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
+    environment.pop("ORT_DISABLE_TELEMETRY", None)  # the run must set it, or ONNX Runtime leaves a file
+    footprint = Footprint()
+    with running("run", scenario, env=environment) as run:
+        wait_for_timed_run(run, "calibration")
+        footprint.add(run)
+        processes = [run, *run.children(recursive=True)]
+        for how in (signal.SIGSTOP, signal.SIGKILL):  # so that none has the time to clear up
+            for process in processes:
+                process.send_signal(how)
+    assert len(list(Path("tmp").iterdir())) == 2
+    assert any(isinstance(left, Path) for left in footprint.left_behind())
+
+    vgpubench("run", "--resume", env=environment)
+
+    assert list(Path("tmp").iterdir()) == footprint.left_behind() == []
 
 
 def test_a_later_run_adds_repeats_without_calibrating_again(tiny_bert):

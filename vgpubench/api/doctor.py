@@ -1,9 +1,7 @@
 """Checks the lab before hours are spent on it."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 from vgpubench.campaign.single_tenant import under_test
 from vgpubench.hosts.tenants import ReadyTenant
@@ -13,6 +11,7 @@ from vgpubench.platforms.registry import open_platforms
 from vgpubench.plugins import DEFAULT_KIND
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
+from vgpubench.scratch import scratch_folder
 from vgpubench.spec.files import all_scenarios
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import NotApplicable, Overrides
@@ -51,7 +50,7 @@ def _scenarios_of(platform: str, gpu: str | None, kinds: Mapping[str, Kind]) -> 
 
 def _run_smoke_test(kind: Kind, name: str, scenario: Scenario, ready: ReadyTenant) -> Iterator[Check]:
     """The kind's verdict on its smoke test, and then what the agent found worth saying. `name` goes before each."""
-    with tempfile.TemporaryDirectory() as logs, under_test(ready, Path(logs)) as tenant:
+    with scratch_folder() as logs, under_test(ready, logs) as tenant:
         verdict, ended = kind.smoke_test(scenario, tenant)
     noteworthy = [check for check in ended.outcome.checks if _is_noteworthy(check)]
     for check in [verdict, *noteworthy]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.containers import MOUNT, DockerHost
+from vgpubench.hosts.containers import MOUNT, DockerHost, agent_folder
 from vgpubench.hosts.host import script
 from vgpubench.hosts.tenants import AgentEnded, ClockOffset, PollReply
 from vgpubench.schema.base import Cause
@@ -48,7 +48,7 @@ class ContainerAgent:
         self._workspace = containers.workspace
         self._container_name = f"{containers.prefix}-{tenant}"
         self._docker_options = options
-        self._folder = f"agents/{tenant}"
+        self._folder = agent_folder(tenant)
         self._folder_on_host = f"{self._workspace.path}/{self._folder}"
         self.patience_s = float(self._workspace.host.settings.timeout_s)
         self._setup = AgentSetup(token=self._container_name, runtime=runtime, gpu_uuids=gpus, lease_s=self.patience_s)

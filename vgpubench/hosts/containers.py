@@ -24,6 +24,11 @@ _MIG_ACCESS = ("--privileged", "--env", "NVIDIA_MIG_CONFIG_DEVICES=all", "--env"
 """Reading or changing all of a GPU's MIG instances takes capabilities that only a privileged container is given."""
 
 
+def agent_folder(tenant: str) -> str:
+    """The folder of a tenant's agent, within the workspace."""
+    return f"agents/{tenant}"
+
+
 @dataclass(frozen=True)
 class _Container:
     """A line of `docker ps`."""
@@ -73,6 +78,9 @@ class DockerHost:
         leftovers = self._names_in_workspace(containers)
         if leftovers:
             self.workspace.patiently(lambda: self.docker("rm", "--force", *leftovers))
+            tenants = [name.removeprefix(f"{self.prefix}-") for name in leftovers]
+            folders = [f"{self.workspace.path}/{agent_folder(tenant)}" for tenant in tenants]
+            self.workspace.run(["rm", "-rf", *folders])
 
     def gpus(self) -> tuple[GpuState, ...]:
         """Read the machine's GPUs and their MIG state."""

@@ -6,8 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-import uuid
 from pathlib import Path
 
 from vgpubench.agent.errors import cause_of_exit
@@ -24,10 +22,10 @@ from vgpubench.schema.control import (
     Runtime,
     job_folder,
 )
+from vgpubench.scratch import ScratchFolder
 
 _GRACE_S = 5
 """How long an agent may take to end by itself before it is killed."""
-_SHARED_MEMORY = Path("/dev/shm")
 
 
 class LocalAgent:
@@ -37,15 +35,10 @@ class LocalAgent:
     patience_s = 120.0
 
     def __init__(self, runtime: Runtime, cores: tuple[int, ...], gpu_uuids: tuple[str, ...] = ()) -> None:
-        self._setup = AgentSetup(
-            token=f"vgpubench-{uuid.uuid4().hex[:12]}",
-            runtime=runtime,
-            cores=cores,
-            gpu_uuids=gpu_uuids,
-            lease_s=self.patience_s,
-            parent_pid=os.getpid(),
-        )
-        self._folder = Path(tempfile.gettempdir(), self._setup.token)
+        self._runtime = runtime
+        self._cores = cores
+        self._gpu_uuids = gpu_uuids
+        self._scratch: ScratchFolder | None = None
         self._process: subprocess.Popen[bytes] | None = None
 
     def upload(self, folder: Path) -> str:
@@ -53,10 +46,18 @@ class LocalAgent:
 
     def start(self) -> None:
         self.stop()
-        self._folder.mkdir(mode=0o700)
-        (self._folder / SETUP_FILE).write_text(self._setup.model_dump_json(), encoding="utf-8")
+        self._scratch = ScratchFolder()
+        setup = AgentSetup(
+            token=self._folder.name,
+            runtime=self._runtime,
+            cores=self._cores,
+            gpu_uuids=self._gpu_uuids,
+            lease_s=self.patience_s,
+            parent_pid=os.getpid(),
+        )
+        (self._folder / SETUP_FILE).write_text(setup.model_dump_json(), encoding="utf-8")
         environment = {
-            "CUDA_VISIBLE_DEVICES": ",".join(self._setup.gpu_uuids),
+            "CUDA_VISIBLE_DEVICES": ",".join(self._gpu_uuids),
             "OPENBLAS_NUM_THREADS": "1",
             "TMPDIR": str(self._folder),  # so that a killed agent leaves nothing that `stop` does not remove
         }
@@ -89,9 +90,14 @@ class LocalAgent:
         if self._process is not None:
             _end_process_group(self._process)
             self._process = None
-        for region in _SHARED_MEMORY.glob(f"{self._setup.token}-*"):
-            region.unlink(missing_ok=True)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if self._scratch is not None:
+            self._scratch.remove()
+            self._scratch = None
+
+    @property
+    def _folder(self) -> Path:
+        assert self._scratch is not None, "the agent has been started"
+        return self._scratch.path
 
     def _check_alive(self) -> None:
         """Raise `AgentEnded`, with the last line of the agent's log, if its process has ended."""

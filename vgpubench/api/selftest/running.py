@@ -1,6 +1,5 @@
 """Runs the self-test's parts at each site, so that no part's failure stops another."""
 
-import tempfile
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,6 +17,7 @@ from vgpubench.platforms.registry import open_platforms
 from vgpubench.plugins import kind_names
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Frozen
+from vgpubench.scratch import scratch_folder
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.workload import Workload
 
@@ -56,8 +56,7 @@ def run_selftest(lab: Lab, output: Path | None, show: Report, progress: Progress
         results.append(result)
         show(result)
 
-    with open_platforms(lab, progress) as platforms, tempfile.TemporaryDirectory() as scratch:
-        logs = Path(scratch)
+    with open_platforms(lab, progress) as platforms, scratch_folder() as logs:
         sites = _find_sites(platforms, report)
         private_words = [name for name in sites if name != THIS_COMPUTER]  # known even if the login fails
         for number, (name, open_site) in enumerate(sites.items(), 1):

@@ -29,6 +29,9 @@ _SERVER_REQUIREMENTS = _HERE / "triton-server.txt"
 _SERVER_PACKAGE = "nvidia-pytriton"
 _INSTALL_FILE = "install.json"
 _MIN_GLIBC = (2, 35)
+_BACKENDS_TEMPORARY_PATH = b"/tmp/python_env_"
+_OUR_TEMPORARY_PATH = "./python_backend"
+"""It takes the other's place in a library, so it has the same length."""
 
 
 def why_unavailable() -> str | None:
@@ -58,7 +61,7 @@ def embedded_triton(gpu: bool, progress: Progress, proxy: Proxy = NO_PROXY) -> T
         (folder / _INSTALL_FILE).write_text(install.model_dump_json(), encoding="utf-8")
 
     # The environment holds absolute paths, so a cache that was moved needs a new one.
-    key = fingerprint(requirements.read_text(), _ONNX_BACKEND.read_text(), str(cache_root()))
+    key = fingerprint(requirements.read_text(), _ONNX_BACKEND.read_text(), str(cache_root()), _OUR_TEMPORARY_PATH)
     folder = cached("triton", f"{device}-{key}", build, needs=VENV_PYTHON)
     install = TritonInstall.model_validate_json((folder / _INSTALL_FILE).read_bytes())
     return _with_search_paths(install, folder / VENV_PYTHON)
@@ -72,7 +75,7 @@ def embedded_triton_with(pytorch: Interpreter, progress: Progress, proxy: Proxy 
     def build(folder: Path) -> None:
         _copy_executables(site_packages, pytorch, folder)
 
-    key = fingerprint(str(site_packages), _SERVER_REQUIREMENTS.read_text(), pytorch.version)
+    key = fingerprint(str(site_packages), _SERVER_REQUIREMENTS.read_text(), pytorch.version, _OUR_TEMPORARY_PATH)
     folder = cached("triton", f"programs-{key}", build)
     variables = {PATH_VARIABLE: os.pathsep.join(pytorch.path)}
     install = _describe_install(folder, site_packages, pytorch, variables)
@@ -144,6 +147,17 @@ def _copy_executables(site_packages: Path, python: Interpreter, folder: Path) ->
     server = shutil.copy(packaged / "bin/tritonserver", folder)
     for executable in (stub, server):
         Path(executable).chmod(0o755)
+    _keep_out_of_tmp(backend_folder / "libtriton_python.so")
+
+
+def _keep_out_of_tmp(library: Path) -> None:
+    """Have our copy of the Python backend make its temporary folder in the current one, which is the agent's.
+
+    The path is compiled in, whatever `TMPDIR` says, and only an orderly exit removes that folder. Nothing tells which
+    of the folders in `/tmp` was a killed server's, so they could not be removed without touching other servers'.
+    """
+    content = library.read_bytes()
+    library.write_bytes(content.replace(_BACKENDS_TEMPORARY_PATH, _OUR_TEMPORARY_PATH.encode()))
 
 
 def _describe_install(

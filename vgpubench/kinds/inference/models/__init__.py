@@ -9,3 +9,8 @@ Start at `prepared`, which uses the others:
 
 `triton_config` says how Triton serves the result, and `scoring` reads its answers.
 """
+
+import os
+
+# From its import on, ONNX Runtime would keep files in the temporary folder and the user's cache, and call Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

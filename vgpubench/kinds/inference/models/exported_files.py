@@ -6,7 +6,6 @@ The controller has no PyTorch, so it examines and runs the file with `export_too
 import os
 import shutil
 import subprocess
-import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -38,6 +37,7 @@ from vgpubench.kinds.inference.runner.pytorch.files import PROGRAM_FILE
 from vgpubench.own_package import importable_from
 from vgpubench.schema.base import Frozen, fingerprint
 from vgpubench.schema.control import TorchInstall
+from vgpubench.scratch import scratch_folder
 
 FindPytorch = Callable[[], TorchInstall]
 """Gives an interpreter that has PyTorch, installing one on first use."""
@@ -206,9 +206,9 @@ def _run_program(
             named_inputs[f"{batch_number}.{position}"] = array
 
     results: list[_Arrays] = [[] for _ in batches]
-    with tempfile.TemporaryDirectory() as folder:
-        inputs_file = Path(folder, "inputs.npz")
-        outputs_file = Path(folder, "outputs.npz")
+    with scratch_folder() as folder:
+        inputs_file = folder / "inputs.npz"
+        outputs_file = folder / "outputs.npz"
         np.savez(inputs_file, **named_inputs)
         _call_export_tool(pytorch, ["run", str(file), precision, str(inputs_file), str(outputs_file)], failure)
         with np.load(outputs_file) as named_outputs:
@@ -220,9 +220,9 @@ def _run_program(
 
 def _call_export_tool(pytorch: TorchInstall, arguments: Sequence[str], failure: str) -> None:
     """If the tool fails, raise `failure`, followed by the tool's last line."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join([importable_from(Path(folder)), *pytorch.packages]),
+            "PYTHONPATH": os.pathsep.join([importable_from(folder), *pytorch.packages]),
             "PYTHONDONTWRITEBYTECODE": "",  # or PyTorch is compiled each time
         }
         process = subprocess.run(

@@ -4,7 +4,6 @@ The new ones have a leading batch dimension, and names that TensorRT's shape pro
 colon). `onnx_files` and `mlperf_files` decide what they are.
 """
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from vgpubench.kinds.inference.models.samples import quiet_session_options
 from vgpubench.kinds.inference.models.shapes import DeclaredShape, is_plain_number
 from vgpubench.kinds.inference.runner.job import MODEL_FILE, SEQUENCE, Signature, Tensor
 from vgpubench.schema.base import fingerprint
+from vgpubench.scratch import scratch_folder
 
 _MIN_IR_VERSION = 4
 """Before this version, every initializer must also be listed as an input."""
@@ -145,8 +145,8 @@ class TrialSession:
         self._path = path
         copy = onnx.ModelProto()
         copy.CopyFrom(model)  # saving a large model moves its weights out of it
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, MODEL_FILE)
+        with scratch_folder() as folder:
+            file = folder / MODEL_FILE
             save_onnx(copy, file)
             try:
                 self._session = onnxruntime.InferenceSession(

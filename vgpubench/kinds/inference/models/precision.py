@@ -1,10 +1,8 @@
 """Converts an FP32 ONNX model to FP16 or to calibrated INT8, in the forms that TensorRT accepts."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -21,6 +19,7 @@ from vgpubench.kinds.inference.models.samples import Samples, feeds
 from vgpubench.kinds.inference.runner.job import MODEL_FILE
 from vgpubench.progress import Progress, Update
 from vgpubench.schema.base import fingerprint
+from vgpubench.scratch import scratch_folder
 
 _PER_CHANNEL_OPSET = 13
 """The first opset that can give each channel a quantization scale of its own."""
@@ -80,9 +79,9 @@ def _quantize(model: Model, calibration: Samples, only_product_inputs: bool, upd
         op_types = _PRODUCT_OPS + _SUM_AND_POOLING_OPS
 
     # The quantizer writes files beside its input, so it gets a copy outside the cache.
-    with tempfile.TemporaryDirectory() as folder:
-        fp32_file = Path(folder, MODEL_FILE)
-        int8_file = Path(folder, "int8.onnx")
+    with scratch_folder() as folder:
+        fp32_file = folder / MODEL_FILE
+        int8_file = folder / "int8.onnx"
         fp32 = onnx.load(model.path)
         external_data = needs_external_data(fp32)
         save_onnx(_with_per_channel_opset(fp32), fp32_file)

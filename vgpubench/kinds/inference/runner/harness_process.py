@@ -67,7 +67,9 @@ def _fork_server() -> ForkServerContext:
     The agent cannot fork itself, because it has used gRPC.
     """
     if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMPORARY_FOLDER_BYTES:
-        tempfile.tempdir = "/tmp"
+        # A short name for the same folder, so that the socket is removed with it. It stays open for our whole life.
+        descriptor = os.open(tempfile.gettempdir(), os.O_RDONLY)
+        tempfile.tempdir = f"/proc/{os.getpid()}/fd/{descriptor}"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([harness.__name__])
     return context

@@ -162,12 +162,16 @@ class Triton:
             f"--grpc-port={port}",
         ]
         with self.log_file.open("wb") as log:
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+            # The embedded Triton makes its temporary folder in the current one.
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self._folder, env=environment
+            )
         self.address = f"{_LOOPBACK}:{port}"
         return server_id
 
     def _environment(self, install: TritonInstall) -> dict[str, str]:
-        environment = os.environ | install.environment
+        no_telemetry = {"ORT_DISABLE_TELEMETRY": "1"}  # ONNX Runtime's, which leaves files and uses the network
+        environment = no_telemetry | os.environ | install.environment
         if pytorch.PATH_VARIABLE in install.environment:  # that backend imports this package too
             own_path = importable_from(self._folder / "path")
             environment[pytorch.PATH_VARIABLE] = os.pathsep.join([own_path, environment[pytorch.PATH_VARIABLE]])
