@@ -8,7 +8,7 @@ from typing import Any
 from vgpubench.errors import InputError
 from vgpubench.kinds.history import History
 from vgpubench.schema.records import Measurement, Run, WorkloadInfo
-from vgpubench.spec.scenario import Scenario
+from vgpubench.spec.scenario import EFFORT_KEYS, Scenario
 
 _MEND = "Undo that, or leave out --resume."
 
@@ -40,7 +40,7 @@ class BegunScenario:
         keys_now = scenario.resolved()
         changed = []
         for key in keys_now | self.keys:
-            if key not in ("repeats", "until") and keys_now.get(key) != self.keys.get(key):
+            if key not in EFFORT_KEYS and keys_now.get(key) != self.keys.get(key):
                 changed.append(key)
         if changed:
             raise InputError(
