@@ -1,12 +1,14 @@
 """Handles the signals that end a command: Ctrl-C, `kill` and a closed terminal."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 """Windows has no SIGHUP."""
+_REPEAT_AFTER_S = 0.01
 
 
 def interrupt_on_termination() -> None:
@@ -14,6 +16,17 @@ def interrupt_on_termination() -> None:
     for number in _SIGNALS:
         if number == signal.SIGINT or signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    sys.unraisablehook = _repeat_lost_interrupt
+
+
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python prints and drops an interrupt that strikes in a finalizer, and every import runs one."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        timer = threading.Timer(_REPEAT_AFTER_S, signal.raise_signal, [signal.SIGINT])
+        timer.daemon = True
+        timer.start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def is_disguised_interrupt(error: Exception) -> bool:

@@ -117,3 +117,15 @@ def test_an_interrupt_during_the_imports_is_a_quiet_exit(module, is_wrapped):
     done = subprocess.run([sys.executable, "-c", program, "validate", "scenario7"], capture_output=True, text=True)
 
     assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
+def test_an_interrupt_that_strikes_in_a_finalizer_is_not_lost():
+    setup = (
+        "import signal, time, vgpubench.cli, weakref; "
+        "strike = lambda: weakref.finalize(set(), signal.raise_signal, signal.SIGINT); "
+        "vgpubench.cli.app = lambda *_, **__: (strike(), time.sleep(0.5))"
+    )
+
+    done = after(setup)
+
+    assert (done.returncode, done.stderr) == (130, "")

@@ -11,6 +11,7 @@ from vgpubench.kinds.inference.details import Tuning, details_of
 from vgpubench.kinds.inference.steps import identity
 from vgpubench.kinds.training.data import PreparedPoint
 from vgpubench.kinds.training.steps import TrainingPlan
+from vgpubench.kinds.turn import Turn
 from vgpubench.schema.jobs import Device
 from vgpubench.spec.rulesets import RULESETS, Ruleset
 from vgpubench.spec.scenario import Scenario
@@ -35,7 +36,8 @@ def state_like(record, earlier=(), scenario_type=Scenario, **keys):
     """The state of a run that measures the record's scenario again, on the same tenants."""
     scenario = scenario_type.model_validate(record.scenario.resolved | keys)
     tenants = tuple(ReadyTenant(tenant, link=None, on_gpu=False) for tenant in record.tenants)
-    return ScenarioState(scenario, Deployment(tenants, record.hardware), History("000009", earlier), Path)
+    deployment = Deployment(tenants, record.hardware)
+    return ScenarioState(scenario, deployment, History("000009", earlier), Path, Turn("000009-1", repeats=1))
 
 
 def prepared_like(job):
@@ -128,7 +130,6 @@ def test_a_new_model_ruleset_field_or_scenario_key_changes_no_id(record, monkeyp
         tokens: int = 128
 
     class LaterScenario(Scenario):
-        until: str | None = None
         cooling: str = "air"
 
     before = ids(record)
@@ -137,7 +138,7 @@ def test_a_new_model_ruleset_field_or_scenario_key_changes_no_id(record, monkeyp
     monkeypatch.setitem(RULESETS, "quick", LaterRuleset(**dict(quick) | {"models": models}))
     monkeypatch.setattr("vgpubench.spec.scenario.Scenario", LaterScenario)
 
-    assert ids(record, scenario_type=LaterScenario, repeats=7, until="decided") == before
+    assert ids(record, scenario_type=LaterScenario, repeats=7, until="3%") == before
     assert ids(record, released(3), scenario_type=LaterScenario)["offline"] == record.series
     assert "offline" in changed(before, ids(record, scenario_type=LaterScenario, cooling="water"))
 

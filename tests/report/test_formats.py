@@ -6,7 +6,7 @@ import pypdf
 import pytest
 
 from tests.support.product import csv_rows, vgpubench
-from tests.support.records import repeats, store
+from tests.support.records import DISTURBED, repeats, store
 from vgpubench.schema.base import Check
 from vgpubench.store.campaign import Campaign
 
@@ -96,6 +96,12 @@ def test_a_failure_that_a_later_run_made_good_is_no_regression():
     failed = repeats("whole", [100], ruleset="screen", checks=[CRASHED])
 
     gate(repeats("whole", [99, 101]), failed + repeats("whole", [99, 101]), status=0)
+
+
+def test_a_result_that_other_work_disturbed_is_only_warned_of():
+    disturbed = repeats("whole", [50], checks=[DISTURBED])
+
+    assert "not judged: For BERT in Offline mode" in gate(repeats("whole", [99, 101]), disturbed, status=0)
 
 
 def test_a_result_that_was_left_out_is_only_warned_of():
