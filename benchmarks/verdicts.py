@@ -26,7 +26,7 @@ MOST_ROUNDS = 30
 BASELINE = "0"
 DISTURBANCES = ("steady", "10% drift", "a step", "heavy tails", "one is 3 × as noisy")
 METHODS = ("3 repeats", "6 repeats", "--until 3%", "6 repeats in two passes")
-UNPAIRED = "6 repeats, one scenario after another"
+UNPAIRED = "6 repeats without rounds"
 """Without rounds, pairing or an allowance for the number of comparisons."""
 
 
