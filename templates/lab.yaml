@@ -69,6 +69,8 @@
 #   interfaces: {100gbe: ens224, 25gbe: ens192}   # the names that training-network uses
 #   rdma_subnet: 192.168.100.0/24                 # addresses for the VMs' fast adapters
 
+# disturbance_limit: 10%                       # what other work may take of a tenant's cores, or off
+
 # proxy: http://proxy.example.com:3128
 
 # vm: {vcpus: 8, memory_gb: 32}                # overrides the scenarios' size
