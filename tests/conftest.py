@@ -10,9 +10,11 @@ from vgpubench.kinds.common.pytorch import own_pytorch
 from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
 from vgpubench.kinds.llm.install import llama_cpp as llama_cpp_install
 from vgpubench.progress import Progress
+from vgpubench.spec.disturbance import LIMIT_VARIABLE
 from vgpubench.spec.rulesets import RULESETS
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process that a test starts compiles its libraries anew
+os.environ[LIMIT_VARIABLE] = "off"  # tests that run side by side disturb each other
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

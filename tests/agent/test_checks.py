@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -16,6 +17,7 @@ from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.schema.base import Cause
 from vgpubench.spec.rulesets import RULESETS
 
 
@@ -46,6 +48,7 @@ def test_outputs_that_differ_from_onnx_runtimes_stop_the_job_before_timing(run_j
     outcome = run_job(reference_folder=str(wrong))
 
     assert "output end_logits differs from ONNX Runtime's" in outcome.error
+    assert outcome.cause is Cause.WRONG_OUTPUT
     assert not (tmp_path / "tenant1/mlperf_log_summary.txt").exists()
 
 
@@ -91,12 +94,17 @@ def test_a_frozen_triton_fails_the_job_and_does_not_hang_it(run_job):
 def test_a_killed_harness_fails_the_job_with_its_status(run_job):
     threading.Thread(target=lambda: wait_for(lambda: harnesses(psutil.Process()))[0].kill(), daemon=True).start()
 
-    assert "the harness ended with status -9" in run_job().error
+    outcome = run_job()
+
+    assert "the harness ended with status -9" in outcome.error
+    assert outcome.cause is Cause.OUT_OF_MEMORY
 
 
-def test_triton_listens_on_loopback_only(run_job):
+def test_triton_listens_on_loopback_only_and_makes_its_temporary_folder_in_the_agents(run_job):
     assert run_job(restart=False).error is None
 
     (server,) = descendants(psutil.Process(), "tritonserver")
     addresses = {c.laddr.ip for c in server.net_connections() if c.status == psutil.CONN_LISTEN}
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
+    assert Path(server.cwd(), "setup.json").exists()
+    assert list(Path(server.cwd()).glob("python_backend*"))
