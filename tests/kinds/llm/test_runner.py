@@ -25,6 +25,7 @@ from vgpubench.kinds.llm.runner.job import (
     Serving,
     StreamCounts,
 )
+from vgpubench.schema.base import Cause
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.loadgen import LoadGenSettings, Seeds
 from vgpubench.schema.records import Tenant
@@ -124,7 +125,7 @@ def test_loadgen_finds_a_run_on_the_costless_server_valid(rig, mode, qps):
     ran = rig.run(None, mode, queries=100, qps=qps)
     assert ran.outcome.error is None
     assert ran.loadgen.valid and not ran.loadgen.errors
-    assert ran.checks == {"requests": "pass", "prompt-cache": "pass", "device": "pass"}
+    assert [ran.checks[name] for name in ("requests", "prompt-cache", "device")] == ["pass"] * 3
     assert (ran.counts.requests, ran.counts.input_tokens, ran.counts.output_tokens) == (100, 2000, 600)
     assert ran.counts.untimed_requests > 1
     assert ran.outcome.load.loaded_from < ran.loadgen.began
@@ -196,13 +197,14 @@ def test_the_engines_cache_is_checked(rig, fault, outcome):
         ("status", "a request failed with status 400: the prompt is too long"),
         ("hangs-up", "the engine broke off a stream"),
         ("stall", "the engine sent no token for 0.5 s"),
-        ("no-memory", "scripted exited with status 1: torch.OutOfMemoryError: CUDA out of memory."),
+        ("no-memory", "out of memory: scripted exited with status 1: torch.OutOfMemoryError: CUDA out of memory."),
     ],
 )
 def test_a_faulty_stream_fails_the_job_with_its_cause(rig, fault, error):
     rig.fault_file.write_text(fault)
     outcome = rig.run(rig.scripted(), stall_s=0.5 if fault == "stall" else 30).outcome
     assert outcome.error.startswith(error)
+    assert (outcome.cause is Cause.OUT_OF_MEMORY) == (fault == "no-memory")
 
 
 def test_an_engine_killed_mid_stream_loses_one_job_and_leaves_no_worker(rig):

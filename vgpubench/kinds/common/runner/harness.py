@@ -47,7 +47,7 @@ class BasePipeline(loadgen.SystemUnderTest, Protocol):
     def is_idle(self) -> bool:
         """Whether no sample is waiting or in flight."""
 
-    def fail(self, error: str) -> None:
+    def fail(self, failure: JobFailed) -> None:
         """Note a failure for `raise_if_failed`. The first one is kept, as it causes the others."""
 
     def raise_if_failed(self) -> None:
@@ -60,7 +60,7 @@ class BaseHarness(ABC):
     def __init__(self, settings: LoadGenSettings, library_size: int, pipeline: BasePipeline) -> None:
         self._settings = settings
         self._library_size = library_size
-        self._loaded_by = pipeline
+        self._base_pipeline = pipeline
         self._allowed = {Stage.TIMED: threading.Event(), Stage.LOAD_STOPPED: threading.Event()}
         """Each is set when the agent allows that stage."""
 
@@ -99,21 +99,21 @@ class BaseHarness(ABC):
         gc.disable()  # a collection would show as tail latency
 
         started = time.monotonic()
-        self._loaded_by.start_filler()
-        self.wait_until(lambda: self._loaded_by.filler_samples_answered() >= least_samples)
+        self._base_pipeline.start_filler()
+        self.wait_until(lambda: self._base_pipeline.filler_samples_answered() >= least_samples)
         self.wait_until(lambda: time.monotonic() - started >= least_s)
         return time.monotonic() - started
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
         """Raises `JobFailed` if the pipeline fails meanwhile."""
         while not condition():
-            self._loaded_by.raise_if_failed()
+            self._base_pipeline.raise_if_failed()
             time.sleep(_POLL_S)
-        self._loaded_by.raise_if_failed()
+        self._base_pipeline.raise_if_failed()
 
     def _run_loadgen(self, qps: float, folder: Path, is_short: bool) -> None:
         """Make the timed run. It has a thread of its own, so that this one can end the job at an error."""
-        pipeline = self._loaded_by
+        pipeline = self._base_pipeline
         ended = threading.Event()
 
         def before_timing() -> None:
@@ -128,7 +128,7 @@ class BaseHarness(ABC):
             try:
                 loadgen.run_test(self._settings, qps, self._library_size, pipeline, before_timing, folder)
             except Exception as error:
-                pipeline.fail(f"LoadGen failed: {error!r}")
+                pipeline.fail(JobFailed.from_error(error, f"LoadGen failed: {error!r}"))
             ended.set()
 
         threading.Thread(target=run_test, daemon=True).start()
@@ -136,8 +136,8 @@ class BaseHarness(ABC):
 
     def _wait_for_event(self, event: threading.Event) -> None:
         while not event.wait(_ERROR_POLL_S):
-            self._loaded_by.raise_if_failed()
-        self._loaded_by.raise_if_failed()
+            self._base_pipeline.raise_if_failed()
+        self._base_pipeline.raise_if_failed()
 
     def _listen_to(self, agent: Connection) -> None:
         with contextlib.suppress(EOFError, ConnectionError):
@@ -161,10 +161,10 @@ def main(
     try:
         outcome = make_harness(*arguments).run(folder, agent)
     except (JobFailed, OSError) as error:
-        outcome = JobOutcome(error=str(error))
+        outcome = JobFailed.from_error(error).outcome()
     except Exception as error:
         traceback.print_exc()
-        outcome = JobOutcome(error=f"the harness failed: {error!r}")
+        outcome = JobFailed.from_error(error, f"the harness failed: {error!r}").outcome()
 
     try:
         _send_status(agent, AgentStatus(stage=Stage.LOAD_STOPPED, outcome=outcome))

@@ -7,7 +7,7 @@ import tempfile
 from multiprocessing.context import ForkServerContext
 from pathlib import Path
 
-from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.kinds.common.runner import harness
 from vgpubench.kinds.common.runner.harness import BaseHarness
 from vgpubench.schema.control import AgentStatus, Stage
@@ -37,7 +37,7 @@ class HarnessProcess:
                 return None
             return AgentStatus.model_validate_json(self._pipe.recv_bytes())
         except (EOFError, ConnectionError):
-            raise JobFailed(self._why_ended()) from None
+            raise self._why_ended() from None
 
     def allow(self, stage: Stage) -> None:
         """Let the harness go on to `Stage.TIMED`, or then to `Stage.LOAD_STOPPED`."""
@@ -50,13 +50,14 @@ class HarnessProcess:
         self._process.join()
         self._pipe.close()
 
-    def _why_ended(self) -> str:
+    def _why_ended(self) -> JobFailed:
         self._process.join()
-        cause = f"the harness ended with status {self._process.exitcode}."
+        status = self._process.exitcode
+        message = f"the harness ended with status {status}."
         log_lines = self._log.read_text(errors="replace").splitlines()
         if log_lines:
-            cause += f" {log_lines[-1]}"
-        return cause.strip()
+            message += f" {log_lines[-1]}"
+        return JobFailed(message.strip(), cause_of_exit(status))
 
 
 def _fork_server(module_name: str) -> ForkServerContext:

@@ -56,7 +56,7 @@ class HarnessStages(StagedJob):
         if status.outcome is not None and status.outcome.error:
             time.sleep(_SERVER_EXIT_S)
             self.raise_if_server_ended()  # if so, the harness's error is only a symptom
-            raise JobFailed(status.outcome.error)
+            raise JobFailed(status.outcome.error, status.outcome.cause)
         self._harness_status = status
 
     def overrun_error(self, limit_s: float) -> str:

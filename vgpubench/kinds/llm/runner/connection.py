@@ -33,7 +33,7 @@ class Listener(Protocol):
     def stream_unsent(self, stream: Stream) -> None:
         """The engine closed an idle connection just as its request set out, so it needs another."""
 
-    def fail(self, error: str) -> None:
+    def fail(self, failure: JobFailed) -> None:
         """It has failed."""
 
 
@@ -76,9 +76,9 @@ class Connection(asyncio.Protocol):
             if self._stream is not None:
                 self._read_reply(self._stream)
         except httptools.HttpParserError as error:
-            self._listener.fail(f"the engine's reply is not HTTP: {error}")
+            self._listener.fail(JobFailed(f"the engine's reply is not HTTP: {error}"))
         except JobFailed as error:
-            self._listener.fail(str(error))
+            self._listener.fail(error)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
@@ -90,13 +90,13 @@ class Connection(asyncio.Protocol):
             return
         # A reply that states no length ends with its connection.
         if not stream.is_done and self._status in (0, HTTPStatus.OK):
-            self._listener.fail(f"the engine broke off a stream after {stream.chunks} chunks")
+            self._listener.fail(JobFailed("the engine broke off a stream"))
             return
         self._keeps_alive = False
         try:
             self._end_reply(stream)
         except JobFailed as error:
-            self._listener.fail(str(error))
+            self._listener.fail(error)
 
     def on_headers_complete(self) -> None:
         self._status = self._parser.get_status_code()

@@ -2,7 +2,8 @@
 
 import re
 
-from vgpubench.schema.jobs import OUT_OF_MEMORY
+from vgpubench.agent.errors import JobFailed
+from vgpubench.schema.base import Cause
 
 _MAX_CAUSE_CHARACTERS = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -54,15 +55,20 @@ def lost_its_port(log: str) -> bool:
     return _NO_PORT.search(log) is not None
 
 
-def explain(error: str, log: str) -> str:
-    """The error, with what it and the engine's log say of its cause and mend."""
-    evidence = "\n".join([error, *_error_lines(_plain_lines(log))])
+def explain(failure: JobFailed, log: str) -> JobFailed:
+    """The failure, with what it and the engine's log say of its cause and mend.
+
+    Engines tell of a lack of memory only in words, each in its own. Here those become a cause.
+    """
+    if failure.cause is Cause.OUT_OF_MEMORY:
+        return failure
+    evidence = "\n".join([str(failure), *_error_lines(_plain_lines(log))])
     if _NO_MEMORY.search(evidence):
-        return error if OUT_OF_MEMORY in error else f"{OUT_OF_MEMORY}: {error}"
+        return JobFailed(f"out of memory: {failure}", Cause.OUT_OF_MEMORY)
     for symptom, mend in _MENDS_BY_SYMPTOM.items():
         if symptom.lower() in evidence.lower():
-            return f"{error.rstrip('.')}. {mend}"
-    return error
+            return JobFailed(f"{str(failure).rstrip('.')}. {mend}", failure.cause)
+    return failure
 
 
 def _plain_lines(log: str) -> list[str]:

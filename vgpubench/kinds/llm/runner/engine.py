@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.agent.stages import Tick
 from vgpubench.kinds.common.runner.ports import LOOPBACK, PORT_ATTEMPTS, free_port
 from vgpubench.kinds.llm.runner.diagnosis import cause_in_log, lost_its_port
@@ -84,7 +84,7 @@ class Engine:
         if status is None:
             return
         if status < 0:
-            raise JobFailed(f"{self._launch.name} was killed by signal {-status}")
+            raise JobFailed(f"{self._launch.name} was killed by signal {-status}", cause_of_exit(status))
         raise JobFailed(f"{self._launch.name} exited with status {status}: {cause_in_log(self.read_log())}")
 
     def processes(self) -> list[psutil.Process]:

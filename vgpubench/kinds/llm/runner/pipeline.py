@@ -86,7 +86,7 @@ class Pipeline:
         """Of LoadGen's."""
         self._last_progress = time.monotonic()
         """When the engine last sent a token, or was given work after it had none."""
-        self._error: str | None = None
+        self._failure: JobFailed | None = None
         self.counters = Counters()
 
         self._loop = uvloop.new_event_loop()
@@ -121,17 +121,17 @@ class Pipeline:
         """Whether no sample is waiting or in flight."""
         return not self._backlog and not self._in_flight
 
-    def fail(self, error: str) -> None:
+    def fail(self, failure: JobFailed) -> None:
         """Note a failure for `raise_if_failed`, from any thread. The first one is kept, as it causes the others."""
-        if self._error is None:
-            self._error = error
+        if self._failure is None:
+            self._failure = failure
 
     def raise_if_failed(self) -> None:
         """Raise `JobFailed` if a request has failed, or if the engine has stalled."""
         if self._in_flight and time.monotonic() - self._last_progress > self._stall_s:
-            self.fail(f"the engine sent no token for {self._stall_s:g} s")
-        if self._error is not None:
-            raise JobFailed(self._error)
+            self.fail(JobFailed(f"the engine sent no token for {self._stall_s:g} s"))
+        if self._failure is not None:
+            raise self._failure
 
     def close(self) -> None:
         """Send nothing more. The `counters` of the load and of LoadGen's queries are final."""
@@ -236,7 +236,7 @@ class Pipeline:
         try:
             await self._loop.create_connection(lambda: connection, LOOPBACK, self._port)
         except OSError as error:
-            self.fail(f"the harness could not connect to the engine: {error.strerror}")
+            self.fail(JobFailed.from_error(error, f"the harness could not connect to the engine: {error.strerror}"))
 
     def _complete_first_token(self, stream: Stream) -> None:
         lg.FirstTokenComplete([lg.QuerySampleResponse(self._in_flight[stream], 0, 0)])
@@ -307,8 +307,10 @@ class Pipeline:
 
     def _note_exception(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """The loop would only log an exception, and the job would then wait for its deadline."""
-        error = context.get("exception", context["message"])
-        self.fail(str(error) if isinstance(error, JobFailed) else f"the harness failed: {error!r}")
+        error = context.get("exception") or RuntimeError(context["message"])
+        if not isinstance(error, JobFailed):
+            error = JobFailed.from_error(error, f"the harness failed: {error!r}")
+        self.fail(error)
 
 
 def in_flight_limit(job: LlmJob) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from vgpubench.agent.devices import Worker
+from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.runners import BaseRunner, JobContext
 from vgpubench.agent.stages import Tick, run_stages
 from vgpubench.kinds.common.runner.harness_process import HarnessProcess
@@ -83,8 +84,8 @@ class _LlmStages(HarnessStages):
         self._engine.count_requests(counts.requests + counts.untimed_requests)
         return outcome
 
-    def explain(self, error: str) -> str:
-        return explain(error, self._engine.read_log())
+    def explain(self, failure: JobFailed) -> JobFailed:
+        return explain(failure, self._engine.read_log())
 
     def close(self, failed: bool) -> None:
         super().close(failed)
