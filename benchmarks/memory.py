@@ -8,7 +8,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.rig import NULL_LIBRARY_SIZE, null_workload, serving
-from vgpubench.kinds.inference.runner import loadgen
+from vgpubench.kinds.common.runner import loadgen
+from vgpubench.kinds.inference.runner.responder import Responder
 from vgpubench.kinds.inference.steps.tenant_workload import Traffic
 
 QUERIES = 25_000_000
@@ -18,8 +19,10 @@ BATCH_SIZE = 2048
 class AnswersAtOnce:
     """A system under test that holds no query."""
 
+    streams_tokens = False
+
     def __init__(self):
-        self._responder = loadgen.Responder(answers=None, batch_size=BATCH_SIZE, lengths=None)
+        self._responder = Responder(answers=None, batch_size=BATCH_SIZE, lengths=None)
 
     def issue_queries(self, ids, indices):
         for start in range(0, len(ids), BATCH_SIZE):

@@ -15,6 +15,7 @@ import numpy as np
 from vgpubench.hosts.local_agent import LocalAgent
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, read_logs
+from vgpubench.kinds.common.runner.harness_process import HarnessProcess
 from vgpubench.kinds.inference.install.embedded import embedded_triton
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.arrays import Arrays
@@ -22,7 +23,7 @@ from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.models.null import null_model
 from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.models.samples import reference_outputs, sample_library
-from vgpubench.kinds.inference.runner.harness_process import HarnessProcess
+from vgpubench.kinds.inference.runner.harness import Harness
 from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
 from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import Triton
@@ -127,7 +128,7 @@ class Rig:
         folder = self._folder / str(self._run_count)
         folder.mkdir()
         job = self.job(traffic, batch_size=batch_size, in_flight=in_flight)
-        harness = HarnessProcess(job, folder, self._triton.address, f"vgpubench-bench-{os.getpid()}")
+        harness = HarnessProcess(Harness, folder, job, self._triton.address, f"vgpubench-bench-{os.getpid()}")
         try:
             outcome = _let_run(harness, watch)
         finally:

@@ -1,11 +1,11 @@
 """The part of inference that runs in a tenant: Triton's life, and LoadGen's traffic.
 
 In the agent's process, `runner` takes a `job` through the stages. It builds any TensorRT engine (`engines`), starts
-Triton (`triton`, `repository`) and the harness (`harness_process`), and explains their failures (`diagnosis`).
+Triton (`triton`, `repository`) and the harness, and explains their failures (`diagnosis`).
 
-In the harness's process, `harness` warms Triton up and runs LoadGen (`loadgen`). A query's way through the `pipeline`:
+In the harness's process, `harness` warms Triton up and runs LoadGen. A query's way through the `pipeline`:
 
-    LoadGen ─> backlog ─> slots ─> Triton ─> references ─> LoadGen
+    LoadGen ─> backlog ─> slots ─> Triton ─> responder ─> LoadGen
                   ^         ^
                filler    library
 

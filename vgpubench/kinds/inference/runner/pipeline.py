@@ -16,12 +16,12 @@ import numpy as np
 from tritonclient.grpc import service_pb2
 
 from vgpubench.agent.errors import JobFailed
+from vgpubench.kinds.common.runner.filler import Filler
 from vgpubench.kinds.inference.runner.backlog import Backlog, BacklogByLength, Batch
-from vgpubench.kinds.inference.runner.filler import Filler
 from vgpubench.kinds.inference.runner.job import InferenceJob, LoadTrace
 from vgpubench.kinds.inference.runner.library import Array, SampleLibrary
-from vgpubench.kinds.inference.runner.loadgen import Responder
 from vgpubench.kinds.inference.runner.references import ReferenceOutputs
+from vgpubench.kinds.inference.runner.responder import Responder
 from vgpubench.kinds.inference.runner.slots import SharedMemorySlots, SlotRequest
 
 _UNTIMED_ID = 0
@@ -57,6 +57,8 @@ class Pipeline:
     Filler is sent until LoadGen's first query, and again once its last is answered. So timed and untimed samples never
     wait together, and a batch is wholly one or the other.
     """
+
+    streams_tokens = False
 
     def __init__(
         self, job: InferenceJob, library: SampleLibrary, references: ReferenceOutputs, slots: SharedMemorySlots

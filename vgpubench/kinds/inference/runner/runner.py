@@ -3,29 +3,26 @@
 import contextlib
 import re
 import shutil
-import time
 from importlib.metadata import version
 from pathlib import Path
 
 from vgpubench.agent.devices import Worker
 from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.runners import BaseRunner, JobContext
-from vgpubench.agent.stages import StagedJob, Tick, WaitUntil, run_stages
+from vgpubench.agent.stages import Tick, run_stages
+from vgpubench.kinds.common.runner.harness_process import HarnessProcess
+from vgpubench.kinds.common.runner.stages import JOB_FILE, HarnessStages
 from vgpubench.kinds.inference.runner import trtexec
 from vgpubench.kinds.inference.runner.diagnosis import explain
 from vgpubench.kinds.inference.runner.engines import BUILD_LIMIT_S, BUILD_LOG, EngineCache
-from vgpubench.kinds.inference.runner.harness_process import HarnessProcess
+from vgpubench.kinds.inference.runner.harness import Harness
 from vgpubench.kinds.inference.runner.job import Engine, InferenceJob, TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.schema.base import Check
-from vgpubench.schema.control import AgentSetup, AgentStatus, Stage
+from vgpubench.schema.control import AgentSetup
 from vgpubench.schema.jobs import JobOutcome
 
-_JOB_FILE = "job.json"
-"""A copy of the job, kept beside its logs."""
 _HARNESS_PACKAGES = ("mlcommons-loadgen", "tritonclient", "numpy")
-_TRITON_EXIT_S = 0.05
-"""A crashing Triton breaks its stream first, and has ended this much later."""
 _GRAPH_NOT_CAPTURED = re.compile(r"unable to \w+ CUDA graph|CUDA graph is not captured|Failed to set cuda graph shape")
 """Triton's TensorRT backend logs this, and then serves all the same."""
 
@@ -41,7 +38,7 @@ class Runner(BaseRunner):
     def run(self, context: JobContext) -> JobOutcome:
         """Run an `InferenceJob`. The outcome's details are its `LoadTrace`."""
         job = InferenceJob.model_validate(context.details)
-        (context.folder / _JOB_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
+        (context.folder / JOB_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
         region_name = f"{self.setup.token}-slots"
         stages = _InferenceStages(job, context.folder, self._triton, self._engines, region_name)
         return run_stages(stages, context)
@@ -51,17 +48,16 @@ class Runner(BaseRunner):
         self._triton.stop()
 
 
-class _InferenceStages(StagedJob):
-    """Starts Triton and the harness, and passes each stage that the controller allows on to the harness."""
+class _InferenceStages(HarnessStages):
+    """Starts Triton and the harness."""
 
     def __init__(self, job: InferenceJob, folder: Path, triton: Triton, engines: EngineCache, region_name: str) -> None:
+        super().__init__()
         self._job = job
         self._folder = folder
         self._triton = triton
         self._engines = engines
         self._region_name = region_name
-        self._harness: HarnessProcess | None = None
-        self._harness_status = AgentStatus()
         self.stall_s = job.stall_s
         self.worker = Worker("Triton", on_cpu=not job.on_gpu, processes=triton.processes, outlives_load=True)
 
@@ -75,43 +71,21 @@ class _InferenceStages(StagedJob):
             self._engines.ensure(Path(engine.folder), lambda: self._build_engine(engine, tick), tick)
         self._triton.start(self._job, tick)
 
-    def warm_up(self, wait_until: WaitUntil) -> float:
-        self._harness = HarnessProcess(self._job, self._folder, self._triton.address, self._region_name)
-        wait_until(lambda: self._harness_status.stage >= Stage.UNDER_LOAD)
-        return self._harness_status.expected_s or 0
+    def start_harness(self) -> HarnessProcess:
+        return HarnessProcess(Harness, self._folder, self._job, self._triton.address, self._region_name)
 
-    def run_timed(self, wait_until: WaitUntil) -> None:
-        self._advance_harness(Stage.TIMED, wait_until)
-
-    def stop_load(self, wait_until: WaitUntil) -> None:
-        self._advance_harness(Stage.LOAD_STOPPED, wait_until)
+    def raise_if_server_ended(self) -> None:
+        self._triton.raise_if_ended()
 
     def outcome(self) -> JobOutcome:
-        outcome = self._harness_status.outcome
-        assert outcome is not None, "the harness's last status carries one"
+        outcome = super().outcome()
         return outcome.model_copy(update={"checks": (*outcome.checks, *self._tensorrt_checks())})
-
-    def poll(self) -> None:
-        assert self._harness is not None, "called only from the warm-up on"
-        self._triton.raise_if_ended()
-        status = self._harness.next_status()
-        if status is None:
-            return
-        if status.outcome is not None and status.outcome.error:
-            time.sleep(_TRITON_EXIT_S)
-            self._triton.raise_if_ended()  # if so, the harness's error is only a symptom
-            raise JobFailed(status.outcome.error, status.outcome.cause)
-        self._harness_status = status
-
-    def overrun_error(self, limit_s: float) -> str:
-        return "the harness overran its deadline"
 
     def explain(self, failure: JobFailed) -> JobFailed:
         return explain(failure, self._triton.read_log(), self._job.cuda_graphs)
 
     def close(self, failed: bool) -> None:
-        if self._harness is not None:
-            self._harness.stop()
+        super().close(failed)
         for file in (self._triton.log_file, self._triton.config_file):
             with contextlib.suppress(OSError):
                 shutil.copy(file, self._folder)
@@ -121,11 +95,6 @@ class _InferenceStages(StagedJob):
     def versions(self) -> dict[str, str]:
         harness_versions = {package: version(package) for package in _HARNESS_PACKAGES}
         return harness_versions | self._triton.versions(self._job)
-
-    def _advance_harness(self, stage: Stage, wait_until: WaitUntil) -> None:
-        assert self._harness is not None, "the warm-up has started it"
-        self._harness.allow(stage)
-        wait_until(lambda: self._harness_status.stage >= stage)
 
     def _build_engine(self, engine: Engine, tick: Tick) -> None:
         log_file = self._folder / BUILD_LOG

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import time
 import uuid
@@ -16,6 +15,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.agent.stages import Tick
+from vgpubench.kinds.common.runner.ports import LOOPBACK, PORT_ATTEMPTS, free_port
 from vgpubench.kinds.inference.runner.diagnosis import cause_in_log
 from vgpubench.kinds.inference.runner.job import InferenceJob, TritonInstall, TritonInstalls
 from vgpubench.kinds.inference.runner.pytorch import files as pytorch
@@ -24,9 +24,7 @@ from vgpubench.own_package import importable_from
 
 SHARED_MEMORY = Path("/dev/shm")
 
-_LOOPBACK = "127.0.0.1"
 _START_LIMIT_S = 600
-_PORT_ATTEMPTS = 3
 _READY_QUESTION_LIMIT_S = 2
 _ZOMBIE_LIMIT_S = 3
 """A healthy Triton has reaped a child that has ended within this time."""
@@ -72,14 +70,13 @@ class Triton:
         """Replace any running server with one for this job, and wait until its model is ready."""
         self.stop()
         write_repository(self._repository, job)
-        for attempt in range(1, _PORT_ATTEMPTS + 1):
+        for attempt in range(1, PORT_ATTEMPTS + 1):
             server_id = self._launch(self._installs.for_provider(job.provider))
             try:
                 self._wait_until_ready(server_id, limit_s, tick)
                 break
             except JobFailed:
-                # Another program can take the port between our choosing it and Triton binding it.
-                if attempt == _PORT_ATTEMPTS or "already in use" not in self.read_log():
+                if attempt == PORT_ATTEMPTS or "already in use" not in self.read_log():
                     raise
                 self.stop()
         self._started_for = job
@@ -145,14 +142,14 @@ class Triton:
 
     def _launch(self, install: TritonInstall) -> str:
         """Start the process on a free port. Returns its id, which tells it from any other server on that port."""
-        port = _free_port()
+        port = free_port()
         server_id = uuid.uuid4().hex
         environment = self._environment(install)
         command = [
             install.executable,
             f"--model-repository={self._repository}",
             "--disable-auto-complete-config",
-            f"--grpc-address={_LOOPBACK}",
+            f"--grpc-address={LOOPBACK}",
             "--allow-http=false",
             "--allow-metrics=false",
             f"--backend-config=python,shm-region-prefix-name={self._region_prefix}",
@@ -166,7 +163,7 @@ class Triton:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self._folder, env=environment
             )
-        self.address = f"{_LOOPBACK}:{port}"
+        self.address = f"{LOOPBACK}:{port}"
         return server_id
 
     def _environment(self, install: TritonInstall) -> dict[str, str]:
@@ -227,10 +224,3 @@ class Triton:
             if any(argument.startswith(self._region_prefix) for argument in arguments):
                 stubs.append(process)
         return stubs
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((_LOOPBACK, 0))
-        port: int = probe.getsockname()[1]
-    return port
