@@ -173,8 +173,9 @@ def test_every_rule_is_known_to_bear_on_an_inference_series_or_not():
     bearing = {*identity.SHARED_RULES, *identity.MODE_RULES["server"], *identity.MODE_RULES["single-stream"]}
     named_elsewhere = {"name", "models", "own_model", "training"}
     only_for_preparing = {"calibration_s", "offline_margin"}
+    kept_by_a_campaign = {"server_headline", "bound_factor", "probes", "aim", "typical_arrivals"}
 
-    assert bearing | named_elsewhere | only_for_preparing == set(Ruleset.model_fields)
+    assert bearing | named_elsewhere | only_for_preparing | kept_by_a_campaign == set(Ruleset.model_fields)
 
 
 def test_another_model_of_gpu_has_other_ids_and_an_equal_card_has_the_same(record):

@@ -48,7 +48,7 @@ def gather_results(assessments: Sequence[Assessment], platforms: Mapping[str, Pl
         alike = _under_equal_conditions(attempts)
         own_results = [make_result(repeats) for repeats in alike.values()]
         results += _told_apart(own_results, [dict(conditions) for conditions in alike])
-    results = _with_drift_notes(results, _by_series_and_mode(assessments, "drift"))
+    results = _with_drift_notes(results, assessments)
     return _in_report_order(results)
 
 
@@ -167,16 +167,16 @@ def _told_apart(results: Sequence[Result], grouped_by: Sequence[Mapping[str, str
     return renamed
 
 
-def _with_drift_notes(results: Sequence[Result], drift_checks: Mapping[_Key, Sequence[WorkloadJobs]]) -> list[Result]:
+def _with_drift_notes(results: Sequence[Result], assessments: Sequence[Assessment]) -> list[Result]:
     """Note where a baseline had drifted by the end of the run. One mode is measured again, and speaks for all."""
+    calibrations = _by_series_and_mode(assessments, "calibration")
     notes = {}
-    for result in results:
-        latest = result.evidence.latest
-        point = result.subject.workload.point
-        later = drift_checks.get((latest.series, result.subject.mode, point))
-        note = _drift_note(result, later[-1].total) if later else None
+    for key, checks in _by_series_and_mode(assessments, "drift").items():
+        later = checks[-1]
+        subject = (later.measurement.base_series, later.workload.point)
+        note = _drift_note(later, _values_before_drift(key, results, calibrations))
         if note is not None:
-            notes[latest.base_series, point] = note
+            notes[subject] = note
 
     noted = []
     for result in results:
@@ -188,15 +188,32 @@ def _with_drift_notes(results: Sequence[Result], drift_checks: Mapping[_Key, Seq
     return noted
 
 
-def _drift_note(result: Result, later_value: float) -> str | None:
-    """A sentence, if the later value is off by more than 2% and lies outside the repeats' own range."""
-    values = result.summary.repeat_values.values
-    if result.metric is None or not any(values):
+def _values_before_drift(
+    drift_check: _Key, results: Sequence[Result], calibrations: Mapping[_Key, Sequence[WorkloadJobs]]
+) -> Sequence[float]:
+    """What a drift check has measured again: the result of its mode, or if there is none, its series' calibration."""
+    for result in reversed(results):
+        key = (result.evidence.latest.series, result.subject.mode, result.subject.workload.point)
+        if key == drift_check and result.counts:
+            return result.summary.repeat_values.values
+
+    series, _, point = drift_check
+    values = []
+    for (own_series, _, own_point), calibrated in calibrations.items():
+        if (own_series, own_point) == (series, point):
+            values += [calibration.total for calibration in calibrated]
+    return values
+
+
+def _drift_note(later: WorkloadJobs, values: Sequence[float]) -> str | None:
+    """A sentence, if the later value is off by more than 2% and lies outside the earlier ones' own range."""
+    metric = later.jobs[0].metric
+    if metric is None or not any(values):
         return None
-    drift = later_value / fmean(values) - 1
-    if abs(drift) <= _NOTABLE_DRIFT or min(values) <= later_value <= max(values):
+    drift = later.total / fmean(values) - 1
+    if abs(drift) <= _NOTABLE_DRIFT or min(values) <= later.total <= max(values):
         return None
-    return f"measured again at the end of the run, its {result.metric.name} had drifted by {drift:+.1%}"
+    return f"measured again at the end of the run, its {metric.name} had drifted by {drift:+.1%}"
 
 
 def _in_report_order(results: Sequence[Result]) -> list[Result]:

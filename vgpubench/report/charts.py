@@ -98,7 +98,7 @@ def latency_against_load(group: Group) -> list[Chart]:
     for name, tails_by_rate in tails_ms.items():
         medians[name] = [(qps, median(tails)) for qps, tails in tails_by_rate.items()]
     draw = partial(curves.latency_against_load, _first_curves(medians), percentile, _bound_ms(shown[0]))
-    caption = "Latency against load, from the search's probes and the results. The broken line is the bound."
+    caption = "Latency against load, from the probes and the results. The broken line is the bound."
     return [Chart(draw, caption + _cut_note(len(medians), _MOST_CURVES))]
 
 

@@ -9,7 +9,7 @@ class ModelRules(Frozen):
     """What a ruleset asks of one model."""
 
     bound_ms: float | None
-    """The Server mode's latency bound. None where the scenario must give one."""
+    """The Server mode's latency bound, or under a `bound_factor` its most. None where the scenario must give one."""
     library: int
     """How many samples LoadGen holds in memory and draws from."""
     offline_samples: int
@@ -35,8 +35,12 @@ class Ruleset(Frozen):
     """The fewest queries of a Server run."""
     single_stream_queries: int
     """The fewest queries of a SingleStream run."""
-    server_headline: Literal["scheduled", "completed"]
-    """Which of LoadGen's two rates is a Server run's result."""
+    server_headline: Literal["scheduled", "completed", "target"]
+    """A Server run's result: one of the two rates that LoadGen measures, or the rate that it was told to send."""
+    typical_arrivals: bool = False
+    """Whether a short Server run gets a seed with which its queries keep the target rate, in bursts of usual size."""
+    bound_factor: float | None = None
+    """If set, the Server bound is this many times the unloaded latency in the campaign's first scenario."""
     single_stream_headline: Literal["p90", "early-stopping"]
     """Whether a SingleStream run's result is the measured percentile or LoadGen's estimate of it."""
     models: dict[str, ModelRules]
@@ -60,6 +64,10 @@ class Ruleset(Frozen):
     """The rate search ends once a passing and a failing rate differ by no more than this fraction."""
     aim: float
     """A probe passes below this part of the bound. Runs of a few dozen queries need the headroom."""
+
+    def full_server_queries(self, qps: float) -> int:
+        """About how many queries a full Server run has at this rate."""
+        return max(self.server_queries, round(qps * self.min_duration_s))
 
 
 _BERT = ModelRules(bound_ms=130, library=10_833, offline_samples=10_833)
@@ -118,7 +126,9 @@ _QUICK = Ruleset(
     percentile=90,
     server_queries=44,
     single_stream_queries=64,
-    server_headline="completed",
+    server_headline="target",
+    typical_arrivals=True,
+    bound_factor=8,
     single_stream_headline="p90",
     models={
         "resnet50": ModelRules(bound_ms=3000, library=16, offline_samples=16),
@@ -131,12 +141,12 @@ _QUICK = Ruleset(
     warmup_s=0.3,
     calibration_s=1,
     offline_margin=1.5,
-    probes=4,
+    probes=3,
     probe_queries=44,
     probe_min_s=1.5,
     probe_max_s=4,
     resolution=0.1,
-    aim=0.5,
+    aim=0.75,
 )
 
 RULESETS = {ruleset.name: ruleset for ruleset in (_V1_1, _V4_1, _SCREEN, _QUICK)}

@@ -15,12 +15,18 @@ def searched(tail_at, offline_qps=1000, bound_ms=15):
     return search
 
 
+def limit_qps(search):
+    """The lowest rate above the best that broke the bound, or the Offline rate."""
+    failed = [probe.qps for probe in search.probes if probe.tail_ms > search.bound_ms and probe.qps > search.best_qps]
+    return min(failed, default=search.offline_qps)
+
+
 @pytest.mark.parametrize("idle_ms", [0.5, 2, 5, 9, 12])
 def test_the_bracket_holds_the_highest_rate_of_a_simple_queue(idle_ms):
     search = searched(lambda qps: idle_ms / (1 - qps / 1000))
 
-    assert search.best_qps <= 1000 * (1 - idle_ms / 15) * (1 + 1e-9) <= search.limit_qps * (1 + 2e-9)
-    assert search.limit_qps / search.best_qps <= 1.02
+    assert search.best_qps <= 1000 * (1 - idle_ms / 15) * (1 + 1e-9) <= limit_qps(search) * (1 + 2e-9)
+    assert limit_qps(search) / search.best_qps <= 1.02
 
 
 def test_a_bound_that_is_far_off_takes_two_probes():
@@ -89,7 +95,7 @@ def test_noisy_probes_of_a_simulated_queue_still_bracket_its_highest_rate(servic
         search = searched(probe, offline_qps)
         assert len(search.probes) <= 8
         errors.append(abs(search.best_qps / true_qps - 1))
-        widths.append(search.limit_qps / search.best_qps - 1)
+        widths.append(limit_qps(search) / search.best_qps - 1)
 
     assert np.median(errors) < (0.03 if stall else 0.02)
     assert np.median(widths) <= (0.03 if stall else 0.02)  # a stall costs one or two of the eight probes

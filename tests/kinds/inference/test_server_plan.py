@@ -8,7 +8,7 @@ from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.reader import READER
 from vgpubench.kinds.inference.runner.job import LoadTrace
 from vgpubench.kinds.inference.steps.ceiling import search_ceiling
-from vgpubench.kinds.inference.steps.server_rate import next_server_rate
+from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.spec.rulesets import RULESETS
@@ -58,15 +58,24 @@ def test_a_failed_confirmation_lowers_only_the_profile_that_failed(searched):
     assert after[1].qps < small.qps == after[1].limit_qps
 
 
-def test_failed_confirmations_at_most_halve_the_rate_and_end_at_one_query_at_a_time(searched):
+def test_a_failure_at_a_rate_that_was_confirmed_before_does_not_narrow_the_bracket(searched):
+    big, small = plans(searched)
+    rates = [big.qps, small.qps]
+
+    _, after = plans([*searched, run("result", rates, [14, 14]), run("result", rates, [14, 16])])
+
+    assert after.qps < small.qps < small.limit_qps == after.limit_qps
+
+
+def test_failed_confirmations_at_most_halve_the_rate_and_end_at_the_lowest_rate(searched):
     history, rates = list(searched), []
     while (qps := plans(history)[0].qps) and len(rates) < 20:
         rates.append(qps)
         history.append(run("result", [qps, 1], [16, 1]))
 
-    assert qps is None
+    assert plans(history)[0] == ServerRate(None, is_settled=False)
     assert min(lower / higher for higher, lower in pairwise(rates)) > 0.47
-    assert rates[-1] >= 4000 / 64
+    assert rates[-1] == 4000 / 64
 
 
 def test_a_harness_that_fell_behind_within_a_loose_bound_has_the_ceiling_that_it_reached():

@@ -59,12 +59,6 @@ class RateSearch:
         return max(passes, key=lambda probe: probe.qps, default=None)
 
     @property
-    def limit_qps(self) -> float:
-        """The upper end of the bracket: the lowest rate that broke the bound, or the Offline rate."""
-        failure = self._lowest_failure(self.bound_ms)
-        return failure.qps if failure else self.offline_qps
-
-    @property
     def best_qps(self) -> float:
         """The rate to confirm. If no probe passed, it is a guess below them all."""
         return self.passed.qps if self.passed else self._below_all_probes()

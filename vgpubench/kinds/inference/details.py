@@ -20,7 +20,7 @@ class Tuning(Frozen):
     key: str
     """Equal for tenants of one device, workload, mode and ruleset, which share one search."""
     trials: tuple[Trial, ...] = ()
-    """Empty in a trial's own record."""
+    """Settings that stand twice were measured again. Empty in a trial's own record."""
 
 
 class InferenceDetails(Frozen):

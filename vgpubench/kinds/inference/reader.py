@@ -77,7 +77,8 @@ class InferenceReader(RecordReader):
     def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
         if purpose != "result" and job.rate is not None:
             (bound,) = job.bounds
-            return f"p{bound.percentile:g} {bound.measured_ms:.4g} ms at {job.rate.qps:.6g}/s"
+            latency = f"p{bound.percentile:g} {bound.measured_ms:.4g} ms"
+            return f"{latency} at {job.rate.qps:.6g}/s (bound {bound.limit_ms:g} ms)"
         if details_of(job).bound_unmet:
             return "no rate meets the bound"
         return super().progress_text(job, purpose)

@@ -45,6 +45,8 @@ class PreparedWorkload:
     on_gpu: bool = False
     reference_runtime: str = "ONNX Runtime"
     """What computed the reference outputs."""
+    has_own_bound: bool = False
+    """Whether the scenario gave the Server bound."""
 
     @property
     def metadata(self) -> ModelMetadata:
@@ -174,6 +176,7 @@ class WorkloadPreparer:
             provider=self.provider,
             on_gpu=self._on_gpu,
             reference_runtime=reference_runtime,
+            has_own_bound=workload.latency_bound_ms is not None,
         )
 
     def _onnx_model(self, precision: Precision) -> Model:

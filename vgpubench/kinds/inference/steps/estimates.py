@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+from vgpubench.kinds.inference.steps.serving_search import FINALISTS
 from vgpubench.schema.loadgen import OFFLINE_SLACK
 from vgpubench.spec.scenario import Scenario
 
 _ENGINE_BUILD_S = 180
 """A guess at one TensorRT engine build."""
 _SHORTEST_RUN_S = 5
+_CURVE_PROBES = 2
+"""A search seldom tries a light load, and may not break the bound."""
 
 
 def estimates_s(scenarios: Sequence[Scenario]) -> list[float]:
@@ -17,7 +20,7 @@ def estimates_s(scenarios: Sequence[Scenario]) -> list[float]:
 
 
 def single_pass_s(scenario: Scenario) -> float:
-    """One Offline run of each series."""
+    """One Offline run of each series. A drift check of Server results alone is a calibration, and shorter."""
     return len(scenario.assignments) * _measurement_s(scenario)["offline"]
 
 
@@ -30,6 +33,7 @@ def _measurement_s(scenario: Scenario) -> dict[str, float]:
         "single-stream": max(rules.min_duration_s, _SHORTEST_RUN_S),
         "calibration": rules.calibration_s,
         "probe": (rules.probe_min_s + rules.probe_max_s) / 2,
+        "curve": rules.probe_min_s,
     }
     start_s = 3 if scenario.on_cpu else 15
     return {name: start_s + rules.warmup_s + seconds for name, seconds in timed_s.items()}
@@ -51,10 +55,11 @@ def _measuring_s(scenario: Scenario, tuned: set[tuple[str, str, str]]) -> float:
         trial_s = length_s["calibration"] + engine_s / 3  # a third of the trials need a new engine
         if "server" in modes:
             total_s += rules.probes * length_s["probe"] + length_s["server"]
+            total_s += _CURVE_PROBES * length_s["curve"]
             trial_s += length_s["probe"]
-        if modes != ("single-stream",):
+        if modes != ("single-stream",) and rules.tuning_trials > 0:
             pairs = zip(scenario.profiles, positions, strict=True)
             searches = {(scenario.platform, profile.name, points[position].title) for profile, position in pairs}
-            total_s += len(searches - tuned) * rules.tuning_trials * trial_s
+            total_s += len(searches - tuned) * (rules.tuning_trials + FINALISTS) * trial_s
             tuned |= searches
     return total_s

@@ -28,20 +28,13 @@ from vgpubench.spec.scenario import Scenario
 SHARED_RULES = ("min_duration_s", "warmup_s", "tuning_trials")
 """These bear on every mode, as all build on Offline."""
 MODE_RULES: dict[Mode, tuple[str, ...]] = {
-    "server": (
-        "percentile",
-        "server_queries",
-        "server_headline",
-        "probes",
-        "probe_queries",
-        "probe_min_s",
-        "probe_max_s",
-        "resolution",
-        "aim",
-    ),
+    "server": ("percentile", "server_queries", "probe_queries", "probe_min_s", "probe_max_s", "resolution"),
     "single-stream": ("single_stream_queries", "single_stream_headline"),
 }
-"""These bear on one mode, and leave the others whole. The search's settings decide the Server rate."""
+"""These bear on one mode, and leave the others whole.
+
+The Server figure and the search's course are not among them: a campaign keeps the figure and the rate that it has.
+"""
 _TUNING_RULES: dict[Mode, tuple[str, ...]] = {
     "offline": ("tuning_trials", "warmup_s", "calibration_s"),
     "server": (

@@ -9,7 +9,9 @@ from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
 from vgpubench.kinds.inference.steps.identity import base_series_id, mode_series_id
+from vgpubench.kinds.inference.steps.load_curve import next_curve_probe
 from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
+from vgpubench.kinds.inference.steps.server_terms import on_campaigns_terms
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
 from vgpubench.kinds.inference.steps.timed import TimedStep
 from vgpubench.kinds.inference.steps.tuning import Tuner
@@ -61,13 +63,21 @@ class Series:
         if mode != "server":
             return self._repeat(mode, workloads, self._full_traffic(mode, workloads), number)
         rates = self._server_rates(workloads)
+        if any(rate.is_given_up for rate in rates):
+            return None
         if not all(rate.is_settled for rate in rates):
             return self._probe(workloads, rates)
+        curve_probe = self._curve_probe(workloads, rates)
+        if curve_probe is not None:
+            return curve_probe
         traffic = [each.server_repeat(rate.qps, rate.limit_qps) for each, rate in zip(workloads, rates, strict=True)]
         return self._repeat(mode, workloads, traffic, number)
 
     def next_drift_step(self) -> Step | None:
-        """Measure once more what was measured at the start. Server only repeats a chosen rate, so it cannot tell."""
+        """Measure once more what was measured at the start.
+
+        A Server result only repeats a chosen rate and cannot tell, so its calibration stands in for it.
+        """
         if any(self._state.history.is_recent(check) for check in self._assessed("drift")):
             return None
         modes: tuple[Mode, ...] = ("offline", "single-stream")
@@ -77,7 +87,13 @@ class Series:
                 if not isinstance(workloads, list):
                     return workloads
                 return self._step("drift", mode, f"{mode}, drift check", workloads, self._full_traffic(mode, workloads))
-        return None
+        if not any(result.counts for result in self._assessed("result", "server")):
+            return None
+        workloads = self._tuned_or_next_step("offline")
+        if not isinstance(workloads, list):
+            return workloads
+        traffic = [each.calibration() for each in workloads]
+        return self._step("drift", "offline", "calibration, drift check", workloads, traffic)
 
     # Tuning and calibration
 
@@ -99,7 +115,10 @@ class Series:
         if mode == "offline":
             return workloads
 
-        server_tuner = Tuner(self._state, self._ids["server"], workloads, "server")
+        on_terms = on_campaigns_terms(self._state, workloads)
+        if on_terms is None:
+            return self._unloaded_probe(workloads)
+        server_tuner = Tuner(self._state, self._ids["server"], on_terms, "server")
         workloads = server_tuner.tuned()
         if workloads is None:
             return server_tuner.next_trial()
@@ -134,16 +153,30 @@ class Series:
 
     # The Server rate
 
+    def _unloaded_probe(self, tuned_for_offline: Sequence[TenantWorkload]) -> Step | None:
+        """The probe from which the bound follows. It names no tuning, which would be taken for the Server search."""
+        workloads = [replace(each, tuning=None) for each in tuned_for_offline]
+        traffic = [each.unloaded() for each in workloads]
+        return self._unless_given_up(self._step("probe", "server", "server, unloaded latency", workloads, traffic))
+
     def _server_rates(self, workloads: Sequence[TenantWorkload]) -> list[ServerRate]:
         measurements = _oldest_first(self._completed("probe"), self._completed("result", "server"))
-        offline_measurements = self._offline_measurements_before_probes()
         rates = []
         for position, workload in enumerate(workloads):
-            peers = peers_of(workloads, position)
-            # The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up.
-            offline_qps = fmean(_rates_of(offline_measurements, peers))
-            rates.append(next_server_rate(measurements, peers, offline_qps, workload.bound_ms, workload.ruleset))
+            rate = next_server_rate(
+                measurements,
+                peers_of(workloads, position),
+                self._offline_qps_before_probes(workloads, position),
+                workload.bound_ms,
+                workload.ruleset,
+                self._highest_offline_qps(workloads, position),
+            )
+            rates.append(rate)
         return rates
+
+    def _offline_qps_before_probes(self, workloads: Sequence[TenantWorkload], position: int) -> float:
+        """The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up."""
+        return fmean(_rates_of(self._offline_measurements_before_probes(), peers_of(workloads, position)))
 
     def _offline_measurements_before_probes(self) -> list[Measurement]:
         """Those that give the search its upper end, which must not move once the search has begun."""
@@ -160,6 +193,23 @@ class Series:
         traffic = [each.probe(rate.qps) for each, rate in zip(workloads, rates, strict=True)]
         title = f"server, probe {len(self._assessed('probe')) + 1}"
         return self._unless_given_up(self._step("probe", "server", title, workloads, traffic))
+
+    def _curve_probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
+        """The next probe for the curves of latency against load. None if all are complete, or have been given up."""
+        probes = self._completed("probe")
+        is_needed = False
+        traffic = []
+        for position, (workload, rate) in enumerate(zip(workloads, rates, strict=True)):
+            offline_qps = self._offline_qps_before_probes(workloads, position)
+            wanted = next_curve_probe(workload, probes, peers_of(workloads, position), rate.qps, offline_qps)
+            if wanted is None:  # it only keeps its neighbours company
+                traffic.append(workload.probe(rate.qps))
+            else:
+                traffic.append(wanted)
+                is_needed = True
+        if not is_needed:
+            return None
+        return self._unless_given_up(self._step("probe", "server", "server, load curve", workloads, traffic))
 
     # The repeats
 

@@ -22,55 +22,99 @@ class ServerRate:
     """The lowest rate that is known to be too high."""
     is_settled: bool = True
     """Whether the search is over. Then the next run confirms the rate at full length, and otherwise it is a probe."""
+    is_given_up: bool = False
+    """Whether the lowest rate worth trying has failed, though one query at a time meets the bound."""
 
 
 def next_server_rate(
-    measurements: Sequence[Measurement], peers: Sequence[int], offline_qps: float, bound_ms: float, rules: Ruleset
+    measurements: Sequence[Measurement],
+    peers: Sequence[int],
+    offline_qps: float,
+    bound_ms: float,
+    rules: Ruleset,
+    highest_offline_qps: float = 0,
 ) -> ServerRate:
     """The rate for the tenants at the positions `peers`, which have one profile and one model.
 
     `measurements` are the series' Server probes and results, oldest first, without those that went wrong.
+    `offline_qps` steers the search and must not change. `highest_offline_qps` only widens the bracket.
     """
     search = RateSearch(offline_qps, bound_ms, rules.resolution, rules.probes, rules.aim)
     unloaded_latencies_ms = []
+    runs = []
     for measurement in measurements:
         jobs = [measurement.jobs[position] for position in peers]
         if jobs[0].rate is None:
             unloaded_latencies_ms += [details_of(job).latency_ms(rules.percentile) for job in jobs]
-        # Once this search is over, its tenants take part in further probes only to keep their neighbours company.
-        elif measurement.purpose == "probe" and search.next_qps() is not None:
-            search = search.with_probe(_as_probe(jobs, rules))
+            continue
+        run = _as_run(measurement, jobs, bound_ms, rules)
+        runs.append(run)
+        # Once this search is over, further probes only draw the load curve, or keep the neighbours company.
+        if not run.is_confirmation and search.next_qps() is not None:
+            search = search.with_probe(run.probe)
 
     # Disturbances only add latency, so one unloaded run within the bound reopens the search.
     if unloaded_latencies_ms and min(unloaded_latencies_ms) > bound_ms:
         return ServerRate(None)
-    # Probes at ever lower rates take ever longer, so first see whether any rate can pass.
-    if not unloaded_latencies_ms and _looks_hopeless(search):
-        return ServerRate(None, is_settled=False)
-    next_qps = search.next_qps()
-    if next_qps is not None:
-        return ServerRate(next_qps, is_settled=False)
-    results = [measurement for measurement in measurements if measurement.purpose == "result"]
-    return _rate_to_confirm(search, results, peers, rules)
+
+    confirmations = [run for run in runs if run.is_confirmation]
+    if not confirmations:
+        # Probes at ever lower rates take ever longer, so first see whether any rate can pass.
+        if not unloaded_latencies_ms and _looks_hopeless(search):
+            return ServerRate(None, is_settled=False)
+        next_qps = search.next_qps()
+        if next_qps is not None:
+            return ServerRate(next_qps, is_settled=False)
+
+    qps = _rate_to_confirm(search, confirmations)
+    if qps is None:
+        return ServerRate(None, is_settled=False, is_given_up=bool(unloaded_latencies_ms))
+    return ServerRate(qps, _limit_qps(runs, qps, max(offline_qps, highest_offline_qps), rules))
 
 
-def _rate_to_confirm(
-    search: RateSearch, results: Sequence[Measurement], peers: Sequence[int], rules: Ruleset
-) -> ServerRate:
-    """The rate that the search found, lowered once for each result in which LoadGen found these tenants INVALID."""
-    qps = search.best_qps
-    limit_qps = search.limit_qps
-    failures = 0
-    for result in results:
-        jobs = [result.jobs[position] for position in peers]
-        if jobs[0].rate is not None and any(_is_invalid(job) for job in jobs):
-            failed = _as_probe(jobs, rules)
-            failures += 1
-            qps = search.lowered(failed, failures)
-            limit_qps = failed.qps
-    if qps < search.lowest_qps:
-        return ServerRate(None)
-    return ServerRate(qps, max(limit_qps, qps))
+@dataclass(frozen=True)
+class _Run:
+    """What one probe or result at a rate showed of a profile."""
+
+    probe: Probe
+    is_confirmation: bool
+    kept_the_bound: bool
+
+
+def _as_run(measurement: Measurement, jobs: Sequence[JobRecord], bound_ms: float, rules: Ruleset) -> _Run:
+    probe = _as_probe(jobs, rules)
+    if measurement.purpose == "result":
+        return _Run(probe, is_confirmation=True, kept_the_bound=not any(_is_invalid(job) for job in jobs))
+    return _Run(probe, is_confirmation=False, kept_the_bound=probe.tail_ms <= bound_ms)
+
+
+def _rate_to_confirm(search: RateSearch, confirmations: Sequence[_Run]) -> float | None:
+    """The search's rate at first, and then the last confirmation's, lowered if that failed. None if it cannot be."""
+    if not confirmations:
+        return search.best_qps
+    last = confirmations[-1]
+    if last.kept_the_bound:
+        return last.probe.qps
+    if last.probe.qps <= search.lowest_qps:
+        return None
+    failures = len([run for run in confirmations if not run.kept_the_bound])
+    return max(search.lowered(last.probe, failures), search.lowest_qps)
+
+
+def _limit_qps(runs: Sequence[_Run], qps: float, offline_qps: float, rules: Ruleset) -> float:
+    """The upper end of the bracket: the lowest rate that broke the bound, or a step above the Offline rate.
+
+    One stall can fail a run. So a failure sets no limit if a run that was as hard kept the bound at that rate or above.
+    A probe is as hard as a confirmation only if its arrivals were chosen so.
+    """
+    kept_qps = qps
+    too_high = [offline_qps * (1 + rules.resolution)]
+    for run in runs:
+        if not run.kept_the_bound:
+            too_high.append(run.probe.qps)
+        elif run.is_confirmation or rules.typical_arrivals:
+            kept_qps = max(kept_qps, run.probe.qps)
+    return min((limit for limit in too_high if limit > kept_qps), default=kept_qps * (1 + rules.resolution))
 
 
 def _is_invalid(job: JobRecord) -> bool:
@@ -88,7 +132,7 @@ def _as_probe(jobs: Sequence[JobRecord], rules: Ruleset) -> Probe:
     """The jobs' rate, and their worst latency at the percentile to which early stopping holds a full-length run."""
     rate = jobs[0].rate
     assert rate is not None
-    full_length_queries = max(rules.server_queries, round(rate.qps * rules.min_duration_s))
+    full_length_queries = rules.full_server_queries(rate.qps)
     late_share = tolerated_late(full_length_queries, rules.percentile) / full_length_queries
     tails_ms = []
     for job in jobs:

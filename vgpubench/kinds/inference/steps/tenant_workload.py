@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self, cast
 
 from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.common.arrivals import typical_seed
 from vgpubench.kinds.inference.details import Tuning
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.models.triton_config import GRAPH_LENGTH_STEP, ModelSetup, engine_of, triton_config
@@ -19,6 +20,8 @@ from vgpubench.spec.rulesets import Ruleset
 _STALL_S = 120
 _TENSOR_CORE_STEP = 8
 _CALIBRATION_SAMPLES = 64
+_UNLOADED_QUERIES = 16
+_CURVE_QUERIES = 10
 _SINGLE_STREAM_PERCENTILE = 90
 _SINGLE_STREAM_QUERIES = 64
 """The fewest for which LoadGen's early stopping gives an estimate."""
@@ -51,12 +54,14 @@ class TenantWorkload:
     serving: Serving
     tuning: Tuning | None = None
     """The search that chose `serving`."""
+    tuning_edges: tuple[str, ...] = ()
+    """In words, where `serving` lies at the edge of what that search tried."""
     ceiling: float | None = None
     """What the harness reaches here with a model that does nothing."""
 
     @classmethod
     def untuned(cls, tenant: ReadyTenant, prepared: PreparedWorkload, ruleset: Ruleset, mode: Mode = "offline") -> Self:
-        """Serve the workload as the scenario says, and otherwise with the settings at which tuning begins."""
+        """Serve the workload as the scenario says, and otherwise with settings that suit most tenants."""
         return cls(tenant, prepared, ruleset, _first_serving(prepared, mode))
 
     @property
@@ -108,6 +113,14 @@ class TenantWorkload:
         fewest_queries = max(rules.probe_queries // 50, 20)
         queries_in_time = max(round(qps * rules.probe_max_s), fewest_queries)
         return Traffic("server", rules.probe_min_s, min(rules.probe_queries, queries_in_time), qps)
+
+    def unloaded(self) -> Traffic:
+        """A short run of one query at a time, which shows the mean latency without any queue."""
+        return Traffic("single-stream", self.ruleset.calibration_s, _UNLOADED_QUERIES)
+
+    def curve_probe(self, qps: float, duration_s: float | None = None) -> Traffic:
+        """A Server run for the curve of latency against load. No rate is chosen by it, so it is sized by time."""
+        return Traffic("server", duration_s or self.ruleset.probe_min_s, _CURVE_QUERIES, qps)
 
     def server_repeat(self, qps: float | None, limit_qps: float | None) -> Traffic:
         """A full Server run at the rate that the search found, or if it found none, of one query at a time."""
@@ -165,16 +178,21 @@ class TenantWorkload:
             qps=traffic.qps,
             latency_bound_ms=self.prepared.model_rules.bound_ms if is_server else None,
             percentile=self.ruleset.percentile if is_server else _SINGLE_STREAM_PERCENTILE,
-            seeds=self._seeds(measurement_id),
+            seeds=self._seeds(traffic, measurement_id),
             answers=traffic.answers,
         )
 
-    def _seeds(self, measurement_id: str) -> Seeds:
+    def _seeds(self, traffic: Traffic, measurement_id: str) -> Seeds:
         """Seeds differ by tenant and measurement, or equal tenants would replay the same bursts."""
         seeds = {}
         for use in Seeds.model_fields:
             digest = fingerprint(self.tenant.info.name, measurement_id, use)
             seeds[use] = int(digest[:8], 16)
+        rules = self.ruleset
+        if rules.typical_arrivals and traffic.mode == "server":
+            assert traffic.qps is not None
+            queries = max(traffic.min_queries, round(traffic.qps * traffic.min_duration_s))
+            seeds["schedule"] = typical_seed(seeds["schedule"], queries, rules.full_server_queries(traffic.qps))
         return Seeds(**seeds)
 
     def _engine_folder(self) -> str | None:

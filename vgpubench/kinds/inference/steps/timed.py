@@ -16,7 +16,7 @@ from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traf
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job
-from vgpubench.schema.loadgen import LoadGenResult, Mode
+from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.schema.records import NO_RATE_MEETS_BOUND, Bound, JobRecord, Metric, TimedRun
 from vgpubench.spec.rulesets import Ruleset
 
@@ -50,7 +50,7 @@ class TimedStep(Step):
 
     def _judge_job(self, workload: TenantWorkload, traffic: Traffic, ended: EndedJob) -> JobRecord:
         job: InferenceJob = ended.job.details
-        logs = _Logs() if ended.outcome.error else _read_logs(ended.folder, traffic.mode, workload.ruleset)
+        logs = _Logs() if ended.outcome.error else _read_logs(ended.folder, traffic, workload.ruleset)
         details = InferenceDetails(
             settings=job.loadgen,
             serving=job.serving,
@@ -75,6 +75,8 @@ class TimedStep(Step):
             record = record.with_details(_with_unmet_bound(details, workload))
         if self.purpose == "result":
             checks.append(harness_check(metric, workload.ceiling))
+            if workload.tuning_edges:
+                checks.append(_tuning_edge_check(workload.tuning_edges))
         return record.model_copy(update={"metric": metric, "timed": logs.timed}).with_checks(*checks)
 
 
@@ -88,15 +90,29 @@ class _Logs:
     error: str | None = None
 
 
-def _read_logs(folder: Path, mode: Mode, rules: Ruleset) -> _Logs:
+def _read_logs(folder: Path, traffic: Traffic, rules: Ruleset) -> _Logs:
     try:
         result = read_logs(folder / SUMMARY).result
     except DamagedLog as damage:
         return _Logs(error=f"LoadGen's log is damaged: {damage}")
-    metric = headline(mode, result, rules.server_headline, rules.single_stream_headline)
+    metric = _headline(traffic, result, rules)
     if metric is None or not result.began or not result.ended:
         return _Logs(result, error="LoadGen's logs are incomplete. Is the disk full?")
     return _Logs(result, metric, TimedRun(began=result.began, ended=result.ended))
+
+
+def _headline(traffic: Traffic, result: LoadGenResult, rules: Ruleset) -> Metric | None:
+    if rules.server_headline != "target":
+        return headline(traffic.mode, result, rules.server_headline, rules.single_stream_headline)
+    measured = headline(traffic.mode, result, "completed", rules.single_stream_headline)
+    if measured is None or traffic.mode != "server":
+        return measured
+    return measured.model_copy(update={"name": "target samples per second", "value": traffic.qps})
+
+
+def _tuning_edge_check(edges: Sequence[str]) -> Check:
+    detail = f"tuning chose {' and '.join(edges)}, so a better setting may lie beyond"
+    return Check(name="tuning", outcome="warn", detail=detail)
 
 
 def _unmet_bound_check(details: InferenceDetails, workload: TenantWorkload) -> Check:

@@ -1,5 +1,6 @@
 """Finds the best serving settings for each profile, with the same search for all of them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -7,23 +8,26 @@ from pathlib import Path
 from statistics import fmean
 
 from vgpubench.cache import cached, is_cached
+from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.history import MAX_FAULTS, ScenarioState
 from vgpubench.kinds.inference.details import Trial, Tuning, details_of
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.runner.job import Serving
 from vgpubench.kinds.inference.steps.identity import tuning_key
-from vgpubench.kinds.inference.steps.serving_search import ServingSearch, best_trial
+from vgpubench.kinds.inference.steps.serving_search import ServingSearch, winner_of
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
 from vgpubench.kinds.inference.steps.timed import TimedStep
 from vgpubench.kinds.step import Step
 from vgpubench.schema.counting import Assessment, Status
 from vgpubench.schema.loadgen import Mode
-from vgpubench.schema.records import Measurement
+from vgpubench.schema.records import Measurement, Tenant
 
 _CACHE_SECTION = "tuning"
 _CACHE_FILE = "tuning.json"
-_MAX_BATCH_SIZE = 2048
-_MAX_GPU_INSTANCES = 8
+_BATCH_PER_GB = 1.6
+"""A search on a GPU starts at about this batch size for each GB of the tenant's memory: 16 on 10 GB, 128 on 80 GB."""
+_BATCH_PER_CORE = 2
+_MAX_CPU_START = 32
 _SERVER_LOAD = 0.75
 """Server trials are sent this part of the best Offline rate."""
 _MAX_FAULTS = {"offline": 2 * MAX_FAULTS, "server": MAX_FAULTS}
@@ -42,9 +46,10 @@ class Tuner:
             if peers in self._searches or not _needs_tuning(workload):
                 continue
             # A MIG slice has its own hardware, so one stands for its peers. Other tenants contend, so all take part.
-            is_mig = state.scenario.profiles[position].type == "mig"
-            taking_part = [workload] if is_mig else [workloads[peer] for peer in peers]
-            self._searches[peers] = _ProfileSearch(state, series, taking_part, mode)
+            profile = state.scenario.profiles[position]
+            taking_part = [workload] if profile.type == "mig" else [workloads[peer] for peer in peers]
+            start = starting_serving(workload, profile, state.scenario.gpus) if mode == "offline" else workload.serving
+            self._searches[peers] = _ProfileSearch(state, series, taking_part, mode, start)
 
     def tuned(self) -> list[TenantWorkload] | None:
         """The tenants with their best settings, or None while a profile has none."""
@@ -53,7 +58,9 @@ class Tuner:
             if search.winner is None:
                 return None
             for peer in peers:
-                workloads[peer] = replace(workloads[peer], serving=search.winner.serving, tuning=search.finished)
+                workloads[peer] = replace(
+                    workloads[peer], serving=search.winner.serving, tuning=search.finished, tuning_edges=search.edges
+                )
         return workloads
 
     def next_trial(self) -> Step | None:
@@ -88,23 +95,50 @@ def _needs_tuning(workload: TenantWorkload) -> bool:
     return has_free_setting and workload.ruleset.tuning_trials > 0
 
 
+def starting_serving(untuned: TenantWorkload, profile: Profile, scenario_gpus: int | None) -> Serving:
+    """Where the Offline search begins: at a batch that suits the tenant's size.
+
+    From one batch for all, a large profile would spend its trials on reaching the sizes at which a small one starts.
+    """
+    prepared = untuned.prepared
+    if "batch_size" in prepared.fixed_serving:
+        return untuned.serving
+    if prepared.on_gpu:
+        memory_gb = profile.memory_gb or _part_of_gpu_memory_gb(untuned.tenant.info, scenario_gpus or 1)
+        suitable = _BATCH_PER_GB * memory_gb if memory_gb else untuned.serving.batch_size
+    else:
+        suitable = min(_BATCH_PER_CORE * (untuned.tenant.info.cores or 1), _MAX_CPU_START)
+    batch_size = 2 ** max(round(math.log2(suitable)), 0)
+    batch_size = min(batch_size, prepared.metadata.largest_batch or batch_size)
+    return untuned.serving.model_copy(update={"batch_size": batch_size})
+
+
+def _part_of_gpu_memory_gb(tenant: Tenant, scenario_gpus: int) -> float | None:
+    """A tenant's part of the memory of a GPU that it sees whole. None if that is not known."""
+    if tenant.device is None or not tenant.device.memory_mib:
+        return None
+    part_of_its_gpu = min((tenant.share or 1) * scenario_gpus, 1)
+    return part_of_its_gpu * tenant.device.memory_mib / 1024
+
+
 class _ProfileSearch:
     """The search for tenants of one profile and workload, as far as the records have taken it."""
 
-    def __init__(self, state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode) -> None:
+    def __init__(
+        self, state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode, start: Serving
+    ) -> None:
         self._history = state.history
         self._series = series
         self._workloads = workloads
         self._mode = mode
         self._key = tuning_key(state, series, workloads, mode)
         first = workloads[0]
-        cores = first.tenant.info.cores or 1
         self._search = ServingSearch(
-            start=first.serving,
+            start=start,
             fixed=first.prepared.fixed_serving,
-            max_batch_size=min(first.prepared.metadata.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE),
-            max_instances=_MAX_GPU_INSTANCES if first.prepared.on_gpu else cores,
             budget=first.ruleset.tuning_trials,
+            largest_batch=first.prepared.metadata.largest_batch,
+            cores=None if first.prepared.on_gpu else first.tenant.info.cores or 1,
         )
 
     @cached_property
@@ -124,7 +158,11 @@ class _ProfileSearch:
 
     @property
     def winner(self) -> Trial | None:
-        return best_trial(self.finished.trials) if self.finished else None
+        return winner_of(self.finished.trials) if self.finished else None
+
+    @property
+    def edges(self) -> tuple[str, ...]:
+        return tuple(self._search.edges(self.finished.trials)) if self.finished else ()
 
     def next_trial(self) -> Step | None:
         """None if the search is over, or too many of its trials went wrong."""
@@ -134,7 +172,8 @@ class _ProfileSearch:
         if self._history.stays_disturbed(assessment for assessment, _ in self._assessed):
             return None
         first = self._workloads[0]
-        number = f"{len(self._trials) + 1} of {self._search.budget}"
+        is_finalist = any(trial.serving == serving for trial in self._trials)
+        number = "measuring again" if is_finalist else f"{len(self._trials) + 1} of {self._search.budget}"
         return TimedStep(
             series=self._series,
             subject=first.prepared.info.title,
@@ -150,7 +189,7 @@ class _ProfileSearch:
         if self._mode == "offline":
             return first.calibration()
         assert first.tuning is not None, "Offline is tuned first"
-        best_offline = best_trial(first.tuning.trials)
+        best_offline = winner_of(first.tuning.trials)
         assert best_offline is not None and best_offline.score is not None
         return first.probe(best_offline.score * _SERVER_LOAD)
 
