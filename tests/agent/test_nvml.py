@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pynvml
@@ -16,10 +17,13 @@ from tests.support.records import measurement
 from vgpubench.agent import gpu_tool
 from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.runners import JobContext
+from vgpubench.agent.stages import StagedJob, run_stages
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.profiles import ProfileError, parse_profile
 from vgpubench.platforms.bare_metal.geometry import plan_slices
 from vgpubench.platforms.devices import mismatch
+from vgpubench.schema.base import Cause
 from vgpubench.schema.counting import Status, assess
 from vgpubench.schema.gpu_state import Instance, MigState
 
@@ -65,6 +69,26 @@ def test_a_stranger_on_the_gpu_is_a_disturbance(state):
     watch.stop()
 
     assert assessment.status is Status.DISTURBED
+
+
+@pytest.mark.parametrize(("at_start", "at_end", "causes"), [(1, 1, [Cause.DISTURBANCE]), (1, 2, [])])
+def test_a_lack_of_memory_is_a_disturbance_if_a_stranger_was_on_the_gpu_throughout(
+    state, monkeypatch, at_start, at_end, causes
+):
+    class LacksMemory(StagedJob):
+        worker = TRITON
+        warm_up = run_timed = stop_load = outcome = None
+
+        def start(self, tick):
+            (state / "pids").write_text(f"{os.getpid()} {at_end}")
+            raise MemoryError
+
+    monkeypatch.setattr("vgpubench.agent.devices._ROOT_PID_NAMESPACE", Path("/proc/self/ns/pid").stat().st_ino)
+    (state / "pids").write_text(f"{os.getpid()} {at_start}")
+
+    outcome = run_stages(LacksMemory(), JobContext(None, state, ("GPU-0",), SimpleNamespace(tick_in_job=None), None))
+
+    assert [check.cause for check in outcome.checks] == causes
 
 
 @pytest.mark.parametrize(

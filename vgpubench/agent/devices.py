@@ -53,6 +53,7 @@ class DeviceWatch:
             self.device = self._gpu.identity()
             _refuse_other_slices(self._gpu)
             self._refuse_unlicensed(self._gpu)
+        self._strangers_at_start = self._strangers()
         self._sampler = Sampler(self._sample, telemetry_file)
         self.sampling = self._sampler.active
         """Set it while the run is timed."""
@@ -71,9 +72,24 @@ class DeviceWatch:
             checks.append(Check(name="throttling", outcome="warn", detail=slowed))
         return checks
 
+    def checks_after_no_memory(self) -> list[Check]:
+        """A job that lacked memory was disturbed if another process had a part of the GPU from its start to its end.
+
+        A process that is seen at only one end may be our own, which is dying.
+        """
+        strangers = self._strangers_at_start & self._strangers()
+        return [_stranger_check(strangers)] if strangers else []
+
     def stop(self) -> Telemetry:
         """Write the telemetry file, and sum it up."""
         return self._sampler.stop(self._gpu.missing if self._gpu else {})
+
+    def _strangers(self) -> set[int]:
+        """The processes on the GPU now that are known not to be the worker's."""
+        if self._gpu is None or not _sees_the_machines_process_ids():
+            return set()
+        on_gpu = self._gpu.process_ids() or set()
+        return on_gpu - {process.pid for process in self._worker.processes()}
 
     def _sample(self) -> Readings:
         """Take one row of telemetry, and note what the checks need to know of this moment."""
@@ -105,9 +121,8 @@ class DeviceWatch:
         on_gpu |= self._process_ids_seen
 
         ours = {process.pid for process in self._worker.processes()}
-        strangers = sorted(on_gpu - ours)
-        shared = f"other processes used the GPU: {strangers}"
-        alone = Check.that("no-stranger", not strangers, shared, cause=Cause.DISTURBANCE)
+        strangers = on_gpu - ours
+        alone = _stranger_check(strangers)
         if self._worker.on_cpu:
             return [alone]
         if on_gpu.isdisjoint(ours):
@@ -129,6 +144,11 @@ class DeviceWatch:
         kept_to_its_cores = bool(used) and used <= self._cores
         ran_on = f"{self._worker.name} ran on cores {sorted(used)}"
         return Check.that("device", kept_to_its_cores, f"{ran_on}, not on {sorted(self._cores)}", ran_on)
+
+
+def _stranger_check(strangers: set[int]) -> Check:
+    shared = f"other processes used the GPU: {sorted(strangers)}"
+    return Check.that("no-stranger", not strangers, shared, cause=Cause.DISTURBANCE)
 
 
 def _refuse_other_slices(gpu: NvmlDevice) -> None:

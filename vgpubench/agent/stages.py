@@ -103,11 +103,7 @@ class _StageDriver:
             outcome = self._pass_stages()
             failed = False
         except JOB_ERRORS as error:
-            failure = self._job.explain(JobFailed.from_error(error))
-            # The victim may be a process that we do not watch, such as a server's backend or a data loader.
-            if failure.cause is None and count_memory_kills() > memory_kills_before:
-                failure = JobFailed(f"the kernel killed a process for lack of memory: {failure}", Cause.OUT_OF_MEMORY)
-            outcome = failure.outcome()
+            outcome = self._outcome_after(error, kernel_has_killed=count_memory_kills() > memory_kills_before)
         finally:
             telemetry = [watch.stop() for watch in self._watches]
             self._job.close(failed)
@@ -144,6 +140,18 @@ class _StageDriver:
             device_checks = self._device_checks()
         outcome = job.outcome()
         return outcome.model_copy(update={"checks": (*outcome.checks, *device_checks), "disturbance": disturbance})
+
+    def _outcome_after(self, error: Exception, kernel_has_killed: bool) -> JobOutcome:
+        """The outcome of a job that has failed. `kernel_has_killed` any process for memory since the job began."""
+        failure = self._job.explain(JobFailed.from_error(error))
+        # The victim may be a process that we do not watch, such as a server's backend or a data loader.
+        if failure.cause is None and kernel_has_killed:
+            failure = JobFailed(f"the kernel killed a process for lack of memory: {failure}", Cause.OUT_OF_MEMORY)
+        checks = []
+        if failure.cause is Cause.OUT_OF_MEMORY:
+            for watch in self._watches:
+                checks += watch.checks_after_no_memory()
+        return failure.outcome().model_copy(update={"checks": tuple(checks)})
 
     def _watch_devices(self) -> None:
         """Watch each GPU that the job uses, or the cores if the tenant has no GPU."""
