@@ -1,5 +1,7 @@
 from types import SimpleNamespace
 
+import pytest
+
 from tests.support.records import DISTURBED, INVALID, measurement
 from vgpubench.kinds.history import History, Repeats
 from vgpubench.schema.base import Check
@@ -53,3 +55,14 @@ def test_a_disturbed_step_is_made_again_until_four_in_a_row_were():
     assert History("000001", [], three + probes([DISTURBED])).has_given_up(step)
     assert not History("000001", three, probes([DISTURBED])).has_given_up(step)
     assert not History("000001", [], three + probes([DISTURBED]), before_turn=4).has_given_up(step)
+
+
+@pytest.mark.parametrize(
+    ("checks_of_each", "is_over"),
+    [([], False), ([[DISTURBED]], False), ([[DISTURBED], []], True), ([[FAULT]], True), ([[DISTURBED]] * 4, True)],
+)
+def test_a_drift_check_is_made_again_only_if_it_was_disturbed(checks_of_each, is_over):
+    recent = [measurement("whole", [1], purpose="drift", checks=checks) for checks in checks_of_each]
+    history = History("000002", [measurement("whole", [1], purpose="drift")], recent)
+
+    assert history.has_had_its_try(history.assessments) is is_over

@@ -112,6 +112,11 @@ class History:
         faults = [each for each in recent if each.went_wrong and each.status is not Status.DISTURBED]
         return len(faults) >= MAX_FAULTS or self.stays_disturbed(alike)
 
+    def has_had_its_try(self, attempts: Sequence[Assessment]) -> bool:
+        """Whether a step that each run makes once has been made. A disturbed attempt is made again."""
+        recent = [assessment for assessment in attempts if self.is_recent(assessment)]
+        return any(each.status is not Status.DISTURBED for each in recent) or self.stays_disturbed(recent)
+
     def stays_disturbed(self, attempts: Iterable[Assessment]) -> bool:
         """Whether the latest of these attempts were disturbed too often in a row to make another in this turn."""
         in_a_row = 0

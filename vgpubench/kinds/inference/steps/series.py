@@ -78,7 +78,7 @@ class Series:
 
         A Server result only repeats a chosen rate and cannot tell, so its calibration stands in for it.
         """
-        if any(self._state.history.is_recent(check) for check in self._assessed("drift")):
+        if self._state.history.has_had_its_try(self._assessed("drift")):
             return None
         modes: tuple[Mode, ...] = ("offline", "single-stream")
         for mode in modes:
