@@ -107,7 +107,7 @@ def tokens_against_user_speed(group: Group) -> list[Chart]:
         if points_by_name:
             draw = partial(curves.tokens_against_user_speed, _first_curves(points_by_name), quantity)
             caption = (
-                "Throughput against the speed of one reply, from the search's probes and the results. "
+                "Throughput against the speed of one reply, from the probes and the results. "
                 "Up and to the right is better. A hollow point broke a bound."
             )
             charts.append(Chart(draw, caption + _cut_note(len(points_by_name), _MOST_CURVES)))
@@ -277,7 +277,7 @@ def _load_chart(group: Group, bound: Bound) -> Chart:
         medians[name] = [(qps, median(tails)) for qps, tails in tails_by_rate.items()]
     draw = partial(curves.latency_against_load, _first_curves(medians), bound, group.results[0].reader.rate_unit)
     title = bound.name[:1].upper() + bound.name[1:]
-    caption = f"{title} against load, from the search's probes and the results. The broken line is the bound."
+    caption = f"{title} against load, from the probes and the results. The broken line is the bound."
     return Chart(draw, caption + _cut_note(len(medians), _MOST_CURVES))
 
 
