@@ -1,12 +1,14 @@
-"""Checks scenario and lab files without contacting anything."""
+"""Checks scenario and lab files without contacting any machine of the lab."""
 
 from dataclasses import dataclass
 
+from vgpubench.errors import InputError
 from vgpubench.gpus.placement import describe
-from vgpubench.spec.files import load_either
+from vgpubench.spec.files import load_either, load_lab
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.scenario import Scenario
+from vgpubench.wording import printable
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,16 @@ def validate_file(file: str, gpu: str | None) -> ValidFile:
     if scenario.board is None and scenario.profiles[0].type == "mig":
         lines.append(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")
     return ValidFile(scenario, "\n".join(lines))
+
+
+def forecast(file: str, scenario: Scenario) -> list[str]:
+    """What the scenario's kind can tell of its run, such as whether a model fits. Raises `InputError` as that does."""
+    try:
+        lab = load_lab()
+    except InputError:  # that is the lab file's fault, and shows when it is validated
+        lab = Lab()
+    try:
+        lines = scenario.workloads[0].forecast(scenario, lab)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    return [f"{file}: {printable(line)}" for line in lines]

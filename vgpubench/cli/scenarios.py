@@ -17,19 +17,22 @@ def validate(
     as_json: AsJson = False,
     gpu: Gpu = None,
 ) -> None:
-    """Check scenario and lab files, and contact nothing."""
-    from vgpubench.api.validating import validate_file
+    """Check scenario and lab files, and whether language models fit. No machine of the lab is contacted."""
+    from vgpubench.api.validating import forecast, validate_file
 
     resolved = []
     problems = []
     for file in files:
+        notes = []
         try:
             valid = validate_file(file, gpu)
+            if valid.scenario is not None and not as_json:
+                notes = forecast(file, valid.scenario)
         except InputError as error:
             problems.append(str(error))
             continue
         if not as_json:
-            print(valid.description)
+            print(valid.description, *notes, sep="\n")
         elif valid.scenario is None:
             print(valid.description, file=sys.stderr)
         else:

@@ -7,6 +7,8 @@ PYTORCH_FOR_CUDA = {12: "2.10.0", 13: "2.13.0"}
 
 TURING = (7, 5)
 """The oldest compute capability that CUDA 13, TensorRT 10.5 and cuDNN 9.11 support. The V100 has 7.0."""
+AMPERE = (8, 0)
+"""The oldest compute capability that has bf16."""
 
 
 def driver_branch(version: str) -> int:

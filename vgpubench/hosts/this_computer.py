@@ -68,6 +68,11 @@ def visible_gpus() -> list[LocalGpu]:
     return visible
 
 
+def gpu_index(uuid: str) -> int:
+    """A GPU's number in NVML, which is also CUDA's with `CUDA_DEVICE_ORDER=PCI_BUS_ID`."""
+    return [gpu.uuid for gpu in _all_gpus()].index(uuid)
+
+
 def driver_fault(devices: Path = Path("/sys/bus/pci/devices")) -> str | None:
     """Why NVML does not work, with the mend, on a computer that has an NVIDIA GPU. None on any other."""
     try:

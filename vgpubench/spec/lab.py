@@ -212,7 +212,8 @@ class Training(Section):
 class Llm(Section):
     """The images of the tenants that serve language models on lab machines."""
 
-    vllm_image: ImageName = "vllm/vllm-openai:v0.11.0"
+    vllm_image: ImageName = "vllm/vllm-openai:v0.19.1"
+    """The default is the last release whose image has CUDA 12. Later ones need the driver R580."""
     cpu_image: ImageName = "python:3.12-slim-bookworm"
     """llama.cpp comes from the controller's cache, and runs in this image."""
 
@@ -280,6 +281,8 @@ class Lab(Section):
         for image in (self.container.triton_image, self.training.image):
             registry = image.partition("/")[0]
             names.append(registry)
+        for key in self.llm.model_fields_set:  # the defaults are on Docker Hub, and name no server
+            names.append(getattr(self.llm, key).partition("/")[0])
         if self.vsphere is not None:
             names.append(urlsplit(self.vsphere.url).hostname)
             names += re.split(r"[@\\]", self.vsphere.user)

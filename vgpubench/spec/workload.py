@@ -13,6 +13,7 @@ from vgpubench.spec.fields import ONE_OR_MANY, Section, beside_the_file, checked
 from vgpubench.spec.parsing import Located
 
 if TYPE_CHECKING:
+    from vgpubench.spec.lab import Lab
     from vgpubench.spec.scenario import Scenario
 
 T = TypeVar("T")
@@ -143,6 +144,14 @@ class Workload(Section):
     @classmethod
     def check_scenario(cls, scenario: "Scenario") -> None:
         """Raise `Located` if the scenario's tenants cannot run its workloads, which are all of this kind."""
+
+    @classmethod
+    def forecast(cls, scenario: "Scenario", lab: "Lab") -> list[str]:
+        """What `validate` can tell of a valid scenario's run, a line for each thing. It contacts no machine of the lab.
+
+        Raises `InputError` if a look at the workloads' models shows that they cannot run as the keys say.
+        """
+        return []
 
     @classmethod
     def known_keys(cls) -> list[str]:

@@ -3,8 +3,9 @@
 import math
 
 from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.hosts.this_computer import gpu_index
 from vgpubench.kinds.llm.install import llama_cpp
-from vgpubench.kinds.llm.keys import LLAMA_CPP, VLLM, OwnEngine
+from vgpubench.kinds.llm.keys import LLAMA_CPP, VLLM
 from vgpubench.kinds.llm.models.fit import GPU_MEMORY_SHARE
 from vgpubench.kinds.llm.models.prepared import PreparedLlm
 from vgpubench.kinds.llm.runner.job import PORT, EngineLaunch, Serving
@@ -27,14 +28,13 @@ def launch(prepared: PreparedLlm, tenant: ReadyTenant, serving: Serving) -> Engi
     # Each step gives every sequence a token, and both vLLM and llama.cpp refuse a limit that is too low for that.
     serving = Serving(sequences=serving.sequences, batched_tokens=max(serving.batched_tokens, serving.sequences))
     if prepared.own_engine is not None:
-        return _own(prepared, prepared.own_engine, model, serving)
+        return _own(prepared, tenant, model, serving)
     if prepared.engine == LLAMA_CPP:
         return _llama_cpp(prepared, tenant, model, serving)
     return _vllm(prepared, tenant, model, serving)
 
 
 def _vllm(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Serving) -> EngineLaunch:
-    """`CUDA_VISIBLE_DEVICES` is left alone: a container sees only its slice, and a MIG UUID there crashes vLLM."""
     command = [VLLM, "serve", model, "--host", _LOOPBACK, "--port", PORT]
     # Its defaults for these two follow the board's memory, which it cannot always read from within a slice.
     command += ["--max-num-seqs", str(serving.sequences), "--max-num-batched-tokens", str(serving.batched_tokens)]
@@ -52,9 +52,11 @@ def _vllm(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Servi
     environment = _WITHOUT_THE_HUB | {"VLLM_NO_USAGE_STATS": "1"}
     # Its processes meet over a socket, and would look for an address on a network that the container lacks.
     environment |= {"VLLM_HOST_IP": _LOOPBACK, "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    # Equal tenants would compile the same kernels into the same files at the same time.
+    environment["VLLM_CACHE_ROOT"] = f"~/.cache/vllm/{tenant.info.name}"
     if tenant.info.cores:
         environment["OMP_NUM_THREADS"] = str(tenant.info.cores)
-    return _from_image(prepared, command, environment)
+    return _as_installed(prepared, tenant, command, environment)
 
 
 def _llama_cpp(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Serving) -> EngineLaunch:
@@ -82,23 +84,33 @@ def _llama_cpp(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: 
     )
 
 
-def _own(prepared: PreparedLlm, engine: OwnEngine, model: str, serving: Serving) -> EngineLaunch:
+def _own(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Serving) -> EngineLaunch:
     """The user's command with its placeholders filled in, but for the port. Other braces, such as JSON's, stay."""
+    assert prepared.own_engine is not None
     values = {"context": prepared.context_tokens, **serving.model_dump(), "model": model}
     command = []
-    for word in engine.command:
+    for word in prepared.own_engine.command:
         for name, value in values.items():
             word = word.replace(f"{{{name}}}", str(value))
         command.append(word)
-    return _from_image(prepared, command, _WITHOUT_THE_HUB)
+    return _as_installed(prepared, tenant, command, _WITHOUT_THE_HUB)
 
 
-def _from_image(prepared: PreparedLlm, command: list[str], environment: dict[str, str]) -> EngineLaunch:
-    """An engine that is in the tenant's image, or else on this computer's `PATH`."""
+def _as_installed(
+    prepared: PreparedLlm, tenant: ReadyTenant, command: list[str], environment: dict[str, str]
+) -> EngineLaunch:
+    """An engine that is in the tenant's image, or else on this computer's `PATH`.
+
+    vLLM crashes on a UUID in `CUDA_VISIBLE_DEVICES`. A container sees only its own GPU or slice, so there the variable
+    is left unset. On this computer the agent has a UUID in it, and the engine gets that GPU's number.
+    """
     versions = {}
     if prepared.image is not None:
         environment = environment | {"PYTHONPATH": ""}  # the agent's packages are not the engine's
         versions["server"] = prepared.image
+    elif tenant.on_gpu and tenant.info.device and tenant.info.device.uuid:
+        number = gpu_index(tenant.info.device.uuid)
+        environment = environment | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(number)}
     return EngineLaunch(name=prepared.engine, command=tuple(command), environment=environment, versions=versions)
 
 

@@ -12,6 +12,7 @@ from vgpubench.kinds.llm.runner.job import PORT, UNIQUE_TOKENS
 from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import Hardware
 from vgpubench.spec.fields import Section, beside_the_file, choose, one_of, with_unit
+from vgpubench.spec.lab import Lab
 from vgpubench.spec.lab_fields import ImageName
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.points import Point
@@ -199,6 +200,13 @@ class LlmWorkload(Workload):
             if scenario.uses_containers and len(images) > 1:
                 problem = "a scenario's tenants run one image, so this engine needs a scenario of its own."
                 raise Located(("workloads", position, "engine"), problem)
+
+    @classmethod
+    def forecast(cls, scenario: Scenario, lab: Lab) -> list[str]:
+        # Its libraries are slow to import, and this module is loaded for every scenario of every kind.
+        from vgpubench.kinds.llm.models.forecast import fit_lines
+
+        return fit_lines(scenario, lab)
 
     @model_validator(mode="before")
     @classmethod

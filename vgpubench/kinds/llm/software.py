@@ -3,7 +3,9 @@
 import shutil
 
 from vgpubench.gpus.boards import Board
+from vgpubench.gpus.software import AMPERE, TURING
 from vgpubench.hosts.software import ImageRecipe, Software
+from vgpubench.hosts.this_computer import LocalGpu
 from vgpubench.kinds.llm.install.llama_cpp import installed_llama_cpp, why_unavailable
 from vgpubench.kinds.llm.keys import LLAMA_CPP, VLLM, LlmWorkload, OwnEngine
 from vgpubench.progress import Progress
@@ -21,6 +23,7 @@ class LlmSoftware(Software):
     def __init__(self, scenario: Scenario, lab: Lab, progress: Progress) -> None:
         self._lab = lab
         self._progress = progress
+        self._names_its_board = scenario.board is not None
         self._points = scenario.points_as(LlmWorkload)
         hardware = hardware_of(scenario, lab)
         self._engines = [point.workload.engine_on(hardware) for point in self._points]
@@ -31,6 +34,9 @@ class LlmSoftware(Software):
             if obstacle is not None:
                 return obstacle
         return None
+
+    def local_gpu_obstacle(self, gpu: LocalGpu) -> str | None:
+        return self._precision_obstacle(gpu.name, gpu.compute_capability)
 
     def install_locally(self) -> None:
         if LLAMA_CPP in self._engines:
@@ -46,6 +52,18 @@ class LlmSoftware(Software):
         return [_with_the_agent(engine.image, "a scenario with that engine")]
 
     def image_obstacle(self, board: Board) -> str | None:
+        return self._precision_obstacle(board.title, board.compute_capability)
+
+    def _precision_obstacle(self, gpu_name: str, compute_capability: tuple[int, int]) -> str | None:
+        """Models are prepared before a GPU is read, so the default suits an old one only if the scenario names it."""
+        for point, engine in zip(self._points, self._engines, strict=True):
+            precision = point.values.get("precision")
+            if engine != VLLM or compute_capability >= AMPERE:
+                continue
+            if precision == "bf16" or (precision == "fp8" and compute_capability < TURING):
+                return f"vllm has no {precision} on the {gpu_name}. Use `precision: fp16`"
+            if precision is None and not self._names_its_board:
+                return f"the {gpu_name} has no bf16. Name its board as `gpu`, or set `precision: fp16`"
         return None
 
 

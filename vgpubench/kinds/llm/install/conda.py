@@ -6,13 +6,12 @@ import sys
 import tempfile
 import urllib.request
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from vgpubench.cache import file_digest
 from vgpubench.kinds.common.installer import InstallFailed
-from vgpubench.progress import Update
 from vgpubench.proxy import Proxy
 
 if sys.version_info >= (3, 14):
@@ -38,15 +37,15 @@ class Package:
     """By a regular file's path in the package, the name that it is given."""
 
 
-def unpack(package: Package, folder: Path, proxy: Proxy, update: Update) -> None:
-    """Download a package, check its hash, and put its wanted files into `folder`."""
+def unpack(package: Package, folder: Path, proxy: Proxy, report: Callable[[int], None]) -> None:
+    """Download a package, check its hash, and put its wanted files into `folder`. It reports the bytes that came."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         archive = Path(scratch) / "package.conda"
-        _download(package, archive, proxy, update)
+        _download(package, archive, proxy, report)
         _extract(package, archive, folder)
 
 
-def _download(package: Package, archive: Path, proxy: Proxy, update: Update) -> None:
+def _download(package: Package, archive: Path, proxy: Proxy, report: Callable[[int], None]) -> None:
     url = f"{CHANNEL}/{package.build}.conda"
     proxies = {"https": proxy["https_proxy"]} if proxy else None  # None leaves it to the environment
     opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
@@ -56,7 +55,7 @@ def _download(package: Package, archive: Path, proxy: Proxy, update: Update) -> 
             with opener.open(url, timeout=_TIMEOUT_S) as response:
                 for chunk in iter(lambda: response.read(_CHUNK_BYTES), b""):
                     file.write(chunk)
-                    update(file.tell(), package.size)
+                    report(file.tell())
         except (OSError, http.client.HTTPException) as error:
             raise InstallFailed(f"Cannot download {url}: {error}") from error
     if file_digest(archive) != package.sha256:

@@ -7,13 +7,14 @@ this computer, and in any image with glibc to which it is uploaded.
 import platform
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 from vgpubench.cache import cached
 from vgpubench.errors import VgpubenchError
 from vgpubench.kinds.common.installer import InstallFailed
 from vgpubench.kinds.llm.install.conda import Package, unpack
-from vgpubench.progress import Progress
+from vgpubench.progress import Progress, Update
 from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import fingerprint
 
@@ -95,7 +96,7 @@ def installed_llama_cpp(progress: Progress, proxy: Proxy = NO_PROXY) -> Path:
         before = 0
         with progress.task(f"Installing llama.cpp {BUILD}") as update:
             for package in PACKAGES:
-                unpack(package, folder, proxy, lambda done, _, before=before: update(before + done, total))  # type: ignore[misc]
+                unpack(package, folder, proxy, partial(_report, update, before, total))
                 before += package.size
 
     try:
@@ -103,6 +104,10 @@ def installed_llama_cpp(progress: Progress, proxy: Proxy = NO_PROXY) -> Path:
     except InstallFailed as error:
         mend = "Check the network, or run `vgpubench fetch` with this scenario elsewhere, and copy the cache."
         raise VgpubenchError(f"{error}\n{mend}") from error
+
+
+def _report(update: Update, bytes_before: int, total_bytes: int, bytes_done: int) -> None:
+    update(bytes_before + bytes_done, total_bytes)
 
 
 def environment(folder_in_tenant: str) -> dict[str, str]:

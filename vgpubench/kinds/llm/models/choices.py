@@ -4,6 +4,7 @@ from pathlib import Path, PurePosixPath
 
 from vgpubench.errors import InputError
 from vgpubench.gpus.boards import Board
+from vgpubench.gpus.software import AMPERE
 from vgpubench.kinds.llm.keys import ENGINE_PRECISIONS, LLAMA_CPP, VLLM, LlmPoint, LlmWorkload, OwnEngine
 from vgpubench.kinds.llm.models.checkpoint import Checkpoint
 from vgpubench.kinds.llm.models.fit import MemoryNeed, weights_bytes
@@ -12,9 +13,6 @@ from vgpubench.kinds.llm.models.in_gguf import GgufCheckpoint
 from vgpubench.kinds.llm.models.on_hub import HubCheckpoint
 from vgpubench.progress import Progress
 from vgpubench.proxy import Proxy
-
-FIRST_WITH_BF16 = (8, 0)
-"""A compute capability."""
 
 _LAUNCHERS = ("env", "python", "python3", "sh", "bash", "exec")
 
@@ -50,7 +48,7 @@ def precision_of(point: LlmPoint, engine: str | OwnEngine, checkpoint: Checkpoin
         return asked if asked in ENGINE_PRECISIONS[LLAMA_CPP] else "q8_0"  # a rehearsal may ask for vLLM's fp8
     if asked is not None:
         return asked
-    lacks_bf16 = engine == VLLM and board is not None and board.compute_capability < FIRST_WITH_BF16
+    lacks_bf16 = engine == VLLM and board is not None and board.compute_capability < AMPERE
     return "fp16" if lacks_bf16 or checkpoint.config.stored_precision == "fp16" else "bf16"
 
 

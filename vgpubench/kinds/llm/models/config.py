@@ -1,10 +1,19 @@
 """What a model's `config.json` says of its size. Pure."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-_COUNTED_TYPES = ("llama", "mistral", "mixtral", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "phi3", "gemma", "granite")
+_COUNTED_TYPES = ("llama", "mistral", "mixtral", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "phi3", "granite")
 """The architectures whose layers `ModelConfig.parameters` describes: attention, and gated feed-forward networks."""
 _PRECISIONS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
 _CACHED_VALUE_BYTES = 2
@@ -15,15 +24,15 @@ def _key(*spellings: str) -> AliasChoices:
 
 
 class ModelConfig(BaseModel):
-    """The keys that vgpubench reads. Architectures spell some of them differently."""
+    """The keys that vgpubench reads. Architectures spell some differently, and leave out those at their defaults."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", protected_namespaces=())
 
     model_type: str
-    vocab_size: PositiveInt
+    vocab_size: PositiveInt | None = None
     width: PositiveInt = Field(validation_alias=_key("hidden_size", "n_embd", "d_model"))
     layers: PositiveInt = Field(validation_alias=_key("num_hidden_layers", "n_layer", "n_layers", "num_layers"))
-    heads: PositiveInt = Field(validation_alias=_key("num_attention_heads", "n_head", "n_heads"))
+    heads: PositiveInt | None = Field(None, validation_alias=_key("num_attention_heads", "n_head", "n_heads"))
     num_key_value_heads: PositiveInt | None = None
     head_dim: PositiveInt | None = None
     intermediate_size: PositiveInt | None = None
@@ -42,8 +51,8 @@ class ModelConfig(BaseModel):
     """With latent attention, the cache holds one vector of this size in place of all keys and values."""
     qk_rope_head_dim: NonNegativeInt = 0
 
-    bos_token_id: NonNegativeInt | None = None
-    eos_token_id: NonNegativeInt | tuple[NonNegativeInt, ...] | None = None
+    bos_token_id: int | None = None
+    eos_token_id: int | tuple[int, ...] | None = None
     rms_norm_eps: float = 1e-6
     rope_theta: float = 10_000
     rope_scaling: dict[str, Any] = Field({}, validation_alias=_key("rope_parameters", "rope_scaling"))
@@ -58,19 +67,22 @@ class ModelConfig(BaseModel):
             keys = keys | keys["text_config"] | {"model_type": keys.get("model_type")}
         return {key: value for key, value in keys.items() if value is not None}
 
-    @model_validator(mode="after")
-    def _has_whole_heads(self) -> Self:
-        if self.head_size == 0:
-            raise ValueError("it has more heads than its hidden size")
-        return self
+    @field_validator("num_key_value_heads", "intermediate_size", "moe_intermediate_size", mode="before")
+    @classmethod
+    def _largest_of_the_layers(cls, size: Any) -> Any:
+        """A few architectures give one for each layer."""
+        if isinstance(size, list):
+            return max((one for one in size if isinstance(one, int)), default=None)
+        return size
 
     @property
     def kv_heads(self) -> int:
-        return self.num_key_value_heads or self.heads
+        """0 if the config has no attention heads."""
+        return self.num_key_value_heads or self.heads or 0
 
     @property
     def head_size(self) -> int:
-        return self.head_dim or self.width // self.heads
+        return self.head_dim or self.width // (self.heads or 1)
 
     @property
     def longest_context(self) -> int | None:
@@ -120,12 +132,12 @@ class ModelConfig(BaseModel):
     def embedding_parameters(self) -> int:
         """Those of the input's and the output's embeddings, which quantization leaves as they are."""
         tables = 1 if self.tie_word_embeddings else 2
-        return tables * self.vocab_size * self.width
+        return tables * (self.vocab_size or 0) * self.width
 
     @property
     def parameters(self) -> int | None:
         """All its parameters but a few biases. None for an architecture whose layers are not known here."""
-        if self.model_type not in _COUNTED_TYPES or self.intermediate_size is None:
+        if self.model_type not in _COUNTED_TYPES or not (self.intermediate_size and self.heads and self.vocab_size):
             return None
         attention = 2 * (self.heads + self.kv_heads) * self.head_size * self.width
         inner_width = self.intermediate_size
@@ -139,7 +151,7 @@ class ModelConfig(BaseModel):
         return self.embedding_parameters + self.layers * layer + self.width
 
     def cache_bytes(self, tokens: int) -> int:
-        """The size of the keys and values of one sequence of this length, at 16 bits."""
+        """The size of the keys and values of one sequence of this length, at 16 bits. 0 if the config does not say."""
         values_of_a_token = 2 * self.kv_heads * self.head_size
         if self.kv_lora_rank is not None:
             values_of_a_token = self.kv_lora_rank + self.qk_rope_head_dim

@@ -63,7 +63,9 @@ def _records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """Each record with its offset, whether they stand one after another or in one list. Only one is held at a time."""
     decoder = json.JSONDecoder(strict=False)
     offset = _after_gap(text, 0)
-    end = len(text.rstrip())
+    end = len(text)
+    while end > offset and text[end - 1].isspace():  # `rstrip` would copy hundreds of megabytes
+        end -= 1
     is_one_list = text.startswith("[", offset)
     if is_one_list:
         if not text.endswith("]", 0, end):

@@ -13,8 +13,8 @@ GIB = 2**30
 GPU_MEMORY_SHARE = 0.9
 """The part of a tenant's GPU memory that vLLM is told to fill. No two tenants share any."""
 
-_GPU_OVERHEAD_BYTES = int(1.3 * GIB)
-"""Activations and the libraries' buffers. vLLM measures 1.2 to 1.4 GiB for an 8B model with 256 sequences."""
+_GPU_OVERHEAD_BYTES = int(1.4 * GIB)
+"""Activations and the libraries' buffers. vLLM reports 1.26 GiB of the former for an 8B model."""
 _CPU_OVERHEAD_BYTES = GIB // 2
 """llama.cpp's buffers, the agent and the harness."""
 _WEIGHT_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "q8_0": 34 / 32}
@@ -49,23 +49,25 @@ class MemoryNeed:
     def on_gpu(self, memory_bytes: float | None) -> Fit:
         """`memory_bytes` is all that the tenant sees."""
         if memory_bytes is None:
-            return Fit(None, "The size of its memory is not known.")
+            return Fit(None, f"{self._sizes}. The size of the GPU's memory is not known.")
         return self._within(memory_bytes * GPU_MEMORY_SHARE, _GPU_OVERHEAD_BYTES)
 
     def on_cpu(self, memory_gb: int | None) -> Fit:
         if memory_gb is None:
-            return Fit(None, "Its memory has no set limit.")
+            return Fit(None, f"{self._sizes}. The tenant's memory has no set limit.")
         return self._within(memory_gb * GIB, _CPU_OVERHEAD_BYTES)
 
+    @property
+    def _sizes(self) -> str:
+        weights = _size(self.weights_bytes)
+        return f"The weights take {weights}, and a sequence of {self.tokens:,} tokens {_size(self.sequence_bytes)}"
+
     def _within(self, usable_bytes: float, overhead_bytes: int) -> Fit:
-        if self.weights_bytes is None:
-            return Fit(None, "The size of the weights is not known.")
-        if self.sequence_bytes == 0:
-            return Fit(None, "The size of a sequence's state is not known.")
+        if self.weights_bytes is None or self.sequence_bytes == 0:
+            return Fit(None, f"{self._sizes}.")
         free_bytes = usable_bytes - self.weights_bytes - overhead_bytes
         why = (
-            f"The weights take {_size(self.weights_bytes)}, the engine about {_size(overhead_bytes)} and a sequence "
-            f"of {self.tokens:,} tokens {_size(self.sequence_bytes)}, of {_size(usable_bytes)} that it may use."
+            f"{self._sizes}. The engine may use {_size(usable_bytes)}, and needs about {_size(overhead_bytes)} itself."
         )
         return Fit(max(int(free_bytes // self.sequence_bytes), 0), why)
 
@@ -103,7 +105,9 @@ def gpu_memory_bytes(profile: Profile, board: Board | None) -> float | None:
     return (board_gib * part - _SLICE_RESERVE_GIB) * GIB
 
 
-def _size(size_bytes: float) -> str:
+def _size(size_bytes: float | None) -> str:
+    if not size_bytes:
+        return "an unknown amount"
     if size_bytes >= GIB / 2:
         return f"{size_bytes / GIB:.1f} GiB"
     return f"{size_bytes / 2**20:.3g} MiB"

@@ -20,6 +20,7 @@ def add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: M
     if "merges" not in model:
         raise InputError(f"{title} has no BPE tokenizer, so vgpubench cannot convert it. Name a GGUF file instead.")
 
+    assert config.vocab_size is not None, "it is convertible"
     # The embeddings may have more rows than there are tokens.
     tokens = [f"[PAD{token_id}]" for token_id in range(config.vocab_size)]
     types = [gguf.TokenType.UNUSED] * config.vocab_size
@@ -38,11 +39,11 @@ def add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: M
         writer.add_tokenizer_pre("gpt-2")
         writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]])
 
-    if config.bos_token_id is not None:
+    if config.bos_token_id is not None and 0 <= config.bos_token_id < config.vocab_size:
         writer.add_bos_token_id(config.bos_token_id)
         writer.add_add_bos_token(_begins_texts_with(config.bos_token_id, tokenizer.get("post_processor")))
     end_ids = config.eos_token_id if isinstance(config.eos_token_id, tuple) else (config.eos_token_id,)
-    if end_ids and end_ids[0] is not None:
+    if end_ids and end_ids[0] is not None and 0 <= end_ids[0] < config.vocab_size:
         writer.add_eos_token_id(end_ids[0])
 
 

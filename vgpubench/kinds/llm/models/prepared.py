@@ -9,12 +9,12 @@ from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.datasets import named_data
 from vgpubench.kinds.llm.install.llama_cpp import installed_llama_cpp
 from vgpubench.kinds.llm.keys import LLAMA_CPP, SERVING_KEYS, LlmPoint, OwnEngine
-from vgpubench.kinds.llm.models.checkpoint import SECTION, Checkpoint, ModelFiles
+from vgpubench.kinds.llm.models.checkpoint import SECTION
 from vgpubench.kinds.llm.models.choices import engine_name, memory_need, open_checkpoint, precision_of
 from vgpubench.kinds.llm.models.datasets import read_exchanges
 from vgpubench.kinds.llm.models.fit import Fit, MemoryNeed
 from vgpubench.kinds.llm.models.prompts import PromptMaker, check_lengths
-from vgpubench.kinds.llm.models.to_gguf import as_gguf
+from vgpubench.kinds.llm.models.to_gguf import as_gguf, check_convertible
 from vgpubench.kinds.llm.models.vocabulary import Vocabulary
 from vgpubench.kinds.llm.runner.job import PROMPTS_FILE, Prompts
 from vgpubench.progress import Progress
@@ -114,14 +114,19 @@ class Preparer:
         precision = precision_of(point, engine, checkpoint, scenario.board)
         dataset = named_data(point, self._lab.datasets)
         exchanges = None if dataset is None else read_exchanges(dataset)  # its faults show before the long download
+        is_converted = engine == LLAMA_CPP and not point.workload.is_gguf
+        if is_converted:
+            check_convertible(checkpoint)
 
-        files = self._model_files(point, engine, checkpoint, precision)
+        files = checkpoint.files()
         vocabulary = Vocabulary(files.tokenizer, checkpoint.config.vocab_size, checkpoint.title)
         maker = PromptMaker(point.workload, vocabulary, checkpoint.config.longest_context)
         if dataset is None or exchanges is None:
             prompts = maker.synthetic()
         else:
             prompts = maker.from_dataset(exchanges, dataset, self._progress)
+        if is_converted:
+            files = as_gguf(checkpoint, precision, self._progress)
         prompts_folder = _stored(prompts)
         prompts_digest = file_digest(prompts_folder / PROMPTS_FILE)
         context_tokens = max(
@@ -153,13 +158,6 @@ class Preparer:
             context_tokens=context_tokens,
             memory=memory_need(checkpoint, precision, context_tokens),
         )
-
-    def _model_files(
-        self, point: LlmPoint, engine: str | OwnEngine, checkpoint: Checkpoint, precision: str
-    ) -> ModelFiles:
-        if engine == LLAMA_CPP and not point.workload.is_gguf:
-            return as_gguf(checkpoint, precision, self._progress)
-        return checkpoint.files()
 
     def _image(self, engine: str | OwnEngine) -> str | None:
         if isinstance(engine, OwnEngine):

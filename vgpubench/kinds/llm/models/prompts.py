@@ -16,14 +16,14 @@ LIBRARY_SIZE = 1024
 SHORTEST_REPLY = 2
 """The time between tokens takes two of them."""
 GREEDY_PROMPTS = {
-    "The capital of France is": 2,
-    "Monday, Tuesday, Wednesday, Thursday,": 4,
+    "The capital of Germany is Berlin. The capital of Italy is Rome. The capital of France is": 2,
+    "Sunday, Monday, Tuesday, Wednesday, Thursday,": 2,
     "January, February, March, April, May,": 6,
-    "one, two, three, four, five, six,": 6,
-    "Mercury, Venus, Earth, Mars,": 4,
-    "The quick brown fox jumps over the": 2,
+    "A, B, C, D, E, F, G,": 4,
+    "We hold these truths to be self": 2,
+    "To be, or not to be, that is": 2,
 }
-"""Texts whose next tokens are far likelier than any others, so that rounding cannot change them, and their number."""
+"""Texts whose next tokens are far likelier than any others, so that rounding does not change them, and how many."""
 
 _SEED = 15
 _MOST_TOKENS = 2**22

@@ -65,18 +65,15 @@ def check_convertible(checkpoint: Checkpoint) -> None:
         problem = f"is already quantized, to {config.quantization}, and vgpubench cannot convert that"
     elif _rotary_type(config) not in _ROTARY_TYPES:
         problem = f"scales its rotary positions by {_rotary_type(config)}, and vgpubench cannot convert that"
-    elif config.intermediate_size is None or config.context is None:
-        problem = (
-            f"lacks `intermediate_size` or `max_position_embeddings` in its {CONFIG_FILE}, and cannot be converted"
-        )
+    elif config.parameters is None or config.context is None:
+        problem = f"lacks some of its sizes in its {CONFIG_FILE}, so vgpubench cannot convert it"
     else:
         return
     raise InputError(f"{checkpoint.title} {problem} for llama.cpp. {_MEND}")
 
 
 def as_gguf(checkpoint: Checkpoint, precision: str, progress: Progress) -> ModelFiles:
-    """The checkpoint's files for llama.cpp. They are converted on first use."""
-    check_convertible(checkpoint)
+    """The checkpoint's files for llama.cpp, converted on first use. It must have passed `check_convertible`."""
     source = checkpoint.files()
 
     def build(entry: Path) -> None:
@@ -161,7 +158,7 @@ def _interleaved(values: _Array, head_size: int) -> _Array:
 
 
 def _add_settings(writer: gguf.GGUFWriter, config: ModelConfig, precision: str) -> None:
-    assert config.context is not None and config.intermediate_size is not None, "`check_convertible` saw to it"
+    assert config.context and config.intermediate_size and config.vocab_size and config.heads, "it is convertible"
     _, file_type = _TYPES[precision]
     writer.add_file_type(file_type)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)

@@ -17,15 +17,15 @@ _PLAIN = re.compile("[Ġ▁]?[a-z]+")
 class Vocabulary:
     """Turns text into the token ids of one model."""
 
-    def __init__(self, file: Path, size: int, title: str) -> None:
-        """`size` is how many tokens the model has embeddings for."""
+    def __init__(self, file: Path, size: int | None, title: str) -> None:
+        """`size` is how many tokens the model has embeddings for, if its config says."""
         try:
             self._tokenizer = Tokenizer.from_file(str(file))
         except Exception as error:  # the library raises nothing more exact
             raise InputError(f"{title}: its {file.name} cannot be read: {error}.") from error
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._size = size
+        self._size = size or self._tokenizer.get_vocab_size()
         self._title = title
 
     def encode(self, texts: Sequence[str], as_a_beginning: bool = False) -> list[list[int]]:

@@ -1,0 +1,71 @@
+"""What `validate` says of a scenario's language models: which profiles hold them, and with how many sequences."""
+
+from vgpubench.errors import VgpubenchError, os_error_message
+from vgpubench.gpus.profiles import Profile
+from vgpubench.kinds.llm.keys import LLAMA_CPP, MAX_TOKENS, LlmPoint, LlmWorkload
+from vgpubench.kinds.llm.models.checkpoint import Checkpoint
+from vgpubench.kinds.llm.models.choices import memory_need, open_checkpoint, precision_of
+from vgpubench.kinds.llm.models.fit import Fit, gpu_memory_bytes
+from vgpubench.kinds.llm.models.prompts import check_lengths
+from vgpubench.kinds.llm.models.to_gguf import check_convertible
+from vgpubench.progress import Progress
+from vgpubench.spec.lab import Lab
+from vgpubench.spec.scenario import Scenario
+
+_ASSUMED_TOKENS = 512
+"""For a length that comes from a data set. To count its tokens would take the model's tokenizer."""
+
+
+def fit_lines(scenario: Scenario, lab: Lab) -> list[str]:
+    """A line for each point on each profile that runs it. No weights are fetched."""
+    lines = []
+    for workload in scenario.workloads:
+        assert isinstance(workload, LlmWorkload)
+        try:
+            checkpoint = open_checkpoint(workload, Progress(quiet=True), lab.download_proxy)
+        except (VgpubenchError, OSError) as error:  # the scenario may be meant for another computer
+            cause = os_error_message(error) if isinstance(error, OSError) else " ".join(str(error).split())
+            lines.append(f"cannot tell whether {workload.model} fits. {cause}")
+            continue
+        for point in scenario.points_as(LlmWorkload):
+            if point.workload is workload:
+                lines += _lines_of(point, checkpoint, scenario, lab)
+    return list(dict.fromkeys(lines))
+
+
+def _lines_of(point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: Lab) -> list[str]:
+    workload = point.workload
+    engine = workload.engine_on("cpu" if scenario.on_cpu else "gpu")
+    check_lengths(workload, checkpoint.config.longest_context)
+    if engine == LLAMA_CPP and not workload.is_gguf:
+        check_convertible(checkpoint)
+    precision = precision_of(point, engine, checkpoint, scenario.board)
+
+    tokens = 0
+    for lengths in (workload.input_tokens, workload.output_tokens):
+        tokens += lengths.longest if lengths else _ASSUMED_TOKENS
+    need = memory_need(checkpoint, precision, min(tokens, checkpoint.config.longest_context or MAX_TOKENS))
+    caveat = "" if workload.input_tokens and workload.output_tokens else " The data set's lengths may differ."
+    memory_limit_gb = (lab.vm.memory_gb or scenario.vm.memory_gb) if scenario.uses_containers else None
+
+    lines = []
+    for profile in _profiles_that_run(workload, scenario):
+        if scenario.on_cpu:
+            fit = need.on_cpu(memory_limit_gb)
+        else:
+            fit = need.on_gpu(gpu_memory_bytes(profile, scenario.board))
+        lines.append(f"{workload.model} in {precision} on {profile.name}: {_verdict(fit)}{fit.why}{caveat}")
+    return lines
+
+
+def _profiles_that_run(workload: LlmWorkload, scenario: Scenario) -> list[Profile]:
+    return [tenant.profile for tenant in scenario.planned_tenants if tenant.model in (None, workload.model)]
+
+
+def _verdict(fit: Fit) -> str:
+    """A sentence and the space after it, or nothing if there is no verdict."""
+    if fit.sequences is None:
+        return ""
+    if fit.sequences == 0:
+        return "It does not fit. "
+    return "About 1 sequence fits. " if fit.sequences == 1 else f"About {fit.sequences:,} sequences fit. "
