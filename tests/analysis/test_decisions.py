@@ -140,13 +140,13 @@ def test_the_layouts_that_cannot_be_told_from_the_best_are_named_with_it():
 
     tied = {row.scenario: row.tied_for_best for row in rows_of(analysis)}
     assert tied == {"whole": False, "seven": True, "mixed": True, "alone": None}
-    assert "2 of the 3 compared are tied for best: 7 × 1g.10gb (seven) and " in analysis.headlines[1].sentence
+    assert "2 of the 3 compared are tied for best: 7 × 1g.10gb (seven) and " in analysis.opening_findings[1].sentence
 
 
 def test_the_whole_gpu_can_be_clearly_the_best():
     analysis = layouts(seven=[91, 92, 90], mixed=[80, 81, 80])
 
-    assert "the whole GPU (whole) is clearly the best of the 3 compared" in analysis.headlines[1].sentence
+    assert "the whole GPU (whole) is clearly the best of the 3 compared" in analysis.opening_findings[1].sentence
 
 
 WHOLE_SWEEP = swept(repeats("whole", [22, 23]), batch_size="1") + swept(repeats("whole", [110, 111]), batch_size="64")

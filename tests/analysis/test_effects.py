@@ -33,13 +33,13 @@ def test_the_three_effects_are_kept_apart():
         assert split[f"{name}_ratio_low"] < split[f"{name}_ratio"] < split[f"{name}_ratio_high"]
     assert split["baseline"] == "vgpu"
     assert (vgpu["baseline"], vgpu["virtualization_ratio"]) == ("metal", pytest.approx(0.95, abs=1e-3))
-    assert [one.topic for one in analyse(records).headlines] == ["partition", "best", "virtualization"]
+    assert [one.topic for one in analyse(records).opening_findings] == ["partition", "best", "virtualization"]
 
 
 def test_a_7g_slice_stands_in_under_its_own_name_and_what_is_missing_is_stated():
     analysis = analyse(repeats("scenario1", [100], ["7g.80gb"]) + repeats("scenario8", [92], SEVEN))
 
-    assert "against the 7g.80gb slice (scenario1)" in analysis.headlines[0].sentence
+    assert "against the 7g.80gb slice (scenario1)" in analysis.opening_findings[0].sentence
     stand_in, bare, virtualization, interference = analysis.groups[0].missing_baselines
     assert "scenario1, a 7g.80gb slice, stands in" in stand_in
     assert "bare metal" in bare

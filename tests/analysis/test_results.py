@@ -134,3 +134,12 @@ def test_part_of_a_gpu_gets_no_verdict_on_splitting():
 def test_an_unknown_baseline_is_refused():
     with pytest.raises(InputError, match="It has: whole"):
         analyse(repeats("whole", [1]), baseline="hole")
+
+
+def test_a_server_mode_whose_tuning_failed_keeps_its_row_beside_offline():
+    crashed = Check(name="completed", outcome="fail", detail="Triton ended")
+    records = repeats("whole", [100]) + repeats("whole", [90], mode="server", purpose="tuning", checks=[crashed])
+
+    results = analyse(records).results
+
+    assert [(result.subject.mode, result.counts) for result in results] == [("offline", True), ("server", False)]

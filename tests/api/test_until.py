@@ -70,7 +70,7 @@ class MadeUpPlan(Plan):
             return None
         series = state.scenario.name
         return MadeUpStep(
-            series=series, subject="bert", purpose="result", mode="offline", title="", lab=self._lab, state=state
+            series=series, workload_title="bert", purpose="result", mode="offline", title="", lab=self._lab, state=state
         )
 
 

@@ -15,7 +15,7 @@ from vgpubench.kinds.common.rate_search import tolerated_late
 from vgpubench.kinds.history import History, ScenarioState
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.prepared import PreparerCache
-from vgpubench.kinds.inference.runner.job import LoadTrace
+from vgpubench.kinds.inference.runner.job import HarnessCounters
 from vgpubench.kinds.inference.steps.plans import ResultsPlan
 from vgpubench.kinds.step import EndedJob
 from vgpubench.kinds.turn import Turn
@@ -68,7 +68,7 @@ class QueueCampaign:
         for tenant, job in zip(step.tenants, step.write_jobs(measurement_id), strict=True):
             own_ms = service_ms(job.details) if callable(service_ms) else service_ms
             result, samples = _served(job.details.loadgen, _NULL_MODEL_MS if step.purpose == "ceiling" else own_ms)
-            trace = LoadTrace(**dict.fromkeys(LoadTrace.model_fields, 0) | {"samples": samples})
+            trace = HarnessCounters(**dict.fromkeys(HarnessCounters.model_fields, 0) | {"samples": samples})
             ended.append(EndedJob(tenant.info.name, job, JobOutcome(details=trace), None, Path()))
             logs.append(SimpleNamespace(result=result))
         with patch("vgpubench.kinds.inference.steps.timed.read_logs", side_effect=logs):

@@ -12,8 +12,8 @@ from vgpubench.analysis.findings import (
     Finding,
     compare_with_baselines,
     findings_on_the_best,
-    headlines,
     missing_baselines,
+    opening_findings,
 )
 from vgpubench.analysis.grouping import gather_results, should_have_counted
 from vgpubench.analysis.result import Result, Subject
@@ -107,11 +107,11 @@ class Analysis:
         return [label for label in labels if label]
 
     @property
-    def headlines(self) -> list[Finding]:
+    def opening_findings(self) -> list[Finding]:
         """The findings that open a report."""
         findings = []
         for group in self.groups:
-            findings += headlines(group.findings)
+            findings += opening_findings(group.findings)
         return findings
 
 

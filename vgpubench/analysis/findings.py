@@ -17,7 +17,7 @@ from vgpubench.wording import listed
 Topic = Literal["named", "best", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
 """What a finding is about. `named` is a comparison with the baseline that the user named."""
 
-_MOST_HEADLINES = 4
+_MOST_OPENING_FINDINGS = 4
 """For each model and mode: of sweeps, or of comparisons with a named baseline."""
 
 
@@ -81,7 +81,7 @@ def findings_on_the_best(rankings: Sequence[Ranking]) -> list[Finding]:
     return findings
 
 
-def headlines(findings: Sequence[Finding]) -> list[Finding]:
+def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
     """Choose, of one model and mode, the findings that open the report.
 
     They are the best against a named baseline. Without one, they are the best split, those tied with it, the cost of
@@ -92,7 +92,7 @@ def headlines(findings: Sequence[Finding]) -> list[Finding]:
         if finding.topic == "best" or (finding.comparison and finding.comparison.ratio):
             by_topic[finding.topic].append(finding)
     if by_topic["named"]:
-        return sorted(by_topic["named"], key=_gain, reverse=True)[:_MOST_HEADLINES]
+        return sorted(by_topic["named"], key=_gain, reverse=True)[:_MOST_OPENING_FINDINGS]
 
     chosen = []
     if by_topic["partition"]:
@@ -102,7 +102,7 @@ def headlines(findings: Sequence[Finding]) -> list[Finding]:
         chosen.append(max(by_topic["virtualization"], key=_unsplit_then_ranks))
     if by_topic["scaling"]:
         chosen.append(max(by_topic["scaling"], key=lambda finding: finding.result.ranks))
-    chosen += by_topic["sweep"][:_MOST_HEADLINES]
+    chosen += by_topic["sweep"][:_MOST_OPENING_FINDINGS]
     if chosen:
         return chosen
     measured_here = [finding for finding in findings if not finding.result.evidence.is_imported]

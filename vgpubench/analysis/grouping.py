@@ -74,11 +74,13 @@ def _by_series_and_mode(assessments: Sequence[Assessment], purpose: Purpose) -> 
 def _attempts_by_subject(assessments: Sequence[Assessment]) -> list[list[WorkloadJobs]]:
     """For each scenario, workload, mode and MLPerf round: its repeats, and the failures that kept it from any.
 
-    A workload that was never timed, because its tuning or its accuracy run failed, gets that failure alone.
+    A workload that was never timed, because its tuning or its accuracy run failed, gets that failure alone. So
+    does its Server mode, if that has a tuning of its own that failed.
     """
     attempts: dict[_Key, list[WorkloadJobs]] = defaultdict(list)
     timed: set[_Key] = set()
     last_early_failure: dict[_Key, WorkloadJobs] = {}
+    last_failed_server_trial: dict[_Key, WorkloadJobs] = {}
     for assessment in assessments:
         measurement = assessment.measurement
         purpose = measurement.purpose
@@ -93,7 +95,12 @@ def _attempts_by_subject(assessments: Sequence[Assessment]) -> list[list[Workloa
                 timed.add(workload)
             elif failed_tuning or failed_accuracy:
                 last_early_failure[workload] = workload_jobs
+                if failed_tuning and measurement.mode == "server":
+                    last_failed_server_trial[workload] = workload_jobs
 
+    for workload_key, failure in last_failed_server_trial.items():
+        if workload_key in timed:
+            attempts.setdefault((workload_key, "server", None), [failure])
     never_timed = [[failure] for workload, failure in last_early_failure.items() if workload not in timed]
     return [*attempts.values(), *never_timed]
 

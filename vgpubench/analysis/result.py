@@ -173,7 +173,7 @@ def _subject(repeat: WorkloadJobs) -> Subject:
         scenario=measurement.scenario.name,
         workload=repeat.workload,
         mode=measurement.mode,
-        variant=", ".join(filter(None, [mlperf_round, repeat.workload.details])),
+        variant=", ".join(filter(None, [mlperf_round, repeat.workload.title_suffix])),
     )
 
 

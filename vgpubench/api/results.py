@@ -49,7 +49,7 @@ class CampaignResults:
     @property
     def verdicts(self) -> tuple[str, ...]:
         """The sentences that open the report."""
-        return tuple(finding.sentence for finding in self.analysis.headlines)
+        return tuple(finding.sentence for finding in self.analysis.opening_findings)
 
     @property
     def damaged(self) -> tuple[str, ...]:

@@ -64,9 +64,11 @@ class Recorder:
     def _measure(self, step: Step, state: ScenarioState, barrier: Barrier) -> Measurement:
         scenario = state.scenario
         deployment = state.deployment
-        measurement_id = self.campaign.next_id("measurements", scenario.name, step.subject, step.mode, step.purpose)
+        measurement_id = self.campaign.next_id(
+            "measurements", scenario.name, step.workload_title, step.mode, step.purpose
+        )
         jobs = step.write_jobs(measurement_id)
-        title = f"{scenario.name}, {step.subject}, {step.title}"
+        title = f"{scenario.name}, {step.workload_title}, {step.title}"
         self.tracker.announce(title)
 
         with self.campaign.draft() as folder, self.progress.task(title) as update:

@@ -44,10 +44,11 @@ class Step(ABC):
     """The next measurement to make: its place in the campaign, its jobs, and how to judge them."""
 
     series: str
-    subject: str
+    workload_title: str
     """The title of what is measured, such as `resnet50 (batch_size 8)`."""
     purpose: Purpose
     mode: str
+    """The mode whose result it works towards. Its own traffic may differ: a calibration is always Offline."""
     title: str
     """What the progress lines call it, such as `server, probe 2`."""
     repeat: int | None = None

@@ -19,7 +19,7 @@ def render(analysis: Analysis) -> bytes:
     missing = {group.title: group.missing_baselines for group in analysis.groups if group.missing_baselines}
     document = {
         "format_version": _DOCUMENT_VERSION,
-        "verdicts": [finding.sentence for finding in analysis.headlines],
+        "verdicts": [finding.sentence for finding in analysis.opening_findings],
         "rows": rows,
         "missing_baselines": missing,
         "not_counted": [asdict(entry) for entry in analysis.not_counted],

@@ -48,9 +48,9 @@ def _opening(analysis: Analysis) -> list[Block]:
     """The title, the labels, and the main verdicts."""
     blocks: list[Block] = [Heading("vgpubench report", level=1)]
     blocks += [Paragraph(sentence(label), "label") for label in analysis.labels]
-    headlines = analysis.headlines
-    if headlines:
-        blocks.append(Statements(_statements(headlines), leading=True))
+    opening_findings = analysis.opening_findings
+    if opening_findings:
+        blocks.append(Statements(_statements(opening_findings), leading=True))
     elif analysis.groups:
         blocks.append(Paragraph(_NOTHING_COMPARED))
     return blocks
@@ -63,7 +63,7 @@ def _group_section(group: Group, baseline: str | None, palette: Palette) -> list
         tables.results(group, baseline),
         tables.further_metrics(group),
         tables.mixed_tenants(group),
-        tables.efficiency(group),
+        tables.per_resource(group),
         tables.scaling(group),
     ]
     charts_by_topic = {"interference": charts.interference(group), "scaling": charts.speedup(group)}

@@ -56,7 +56,7 @@ def further_metrics(group: Group) -> Table:
     return Table(["Scenario", *names.values()], _with_any_value(rows), text_columns=1)
 
 
-def efficiency(group: Group) -> Table:
+def per_resource(group: Group) -> Table:
     """What each result makes of its slices and its power, and how evenly its tenants fare."""
     rows = []
     for result in group.results:

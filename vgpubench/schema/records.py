@@ -16,8 +16,9 @@ Better = Literal["higher", "lower"]
 Hardware = Literal["gpu", "cpu", "rehearsal"]
 
 LOADGEN_VERDICT = "loadgen-valid"
+"""This check judges the rate that was chosen. Failing it is no fault of the run."""
 NO_RATE_MEETS_BOUND = "bound"
-"""These two checks judge the rate that was chosen. Failing them is no fault of the run."""
+"""This check confirms a Server rate of 0: it passes if even one query at a time breaks the bound."""
 ACCURACY_TARGET = "accuracy"
 """This check judges the model. Failing it is no fault of the run."""
 HARNESS = "harness"
@@ -121,6 +122,7 @@ class WorkloadInfo(Frozen):
 
     model: str
     variant: str = ""
+    """What the workload demands of the model, such as `99.9%` or `bound 20 ms`. A row's `variant` begins with it."""
     precision: str | None = None
     weights: str | None = None
     """The SHA-256 of the file that the model was made from."""
@@ -133,7 +135,7 @@ class WorkloadInfo(Frozen):
     accuracy_target: float | None = None
 
     @property
-    def details(self) -> str:
+    def title_suffix(self) -> str:
         """The variant and the swept settings, as in `99.9%, batch_size 8`."""
         parts = [self.variant] if self.variant else []
         parts += [f"{key} {value}" for key, value in self.sweep.items()]
@@ -141,7 +143,7 @@ class WorkloadInfo(Frozen):
 
     @property
     def title(self) -> str:
-        return f"{self.model} ({self.details})" if self.details else self.model
+        return f"{self.model} ({self.title_suffix})" if self.title_suffix else self.model
 
     @property
     def point(self) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ import pytest
 from tests.support.records import measurement
 from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.reader import READER
-from vgpubench.kinds.inference.runner.job import LoadTrace
+from vgpubench.kinds.inference.runner.job import HarnessCounters
 from vgpubench.kinds.inference.steps.ceiling import search_ceiling
 from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
@@ -14,7 +14,7 @@ from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.spec.rulesets import RULESETS
 
 RULES = RULESETS["mlperf-v4.1"]
-TRACE = LoadTrace(**dict.fromkeys(LoadTrace.model_fields, 0) | {"samples": 30_000})
+TRACE = HarnessCounters(**dict.fromkeys(HarnessCounters.model_fields, 0) | {"samples": 30_000})
 
 
 def run(purpose, rates, tails_ms):

@@ -1,6 +1,6 @@
 """What the record of an inference job holds, beside what every job's record does."""
 
-from vgpubench.kinds.inference.runner.job import LoadTrace, Serving
+from vgpubench.kinds.inference.runner.job import HarnessCounters, Serving
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings
 from vgpubench.schema.records import Bound, JobRecord, Measurement
@@ -27,10 +27,13 @@ class InferenceDetails(Frozen):
     """How one tenant was served and loaded, and what LoadGen and the harness saw."""
 
     settings: LoadGenSettings | None = None
+    """What LoadGen was told."""
     serving: Serving | None = None
     provider: str | None = None
     loadgen: LoadGenResult | None = None
-    trace: LoadTrace | None = None
+    """What LoadGen's logs say."""
+    trace: HarnessCounters | None = None
+    """What the harness counted. It is not LoadGen's trace log, which stays off."""
     rate_limit_qps: float | None = None
     """Server: the upper end of the search's bracket. The lower end is the rate that was sent."""
     tuning: Tuning | None = None

@@ -67,7 +67,7 @@ class TrainingPlan(Plan):
         members = [Member(node.info, prepared.info) for node in nodes]
         return TrainingStep(
             series=state.series_id(SeriesKey(members, _RULES)),
-            subject=prepared.info.title,
+            workload_title=prepared.info.title,
             purpose="result",
             mode=TRAINING,
             title=f"training, {state.repeat_title(repeat)}",

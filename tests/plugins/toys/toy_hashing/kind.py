@@ -42,7 +42,7 @@ class HashingPlan(Plan):
                 members = [Member(tenant.info, point.info()) for tenant in state.deployment.tenants]
                 return HashingStep(
                     series=state.series_id(SeriesKey(members)),
-                    subject=point.title,
+                    workload_title=point.title,
                     purpose="result",
                     mode="hashing",
                     title=f"repeat {repeat}",

@@ -18,7 +18,7 @@ import grpc
 
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.inference.runner import loadgen
-from vgpubench.kinds.inference.runner.job import InferenceJob, LoadTrace
+from vgpubench.kinds.inference.runner.job import HarnessCounters, InferenceJob
 from vgpubench.kinds.inference.runner.library import SampleLibrary
 from vgpubench.kinds.inference.runner.pipeline import Pipeline
 from vgpubench.kinds.inference.runner.references import ReferenceOutputs
@@ -126,7 +126,7 @@ class Harness:
         threading.Thread(target=run_test, daemon=True).start()
         self._wait_for_event(ended)
 
-    def _outcome(self, trace: LoadTrace) -> JobOutcome:
+    def _outcome(self, trace: HarnessCounters) -> JobOutcome:
         """The outcome of a job that got this far. A failed request or a wrong output would have ended it."""
         settings = self._job.loadgen
         requests = Check(name="requests", outcome="pass", detail=f"all {trace.requests} timed requests answered")

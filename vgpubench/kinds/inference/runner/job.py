@@ -107,8 +107,8 @@ class InferenceJob(Frozen):
     """The job gets a Triton that serves no other, even one of the same configuration."""
 
 
-class LoadTrace(Frozen):
-    """When a tenant was under load, filler included, in seconds on its own wall clock."""
+class HarnessCounters(Frozen):
+    """The harness's own counts of samples and requests, and its timestamps, in seconds on the tenant's wall clock."""
 
     loaded_from: float
     first_query: float

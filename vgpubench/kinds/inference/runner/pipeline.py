@@ -18,7 +18,7 @@ from tritonclient.grpc import service_pb2
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.inference.runner.backlog import Backlog, BacklogByLength, Batch
 from vgpubench.kinds.inference.runner.filler import Filler
-from vgpubench.kinds.inference.runner.job import InferenceJob, LoadTrace
+from vgpubench.kinds.inference.runner.job import HarnessCounters, InferenceJob
 from vgpubench.kinds.inference.runner.library import Array, SampleLibrary
 from vgpubench.kinds.inference.runner.loadgen import Responder
 from vgpubench.kinds.inference.runner.references import ReferenceOutputs
@@ -125,7 +125,7 @@ class Pipeline:
             self._wake_sender.notify()
 
     def start_filler(self) -> None:
-        """Put the tenant under load. The `LoadTrace` begins here."""
+        """Put the tenant under load. The `HarnessCounters` begins here."""
         with self._lock:
             self._counters = _Counters(loaded_from=time.monotonic())
             self._resume_filler()
@@ -156,7 +156,7 @@ class Pipeline:
         if self._failure is not None:
             raise self._failure
 
-    def close(self) -> LoadTrace:
+    def close(self) -> HarnessCounters:
         """Send nothing more, and say when the tenant was under load. Requests in flight are still answered."""
         with self._lock:
             now = time.monotonic()
@@ -165,7 +165,7 @@ class Pipeline:
             self._closed = True
             self._wake_sender.notify()
             counters = self._counters
-            return LoadTrace(
+            return HarnessCounters(
                 loaded_from=counters.loaded_from + self._wall_clock_offset_s,
                 first_query=counters.first_query + self._wall_clock_offset_s,
                 last_reply=counters.last_timed_reply + self._wall_clock_offset_s,

@@ -39,7 +39,7 @@ class Runner(BaseRunner):
         self._engines = EngineCache()
 
     def run(self, context: JobContext) -> JobOutcome:
-        """Run an `InferenceJob`. The outcome's details are its `LoadTrace`."""
+        """Run an `InferenceJob`. The outcome's details are its `HarnessCounters`."""
         job = InferenceJob.model_validate(context.details)
         (context.folder / _JOB_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
         region_name = f"{self.setup.token}-slots"

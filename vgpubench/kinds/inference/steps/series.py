@@ -131,7 +131,7 @@ class Series:
 
     def _offline_measurements(self) -> list[Measurement]:
         """Those that found the Offline rate, oldest first. One that ended too early for LoadGen still did."""
-        return _oldest_first(self._completed("calibration"), self._completed("result", "offline"))
+        return _oldest_first(self._without_faults("calibration"), self._without_faults("result", "offline"))
 
     def _highest_offline_qps(self, workloads: Sequence[TenantWorkload], position: int) -> float:
         return max(_rates_of(self._offline_measurements(), peers_of(workloads, position)), default=0)
@@ -139,7 +139,7 @@ class Series:
     # The harness's ceiling
 
     def _ceiling_searches(self, mode: Mode, workloads: Sequence[TenantWorkload]) -> list[CeilingSearch]:
-        measurements = self._completed("ceiling", mode)
+        measurements = self._without_faults("ceiling", mode)
         searches = []
         for position, workload in enumerate(workloads):
             own_jobs = [measurement.jobs[position] for measurement in measurements]
@@ -160,7 +160,7 @@ class Series:
         return self._unless_given_up(self._step("probe", "server", "server, unloaded latency", workloads, traffic))
 
     def _server_rates(self, workloads: Sequence[TenantWorkload]) -> list[ServerRate]:
-        measurements = _oldest_first(self._completed("probe"), self._completed("result", "server"))
+        measurements = _oldest_first(self._without_faults("probe"), self._without_faults("result", "server"))
         rates = []
         for position, workload in enumerate(workloads):
             rate = next_server_rate(
@@ -196,7 +196,7 @@ class Series:
 
     def _curve_probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
         """The next probe for the curves of latency against load. None if all are complete, or have been given up."""
-        probes = self._completed("probe")
+        probes = self._without_faults("probe")
         is_needed = False
         traffic = []
         for position, (workload, rate) in enumerate(zip(workloads, rates, strict=True)):
@@ -248,8 +248,8 @@ class Series:
                 matching.append(assessment)
         return matching
 
-    def _completed(self, purpose: Purpose, mode: Mode | None = None) -> list[Measurement]:
-        """The same, without those that went wrong. Their figures are true, even if they do not count."""
+    def _without_faults(self, purpose: Purpose, mode: Mode | None = None) -> list[Measurement]:
+        """The measurements of a purpose that did not go wrong. Their figures are true, even if they do not count."""
         return [each.measurement for each in self._assessed(purpose, mode) if not each.went_wrong]
 
     def _step(
@@ -258,7 +258,7 @@ class Series:
         titles = dict.fromkeys(each.info.title for each in self._prepared)
         return TimedStep(
             series=self._id_of(purpose, mode),
-            subject=" + ".join(titles),
+            workload_title=" + ".join(titles),
             purpose=purpose,
             mode=mode,
             title=title,

@@ -176,7 +176,7 @@ class _ProfileSearch:
         number = "measuring again" if is_finalist else f"{len(self._trials) + 1} of {self._search.budget}"
         return TimedStep(
             series=self._series,
-            subject=first.prepared.info.title,
+            workload_title=first.prepared.info.title,
             purpose="tuning",
             mode=self._mode,
             title=f"{self._mode}, tuning {first.tenant.info.profile}, {number} ({serving})",
