@@ -16,8 +16,9 @@ Better = Literal["higher", "lower"]
 Hardware = Literal["gpu", "cpu", "rehearsal"]
 
 LOADGEN_VERDICT = "loadgen-valid"
+"""This check judges the rate that was chosen. Failing it is no fault of the run."""
 NO_RATE_MEETS_BOUND = "bound"
-"""These two checks judge the rate that was chosen. Failing them is no fault of the run."""
+"""This check confirms a Server rate of 0: it passes if even one query at a time breaks the bound."""
 DOES_NOT_FIT = "does not fit"
 """This check passes. It marks a job that was not run and has a rate of 0, and says which tenant lacks the memory."""
 ACCURACY_TARGET = "accuracy"
@@ -123,6 +124,7 @@ class WorkloadInfo(Frozen):
 
     model: str
     variant: str = ""
+    """What the workload demands of the model, such as `99.9%` or `bound 20 ms`. A row's `variant` begins with it."""
     precision: str | None = None
     weights: str | None = None
     """The SHA-256 of the file that the model was made from."""
@@ -135,7 +137,7 @@ class WorkloadInfo(Frozen):
     accuracy_target: float | None = None
 
     @property
-    def details(self) -> str:
+    def title_suffix(self) -> str:
         """The variant and the swept settings, as in `99.9%, batch_size 8`."""
         parts = [self.variant] if self.variant else []
         parts += [f"{key} {value}" for key, value in self.sweep.items()]
@@ -143,7 +145,7 @@ class WorkloadInfo(Frozen):
 
     @property
     def title(self) -> str:
-        return f"{self.model} ({self.details})" if self.details else self.model
+        return f"{self.model} ({self.title_suffix})" if self.title_suffix else self.model
 
     @property
     def point(self) -> tuple[object, ...]:
