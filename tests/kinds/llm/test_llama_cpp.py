@@ -134,7 +134,8 @@ def test_a_gguf_file_brings_its_own_config_and_tokenizer(tmp_path, is_sentencepi
     assert (prepared.info.model, prepared.info.precision) == ("My model", "fp16")
     assert prepared.memory.sequence_bytes == converted.memory.sequence_bytes
     with llm.served(prepared) as complete:
-        assert complete([5, 6, 7, 8], 4, grammar="root ::= [a-z]+")["usage"]["completion_tokens"] == 4
+        # Left to itself, a random model with tokens for single bytes would soon write one that is no character.
+        assert complete([5, 6, 7, 8], 30)["usage"]["completion_tokens"] == 30
     with pytest.raises(InputError, match="is in fp16, not q8_0"):
         llm.prepare(file, precision="q8_0")
 

@@ -107,6 +107,7 @@ def turns(*pairs, role="from", content="value"):
         ({"instruction": "Add.", "input": "1, 2", "output": 3}, Exchange("Add.\n\n1, 2", "3")),
         ({"body": {"prompt": "Why?", "max_tokens": "12"}}, Exchange("Why?", reply_tokens=12)),
         ({"turns": ["Why?", "How?"], "output_length": 12.0}, Exchange("Why?\n\nHow?", reply_tokens=12)),
+        ({"prompt": "Why?", "output_tokens": float("nan")}, Exchange("Why?")),
         ({"text": "half an emoji \ud83d"}, Exchange("half an emoji \ufffd")),
     ],
 )
@@ -141,6 +142,7 @@ def test_files_are_read_as_people_save_them(content):
         (f'{RECORD}\n\n{{"query": "Why?"}}', "chats:3: this record has no `prompt`"),
         ('{"prompt": "Why?", "max_tokens": -1}', "chats:1: the length of a reply is a whole number, and '-1'"),
         ('{"prompt": [1, 2, 3]}', "not token ids"),
+        ('{"messages": [{"role": "customer", "content": "Why?"}]}', "a turn is from 'customer'"),
         ('{"messages": "Why?"}', "a list of turns"),
         ("prompt,completion\nWhy?,Because.", "JSONL or ShareGPT"),
         ('{"prompt": ' + "[" * 100_000, "nested too deeply"),

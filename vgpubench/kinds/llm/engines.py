@@ -79,7 +79,10 @@ def _llama_cpp(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: 
         name=LLAMA_CPP,
         command=tuple(command),
         environment=_WITHOUT_THE_HUB | llama_cpp.environment(folder),
-        request_options={"cache_prompt": _shares_a_prefix(prepared)},
+        request_options={
+            "cache_prompt": _shares_a_prefix(prepared),
+            "logit_bias": [[token_id, False] for token_id in prepared.banned_token_ids],
+        },
         versions={"server": f"{LLAMA_CPP} {llama_cpp.BUILD}"},
     )
 

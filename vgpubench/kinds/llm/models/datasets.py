@@ -21,6 +21,7 @@ _REPLY_KEYS = ("completion", "response", "output", "answer")
 _LENGTH_KEYS = ("output_tokens", "output_length", "output_tokens_count", "max_tokens", "max_completion_tokens")
 _REPLYING_ROLES = ("gpt", "assistant", "chatgpt", "bard", "bing", "model", "bot")
 _ASKING_ROLES = ("human", "user")
+_OTHER_ROLES = ("system", "developer", "tool", "function", "function_call", "observation")
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 """Files that were joined may have a byte-order mark within them."""
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -123,6 +124,8 @@ def _first_round(turns: Any) -> tuple[str, str]:
         keys = _lowered(turn)
         role = str(_first(keys, ("from", "role"))).strip().lower()
         content = _text(_first(keys, ("value", "content", "text")))
+        if role not in (*_ASKING_ROLES, *_REPLYING_ROLES, *_OTHER_ROLES):
+            raise ValueError(f"a turn is from {role[:40]!r}, which is not human, user, gpt, assistant or system.")
         if role not in _REPLYING_ROLES:
             said.append(content)
             has_asked = has_asked or role in _ASKING_ROLES
@@ -161,7 +164,7 @@ def _joined(texts: list[str]) -> str:
 
 
 def _length(value: Any) -> int | None:
-    if value is None:
+    if value is None or str(value) == "nan":  # Python writes NaN for a table's empty cell
         return None
     whole_number = re.fullmatch(r"([0-9]{1,9})(\.0)?", str(value).strip())
     if whole_number is None:

@@ -43,6 +43,8 @@ class PreparedLlm:
     """The GGUF file in `model_folder`. None if that has the hub's layout."""
     is_quantized: bool
     """Whether the checkpoint itself decides the precision."""
+    banned_token_ids: tuple[int, ...]
+    """The tokens that the engine must not write. llama.cpp fails a request whose reply has half a character."""
     prompts_folder: Path
     prompts_digest: str
     """Equal for equal prompts and lengths."""
@@ -151,6 +153,7 @@ class Preparer:
             model_folder=files.folder,
             gguf_name=files.gguf_name,
             is_quantized=checkpoint.fixed_precision is not None,
+            banned_token_ids=vocabulary.fragment_token_ids() if engine == LLAMA_CPP else (),
             prompts_folder=prompts_folder,
             prompts_digest=prompts_digest,
             mean_input_tokens=fmean(len(prompt.token_ids) for prompt in prompts.library),

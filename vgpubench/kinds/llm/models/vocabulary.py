@@ -33,6 +33,12 @@ class Vocabulary:
         encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=as_a_beginning)
         return [[token_id for token_id in encoding.ids if token_id < self._size] for encoding in encodings]
 
+    def fragment_token_ids(self) -> tuple[int, ...]:
+        """Its tokens that begin or end within a character, so that they are no text by themselves."""
+        size = min(self._size, self._tokenizer.get_vocab_size())
+        texts = self._tokenizer.decode_batch([[token_id] for token_id in range(size)])
+        return tuple(token_id for token_id, text in enumerate(texts) if "\N{REPLACEMENT CHARACTER}" in text)
+
     def plain_token_ids(self) -> list[int]:
         """Its first few thousand tokens that are words or parts of words. None of them steers the model."""
         added = self._tokenizer.get_added_tokens_decoder()

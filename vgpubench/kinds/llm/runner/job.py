@@ -1,5 +1,7 @@
 """What the LLM runner is asked to do, and what it says of the run."""
 
+from pydantic import JsonValue
+
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.loadgen import LoadGenSettings
 
@@ -53,7 +55,7 @@ class EngineLaunch(Frozen):
     """Such as `vllm`, `llama.cpp`, or the name of the user's command."""
     command: tuple[str, ...]
     environment: dict[str, str] = {}
-    request_options: dict[str, bool | int | str] = {}
+    request_options: dict[str, JsonValue] = {}
     """Further keys of each request, such as llama.cpp's `cache_prompt`."""
     versions: dict[str, str] = {}
     """Of the engine, as far as the controller knows them."""
