@@ -20,11 +20,11 @@ import psutil
 
 from benchmarks.rig import BOUND_MS, CORES, OUT, PAYLOADS, null_workload, preparer_of, serving
 from vgpubench.kinds.common.rate_search import Probe, RateSearch
+from vgpubench.kinds.common.serving.tenant_workload import Traffic
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.samples import Samples
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, input_file
 from vgpubench.kinds.inference.runner.library import SampleLibrary
-from vgpubench.kinds.inference.steps.tenant_workload import Traffic
 
 ROUNDS = 3
 TARGETS = {

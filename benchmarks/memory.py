@@ -9,8 +9,8 @@ import psutil
 
 from benchmarks.rig import NULL_LIBRARY_SIZE, null_workload, serving
 from vgpubench.kinds.common.runner import loadgen
+from vgpubench.kinds.common.serving.tenant_workload import Traffic
 from vgpubench.kinds.inference.runner.responder import Responder
-from vgpubench.kinds.inference.steps.tenant_workload import Traffic
 
 QUERIES = 25_000_000
 BATCH_SIZE = 2048

@@ -28,7 +28,7 @@ from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, Tri
 from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.kinds.inference.software import pytorch_for_reading
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.progress import Progress
 from vgpubench.schema.control import Stage
 from vgpubench.schema.records import Tenant, WorkloadInfo
@@ -89,7 +89,7 @@ def serving(workload, max_batch_size, instances=1, extra_config=""):
     with tempfile.TemporaryDirectory(prefix="vgpubench-") as folder:
         triton = Triton(installs, Path(folder), token=Path(folder).name)
         try:
-            rig = Rig(TenantWorkload(tenant, workload, _RULES, settings), triton, extra_config, Path(folder))
+            rig = Rig(TritonWorkload(tenant, workload, _RULES, settings), triton, extra_config, Path(folder))
             rig.start_triton()
             yield rig
         finally:

@@ -16,7 +16,7 @@ from vgpubench.campaign.barrier import Barrier
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner.job import TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.schema.base import Cause
 from vgpubench.spec.rulesets import RULESETS
 
@@ -30,7 +30,7 @@ def tenant(triton):
 def job(tenant):
     """A single-stream run of a small BERT."""
     prepared = small_workload("bert", "cpu", "fp32", False, preparation_context())
-    workload = TenantWorkload.untuned(tenant, prepared, RULESETS["quick"])
+    workload = TritonWorkload.untuned(tenant, prepared, RULESETS["quick"])
     return workload.job(workload.single_stream(), "test", restart=True)
 
 

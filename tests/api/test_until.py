@@ -47,7 +47,7 @@ class MadeUpStep(Step):
         return self.state.deployment.tenants
 
     def write_jobs(self, measurement_id):
-        return []
+        return ["a job"]
 
     def judge(self, ended):
         name = self.state.scenario.name

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from vgpubench.hosts.tenants import Deployment, ReadyTenant
+from vgpubench.kinds.common.serving import identity
+from vgpubench.kinds.common.serving.details import Tuning
 from vgpubench.kinds.history import History, ScenarioState
-from vgpubench.kinds.inference.details import Tuning, details_of
-from vgpubench.kinds.inference.steps import identity
+from vgpubench.kinds.inference.details import details_of
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.kinds.training.data import PreparedPoint
 from vgpubench.kinds.training.steps import TrainingPlan
 from vgpubench.kinds.turn import Turn
@@ -47,7 +49,8 @@ def prepared_like(job):
         cuda_graphs=False,
         folders=(),
         fixed_serving={},
-        model_rules=SimpleNamespace(bound_ms=None),
+        model_rules=SimpleNamespace(bound_ms=3000),
+        has_own_bound="bound" in job.workload.variant,
     )
 
 
@@ -55,7 +58,7 @@ def ids(record, earlier=(), **options):
     """By name, the ids that such a run would give."""
     state = state_like(record, earlier, **options)
     prepared = [prepared_like(job) for job in record.jobs]
-    workloads = [SimpleNamespace(tenant=state.deployment.tenants[0], prepared=prepared[0])]
+    workloads = [TritonWorkload(state.deployment.tenants[0], prepared[0], state.scenario.rules, serving=None)]
     base_id = identity.base_series_id(state, prepared)
     found = {}
     for mode in ("offline", "server", "single-stream"):

@@ -71,7 +71,7 @@ class QueueCampaign:
             trace = HarnessCounters(**dict.fromkeys(HarnessCounters.model_fields, 0) | {"samples": samples})
             ended.append(EndedJob(tenant.info.name, job, JobOutcome(details=trace), None, Path()))
             logs.append(SimpleNamespace(result=result))
-        with patch("vgpubench.kinds.inference.steps.timed.read_logs", side_effect=logs):
+        with patch("vgpubench.kinds.common.serving.timed.read_logs", side_effect=logs):
             jobs = step.judge(ended)
         scenario = state.scenario
         now = datetime(2026, 1, 1, tzinfo=UTC)

@@ -74,7 +74,7 @@ class Recorder:
         with self.campaign.draft() as folder, self.progress.task(title) as update:
             started = datetime.now(UTC)
             checks_before = deployment.checks_before()
-            ended_jobs = barrier.run(step.tenants, jobs, folder, update)
+            ended_jobs = barrier.run(step.tenants, jobs, folder, update) if jobs else []
             ended = datetime.now(UTC)
             checks_after = deployment.checks_after(_longest_timed_s(ended_jobs))
             job_records = [with_neighbour_check(record, ended_jobs) for record in step.judge(ended_jobs)]
@@ -111,9 +111,10 @@ def _longest_timed_s(ended_jobs: Sequence[EndedJob]) -> float:
 
 def _tenants_with_devices(tenants: Sequence[ReadyTenant], ended_jobs: Sequence[EndedJob]) -> tuple[Tenant, ...]:
     """The tenants as a record describes them: with the device that their agents saw, where they saw one."""
+    devices_seen = {job.tenant: job.outcome.device for job in ended_jobs}
     described = []
-    for tenant, job in zip(tenants, ended_jobs, strict=True):
-        device = job.outcome.device or tenant.info.device
+    for tenant in tenants:
+        device = devices_seen.get(tenant.info.name) or tenant.info.device
         described.append(tenant.info.model_copy(update={"device": device}))
     return tuple(described)
 

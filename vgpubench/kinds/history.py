@@ -167,6 +167,12 @@ class ScenarioState:
         gets_one_more = self.turn.adds_to(repeats) and used_up(in_this_round) == 0
         return used_up(repeats) + 1 if is_behind or gets_one_more else None
 
+    def was_finished_before(self, point: Point[Workload], mode: str) -> bool:
+        """Whether a result had all its repeats before the run was resumed, on whatever hardware, and gets no more."""
+        repeats = self.history.repeats_of(self.scenario, point, mode)
+        earlier = [repeat for repeat in repeats if not self.history.is_recent(repeat)]
+        return self.history.count_repeats(earlier).counted >= self.turn.repeats and not self.turn.adds_to(repeats)
+
     def repeat_title(self, number: int) -> str:
         """Such as `repeat 2 of 3`. One that `until` adds has no total."""
         if number > self.scenario.repeats:

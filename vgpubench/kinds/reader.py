@@ -84,6 +84,10 @@ class RecordReader:
         fixed = jobs[0].workload.fixed
         return {key: value for key, value in fixed.items() if key not in ("precision", "provider")}
 
+    def is_outdated(self, measurement: Measurement) -> bool:
+        """Whether the release that stored it computed something else under the same name. It is not added to."""
+        return False
+
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         """What every output must say of a result that we measured."""
         return []

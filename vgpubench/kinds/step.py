@@ -62,7 +62,10 @@ class Step(ABC):
 
     @abstractmethod
     def write_jobs(self, measurement_id: str) -> Sequence[Job]:
-        """Write a job for each of its tenants, and send them the files that they lack. The id decides the seeds."""
+        """Write a job for each of its tenants, and send them the files that they lack. The id decides the seeds.
+
+        A step that writes none is judged without anything being run.
+        """
 
     @abstractmethod
     def judge(self, ended: Sequence[EndedJob]) -> Sequence[JobRecord]:

@@ -14,11 +14,12 @@ import pytest
 from tests.support.tenants import local_tenant, preparation_context, run_jobs, with_details
 from vgpubench.agent.errors import JobFailed
 from vgpubench.campaign.barrier import Barrier
+from vgpubench.kinds.common.serving.tenant_workload import Traffic
 from vgpubench.kinds.inference.models.small import small_workload
 from vgpubench.kinds.inference.runner.engines import BUILD_LOG, EngineCache
 from vgpubench.kinds.inference.runner.job import Engine, TritonInstalls
 from vgpubench.kinds.inference.runner.trtexec import build_plan, precision_checks
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.spec.rulesets import RULESETS
 
 TENSORRT = "libnvinfer.so.10"
@@ -150,7 +151,7 @@ def run_on_the_cpu(provider, triton, names):
     prepared = replace(small_workload("bert", provider, "fp16", True, preparation_context()), on_gpu=False)
     jobs = []
     for tenant in tenants:
-        workload = TenantWorkload.untuned(tenant, prepared, RULESETS["quick"])
+        workload = TritonWorkload.untuned(tenant, prepared, RULESETS["quick"])
         job = workload.job(Traffic("offline", 0, 8), "test", restart=True)
         config = job.details.triton_config.replace('backend: "tensorrt"', 'backend: "onnxruntime"')
         if provider == "tensorrt-plan":

@@ -1,7 +1,7 @@
 import pytest
 
 from vgpubench.kinds.common.loadgen_logs import loadgen_checks
-from vgpubench.kinds.inference.steps.ceiling import harness_check
+from vgpubench.kinds.common.serving.ceiling import harness_check
 from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.schema.records import Metric
 

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.records import measurement
+from vgpubench.kinds.common.serving.ceiling import search_ceiling
+from vgpubench.kinds.common.serving.server_rate import ServerRate, next_server_rate
 from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.reader import READER
 from vgpubench.kinds.inference.runner.job import HarnessCounters
-from vgpubench.kinds.inference.steps.ceiling import search_ceiling
-from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.spec.rulesets import RULESETS
 
@@ -82,6 +82,6 @@ def test_a_harness_that_fell_behind_within_a_loose_bound_has_the_ceiling_that_it
     (job, _) = run("ceiling", [300, 300], [9, 9]).jobs
     logged = details_of(job).loadgen.model_copy(update={"scheduled_per_s": 330, "completed_per_s": 110})
     job = job.with_details(details_of(job).model_copy(update={"loadgen": logged}))
-    workload = TenantWorkload(None, SimpleNamespace(model_rules=RULES.models["resnet50"]), RULES, None)
+    workload = TritonWorkload(None, SimpleNamespace(model_rules=RULES.models["resnet50"]), RULES, None)
 
     assert search_ceiling(workload, "server", [job], offline_qps=100).ceiling == pytest.approx(100)

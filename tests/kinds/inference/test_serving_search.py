@@ -2,15 +2,16 @@ import math
 
 import pytest
 
-from vgpubench.kinds.inference.details import Trial
+from vgpubench.kinds.common.serving.details import Trial
+from vgpubench.kinds.common.serving.serving_search import FINALISTS, winner_of
 from vgpubench.kinds.inference.runner.job import Serving
-from vgpubench.kinds.inference.steps.serving_search import FINALISTS, ServingSearch, winner_of
+from vgpubench.kinds.inference.steps.triton_search import TritonSearch
 
 START = Serving(batch_size=32, instances=2, in_flight=4)
 
 
 def searched(score, fixed=(), budget=12, **limits):
-    search, trials = ServingSearch(START, fixed, budget, **limits), []
+    search, trials = TritonSearch(START, fixed, budget, **limits), []
     while (serving := search.next_serving(trials)) is not None:
         trials.append(Trial(serving=serving, score=score(serving)))
     return trials
@@ -96,4 +97,4 @@ def test_a_search_of_an_earlier_release_keeps_its_winner():
 def test_a_winner_at_the_edge_is_named_unless_that_is_a_natural_limit(score, options, expected):
     trials = searched(score, **options)
 
-    assert ServingSearch(START, **{"fixed": (), "budget": 12} | options).edges(trials) == expected
+    assert TritonSearch(START, **{"fixed": (), "budget": 12} | options).edges(trials) == expected

@@ -7,10 +7,9 @@ import pytest
 from tests.support.product import measurements, vgpubench, write_scenario
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.profiles import parse_profile
+from vgpubench.kinds.common.serving.serving_search import winner_of
 from vgpubench.kinds.inference.details import details_of
-from vgpubench.kinds.inference.steps.serving_search import winner_of
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
-from vgpubench.kinds.inference.steps.tuning import starting_serving
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.rulesets import RULESETS
@@ -36,9 +35,9 @@ def test_a_search_on_a_gpu_starts_at_a_batch_that_suits_the_tenants_memory(profi
     info = Tenant(name="tenant1", profile=profile, host="here", share=options.get("share", 1), device=device)
     metadata = SimpleNamespace(largest_batch=options.get("largest_batch"))
     prepared = SimpleNamespace(on_gpu=True, metadata=metadata, fixed_serving=options.get("fixed", {}))
-    untuned = TenantWorkload.untuned(SimpleNamespace(info=info), prepared, RULESETS["screen"])
+    untuned = TritonWorkload.untuned(SimpleNamespace(info=info), prepared, RULESETS["screen"])
 
-    start = starting_serving(untuned, parse_profile(profile, BOARDS["a100-80gb"]), options.get("gpus", 1))
+    start = untuned.starting_serving(parse_profile(profile, BOARDS["a100-80gb"]), options.get("gpus", 1))
 
     assert start.batch_size == batch_size
 

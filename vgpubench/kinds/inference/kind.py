@@ -6,6 +6,7 @@ from functools import partial
 
 from vgpubench.errors import InputError
 from vgpubench.hosts.software import ImageRecipe, Software
+from vgpubench.kinds.common.serving import estimates
 from vgpubench.kinds.inference import self_test
 from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
 from vgpubench.kinds.inference.models.loading import fetch_files
@@ -21,7 +22,6 @@ from vgpubench.kinds.inference.software import (
     all_images,
     pytorch_for_reading,
 )
-from vgpubench.kinds.inference.steps import estimates
 from vgpubench.kinds.inference.steps.plans import AccuracyPlan, DriftPlan, ResultsPlan
 from vgpubench.kinds.interface import Kind, Plan
 from vgpubench.kinds.self_test import Part, TenantUnderTest
@@ -67,10 +67,10 @@ class InferenceKind(Kind):
         return AccuracyPlan(preparers)
 
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
-        return estimates.estimates_s(scenarios)
+        return estimates.estimates_s(scenarios, _start_times)
 
     def single_pass_s(self, scenario: Scenario) -> float:
-        return estimates.single_pass_s(scenario)
+        return estimates.single_pass_s(scenario, _start_times(scenario))
 
     def describe(self, scenario: Scenario) -> list[str]:
         on_gpu = uses_gpu(scenario, self.lab)
@@ -124,3 +124,10 @@ class InferenceKind(Kind):
 
 
 KIND = InferenceKind
+
+
+def _start_times(scenario: Scenario) -> estimates.StartTimes:
+    if scenario.on_cpu:
+        return estimates.StartTimes(server_s=3)
+    tensorrt_build_s = 180 if scenario.uses_containers else 0
+    return estimates.StartTimes(server_s=15, build_s=tensorrt_build_s)

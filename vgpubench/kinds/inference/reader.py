@@ -67,6 +67,9 @@ class InferenceReader(RecordReader):
         parts.append("tuned" if is_tuned else "untuned")
         return {SERVING: ", ".join(parts)}
 
+    def is_outdated(self, measurement: Measurement) -> bool:
+        return any(has_outdated_int8(measurement, job) for job in measurement.jobs)
+
     def labels(self, job: JobRecord, accuracy: Accuracy | None) -> list[str]:
         workload = job.workload
         needs_score = workload.precision != "fp32" or workload.accuracy_target is not None

@@ -8,12 +8,13 @@ import numpy as np
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.sites import SELF_TEST, Lacking
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, DamagedLog, loadgen_checks, read_logs
+from vgpubench.kinds.common.serving.tenant_workload import Traffic
 from vgpubench.kinds.inference.keys import InferenceWorkload
 from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload
 from vgpubench.kinds.inference.models.small import SMALL_MODELS, small_workload
 from vgpubench.kinds.inference.providers import GPU_ONLY_PROVIDERS, precisions_of
 from vgpubench.kinds.inference.runner.job import Precision
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.kinds.self_test import Part, PartContext, TenantUnderTest, notes_on, raise_if_failed
 from vgpubench.kinds.step import EndedJob
 from vgpubench.schema.base import Check
@@ -108,7 +109,7 @@ def _any_workload_of(provider: Provider) -> InferenceWorkload:
 
 
 def _job(tenant: TenantUnderTest, workload: PreparedWorkload, traffic: Traffic) -> Job:
-    untuned = TenantWorkload.untuned(tenant.ready, workload, RULESETS["quick"])
+    untuned = TritonWorkload.untuned(tenant.ready, workload, RULESETS["quick"])
     return untuned.job(traffic, SELF_TEST, restart=True)
 
 

@@ -1,23 +1,35 @@
 """What the record of an LLM job holds beside the fields that all kinds share."""
 
+from vgpubench.kinds.common.serving.details import ServingDetails
 from vgpubench.kinds.llm.runner.job import Serving, StreamCounts
-from vgpubench.schema.base import Frozen
-from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, TokenBounds
+from vgpubench.schema.loadgen import TokenBounds
 from vgpubench.schema.records import JobRecord
 
 
-class LlmDetails(Frozen):
+class LlmDetails(ServingDetails[Serving]):
     """How an LLM job was run, and what LoadGen and the harness found. An imported job has only LoadGen's part."""
 
-    settings: LoadGenSettings | None = None
     logged_bounds: TokenBounds | None = None
     """An imported Server job has no `settings`, and these are the bounds that its logs state."""
-    serving: Serving | None = None
     engine: str | None = None
-    loadgen: LoadGenResult | None = None
     counts: StreamCounts | None = None
-    rate_limit_qps: float | None = None
-    """The upper end of the Server search's bracket, in requests a second."""
+
+    @property
+    def queries(self) -> int:
+        assert self.counts is not None
+        return self.counts.requests
+
+    @property
+    def latencies_ms(self) -> dict[str, float]:
+        """The first token's times, or those of the later tokens where these are nearer to their own bound.
+
+        The later tokens' times are scaled to the first token's bound. So one search keeps both bounds.
+        """
+        assert self.loadgen is not None and self.settings is not None
+        assert self.settings.ttft_bound_ms is not None and self.settings.tpot_bound_ms is not None
+        scale = self.settings.ttft_bound_ms / self.settings.tpot_bound_ms
+        tpot_ms = self.loadgen.tpot_ms
+        return {name: max(ttft_ms, scale * tpot_ms.get(name, 0)) for name, ttft_ms in self.loadgen.ttft_ms.items()}
 
 
 def details_of(job: JobRecord) -> LlmDetails:

@@ -28,6 +28,9 @@ MAX_TOKENS = 131_072
 PLACEHOLDERS = ("model", "port", "sequences", "batched_tokens", "context")
 """What is filled in between braces in the command of the user's own engine."""
 
+_MLPERF_TTFT_MS = 2000.0
+_MLPERF_TPOT_MS = 100.0
+"""The bounds of MLPerf's Llama 3.1 8B."""
 _OWN_KEYS = ("source", "engine", "input_tokens", "output_tokens", "shared_prefix_tokens", "ttft_ms", "tpot_ms")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_-]+)\}")
@@ -131,9 +134,9 @@ class LlmWorkload(Workload):
     """The length of a reply, likewise."""
     shared_prefix_tokens: Annotated[int, Field(ge=1, le=MAX_TOKENS)] | None = None
     """How many of a prompt's first tokens are the same in all, so that the engine may cache them."""
-    ttft_ms: Milliseconds = 2000
+    ttft_ms: Milliseconds = _MLPERF_TTFT_MS
     """The Server bound on the time to the first token."""
-    tpot_ms: Milliseconds = 100
+    tpot_ms: Milliseconds = _MLPERF_TPOT_MS
     """The Server bound on the time for each later token."""
     sequences: Sweep[Annotated[int, Field(ge=1, le=4096)]] | None = None
     """The most sequences that the engine works on at once."""
@@ -183,6 +186,10 @@ class LlmWorkload(Workload):
             parts.append(f"{self.shared_prefix_tokens} shared")
         if self.output_tokens:
             parts.append(f"{self.output_tokens} out")
+        if self.ttft_ms != _MLPERF_TTFT_MS:
+            parts.append(f"TTFT {self.ttft_ms:g} ms")
+        if self.tpot_ms != _MLPERF_TPOT_MS:
+            parts.append(f"TPOT {self.tpot_ms:g} ms")
         return ", ".join(parts)
 
     @classmethod

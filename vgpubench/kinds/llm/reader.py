@@ -77,7 +77,8 @@ class LlmReader(RecordReader):
 
     def service_name(self, workload: WorkloadInfo) -> str:
         """The model with its lengths, as in `Llama-3.1-8B/1024in/128out`. A rate of tokens holds only for those."""
-        lengths = [part.replace(" ", "") for part in workload.variant.split(",") if part]
+        parts = [part.replace(" ", "") for part in workload.variant.split(",")]
+        lengths = [part for part in parts if part and not part.startswith((FIRST_TOKEN, EACH_TOKEN))]
         return "/".join([workload.model, *lengths])
 
     def progress_text(self, job: JobRecord, purpose: Purpose) -> str:

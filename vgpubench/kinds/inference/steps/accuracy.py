@@ -12,7 +12,7 @@ from vgpubench.kinds.inference.models.samples import Dataset
 from vgpubench.kinds.inference.models.scoring import agreement, read_answers
 from vgpubench.kinds.inference.reader import READER
 from vgpubench.kinds.inference.runner.job import InferenceJob
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job
@@ -35,7 +35,7 @@ class Fp32Scoring:
 class AccuracyStep(Step):
     """Scores one workload in one precision, on one tenant."""
 
-    workload: TenantWorkload
+    workload: TritonWorkload
     data: Dataset
     fp32: Fp32Scoring | None
     """None if this is the FP32 run."""

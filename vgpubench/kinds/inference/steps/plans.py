@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from vgpubench.kinds.common.serving.series import Series
+from vgpubench.kinds.common.serving.tuning import cache_tunings
 from vgpubench.kinds.history import ScenarioState
-from vgpubench.kinds.inference.keys import InferencePoint
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import Precision
 from vgpubench.kinds.inference.steps.precision import PrecisionChoice
-from vgpubench.kinds.inference.steps.series import Series
-from vgpubench.kinds.inference.steps.tuning import cache_tunings
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.step import Step
-from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import Measurement, WorkloadInfo
 from vgpubench.spec.scenario import Scenario
 
@@ -66,7 +65,10 @@ class InferencePlan(Plan):
             if (preparer, precision) not in self._prepared:
                 self._prepared[preparer, precision] = preparer.for_performance(precision)
             chosen[preparer] = self._prepared[preparer, precision]
-        return Series(state, [chosen[preparer] for preparer in preparers])
+        untuned = []
+        for tenant, preparer in zip(state.deployment.tenants, preparers, strict=True):
+            untuned.append(TritonWorkload.untuned(tenant, chosen[preparer], state.scenario.rules))
+        return Series(state, untuned)
 
 
 class ResultsPlan(InferencePlan):
@@ -82,7 +84,7 @@ class ResultsPlan(InferencePlan):
     def _next_step_of(self, state: ScenarioState, preparers: Sequence[WorkloadPreparer]) -> Step | None:
         """The precision is chosen first, and then the series takes each mode to its result."""
         point = preparers[0].point
-        modes = [mode for mode in point.workload.loadgen_modes if not _was_finished_before(state, point, mode)]
+        modes = [mode for mode in point.workload.loadgen_modes if not state.was_finished_before(point, mode)]
         if not modes:
             return None
         step = self._next_precision_step(state, preparers)
@@ -148,11 +150,3 @@ class AccuracyPlan(InferencePlan):
             for preparer, choice in self._precision_choices(state, preparers).items():
                 if preparer.data.metric is not None:
                     yield preparer, choice
-
-
-def _was_finished_before(state: ScenarioState, point: InferencePoint, mode: Mode) -> bool:
-    """Whether a result had all its repeats before the run was resumed, on whatever hardware, and gets no more."""
-    history = state.history
-    repeats = history.repeats_of(state.scenario, point, mode)
-    earlier = [repeat for repeat in repeats if not history.is_recent(repeat)]
-    return history.count_repeats(earlier).counted >= state.turn.repeats and not state.turn.adds_to(repeats)

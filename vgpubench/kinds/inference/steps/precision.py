@@ -1,14 +1,14 @@
 """Chooses the precision in which a workload is timed: the fastest that keeps its accuracy target."""
 
 from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.kinds.common.serving.identity import precision_series_id
+from vgpubench.kinds.common.serving.timed import TimedStep
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.details import has_outdated_int8
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import PRECISIONS, Precision
 from vgpubench.kinds.inference.steps.accuracy import AccuracyStep, Fp32Scoring
-from vgpubench.kinds.inference.steps.identity import precision_series_id
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
-from vgpubench.kinds.inference.steps.timed import TimedStep
+from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
 from vgpubench.kinds.series_ids import Member
 from vgpubench.kinds.step import Step
 from vgpubench.schema.counting import Assessment
@@ -142,6 +142,7 @@ class PrecisionChoice:
     def _speed_step(self, precision: Precision) -> Step:
         workload = self._untuned(self._preparer.for_performance(precision))
         return TimedStep(
+            kind=self._state.scenario.kind,
             series=self._series_id("tuning", precision),
             workload_title=self._preparer.point.title,
             purpose="tuning",
@@ -163,8 +164,8 @@ class PrecisionChoice:
         metric = measurement.jobs[0].metric if measurement else None
         return metric.value if metric else 0
 
-    def _untuned(self, workload: PreparedWorkload) -> TenantWorkload:
-        return TenantWorkload.untuned(self._tenant, workload, self._state.scenario.rules)
+    def _untuned(self, workload: PreparedWorkload) -> TritonWorkload:
+        return TritonWorkload.untuned(self._tenant, workload, self._state.scenario.rules)
 
     def _series_id(self, purpose: Purpose, precision: Precision) -> str:
         member = Member(self._tenant.info, self._preparer.info(precision), self._preparer.provider)

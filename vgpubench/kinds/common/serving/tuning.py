@@ -1,33 +1,27 @@
 """Finds the best serving settings for each profile, with the same search for all of them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from vgpubench.cache import cached, is_cached
-from vgpubench.gpus.profiles import Profile
+from vgpubench.kinds.common.serving.details import Trial, Tuning, details_of
+from vgpubench.kinds.common.serving.identity import tuning_key
+from vgpubench.kinds.common.serving.serving_search import winner_of
+from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload, Traffic, peers_of
+from vgpubench.kinds.common.serving.timed import TimedStep
 from vgpubench.kinds.history import MAX_FAULTS, ScenarioState
-from vgpubench.kinds.inference.details import Trial, Tuning, details_of
-from vgpubench.kinds.inference.keys import InferenceWorkload
-from vgpubench.kinds.inference.runner.job import Serving
-from vgpubench.kinds.inference.steps.identity import tuning_key
-from vgpubench.kinds.inference.steps.serving_search import ServingSearch, winner_of
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
-from vgpubench.kinds.inference.steps.timed import TimedStep
 from vgpubench.kinds.step import Step
+from vgpubench.schema.base import Frozen
 from vgpubench.schema.counting import Assessment, Status
 from vgpubench.schema.loadgen import Mode
-from vgpubench.schema.records import Measurement, Tenant
+from vgpubench.schema.records import Measurement
 
 _CACHE_SECTION = "tuning"
 _CACHE_FILE = "tuning.json"
-_BATCH_PER_GB = 1.6
-"""A search on a GPU starts at about this batch size for each GB of the tenant's memory: 16 on 10 GB, 128 on 80 GB."""
-_BATCH_PER_CORE = 2
-_MAX_CPU_START = 32
 _SERVER_LOAD = 0.75
 """Server trials are sent this part of the best Offline rate."""
 _MAX_FAULTS = {"offline": 2 * MAX_FAULTS, "server": MAX_FAULTS}
@@ -37,7 +31,7 @@ _MAX_FAULTS = {"offline": 2 * MAX_FAULTS, "server": MAX_FAULTS}
 class Tuner:
     """Tunes all tenants of a series for one mode. Tuning for Server starts from tenants that are tuned for Offline."""
 
-    def __init__(self, state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode) -> None:
+    def __init__(self, state: ScenarioState, series: str, workloads: Sequence[AnyTenantWorkload], mode: Mode) -> None:
         self._workloads = workloads
         self._searches: dict[tuple[int, ...], _ProfileSearch] = {}
         """By the positions of the tenants that share a search."""
@@ -48,10 +42,10 @@ class Tuner:
             # A MIG slice has its own hardware, so one stands for its peers. Other tenants contend, so all take part.
             profile = state.scenario.profiles[position]
             taking_part = [workload] if profile.type == "mig" else [workloads[peer] for peer in peers]
-            start = starting_serving(workload, profile, state.scenario.gpus) if mode == "offline" else workload.serving
+            start = workload.starting_serving(profile, state.scenario.gpus) if mode == "offline" else workload.serving
             self._searches[peers] = _ProfileSearch(state, series, taking_part, mode, start)
 
-    def tuned(self) -> list[TenantWorkload] | None:
+    def tuned(self) -> list[AnyTenantWorkload] | None:
         """The tenants with their best settings, or None while a profile has none."""
         workloads = list(self._workloads)
         for peers, search in self._searches.items():
@@ -79,70 +73,38 @@ def cache_tunings(measurement: Measurement) -> None:
             cached(_CACHE_SECTION, tuning.key, partial(_write_tuning, tuning))
 
 
-def _write_tuning(tuning: Tuning, folder: Path) -> None:
+def _write_tuning(tuning: Tuning[Any], folder: Path) -> None:
     (folder / _CACHE_FILE).write_text(tuning.model_dump_json(), encoding="utf-8")
 
 
-def _cached_tuning(key: str) -> Tuning | None:
+def _cached_tuning(key: str, serving_type: Any) -> Tuning[Any] | None:
     folder = is_cached(_CACHE_SECTION, key)
     if folder is None:
         return None
-    return Tuning.model_validate_json((folder / _CACHE_FILE).read_bytes())
+    return Tuning[serving_type].model_validate_json((folder / _CACHE_FILE).read_bytes())
 
 
-def _needs_tuning(workload: TenantWorkload) -> bool:
-    has_free_setting = len(workload.prepared.fixed_serving) < len(Serving.model_fields)
+def _needs_tuning(workload: AnyTenantWorkload) -> bool:
+    has_free_setting = len(workload.prepared.fixed_serving) < len(dict(workload.serving))
     return has_free_setting and workload.ruleset.tuning_trials > 0
-
-
-def starting_serving(untuned: TenantWorkload, profile: Profile, scenario_gpus: int | None) -> Serving:
-    """Where the Offline search begins: at a batch that suits the tenant's size.
-
-    From one batch for all, a large profile would spend its trials on reaching the sizes at which a small one starts.
-    """
-    prepared = untuned.prepared
-    if "batch_size" in prepared.fixed_serving:
-        return untuned.serving
-    if prepared.on_gpu:
-        memory_gb = profile.memory_gb or _part_of_gpu_memory_gb(untuned.tenant.info, scenario_gpus or 1)
-        suitable = _BATCH_PER_GB * memory_gb if memory_gb else untuned.serving.batch_size
-    else:
-        suitable = min(_BATCH_PER_CORE * (untuned.tenant.info.cores or 1), _MAX_CPU_START)
-    batch_size = 2 ** max(round(math.log2(suitable)), 0)
-    batch_size = min(batch_size, prepared.metadata.largest_batch or batch_size)
-    return untuned.serving.model_copy(update={"batch_size": batch_size})
-
-
-def _part_of_gpu_memory_gb(tenant: Tenant, scenario_gpus: int) -> float | None:
-    """A tenant's part of the memory of a GPU that it sees whole. None if that is not known."""
-    if tenant.device is None or not tenant.device.memory_mib:
-        return None
-    part_of_its_gpu = min((tenant.share or 1) * scenario_gpus, 1)
-    return part_of_its_gpu * tenant.device.memory_mib / 1024
 
 
 class _ProfileSearch:
     """The search for tenants of one profile and workload, as far as the records have taken it."""
 
     def __init__(
-        self, state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode, start: Serving
+        self, state: ScenarioState, series: str, workloads: Sequence[AnyTenantWorkload], mode: Mode, start: Frozen
     ) -> None:
         self._history = state.history
+        self._kind = state.scenario.kind
         self._series = series
         self._workloads = workloads
         self._mode = mode
         self._key = tuning_key(state, series, workloads, mode)
-        first = workloads[0]
-        self._search = ServingSearch(
-            start=start,
-            fixed=first.prepared.fixed_serving,
-            budget=first.ruleset.tuning_trials,
-            largest_batch=first.prepared.metadata.largest_batch,
-            cores=None if first.prepared.on_gpu else first.tenant.info.cores or 1,
-        )
+        self._search = workloads[0].serving_search(start)
 
     @cached_property
-    def finished(self) -> Tuning | None:
+    def finished(self) -> Tuning[Any] | None:
         """The whole search, or None if trials are left.
 
         The campaign's own search comes before the cache's, so that its repeats stay alike.
@@ -151,13 +113,13 @@ class _ProfileSearch:
             if tuning.trials:
                 return tuning
         if not self._trials:
-            return _cached_tuning(self._key)
+            return _cached_tuning(self._key, type(self._search.start))
         if self._search.next_serving(self._trials) is None:
             return Tuning(key=self._key, trials=tuple(self._trials))
         return None
 
     @property
-    def winner(self) -> Trial | None:
+    def winner(self) -> Trial[Any] | None:
         return winner_of(self.finished.trials) if self.finished else None
 
     @property
@@ -175,6 +137,7 @@ class _ProfileSearch:
         is_finalist = any(trial.serving == serving for trial in self._trials)
         number = "measuring again" if is_finalist else f"{len(self._trials) + 1} of {self._search.budget}"
         return TimedStep(
+            kind=self._kind,
             series=self._series,
             workload_title=first.prepared.info.title,
             purpose="tuning",
@@ -191,14 +154,14 @@ class _ProfileSearch:
         assert first.tuning is not None, "Offline is tuned first"
         best_offline = winner_of(first.tuning.trials)
         assert best_offline is not None and best_offline.score is not None
-        return first.probe(best_offline.score * _SERVER_LOAD)
+        return first.probe(best_offline.score / first.units_per_query * _SERVER_LOAD)
 
     @cached_property
-    def _assessed(self) -> list[tuple[Assessment, Tuning]]:
+    def _assessed(self) -> list[tuple[Assessment, Tuning[Any]]]:
         """The records of this search's trials, and of the measurements that used its winner."""
         assessments = []
         for assessment in self._history.assessments:
-            if assessment.measurement.kind != InferenceWorkload.KIND:
+            if assessment.measurement.kind != self._kind:
                 continue
             for job in assessment.measurement.jobs:
                 tuning = details_of(job).tuning
@@ -208,7 +171,7 @@ class _ProfileSearch:
         return assessments
 
     @cached_property
-    def _trials(self) -> list[Trial]:
+    def _trials(self) -> list[Trial[Any]]:
         """A fault or a disturbance says nothing of the settings that were tried, but running out of memory does."""
         unusable = (Status.FAULT, Status.DISTURBED)
         return [self._as_trial(each) for each, _ in self._assessed if each.status not in unusable]
@@ -217,7 +180,7 @@ class _ProfileSearch:
         faults = [assessment for assessment, _ in self._assessed if assessment.status is Status.FAULT]
         return len([assessment for assessment in faults if self._history.is_recent(assessment)])
 
-    def _as_trial(self, assessment: Assessment) -> Trial:
+    def _as_trial(self, assessment: Assessment) -> Trial[Any]:
         jobs = assessment.measurement.jobs
         serving = details_of(jobs[0]).serving
         assert serving is not None

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from vgpubench.kinds.common.serving.details import details_of
+from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload
 from vgpubench.kinds.history import ScenarioState
-from vgpubench.kinds.inference.details import details_of
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
 from vgpubench.schema.counting import Assessment
 from vgpubench.schema.records import JobRecord, WorkloadInfo
 
@@ -19,7 +19,7 @@ _TIGHTEST_BOUND_MS = 15
 """MLPerf's tightest. Below it, a short run would measure the operating system's pauses."""
 
 
-def on_campaigns_terms(state: ScenarioState, workloads: Sequence[TenantWorkload]) -> list[TenantWorkload] | None:
+def on_campaigns_terms(state: ScenarioState, workloads: Sequence[AnyTenantWorkload]) -> list[AnyTenantWorkload] | None:
     """The workloads with their Server bound and figure. None while a bound awaits an unloaded latency."""
     agreed = []
     for workload in workloads:
@@ -31,9 +31,7 @@ def on_campaigns_terms(state: ScenarioState, workloads: Sequence[TenantWorkload]
         if earlier:
             first_headline = earlier[0].measurement.rules.get("server_headline", ruleset.server_headline)
             ruleset = ruleset.model_copy(update={"server_headline": first_headline})
-        model_rules = workload.prepared.model_rules.model_copy(update={"bound_ms": bound_ms})
-        prepared = replace(workload.prepared, model_rules=model_rules)
-        agreed.append(replace(workload, prepared=prepared, ruleset=ruleset))
+        agreed.append(replace(workload, campaign_bound_ms=bound_ms, ruleset=ruleset))
     return agreed
 
 
@@ -60,7 +58,7 @@ def _jobs_of(assessment: Assessment, workload: WorkloadInfo) -> list[JobRecord]:
     return [job for job in jobs if (job.workload.model, job.workload.variant, job.workload.weights) == model]
 
 
-def _bound_ms(workload: TenantWorkload, earlier: Sequence[Assessment]) -> float | None:
+def _bound_ms(workload: AnyTenantWorkload, earlier: Sequence[Assessment]) -> float | None:
     factor = workload.ruleset.bound_factor
     if factor is None or workload.prepared.has_own_bound:
         return workload.bound_ms

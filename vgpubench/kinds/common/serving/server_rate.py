@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vgpubench.kinds.common.rate_search import Probe, RateSearch, tail_ms, tolerated_late
-from vgpubench.kinds.inference.details import details_of
+from vgpubench.kinds.common.serving.details import details_of
 from vgpubench.schema.records import JobRecord, Measurement
 from vgpubench.spec.rulesets import Ruleset
 
@@ -137,6 +137,5 @@ def _as_probe(jobs: Sequence[JobRecord], rules: Ruleset) -> Probe:
     tails_ms = []
     for job in jobs:
         details = details_of(job)
-        assert details.loadgen is not None and details.trace is not None
-        tails_ms.append(tail_ms(details.loadgen.latency_ms, details.trace.samples, late_share))
+        tails_ms.append(tail_ms(details.latencies_ms, details.queries, late_share))
     return Probe(rate.qps, max(tails_ms))

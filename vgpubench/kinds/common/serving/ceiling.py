@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from vgpubench.kinds.inference.details import details_of
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
+from vgpubench.kinds.common.serving.details import details_of
+from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload, Traffic
 from vgpubench.schema.base import Check
 from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import HARNESS, JobRecord, Metric
@@ -27,7 +27,7 @@ class CeilingSearch:
 
 
 def search_ceiling(
-    workload: TenantWorkload, mode: Mode, earlier: Sequence[JobRecord], offline_qps: float
+    workload: AnyTenantWorkload, mode: Mode, earlier: Sequence[JobRecord], offline_qps: float
 ) -> CeilingSearch:
     """Read a tenant's search from its jobs in the ceiling runs so far, without those that went wrong."""
     if mode == "server":
@@ -38,7 +38,9 @@ def search_ceiling(
     return CeilingSearch(measured[0] if measured else None, traffic)
 
 
-def _search_server_ceiling(workload: TenantWorkload, earlier: Sequence[JobRecord], offline_qps: float) -> CeilingSearch:
+def _search_server_ceiling(
+    workload: AnyTenantWorkload, earlier: Sequence[JobRecord], offline_qps: float
+) -> CeilingSearch:
     """Try ever lower rates, until one meets the latency bound."""
     for job in earlier:
         details = details_of(job)
@@ -46,7 +48,8 @@ def _search_server_ceiling(workload: TenantWorkload, earlier: Sequence[JobRecord
         if details.latency_ms(workload.ruleset.percentile) <= workload.bound_ms:
             # A short run under a loose bound passes even while its queue grows.
             served_share = (details.loadgen.completed_per_s or 0) / (details.loadgen.scheduled_per_s or 1)
-            return CeilingSearch(job.rate.qps * min(served_share, 1), workload.probe(job.rate.qps))
+            served_qps = job.rate.qps * min(served_share, 1)
+            return CeilingSearch(served_qps * workload.units_per_query, workload.probe(job.rate.qps))
     if len(earlier) >= len(_SERVER_RATES):
         return CeilingSearch(0, workload.probe(offline_qps * _SERVER_RATES[-1]))
     return CeilingSearch(None, workload.probe(offline_qps * _SERVER_RATES[len(earlier)]))

@@ -1,16 +1,16 @@
-"""What bears on an inference series and on a tuning, and so decides their ids. Pure.
+"""What bears on a served model's series and on a tuning, and so decides their ids. Pure.
 
 A value of the ruleset changes an id only if it is named here.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from vgpubench._version import __version__
+from vgpubench.kinds.common.serving.details import details_of
+from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload, Prepared
 from vgpubench.kinds.history import ScenarioState
-from vgpubench.kinds.inference.details import details_of, has_outdated_int8
-from vgpubench.kinds.inference.keys import InferenceWorkload
-from vgpubench.kinds.inference.models.prepared import PreparedWorkload
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload
+from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.series_ids import (
     Member,
     RulePath,
@@ -49,24 +49,24 @@ _TUNING_RULES: dict[Mode, tuple[str, ...]] = {
 }
 
 
-def base_series_id(state: ScenarioState, prepared: Sequence[PreparedWorkload]) -> str:
+def base_series_id(state: ScenarioState, prepared: Sequence[Prepared]) -> str:
     """The id of the calibrations and Offline measurements of these workloads, one for each tenant."""
     members = []
     rules: list[RulePath] = [(name,) for name in SHARED_RULES]
     for tenant, workload in zip(state.deployment.tenants, prepared, strict=True):
         members.append(Member(tenant.info, workload.info, workload.provider))
         rules += _model_rules(state.scenario, workload.info, "library", "offline_samples")
-    return state.series_id(SeriesKey(members, rules, is_typical=_ran_every_workload))
+    return state.series_id(SeriesKey(members, rules, is_typical=partial(_ran_every_workload, state.scenario.kind)))
 
 
-def mode_series_id(state: ScenarioState, base_id: str, prepared: Sequence[PreparedWorkload], mode: Mode) -> str:
+def mode_series_id(state: ScenarioState, base_id: str, prepared: Sequence[Prepared], mode: Mode) -> str:
     """The id of one mode's measurements, which for Offline is `base_id`."""
     if mode not in MODE_RULES:
         return base_id
     rules: list[RulePath] = [(name,) for name in MODE_RULES[mode]]
     if mode == "server":
         for workload in prepared:
-            rules += _bound_rules(state.scenario, workload.info)
+            rules += _bound_rules(state.scenario, workload)
     of_this_mode = [measurement for measurement in state.history.measurements if _served_mode(measurement) == mode]
     return find_branch_id(base_id, rules, state.scenario.rules, of_this_mode)
 
@@ -75,7 +75,7 @@ def precision_series_id(state: ScenarioState, member: Member, purpose: Purpose) 
     """The id of the measurements that score one precision, or of those that time it."""
 
     def is_typical(measurement: Measurement) -> bool:
-        if measurement.purpose != purpose or not _is_computed_as_today(measurement):
+        if measurement.purpose != purpose or not _is_computed_as_today(state.scenario.kind, measurement):
             return False
         return details_of(measurement.jobs[0]).tuning is None  # or it is a trial of serving settings
 
@@ -83,7 +83,7 @@ def precision_series_id(state: ScenarioState, member: Member, purpose: Purpose) 
     return state.series_id(SeriesKey([member], rules, purpose, is_typical))
 
 
-def tuning_key(state: ScenarioState, series: str, workloads: Sequence[TenantWorkload], mode: Mode) -> str:
+def tuning_key(state: ScenarioState, series: str, workloads: Sequence[AnyTenantWorkload], mode: Mode) -> str:
     """A name that is equal wherever the search would come out the same, in any scenario and campaign.
 
     A search that the campaign has begun keeps its key, so that repeats stay alike. The series' own comes first.
@@ -93,7 +93,7 @@ def tuning_key(state: ScenarioState, series: str, workloads: Sequence[TenantWork
     rules: list[RulePath] = [(name,) for name in _TUNING_RULES[mode]]
     rules += _model_rules(state.scenario, prepared.info, "library")
     if mode == "server":
-        rules += _bound_rules(state.scenario, prepared.info)
+        rules += _bound_rules(state.scenario, prepared)
 
     begun = _begun_searches(state, workloads, mode, rules)
     if begun:
@@ -105,18 +105,15 @@ def tuning_key(state: ScenarioState, series: str, workloads: Sequence[TenantWork
         _tuned_facts(tenant.info),
         tenant.engines,
         len(workloads),
-        prepared.provider,
-        prepared.cuda_graphs,
-        [folder.name for folder in prepared.folders],
-        prepared.fixed_serving,
+        workloads[0].tuned_for,
         mode,
         rule_values(state.scenario.rules, rules),
-        prepared.model_rules.bound_ms if mode == "server" else None,
+        workloads[0].bound_ms if mode == "server" else None,
     )
 
 
 def _begun_searches(
-    state: ScenarioState, workloads: Sequence[TenantWorkload], mode: Mode, rules: Sequence[RulePath]
+    state: ScenarioState, workloads: Sequence[AnyTenantWorkload], mode: Mode, rules: Sequence[RulePath]
 ) -> dict[str, str]:
     """By series, the key under which the campaign's records have made this search."""
     values = rule_values(state.scenario.rules, rules)
@@ -127,7 +124,7 @@ def _begun_searches(
             any(job.workload == workloads[0].prepared.info for job in measurement.jobs)
             and measurement.purpose != "ceiling"
             and _served_mode(measurement) == mode
-            and _is_computed_as_today(measurement)
+            and _is_computed_as_today(state.scenario.kind, measurement)
             and measurement.scenario.platform == state.scenario.platform
             and rule_values(measurement.rules, rules) == values
         )
@@ -147,7 +144,7 @@ def _tuning_key_of(job: JobRecord) -> str | None:
     return tuning.key if tuning else None
 
 
-def _is_tuned_alike(ours: TenantWorkload, tenant: Tenant, job: JobRecord) -> bool:
+def _is_tuned_alike(ours: AnyTenantWorkload, tenant: Tenant, job: JobRecord) -> bool:
     if tenant.device is None or (job.workload, job.provider) != (ours.prepared.info, ours.prepared.provider):
         return False
     return facts_agree(_tuned_facts(ours.tenant.info), lasting_facts(tenant))
@@ -166,12 +163,11 @@ def _model_rules(scenario: Scenario, workload: WorkloadInfo, *names: str) -> lis
     return [(*entry, name) for name in names]
 
 
-def _bound_rules(scenario: Scenario, workload: WorkloadInfo) -> list[RulePath]:
+def _bound_rules(scenario: Scenario, prepared: Prepared) -> list[RulePath]:
     """The ruleset's latency bound, unless the workload has its own. That one is part of its variant."""
-    for point in scenario.points_as(InferenceWorkload):
-        if point.title == workload.title and point.workload.latency_bound_ms is not None:
-            return []
-    return _model_rules(scenario, workload, "bound_ms")
+    if prepared.has_own_bound:
+        return []
+    return _model_rules(scenario, prepared.info, "bound_ms")
 
 
 def _served_mode(measurement: Measurement) -> str:
@@ -179,12 +175,12 @@ def _served_mode(measurement: Measurement) -> str:
     return "offline" if measurement.purpose == "calibration" else measurement.mode
 
 
-def _ran_every_workload(measurement: Measurement) -> bool:
+def _ran_every_workload(kind: str, measurement: Measurement) -> bool:
     """A trial may leave tenants out, and a ceiling run has a model that does nothing."""
-    return measurement.purpose in ("calibration", "probe", "result") and _is_computed_as_today(measurement)
+    return measurement.purpose in ("calibration", "probe", "result") and _is_computed_as_today(kind, measurement)
 
 
-def _is_computed_as_today(measurement: Measurement) -> bool:
-    if measurement.kind != InferenceWorkload.KIND or measurement.origin is not None:
+def _is_computed_as_today(kind: str, measurement: Measurement) -> bool:
+    if measurement.kind != kind or measurement.origin is not None:
         return False
-    return not any(has_outdated_int8(measurement, job) for job in measurement.jobs)
+    return not reader_of(kind).is_outdated(measurement)

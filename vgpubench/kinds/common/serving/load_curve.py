@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from vgpubench.kinds.inference.details import details_of
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic
+from vgpubench.kinds.common.serving.details import details_of
+from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload, Traffic
 from vgpubench.schema.records import Measurement
 
 CURVE_POINTS = 5
@@ -19,7 +19,7 @@ _LOOSEST_BOUND_MS = 30_000
 
 
 def next_curve_probe(
-    workload: TenantWorkload,
+    workload: AnyTenantWorkload,
     probes: Sequence[Measurement],
     peers: Sequence[int],
     settled_qps: float | None,
@@ -59,7 +59,7 @@ def _tails_by_rate(probes: Sequence[Measurement], peers: Sequence[int], percenti
     return tails_ms
 
 
-def _overload(workload: TenantWorkload, offline_qps: float, earlier_overloads: Sequence[float]) -> Traffic:
+def _overload(workload: AnyTenantWorkload, offline_qps: float, earlier_overloads: Sequence[float]) -> Traffic:
     """A probe so far above the Offline rate that its queue ends up holding twice the bound's worth of work."""
     rules = workload.ruleset
     bound_s = workload.bound_ms / 1000

@@ -5,16 +5,15 @@ from dataclasses import replace
 from statistics import fmean
 from typing import get_args
 
+from vgpubench.kinds.common.serving.ceiling import CeilingSearch, search_ceiling
+from vgpubench.kinds.common.serving.identity import base_series_id, mode_series_id
+from vgpubench.kinds.common.serving.load_curve import next_curve_probe
+from vgpubench.kinds.common.serving.server_rate import ServerRate, next_server_rate
+from vgpubench.kinds.common.serving.server_terms import on_campaigns_terms
+from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload, Traffic, peers_of
+from vgpubench.kinds.common.serving.timed import TimedStep
+from vgpubench.kinds.common.serving.tuning import Tuner
 from vgpubench.kinds.history import ScenarioState
-from vgpubench.kinds.inference.models.prepared import PreparedWorkload
-from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
-from vgpubench.kinds.inference.steps.identity import base_series_id, mode_series_id
-from vgpubench.kinds.inference.steps.load_curve import next_curve_probe
-from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
-from vgpubench.kinds.inference.steps.server_terms import on_campaigns_terms
-from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
-from vgpubench.kinds.inference.steps.timed import TimedStep
-from vgpubench.kinds.inference.steps.tuning import Tuner
 from vgpubench.kinds.step import Step
 from vgpubench.schema.counting import Assessment
 from vgpubench.schema.loadgen import Mode
@@ -27,10 +26,11 @@ _MAX_INVALID_REPEATS = 6
 class Series:
     """One workload on each tenant, as far as the records have taken it."""
 
-    def __init__(self, state: ScenarioState, prepared: Sequence[PreparedWorkload]) -> None:
-        """`prepared` has one workload for each of the scenario's tenants."""
+    def __init__(self, state: ScenarioState, untuned: Sequence[AnyTenantWorkload]) -> None:
+        """`untuned` has one workload for each of the scenario's tenants."""
         self._state = state
-        self._prepared = prepared
+        self._untuned = untuned
+        prepared = [workload.prepared for workload in untuned]
         base_id = base_series_id(state, prepared)
         self._ids = {mode: mode_series_id(state, base_id, prepared, mode) for mode in get_args(Mode)}
         self._assessments = []
@@ -38,6 +38,10 @@ class Series:
             measurement = assessment.measurement
             if measurement.series == self._id_of(measurement.purpose, measurement.mode):
                 self._assessments.append(assessment)
+
+    def id_of_results(self, mode: Mode) -> str:
+        """The series id of this mode's repeats."""
+        return self._ids[mode]
 
     def next_step(self, mode: Mode) -> Step | None:
         """The next measurement towards this mode's result. None if this turn needs none, or it has been given up."""
@@ -97,15 +101,15 @@ class Series:
 
     # Tuning and calibration
 
-    def _tuned_or_next_step(self, mode: Mode) -> list[TenantWorkload] | Step | None:
+    def _tuned_or_next_step(self, mode: Mode) -> list[AnyTenantWorkload] | Step | None:
         """The tenants' workloads with the settings to be timed, once they are tuned and their Offline rate is known.
 
         Until then it is the next step towards that, or None if that has been given up.
         """
         if mode == "single-stream":
-            return self._untuned(mode)  # one query at a time leaves nothing to tune
+            return [each.for_single_stream() for each in self._untuned]  # one query at a time leaves nothing to tune
 
-        offline_tuner = Tuner(self._state, self._ids["offline"], self._untuned("offline"), "offline")
+        offline_tuner = Tuner(self._state, self._ids["offline"], self._untuned, "offline")
         workloads = offline_tuner.tuned()
         if workloads is None:
             return offline_tuner.next_trial()
@@ -124,21 +128,16 @@ class Series:
             return server_tuner.next_trial()
         return workloads
 
-    def _untuned(self, mode: Mode) -> list[TenantWorkload]:
-        ruleset = self._state.scenario.rules
-        pairs = zip(self._state.deployment.tenants, self._prepared, strict=True)
-        return [TenantWorkload.untuned(tenant, prepared, ruleset, mode) for tenant, prepared in pairs]
-
     def _offline_measurements(self) -> list[Measurement]:
         """Those that found the Offline rate, oldest first. One that ended too early for LoadGen still did."""
         return _oldest_first(self._without_faults("calibration"), self._without_faults("result", "offline"))
 
-    def _highest_offline_qps(self, workloads: Sequence[TenantWorkload], position: int) -> float:
-        return max(_rates_of(self._offline_measurements(), peers_of(workloads, position)), default=0)
+    def _highest_offline_qps(self, workloads: Sequence[AnyTenantWorkload], position: int) -> float:
+        return max(_rates_of(self._offline_measurements(), workloads, position), default=0)
 
     # The harness's ceiling
 
-    def _ceiling_searches(self, mode: Mode, workloads: Sequence[TenantWorkload]) -> list[CeilingSearch]:
+    def _ceiling_searches(self, mode: Mode, workloads: Sequence[AnyTenantWorkload]) -> list[CeilingSearch]:
         measurements = self._without_faults("ceiling", mode)
         searches = []
         for position, workload in enumerate(workloads):
@@ -146,20 +145,22 @@ class Series:
             searches.append(search_ceiling(workload, mode, own_jobs, self._highest_offline_qps(workloads, position)))
         return searches
 
-    def _ceiling_step(self, mode: Mode, workloads: Sequence[TenantWorkload], searches: Sequence[CeilingSearch]) -> Step:
+    def _ceiling_step(
+        self, mode: Mode, workloads: Sequence[AnyTenantWorkload], searches: Sequence[CeilingSearch]
+    ) -> Step:
         with_null_models = [each.with_null_model() for each in workloads]
         traffic = [search.traffic for search in searches]
         return self._step("ceiling", mode, f"{mode}, the harness's ceiling", with_null_models, traffic)
 
     # The Server rate
 
-    def _unloaded_probe(self, tuned_for_offline: Sequence[TenantWorkload]) -> Step | None:
+    def _unloaded_probe(self, tuned_for_offline: Sequence[AnyTenantWorkload]) -> Step | None:
         """The probe from which the bound follows. It names no tuning, which would be taken for the Server search."""
         workloads = [replace(each, tuning=None) for each in tuned_for_offline]
         traffic = [each.unloaded() for each in workloads]
         return self._unless_given_up(self._step("probe", "server", "server, unloaded latency", workloads, traffic))
 
-    def _server_rates(self, workloads: Sequence[TenantWorkload]) -> list[ServerRate]:
+    def _server_rates(self, workloads: Sequence[AnyTenantWorkload]) -> list[ServerRate]:
         measurements = _oldest_first(self._without_faults("probe"), self._without_faults("result", "server"))
         rates = []
         for position, workload in enumerate(workloads):
@@ -174,9 +175,9 @@ class Series:
             rates.append(rate)
         return rates
 
-    def _offline_qps_before_probes(self, workloads: Sequence[TenantWorkload], position: int) -> float:
+    def _offline_qps_before_probes(self, workloads: Sequence[AnyTenantWorkload], position: int) -> float:
         """The mean and not the highest: a short run can be VALID at a rate that the tenant cannot keep up."""
-        return fmean(_rates_of(self._offline_measurements_before_probes(), peers_of(workloads, position)))
+        return fmean(_rates_of(self._offline_measurements_before_probes(), workloads, position))
 
     def _offline_measurements_before_probes(self) -> list[Measurement]:
         """Those that give the search its upper end, which must not move once the search has begun."""
@@ -189,12 +190,12 @@ class Series:
         full_length = [measurement for measurement in measurements if measurement.purpose == "result"]
         return full_length or measurements
 
-    def _probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
+    def _probe(self, workloads: Sequence[AnyTenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
         traffic = [each.probe(rate.qps) for each, rate in zip(workloads, rates, strict=True)]
         title = f"server, probe {len(self._assessed('probe')) + 1}"
         return self._unless_given_up(self._step("probe", "server", title, workloads, traffic))
 
-    def _curve_probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
+    def _curve_probe(self, workloads: Sequence[AnyTenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
         """The next probe for the curves of latency against load. None if all are complete, or have been given up."""
         probes = self._without_faults("probe")
         is_needed = False
@@ -214,7 +215,7 @@ class Series:
     # The repeats
 
     def _repeat(
-        self, mode: Mode, workloads: Sequence[TenantWorkload], traffic: Sequence[Traffic], number_in_run: int
+        self, mode: Mode, workloads: Sequence[AnyTenantWorkload], traffic: Sequence[Traffic], number_in_run: int
     ) -> Step:
         title = f"{mode}, {self._state.repeat_title(number_in_run)}"
         counted = [repeat.measurement for repeat in self._assessed("result", mode) if repeat.counts]
@@ -222,7 +223,7 @@ class Series:
         step = self._step("result", mode, title, workloads, traffic)
         return replace(step, repeat=counted_before_this_run + number_in_run)
 
-    def _full_traffic(self, mode: Mode, workloads: Sequence[TenantWorkload]) -> list[Traffic]:
+    def _full_traffic(self, mode: Mode, workloads: Sequence[AnyTenantWorkload]) -> list[Traffic]:
         """Each tenant's Offline or SingleStream traffic, for the ruleset's full length."""
         if mode == "single-stream":
             return [each.single_stream() for each in workloads]
@@ -253,10 +254,16 @@ class Series:
         return [each.measurement for each in self._assessed(purpose, mode) if not each.went_wrong]
 
     def _step(
-        self, purpose: Purpose, mode: Mode, title: str, workloads: Sequence[TenantWorkload], traffic: Sequence[Traffic]
+        self,
+        purpose: Purpose,
+        mode: Mode,
+        title: str,
+        workloads: Sequence[AnyTenantWorkload],
+        traffic: Sequence[Traffic],
     ) -> TimedStep:
-        titles = dict.fromkeys(each.info.title for each in self._prepared)
+        titles = dict.fromkeys(each.prepared.info.title for each in self._untuned)
         return TimedStep(
+            kind=self._state.scenario.kind,
             series=self._id_of(purpose, mode),
             workload_title=" + ".join(titles),
             purpose=purpose,
@@ -274,12 +281,14 @@ def _oldest_first(some: Sequence[Measurement], others: Sequence[Measurement]) ->
     return sorted([*some, *others], key=lambda measurement: measurement.id)
 
 
-def _rates_of(measurements: Sequence[Measurement], positions: Sequence[int]) -> list[float]:
-    """The samples a second that the tenants at these positions reached in these measurements."""
+def _rates_of(
+    measurements: Sequence[Measurement], workloads: Sequence[AnyTenantWorkload], position: int
+) -> list[float]:
+    """The queries a second that the tenant at this position and its peers reached in these measurements."""
     rates = []
     for measurement in measurements:
-        for position in positions:
-            metric = measurement.jobs[position].metric
+        for peer in peers_of(workloads, position):
+            metric = measurement.jobs[peer].metric
             if metric is not None:
-                rates.append(metric.value)
+                rates.append(metric.value / workloads[peer].units_per_query)
     return rates

@@ -1,4 +1,4 @@
-"""Searches batch size, instances and requests in flight. Pure.
+"""Searches a tenant's serving settings. Pure.
 
 It tries the settings one move away from the best so far, and repeats a move that helped. When none is left, it tries
 those around the next best. So every search spends the same number of trials.
@@ -7,42 +7,52 @@ The highest of a dozen noisy scores is partly luck. So the best settings are the
 one whose worse score is the highest.
 """
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Generic
 
-from vgpubench.kinds.inference.details import Trial
-from vgpubench.kinds.inference.runner.job import Serving
+from vgpubench.kinds.common.serving.details import S, Trial
+from vgpubench.schema.base import Frozen
 
 FINALISTS = 2
 """How many of the best settings are measured again."""
 
-_MAX_BATCH_SIZE = 2048
-_MAX_INSTANCES = 8
-_MAX_IN_FLIGHT_PER_INSTANCE = 4
 _MIN_GAIN = 1.005
 """A later trial must be this much better to win. Less is noise."""
 
-_BATCH_SIZE = "batch size"
-_INSTANCES = "number of instances"
-_IN_FLIGHT = "number of requests in flight for each instance"
-
 
 @dataclass(frozen=True)
-class ServingSearch:
+class ServingSearch(ABC, Generic[S]):
     """The limits of one search. Its state is the trials so far, which the records hold."""
 
-    start: Serving
+    start: S
     fixed: Collection[str]
     """The settings that must stay as they are in `start`."""
     budget: int
     """The number of settings to try."""
-    largest_batch: int | None = None
-    """The most that the model takes, if it has a limit."""
-    cores: int | None = None
-    """On CPUs, where more instances than cores cannot help."""
 
-    def next_serving(self, trials: Sequence[Trial]) -> Serving | None:
+    @abstractmethod
+    def one_move_from(self, serving: S) -> list[S]:
+        """The neighbouring settings. The same move has the same position in every such list."""
+
+    @abstractmethod
+    def much_smaller_than(self, serving: S) -> S:
+        """What to try while all trials have run out of memory."""
+
+    @abstractmethod
+    def is_allowed(self, serving: S) -> bool:
+        """Whether the settings that are not fixed are within their limits."""
+
+    @abstractmethod
+    def searched_values(self, serving: S) -> dict[str, int]:
+        """The quantities that the moves change, by their names in a sentence."""
+
+    @abstractmethod
+    def can_rise(self, serving: S) -> dict[str, bool]:
+        """For each of those, whether the model and the hardware would allow a higher value."""
+
+    def next_serving(self, trials: Sequence[Trial[S]]) -> S | None:
         """The settings to measure next, or None if the search is over."""
         first_trials, second_trials = _first_and_second(trials)
         if not second_trials:
@@ -55,7 +65,7 @@ class ServingSearch:
         finalist = best_trial([trial for trial in first_trials if trial.serving not in measured_twice])
         return finalist.serving if finalist else None
 
-    def edges(self, trials: Sequence[Trial]) -> list[str]:
+    def edges(self, trials: Sequence[Trial[S]]) -> list[str]:
         """In words, each setting that was varied, and whose best value may lie beyond those that were tried.
 
         A limit of the model or the hardware is no such edge, and neither is a lack of memory.
@@ -64,17 +74,11 @@ class ServingSearch:
         if winner is None:
             return []
         best = winner.serving
-        can_rise = {
-            _BATCH_SIZE: 2 * best.batch_size <= (self.largest_batch or math.inf),
-            _INSTANCES: best.instances < (self.cores or math.inf),
-            _IN_FLIGHT: True,
-        }
-        if "in_flight" in self.fixed:
-            can_rise[_INSTANCES] &= best.instances < best.in_flight
+        can_rise = self.can_rise(best)
 
         edges = []
-        for name, value in self._searched_values(best).items():
-            tried = {self._searched_values(trial.serving)[name] for trial in trials}
+        for name, value in self.searched_values(best).items():
+            tried = {self.searched_values(trial.serving)[name] for trial in trials}
             if len(tried) == 1:
                 continue
             if value == max(tried) and can_rise[name]:
@@ -83,13 +87,7 @@ class ServingSearch:
                 edges.append(f"the lowest {name} that it tried ({value})")
         return edges
 
-    def _searched_values(self, serving: Serving) -> dict[str, int]:
-        values = {_BATCH_SIZE: serving.batch_size, _INSTANCES: serving.instances}
-        if "in_flight" not in self.fixed:
-            values[_IN_FLIGHT] = serving.in_flight // serving.instances
-        return values
-
-    def _next_untried(self, trials: Sequence[Trial]) -> Serving | None:
+    def _next_untried(self, trials: Sequence[Trial[S]]) -> S | None:
         if len(trials) >= self.budget:
             return None
         if not trials:
@@ -98,59 +96,30 @@ class ServingSearch:
         out_of_memory = [trial.serving for trial in trials if trial.score is None]
         for candidate in self._candidates(trials):
             is_too_large = any(_is_at_least(candidate, serving) for serving in out_of_memory)
-            if candidate not in tried and not is_too_large and self._is_allowed(candidate):
+            if candidate not in tried and not is_too_large and self.is_allowed(candidate):
                 return candidate
         return None
 
-    def _candidates(self, trials: Sequence[Trial]) -> Iterator[Serving]:
+    def _candidates(self, trials: Sequence[Trial[S]]) -> Iterator[S]:
         """Settings that are worth a trial, the most promising first."""
         leader = best_trial(trials)
         if leader is None:  # all ran out of memory
-            last = trials[-1].serving
-            yield self._changed(last, batch_size=max(last.batch_size // 4, 1), instances=1)
+            yield self.much_smaller_than(trials[-1].serving)
             return
 
         former_leader = best_trial(trials[: trials.index(leader)])
         if former_leader is not None:
-            moves = self._one_move_from(former_leader.serving)
+            moves = self.one_move_from(former_leader.serving)
             if leader.serving in moves:
                 move_that_helped = moves.index(leader.serving)
-                yield self._one_move_from(leader.serving)[move_that_helped]
+                yield self.one_move_from(leader.serving)[move_that_helped]
 
         best_first = sorted(trials, key=lambda trial: -(trial.score or 0))
         for trial in (leader, *best_first):
-            yield from self._one_move_from(trial.serving)
-
-    def _one_move_from(self, serving: Serving) -> list[Serving]:
-        return [
-            self._changed(serving, batch_size=serving.batch_size * 2),
-            self._changed(serving, batch_size=serving.batch_size // 2),
-            self._changed(serving, instances=serving.instances + 1),
-            self._changed(serving, instances=serving.instances - 1),
-            self._changed(serving, in_flight=serving.in_flight - serving.instances),
-            self._changed(serving, in_flight=serving.in_flight + serving.instances),
-        ]
-
-    def _changed(self, serving: Serving, **changes: int) -> Serving:
-        """Change the settings that are not fixed. Each instance keeps its number of requests in flight."""
-        if "instances" in changes and "instances" not in self.fixed:
-            in_flight_per_instance = max(serving.in_flight // serving.instances, 1)
-            changes["in_flight"] = changes["instances"] * in_flight_per_instance
-        free_changes = {key: value for key, value in changes.items() if key not in self.fixed}
-        return serving.model_copy(update=free_changes)
-
-    def _is_allowed(self, serving: Serving) -> bool:
-        max_batch_size = min(self.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE)
-        max_instances = self.cores or _MAX_INSTANCES
-        is_within_limits = {
-            "batch_size": 1 <= serving.batch_size <= max_batch_size,
-            "instances": 1 <= serving.instances <= min(max_instances, serving.in_flight),
-            "in_flight": serving.instances <= serving.in_flight <= _MAX_IN_FLIGHT_PER_INSTANCE * serving.instances,
-        }
-        return all(is_within or key in self.fixed for key, is_within in is_within_limits.items())
+            yield from self.one_move_from(trial.serving)
 
 
-def winner_of(trials: Sequence[Trial]) -> Trial | None:
+def winner_of(trials: Sequence[Trial[S]]) -> Trial[S] | None:
     """The winner of a finished search, with the worse of its two scores. None if all ran out of memory.
 
     An earlier release measured nothing twice, and its best trial stands.
@@ -159,16 +128,16 @@ def winner_of(trials: Sequence[Trial]) -> Trial | None:
     if not second_trials:
         return best_trial(first_trials)
     first_scores = {trial.serving: trial.score or 0 for trial in first_trials}
-    finalists = []
+    finalists: list[Trial[S]] = []
     for trial in second_trials:
         if trial.score is not None:
             finalists.append(Trial(serving=trial.serving, score=min(trial.score, first_scores[trial.serving])))
     return best_trial(finalists)
 
 
-def _first_and_second(trials: Sequence[Trial]) -> tuple[list[Trial], list[Trial]]:
+def _first_and_second(trials: Sequence[Trial[S]]) -> tuple[list[Trial[S]], list[Trial[S]]]:
     """The trials of new settings, and those that measured settings again."""
-    first_trials: dict[Serving, Trial] = {}
+    first_trials: dict[S, Trial[S]] = {}
     second_trials = []
     for trial in trials:
         if trial.serving in first_trials:
@@ -178,7 +147,7 @@ def _first_and_second(trials: Sequence[Trial]) -> tuple[list[Trial], list[Trial]
     return list(first_trials.values()), second_trials
 
 
-def best_trial(trials: Sequence[Trial]) -> Trial | None:
+def best_trial(trials: Sequence[Trial[S]]) -> Trial[S] | None:
     """The trial with the highest score, or None if all ran out of memory."""
     leader = None
     score_to_beat = 0.0
@@ -189,6 +158,6 @@ def best_trial(trials: Sequence[Trial]) -> Trial | None:
     return leader
 
 
-def _is_at_least(serving: Serving, other: Serving) -> bool:
+def _is_at_least(serving: Frozen, other: Frozen) -> bool:
     """Whether no setting is lower than the other's, so that it needs at least as much memory."""
     return all(value >= getattr(other, key) for key, value in serving)

@@ -1,0 +1,13 @@
+# An 8B language model in two engines, each on a time-sliced vGPU with half of the memory.
+name: llm-8b-time-sliced
+platform: vsphere
+gpu: a100-80gb
+tenants:
+  - {profile: 40c, count: 2}
+workloads:
+  - model: Qwen/Qwen3-8B
+    engine: vllm
+    input_tokens: 1024
+    output_tokens: 128
+    modes: [offline, server]
+repeats: 3

@@ -1,0 +1,70 @@
+"""What the record of a served model's job holds, whatever served it."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from vgpubench.kinds.reader import reader_of
+from vgpubench.schema.base import Frozen
+from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings
+from vgpubench.schema.records import JobRecord
+
+S = TypeVar("S", bound=Frozen)
+"""A kind's serving settings, which are whole numbers that tuning chooses."""
+
+
+class Trial(Frozen, Generic[S]):
+    """One serving setting that tuning has tried."""
+
+    serving: S
+    score: float | None
+    """Offline: the throughput. Server: the reciprocal of the tail latency in ms. None: out of memory."""
+
+
+class Tuning(Frozen, Generic[S]):
+    """A search for the best serving settings."""
+
+    key: str
+    """Equal for tenants of one device, workload, mode and ruleset, which share one search."""
+    trials: tuple[Trial[S], ...] = ()
+    """Settings that stand twice were measured again. Empty in a trial's own record."""
+
+
+class ServingDetails(Frozen, Generic[S]):
+    """How one tenant was served and loaded, and what LoadGen saw. Each kind adds its own in a subclass."""
+
+    settings: LoadGenSettings | None = None
+    """What LoadGen was told."""
+    serving: S | None = None
+    loadgen: LoadGenResult | None = None
+    """What LoadGen's logs say."""
+    rate_limit_qps: float | None = None
+    """Server: the upper end of the search's bracket. The lower end is the rate that was sent."""
+    tuning: Tuning[S] | None = None
+    ceiling: float | None = None
+    """What the harness reached with a model that does nothing, in the unit of the job's metric."""
+    bound_unmet: bool = False
+    """Server: even one query at a time breaks the bound, so that is what was sent, and the rate is 0."""
+
+    @property
+    @abstractmethod
+    def queries(self) -> int:
+        """How many queries LoadGen sent. The job must have run to its end."""
+
+    @property
+    def latencies_ms(self) -> Mapping[str, float]:
+        """The latencies that Server mode bounds, by LoadGen's names for them. The job must have run to its end."""
+        assert self.loadgen is not None
+        return self.loadgen.latency_ms
+
+    def latency_ms(self, percentile: float) -> float:
+        """The bounded latency at one of the percentiles that LoadGen logs."""
+        return self.latencies_ms[f"p{percentile:g}"]
+
+
+def details_of(job: JobRecord) -> ServingDetails[Any]:
+    """The details of a served model's job, of whichever kind."""
+    if not isinstance(job.details, ServingDetails):
+        job = reader_of(job.kind).read(job)
+    details: ServingDetails[Any] = job.details
+    return details
