@@ -117,9 +117,11 @@ def _under_equal_conditions(attempts: Sequence[WorkloadJobs]) -> dict[tuple[tupl
         alike[key].append(repeat)
 
     counted_series = {repeat.measurement.series for repeat in counted}
+    counted_bases = {repeat.measurement.base_series for repeat in counted}
     for attempt in attempts:
         series = attempt.measurement.series
-        if series not in counted_series:
+        was_made_good = attempt.measurement.purpose == "calibration" and series in counted_bases
+        if series not in counted_series and not was_made_good:
             alike[(("series", series),)].append(attempt)
     return alike
 

@@ -128,7 +128,7 @@ _QUICK = Ruleset(
     single_stream_queries=64,
     server_headline="target",
     typical_arrivals=True,
-    bound_factor=8,
+    bound_factor=7,
     single_stream_headline="p90",
     models={
         "resnet50": ModelRules(bound_ms=3000, library=16, offline_samples=16),

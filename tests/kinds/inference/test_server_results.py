@@ -8,6 +8,7 @@ from tests.support.queues import QueueCampaign
 from tests.support.records import analyse, compared_result
 from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.steps.plans import DriftPlan
+from vgpubench.schema.base import Check
 from vgpubench.spec.rulesets import RULESETS
 
 
@@ -38,13 +39,13 @@ def test_the_figure_is_the_rate_that_was_sent_and_its_interval_is_the_bracket(ca
     rate = results[-1].jobs[0].rate
     estimate = result_of("whole", campaign).summary.estimate
     assert (estimate.value, estimate.low, estimate.high) == pytest.approx((rate.qps, rate.qps, rate.limit_qps))
-    assert 6 < rate.qps < rate.limit_qps / 1.1 <= 10
+    assert 5 < rate.qps < rate.limit_qps / 1.1 <= 10
     logged = [details_of(result.jobs[0]) for result in results]
     assert [each.loadgen.scheduled_per_s for each in logged] == pytest.approx([rate.qps] * 3, rel=0.021)
     assert len({each.settings.seeds.schedule for each in logged}) == 3
 
 
-@pytest.mark.parametrize(("service_ms", "bound_ms"), [(0.5, 15), (71, 600), (100, 800), (1000, 3000)])
+@pytest.mark.parametrize(("service_ms", "bound_ms"), [(0.5, 15), (54, 400), (100, 800), (1000, 3000)])
 def test_the_bound_is_a_round_multiple_of_the_unloaded_latency_within_limits(campaign, service_ms, bound_ms):
     assert bounds_ms(campaign.run("whole", service_ms, repeats=1)) == {bound_ms}
 
@@ -90,7 +91,7 @@ def test_every_result_has_a_curve_from_light_load_to_past_the_bound(campaign, mo
     curve = result_of("whole", campaign).load_curve
     assert len({point.qps for point in curve}) >= 5
     assert min(point.qps for point in curve) <= 36
-    assert max(point.tail_ms for point in curve) > bound_ms
+    assert max(curve, key=lambda point: point.qps).tail_ms > bound_ms
 
 
 def test_a_curve_probe_that_passes_above_the_settled_rate_does_not_move_it(campaign):
@@ -104,6 +105,13 @@ def test_a_curve_probe_that_passes_above_the_settled_rate_does_not_move_it(campa
 
     assert changed[-1].jobs[0].rate.qps == usual[-1].jobs[0].rate.qps
     assert max(point.tail_ms for point in result_of("whole", campaign).load_curve) > 800
+
+
+def test_a_calibration_that_failed_and_was_made_again_is_no_result_of_its_own(campaign):
+    calibration, *_ = campaign.run("whole", service_ms=100)
+    failed = calibration.model_copy(update={"id": "000000", "checks": (Check(name="placement", outcome="fail"),)})
+
+    assert [result.counts for result in analyse([failed, *campaign.measurements]).results] == [True]
 
 
 @pytest.mark.parametrize(("unloaded_ms", "counted"), [(100, 0), (2000, 2)])

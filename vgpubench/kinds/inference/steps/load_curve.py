@@ -27,7 +27,7 @@ def next_curve_probe(
 ) -> Traffic | None:
     """The next probe for the tenants at the positions `peers`, or None if their curve is complete.
 
-    A complete curve has a light load, a load that breaks the bound, and `CURVE_POINTS` rates in all.
+    A complete curve has a light load, a highest load that breaks the bound, and `CURVE_POINTS` rates in all.
     """
     tails_ms = _tails_by_rate(probes, peers, workload.ruleset.percentile)
 
@@ -38,7 +38,7 @@ def next_curve_probe(
         return workload.curve_probe(light_qps)
 
     overloads = [qps for qps in tails_ms if qps > offline_qps]
-    is_past_the_bound = max(tails_ms.values()) > workload.bound_ms
+    is_past_the_bound = tails_ms[max(tails_ms)] > workload.bound_ms
     if not is_past_the_bound and len(overloads) < _MAX_OVERLOADS and workload.bound_ms <= _LOOSEST_BOUND_MS:
         return _overload(workload, offline_qps, overloads)
 
@@ -72,6 +72,8 @@ def _overload(workload: TenantWorkload, offline_qps: float, earlier_overloads: S
 
 def _middle_of_widest_gap(rates: Sequence[float], offline_qps: float) -> float:
     """Above the Offline rate the latency only tells how long the probe was, so no gap is sought there."""
-    ends = sorted([*(qps for qps in rates if qps < offline_qps), offline_qps])
+    ends = sorted({min(qps, offline_qps) for qps in rates})
+    if len(ends) == 1:
+        ends.append(offline_qps)
     low, high = max(pairwise(ends), key=lambda gap: gap[1] - gap[0])
     return (low + high) / 2

@@ -191,7 +191,8 @@ class Series:
 
     def _probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
         traffic = [each.probe(rate.qps) for each, rate in zip(workloads, rates, strict=True)]
-        title = f"server, probe {len(self._assessed('probe')) + 1}"
+        at_a_rate = [probe for probe in self._assessed("probe") if probe.measurement.jobs[0].rate]
+        title = f"server, probe {len(at_a_rate) + 1}"
         return self._unless_given_up(self._step("probe", "server", title, workloads, traffic))
 
     def _curve_probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
