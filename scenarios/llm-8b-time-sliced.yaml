@@ -3,7 +3,7 @@ name: llm-8b-time-sliced
 platform: vsphere
 gpu: a100-80gb
 tenants:
-  - {profile: 40c, count: 2}
+  - {profile: nvidia-40c, count: 2}
 workloads:
   - model: Qwen/Qwen3-8B
     engine: vllm

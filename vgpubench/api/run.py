@@ -9,7 +9,7 @@ from typing import Any
 from vgpubench.api.arguments import AnyPath, checking_arguments, expanded_path
 from vgpubench.api.results import CampaignResults
 from vgpubench.api.running import run_request
-from vgpubench.api.selection import Request
+from vgpubench.api.selection import Request, kinds_flagged
 from vgpubench.errors import InputError, translating_os_errors
 from vgpubench.progress import Progress
 from vgpubench.spec.files import load_lab
@@ -40,6 +40,7 @@ def run(
     resume: bool = False,
     accuracy_only: bool = False,
     training: bool = False,
+    llm: bool = False,
     progress: bool = False,
 ) -> CampaignResults:
     """Provision and measure scenarios, as `vgpubench run` does, and return the campaign.
@@ -57,7 +58,7 @@ def run(
         resume=resume,
         results_folder=None if results is None else expanded_path(results),
         accuracy_only=accuracy_only,
-        training=training,
+        added_kinds=kinds_flagged(training=training, llm=llm),
         budget_s=None if budget is None else parse_budget_s(budget),
     )
     lab_file = None if lab is None else expanded_path(lab)

@@ -20,6 +20,14 @@ from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import workload_types
 from vgpubench.store.campaign import Campaign
 
+ADDED_BY_A_FLAG = ("training", "llm")
+"""The kinds of work that `run` has a flag of the same name for."""
+
+
+def kinds_flagged(**flags: bool) -> list[str]:
+    """The kinds whose flags are set."""
+    return [kind for kind in ADDED_BY_A_FLAG if flags[kind]]
+
 
 @dataclass(frozen=True)
 class Request:
@@ -32,8 +40,8 @@ class Request:
     resume: bool = False
     results_folder: Path | None = None
     accuracy_only: bool = False
-    training: bool = False
-    """Whether `everything` includes the kinds of work that it leaves out by default."""
+    added_kinds: Collection[str] = ()
+    """The kinds of work that `everything` includes, although it leaves them out by default."""
     budget_s: float | None = None
     """How long after its start the run may still be in a round that `until` adds."""
 
@@ -180,26 +188,28 @@ def _of_requested_kinds(
     kinds: Mapping[str, Kind],
     progress: Progress,
 ) -> list[Scenario]:
-    """Leave out the kinds of work that run only on request. Naming one's mode asks for that kind alone."""
+    """Leave out the kinds of work that run only on request. A mode that only they have asks for them alone."""
     if request.accuracy_only:
         return [scenario for scenario in scenarios if kinds[scenario.kind].scores_accuracy]
 
     named_kinds = set()
-    for workload_type in workload_types():
-        if set(workload_type.MODES) & set(overrides.chosen_modes) and not kinds[workload_type.KIND].in_run_all:
-            named_kinds.add(workload_type.KIND)
+    for mode in overrides.chosen_modes:
+        with_the_mode = [each.KIND for each in workload_types() if mode in each.MODES]
+        if not any(kinds[kind].in_run_all for kind in with_the_mode):
+            named_kinds.update(with_the_mode)
     if named_kinds:
         return [scenario for scenario in scenarios if scenario.kind in named_kinds]
 
     kept = []
     left_out = defaultdict(list)
     for scenario in scenarios:
-        if request.training or scenario.name in begun or kinds[scenario.kind].in_run_all:
+        if scenario.kind in request.added_kinds or scenario.name in begun or kinds[scenario.kind].in_run_all:
             kept.append(scenario)
         else:
             left_out[scenario.kind].append(scenario.name)
     for kind, names in left_out.items():
-        progress.note(f"Left out, as they are {kind}: {', '.join(names)}. --training adds them.")
+        mend = f"--{kind} adds them" if kind in ADDED_BY_A_FLAG else "Name them to run them"
+        progress.note(f"Left out, as they are {kind}: {', '.join(names)}. {mend}.")
     return kept
 
 

@@ -36,12 +36,13 @@ def run(
         str | None, typer.Option(help="Add rounds until each comparison is better, worse, or equal within this: 3%.")
     ] = None,
     budget: Annotated[str | None, typer.Option(help="Add no round that would end later than this: 2h.")] = None,
+    llm: Annotated[bool, typer.Option("--llm", help="Let --all include the language models' scenarios.")] = False,
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
     from vgpubench.api.preview import preview
     from vgpubench.api.running import run_request
-    from vgpubench.api.selection import Request
+    from vgpubench.api.selection import Request, kinds_flagged
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab
     from vgpubench.spec.overrides import Overrides
@@ -55,7 +56,7 @@ def run(
         resume=resume,
         results_folder=results,
         accuracy_only=accuracy_only,
-        training=training,
+        added_kinds=kinds_flagged(training=training, llm=llm),
         budget_s=None if budget is None else parse_budget_s(budget),
     )
     lab = load_lab(lab_file)
@@ -87,7 +88,7 @@ def _print_results(campaign: "CampaignResults") -> None:
 
 
 def fetch(scenarios: Scenarios = None, lab: LabFile = None) -> None:
-    """Fill the cache with all that these scenarios need from the network. Default: all but training."""
+    """Fill the cache with all that these scenarios need from the network. Default: those of `run --all`."""
     from vgpubench.api.fetching import fill_cache
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab

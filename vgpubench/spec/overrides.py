@@ -79,7 +79,11 @@ class Overrides:
 
     def _changed_workloads(self, scenario: Scenario, workloads: list[_Keys]) -> list[_Keys]:
         """The scenario's workloads after `--model`, `--mode` and `--provider`."""
-        if self.models:
+        workload_type = type(scenario.workloads[0])
+        names = _split_at_commas(self.models)
+        if names and all(workload_type.names_a_source(name) for name in names) and not scenario.mixed:
+            workloads = _from_sources(workloads, names)
+        elif names:
             workloads = _of_models(workloads, self._chosen_models(scenario))
         if self.modes:
             workloads = _with_key(workloads, "modes", self.chosen_modes)
@@ -133,6 +137,14 @@ def _of_models(workloads: list[_Keys], models: Iterable[str]) -> list[_Keys]:
         else:
             chosen.append({"model": model, "modes": workloads[0]["modes"]})
     return chosen
+
+
+def _from_sources(workloads: list[_Keys], sources: Iterable[str]) -> list[_Keys]:
+    """Each workload once for each of these hub names or paths, in place of its own model."""
+    changed = []
+    for source in dict.fromkeys(sources):
+        changed += _with_key(_with_key(workloads, "source", None), "model", source)
+    return changed
 
 
 def _with_key(workloads: list[_Keys], key: str, value: object) -> list[_Keys]:

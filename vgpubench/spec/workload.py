@@ -142,6 +142,11 @@ class Workload(Section):
         return False
 
     @classmethod
+    def names_a_source(cls, model: str) -> bool:
+        """Whether this `--model` is a hub name or a path that can take any such workload's place, with its keys."""
+        return False
+
+    @classmethod
     def check_scenario(cls, scenario: "Scenario") -> None:
         """Raise `Located` if the scenario's tenants cannot run its workloads, which are all of this kind."""
 

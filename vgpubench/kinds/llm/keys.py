@@ -153,6 +153,10 @@ class LlmWorkload(Workload):
         is_another_kinds_file = file_key(model) is not None
         return not is_another_kinds_file and (has_own_key or _names_files(model))
 
+    @classmethod
+    def names_a_source(cls, model: str) -> bool:
+        return _names_files(model) and file_key(model) is None
+
     @property
     def hub_name(self) -> str | None:
         """Its repository on the hub. None if its files are on this computer, at `source`."""

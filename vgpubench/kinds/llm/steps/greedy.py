@@ -43,7 +43,8 @@ def greedy_check(texts: Sequence[str], reference: Continuations | None) -> Check
     shares = []
     for text, expected in zip(texts, reference.texts, strict=False):
         longer = max(len(text), len(expected))
-        shares.append(len(commonprefix([text, expected])) / longer if longer else 1)
+        in_common = len(commonprefix([text, expected]))  # noqa: RUF071 - these are texts, not paths
+        shares.append(in_common / longer if longer else 1)
     agreement = fmean(shares) if shares else 0
     finding = f"its greedy continuations agree with those of {reference.scenario} for {agreement:.0%} of their length"
     otherwise = f"{finding}, so it may be another model"
