@@ -20,9 +20,10 @@ with Rehearsal() as lab, tempfile.TemporaryDirectory() as folder, contextlib.chd
     lab.write_lab()
     lab.write_scenarios([f"scenario{n}" for n in range(1, 9)], ["offline"], 2)
     lab.write_scenarios(["baseline-bare-metal", "scenario1", "scenario7"], ["offline", "server"], 2)
+    lab.write_llm_scenario("llm-8b-2x3g", 2)
     for command in (
         ["provision", "scenario7"],
-        ["run", "--all", "--results", str(results)],
+        ["run", "--all", "--llm", "--results", str(results)],
         ["report", "--results", str(results), "--output", str(results / "report.csv")],
         ["teardown", "--yes"],
     ):

@@ -67,6 +67,7 @@ class Rehearsal(ExitStack):
             "ssh": {"user": "root", "key_file": str(self.key), "port": self.port, "timeout_s": timeout_s},
             "bare_metal": [{"address": self.bare_metal.address}],
             "container": {"triton_image": "stand-in/tritonserver", "triton_tag": "embedded"},
+            "llm": {"cpu_image": "stand-in/tritonserver:embedded"},
             "vm": {"vcpus": 1, "memory_gb": 4},
             "rehearsal": True,
         }
@@ -74,8 +75,17 @@ class Rehearsal(ExitStack):
 
     def write_scenarios(self, names, modes, repeats):
         """The shipped scenarios, with a small model and the quick ruleset."""
-        Path("scenarios").mkdir(exist_ok=True)
         workloads = [{"model": "distilbert", "weights": str(self.weights), "modes": modes}]
+        self._write_scenarios(names, workloads, repeats)
+
+    def write_llm_scenario(self, name, repeats):
+        """A shipped scenario of language models, likewise."""
+        model = tiny.llama(Path("tiny-llama").absolute())
+        workloads = [{"model": str(model), "input_tokens": 16, "output_tokens": 8, "modes": "offline"}]
+        self._write_scenarios([name], workloads, repeats)
+
+    def _write_scenarios(self, names, workloads, repeats):
+        Path("scenarios").mkdir(exist_ok=True)
         for name in names:
             scenario = load_scenario(name).resolved() | {"workloads": workloads, "repeats": repeats, "ruleset": "quick"}
             Path(f"scenarios/{name}.yaml").write_text(json.dumps(scenario, indent=1))

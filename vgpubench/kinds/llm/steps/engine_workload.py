@@ -71,6 +71,8 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
 
     reference: Continuations | None = None
     """What its greedy continuations are checked against."""
+    rest_is_too_small: bool = False
+    """As in `LlmDetails`."""
     is_costless: bool = False
     """Whether the costless server stands in for the engine."""
 
@@ -127,7 +129,13 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
 
     def details(self, ended: EndedJob, **shared: Any) -> LlmDetails:
         job: LlmJob = ended.job.details
-        return LlmDetails(settings=job.loadgen, engine=self.prepared.provider, counts=ended.outcome.details, **shared)
+        return LlmDetails(
+            settings=job.loadgen,
+            engine=self.prepared.provider,
+            counts=ended.outcome.details,
+            rest_is_too_small=self.rest_is_too_small,
+            **shared,
+        )
 
     def headline(self, traffic: Traffic, logged: LoadGenResult) -> Metric | None:
         """Output tokens a second: as LoadGen counts them, or those of the target rate where the ruleset says so."""

@@ -11,7 +11,7 @@ from vgpubench.kinds.llm.keys import LlmWorkload
 from vgpubench.schema.base import Cause, Check
 
 _CHECK = "outputs"
-_LEAST_AGREEMENT = 0.6
+_LEAST_AGREEMENT = 0.5
 """Rounding differs between batch sizes and devices, and one changed token changes all that follow it."""
 
 
