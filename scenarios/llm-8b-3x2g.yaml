@@ -1,4 +1,4 @@
-# An 8B language model in three engines, each on a 2g slice. The last 1g slice could not hold it.
+# An 8B language model in three engines, each on a 2g slice. This leaves room for a 1g.20gb slice.
 name: llm-8b-3x2g
 platform: vsphere
 gpu: a100-80gb

@@ -59,8 +59,9 @@ def test_another_model_under_the_same_name_does_not_count(tiny_llama, tmp_path):
 
     vgpubench("run", "right", "wrong", status=1)
 
-    right, wrong = reasons_against_results()
-    assert (right, "so it may be another model" in wrong) == ("", True)
+    right, wrong = csv_rows()
+    assert (right["valid"], wrong["valid"]) == ("true", "false")
+    assert "so it may be another model" in wrong["notes"]
 
 
 @pytest.mark.usefixtures("llama_cpp")
@@ -74,7 +75,7 @@ def test_an_engine_killed_mid_stream_loses_one_measurement_and_nothing_else(tiny
         engines[0].kill()
         assert process.wait(120) == 0
 
-    lost, kept = reasons_against_results()
+    lost, kept = [reason for reason in reasons_against_results() if "INVALID" not in reason]
     assert ("llama.cpp" in lost, kept) == (True, "")
     assert [row["repeats"] for row in csv_rows()] == ["1"]
     assert not alive(engines)

@@ -13,6 +13,7 @@ from vgpubench.kinds.llm.steps.greedy import Continuations, greedy_check
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.overrides import Overrides
+from vgpubench.spec.scenario import Scenario
 
 
 @pytest.mark.parametrize(("ttft_ms", "tpot_ms", "keeps_both"), [(1900, 99, True), (2100, 10, False), (100, 101, False)])
@@ -77,13 +78,21 @@ def test_rounding_may_change_a_token_but_another_model_fails(texts, outcome):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "weights_gib", "expected"),
-    [("llm-8b-3x2g", 15, True), ("llm-8b-3x2g", 2, False), ("llm-8b-2x3g", 15, False), ("llm-8b-whole", 15, False)],
+    ("layout", "weights_gib", "expected"),
+    [
+        (["4g.40gb", "2g.20gb"], 15, True),
+        (["4g.40gb", "2g.20gb"], 2, False),
+        (["2g.20gb"] * 3, 15, False),  # 1g.20gb is left
+        (["3g.40gb"] * 2, 15, False),
+        (["whole"], 15, False),
+    ],
 )
-def test_a_slice_that_is_left_over_is_of_no_use_only_if_the_model_cannot_fit_it(scenario, weights_gib, expected):
+def test_what_a_layout_leaves_is_of_no_use_only_if_the_model_cannot_fit_it(layout, weights_gib, expected):
+    tenants = [{"profile": profile} for profile in layout]
+    scenario = Scenario.model_validate(load_scenario("llm-8b-whole").resolved() | {"tenants": tenants})
     memory = MemoryNeed(weights_gib * GIB, sequence_bytes=GIB // 8, tokens=1152)
 
-    assert rest_is_too_small(load_scenario(scenario), memory) == expected
+    assert rest_is_too_small(scenario, memory) == expected
 
 
 def test_the_model_flag_keeps_the_scenarios_lengths_and_bounds():

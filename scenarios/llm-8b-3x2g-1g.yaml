@@ -1,0 +1,14 @@
+# An 8B language model in four engines, on slices of 20 GB that fill the GPU.
+name: llm-8b-3x2g-1g
+platform: vsphere
+gpu: a100-80gb
+tenants:
+  - {profile: 2g.20gb, count: 3}
+  - {profile: 1g.20gb}
+workloads:
+  - model: Qwen/Qwen3-8B
+    engine: vllm
+    input_tokens: 1024
+    output_tokens: 128
+    modes: [offline, server]
+repeats: 3
