@@ -2,11 +2,12 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 LABSIM := .tools/bin/labsim
 PERF_ANALYZER := .tools/bin/perf_analyzer
+LLM_PEERS := .tools/llm-peers/.installed
 BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-verdicts bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-inventory
 
 install: .venv/.installed
 
@@ -44,8 +45,15 @@ $(LABSIM): $(wildcard tests/labsim/*.go) | $(UV)
 $(PERF_ANALYZER): scripts/perf-analyzer.sh | $(UV)
 	sh $< $@
 
-bench: install $(PERF_ANALYZER)
-	$(BIN)/python -m benchmarks.harness
+$(LLM_PEERS): scripts/llm-peers.sh | install
+	sh $< $(@D)
+
+# `make bench ONLY=llm_stream` measures one key.
+bench: install $(if $(filter llm_stream,$(ONLY)),,$(PERF_ANALYZER)) $(if $(filter-out llm_stream,$(ONLY)),,$(LLM_PEERS))
+	$(BIN)/python -m benchmarks.harness $(if $(ONLY),--only $(ONLY))
+
+bench-llm: install $(LLM_PEERS)
+	$(BIN)/python -m benchmarks.llm_agreement
 
 bench-memory bench-report bench-verdicts: bench-%: install
 	$(BIN)/python -m benchmarks.$*

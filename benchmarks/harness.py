@@ -1,8 +1,9 @@
-"""`make bench`: our harness beside perf_analyzer, and beside ONNX Runtime called directly.
+"""`make bench`: our harness beside perf_analyzer, ONNX Runtime called directly, AIPerf and GuideLLM.
 
 Each comparison gives a ratio of two rates, ours over theirs, with each side at its own best settings.
 """
 
+import argparse
 import json
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ import numpy as np
 import onnxruntime
 import psutil
 
+from benchmarks import llm_rig
 from benchmarks.rig import BOUND_MS, CORES, OUT, PAYLOADS, null_workload, preparer_of, serving
 from vgpubench.kinds.common.rate_search import Probe, RateSearch
 from vgpubench.kinds.common.serving.tenant_workload import Traffic
@@ -25,6 +27,7 @@ from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.samples import Samples
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, input_file
 from vgpubench.kinds.inference.runner.library import SampleLibrary
+from vgpubench.kinds.llm.runner.runner import costless_launch
 
 ROUNDS = 3
 TARGETS = {
@@ -34,6 +37,7 @@ TARGETS = {
     "offline_images": 1.25,
     "resnet50_efficiency": 0.95,
     "bert_length_gain": 1.8,
+    "llm_stream": 2.0,
 }
 BATCH_SIZES = {"tokens": (512, 1024, 2048, 4096), "images": (16, 32, 64, 128)}
 
@@ -242,22 +246,62 @@ def bert_length_gain():
         return compare("bert_length_gain", lambda: rate(workload), lambda: rate(padded))
 
 
+def llm_stream():
+    """Output tokens a second from the costless server: ours, and those of the faster of AIPerf and GuideLLM."""
+    prepared = llm_rig.prepared_model(input_tokens=128, output_tokens=128)
+    with llm_rig.serving(prepared, costless_launch()) as rig:
+
+        def our_rate(sequences, seconds):
+            return rig.run_harness("offline", sequences, seconds=seconds).tokens_per_s
+
+        their_runs = {}
+        for concurrency in (16, 64):
+            their_runs[f"GuideLLM, {concurrency} at once"] = partial(rig.run_guidellm, concurrency)
+            for workers in sorted({1, len(CORES)}):
+                name = f"AIPerf, {concurrency} at once, {workers} workers"
+                their_runs[name] = partial(rig.run_aiperf, concurrency, workers=workers)
+        their_trials = {name: run(requests=500).tokens_per_s for name, run in their_runs.items()}
+        their_best = max(their_trials, key=their_trials.get)
+        (our_sequences,) = fastest(partial(our_rate, seconds=1), [(16,), (64,)])
+
+        comparison = compare(
+            "llm_stream",
+            lambda: our_rate(our_sequences, seconds=5),
+            lambda: their_runs[their_best](requests=1000).tokens_per_s,
+        )
+    comparison.details = {"our_sequences": our_sequences, "their_best": their_best, "their_trials": their_trials}
+    return comparison
+
+
+MEASURERS = {
+    ("offline_tokens", "server_tokens"): partial(against_perf_analyzer, "tokens"),
+    ("offline_images", "server_images"): partial(against_perf_analyzer, "images"),
+    ("resnet50_efficiency",): lambda: [resnet50_efficiency()],
+    ("bert_length_gain",): lambda: [bert_length_gain()],
+    ("llm_stream",): lambda: [llm_stream()],
+}
+"""By the keys that each gives."""
+
+
 def main():
-    comparisons = [
-        *against_perf_analyzer("tokens"),
-        *against_perf_analyzer("images"),
-        resnet50_efficiency(),
-        bert_length_gain(),
-    ]
-    ratios = {comparison.name: comparison.ratio for comparison in comparisons}
-    details = {"gather_gb_per_s": image_copy_rates()}
-    for comparison in comparisons:
-        details[comparison.name] = {"ours": comparison.ours, "theirs": comparison.theirs, **comparison.details}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=TARGETS, help="measure this key, and keep the file's other figures")
+    only = parser.parse_args().only
+
+    file = OUT / "harness.json"
+    document = json.loads(file.read_text()) if only and file.exists() else {}
+    details = document.pop("details", {})
+    for keys, measure in MEASURERS.items():
+        if only is None or only in keys:
+            for comparison in measure():
+                document[comparison.name] = comparison.ratio
+                details[comparison.name] = {"ours": comparison.ours, "theirs": comparison.theirs, **comparison.details}
+    if only is None:
+        details["gather_gb_per_s"] = image_copy_rates()
 
     OUT.mkdir(exist_ok=True)
-    document = {**ratios, "cores": len(CORES), "details": details}
-    (OUT / "harness.json").write_text(json.dumps(document, indent=1) + "\n")
-    below_target = [name for name, target in TARGETS.items() if ratios[name] < target]
+    file.write_text(json.dumps({**document, "cores": len(CORES), "details": details}, indent=1) + "\n")
+    below_target = [name for name, target in TARGETS.items() if document.get(name, target) < target]
     print("Below target:", ", ".join(below_target) or "none")
 
 

@@ -45,12 +45,12 @@ PAYLOADS = {
 }
 """Inputs of the sizes that BERT and ResNet50 take."""
 NULL_LIBRARY_SIZE = 1024
+POLL_S = 0.1
 
 _PERF_ANALYZER = Path(__file__).parents[1] / ".tools/bin/perf_analyzer"
 _PERF_ANALYZER_ATTEMPTS = 4
 _INTERVALS_PER_RUN = 3.6
 """perf_analyzer measures three times, each for 1.2 times its interval."""
-_POLL_S = 0.1
 _PROGRESS = Progress(quiet=True)
 _RULES = RULESETS["mlperf-v4.1"].model_copy(update={"warmup_s": 1})
 
@@ -115,7 +115,7 @@ class Rig:
     def start_triton(self):
         job = self.job()
         job = job.model_copy(update={"triton_config": job.triton_config + self._extra_config})
-        self._triton.start(job, tick=lambda: time.sleep(_POLL_S))
+        self._triton.start(job, tick=lambda: time.sleep(POLL_S))
 
     def triton_cpu_s(self):
         """The CPU time that Triton has used so far."""
@@ -130,7 +130,7 @@ class Rig:
         job = self.job(traffic, batch_size=batch_size, in_flight=in_flight)
         harness = HarnessProcess(Harness, folder, job, self._triton.address, f"vgpubench-bench-{os.getpid()}")
         try:
-            outcome = _let_run(harness, watch)
+            outcome = let_run(harness, watch)
         finally:
             harness.stop()
         if outcome.error:
@@ -168,7 +168,7 @@ class Rig:
         return command
 
 
-def _let_run(harness, watch):
+def let_run(harness, watch=lambda pid: None):
     """Allow the harness each stage as soon as it has reached the one before. Returns its outcome."""
     while True:
         status = harness.next_status()
@@ -177,4 +177,4 @@ def _let_run(harness, watch):
                 return status.outcome
             harness.allow(Stage(status.stage + 1))
         watch(harness.pid)
-        time.sleep(_POLL_S)
+        time.sleep(POLL_S)
