@@ -76,7 +76,7 @@ def token_summary(scenario):
     [
         ("Offline", 703.411, None, None),
         ("Server", 762.32, 8.441242, 1.017804),
-        ("SingleStream", 677.35, 5.560723, 1.01282),
+        ("SingleStream", 673.14, 5.560723, 1.01282),
     ],
 )
 def test_token_figures_are_read_in_every_mode(scenario, tokens_per_s, ttft_p90_ms, tpot_mean_ms):

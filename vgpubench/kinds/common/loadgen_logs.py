@@ -34,7 +34,8 @@ _PERCENTILE_LABEL = re.compile(r"(?P<percentile>[0-9]+(?:\.[0-9]+)?)(?:th)? perc
 _STATISTIC = r"(?:(?P<name>min|mean|max)|(?P<percentile>[0-9]+\.[0-9]+) percentile)"
 _TTFT_LABEL = re.compile(rf"{_STATISTIC} first token latency \(ns\)")
 _TPOT_LABEL = re.compile(rf"{_STATISTIC} time (?:to|per) output token \(ns\)")
-_TOKEN_RATE_LABELS = ("tokens per second", "completed tokens per second", "tps w/ loadgen overhead")
+_TOKEN_RATE_LABELS = ("tokens per second", "completed tokens per second", "tps w/o loadgen overhead")
+"""SingleStream's other rate, "with overhead", counts the last reply's tokens but not its time, and so is too high."""
 """In Offline, Server and SingleStream. A rate that LoadGen only inferred from the samples has another label."""
 _ERROR_COUNT = re.compile(r"^\s*[0-9]+ ERRORS? encountered", re.MULTILINE)
 _VERSION = re.compile(r'"loadgen_version", "value": "(?P<version>[0-9]+\.[0-9]+)')
