@@ -69,6 +69,9 @@
 #   interfaces: {100gbe: ens224, 25gbe: ens192}   # the names that training-network uses
 #   rdma_subnet: 192.168.100.0/24                 # addresses for the VMs' fast adapters
 
+# llm:
+#   vllm_image: vllm/vllm-openai:v0.19.1          # later releases need the driver R580
+
 # disturbance_limit: 10%                       # what other work may take of a tenant's cores, or off
 
 # proxy: http://proxy.example.com:3128

@@ -90,6 +90,6 @@ class HubCheckpoint(Checkpoint):
                     "Check its spelling. A private model needs a read token in HF_TOKEN."
                 ) from None
             raise VgpubenchError(
-                f"Cannot download {self.title} from huggingface.co: {error}\n"
+                f"Cannot download {self.title} from huggingface.co: {str(error).rstrip('.')}.\n"
                 "Check the network, or copy the model's files to a folder and name that as the `model`."
             ) from error
