@@ -29,9 +29,9 @@ OUTPUT_TOKENS = 16
 SEQUENCES = 4
 LOADS = {
     "alone": {"mode": "single-stream", "concurrency": 1, "requests": 16},
-    "saturated": {"mode": "offline", "concurrency": 5, "requests": 20},
+    "saturated": {"mode": "offline", "concurrency": 2 * SEQUENCES, "requests": 16},
 }
-"""In Offline mode our harness keeps 5 requests in flight for 4 sequences."""
+"""In Offline mode our harness keeps twice the sequences in flight."""
 
 _PROMPT_MS = re.compile(r"prompt eval time = +([0-9.]+) ms")
 _REPLY_MS = re.compile(r"(?<!prompt) eval time = +([0-9.]+) ms")

@@ -175,7 +175,7 @@ def test_offline_fills_the_sequences_and_greedy_prompts_go_alone(rig):
     ran = rig.run(rig.scripted("--first-token-s=0.1"), sends_greedy_prompts=True)
     assert ran.counts.greedy_texts == ("<41>" * 2, "<42>" * 3)
     assert [(request["prompt"], request["in_flight"]) for request in ran.requests[:2]] == [([41, 5], 1), ([42, 5], 1)]
-    assert max(request["in_flight"] for request in ran.requests) == 5
+    assert max(request["in_flight"] for request in ran.requests) == 2 * 4
 
 
 def test_a_request_on_a_connection_that_the_engine_drops_unread_is_sent_again(rig):

@@ -26,10 +26,13 @@ from vgpubench.kinds.llm.runner.stream import Stream
 
 _UNTIMED_ID = 0
 """The response id of a request that is not LoadGen's. LoadGen's ids are addresses, so never 0."""
-_QUEUED_SHARE = 1 / 4
-"""In Offline mode this share of `sequences` waits in the engine's own queue, so that a free place is filled at once."""
-_SERVER_IN_FLIGHT = 1024
-"""In Server mode this many more may wait there. Any further ones wait here, and LoadGen times that too."""
+_OFFLINE_DEPTH = 2
+"""Offline has this many times `sequences` in flight. All sequences can end in one step, and the engine's next batch
+must not depend on how fast we replace them."""
+_OFFLINE_FILLER_DEPTH = 1.25
+"""The same for its filler. That keeps the engine as busy, and drains sooner."""
+_SERVER_QUEUE = 1024
+"""In Server mode this many may wait in the engine's queue. Any further ones wait here, and LoadGen times that too."""
 
 Result = TypeVar("Result")
 
@@ -68,7 +71,8 @@ class Pipeline:
         self._requests = requests
         self._port = port
         self._stall_s = job.stall_s
-        self._in_flight_limit = in_flight_limit(job)
+        self._timed_limit = _in_flight_limit(job, _OFFLINE_DEPTH)
+        self._filler_limit = _in_flight_limit(job, _OFFLINE_FILLER_DEPTH)
         self._filler = Filler(job.loadgen, library_size, batch_size=1)
 
         self._backlog: deque[tuple[int, int]] = deque()
@@ -177,7 +181,8 @@ class Pipeline:
         if free_connection is not None:
             self._free_connections.append(free_connection)
         self._resume_filler_after_last_query()
-        self._send_waiting()
+        # Not at once: while a thousand connections stay busy, the loop reads them and leaves LoadGen's queries waiting.
+        self._loop.call_soon(self._send_waiting)
 
     def stream_unsent(self, stream: Stream) -> None:
         """Send its request on a new connection."""
@@ -200,7 +205,8 @@ class Pipeline:
 
     def _send_waiting(self) -> None:
         """Send from the backlog, and whatever filler is due, for as long as more may be in flight."""
-        while len(self._in_flight) < self._in_flight_limit:
+        limit = self._filler_limit if self._sending_filler else self._timed_limit
+        while len(self._in_flight) < limit:
             if self._sending_filler and not self._backlog:
                 self._add_due_filler()
             if not self._backlog:
@@ -313,9 +319,9 @@ class Pipeline:
         self.fail(error)
 
 
-def in_flight_limit(job: LlmJob) -> int:
+def _in_flight_limit(job: LlmJob, offline_depth: float) -> int:
     """The most requests that the engine is given at once."""
     sequences = job.serving.sequences
     if job.loadgen.mode == "server":
-        return sequences + _SERVER_IN_FLIGHT
-    return sequences + math.ceil(sequences * _QUEUED_SHARE)
+        return sequences + _SERVER_QUEUE
+    return math.ceil(sequences * offline_depth)
