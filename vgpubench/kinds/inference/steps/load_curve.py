@@ -11,6 +11,8 @@ CURVE_POINTS = 5
 
 _LIGHT_LOAD = 0.3
 """As a part of the Offline rate."""
+_IDLE_LOAD = 0.15
+"""A lighter load than this shows nothing new, and its probe takes long."""
 _LEAST_OVERLOAD = 1.1
 _OVERLOAD_STEP = 2
 _MAX_OVERLOADS = 3
@@ -33,7 +35,8 @@ def next_curve_probe(
 
     light_qps = offline_qps * _LIGHT_LOAD
     if settled_qps is not None:
-        light_qps = min(light_qps, settled_qps * 0.6)
+        below_settled_qps = max(settled_qps * 0.6, min(settled_qps, offline_qps * _IDLE_LOAD))
+        light_qps = min(light_qps, below_settled_qps)
     if not any(qps <= light_qps * 1.2 for qps in tails_ms):
         return workload.curve_probe(light_qps)
 

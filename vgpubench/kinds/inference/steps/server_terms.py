@@ -71,9 +71,7 @@ def _bound_ms(workload: TenantWorkload, earlier: Sequence[Assessment]) -> float 
             if job.bounds:
                 return job.bounds[0].limit_ms
             if assessment.measurement.purpose == "probe" and not assessment.went_wrong:
-                logged = details_of(job).loadgen
-                assert logged is not None
-                unloaded_latencies_ms.append(logged.latency_ms["mean"])
+                unloaded_latencies_ms.append(details_of(job).latency_ms(workload.ruleset.percentile))
     if not unloaded_latencies_ms:
         return None
     bound_ms = max(_rounded(factor * max(unloaded_latencies_ms)), _TIGHTEST_BOUND_MS)

@@ -115,7 +115,7 @@ class TenantWorkload:
         return Traffic("server", rules.probe_min_s, min(rules.probe_queries, queries_in_time), qps)
 
     def unloaded(self) -> Traffic:
-        """A short run of one query at a time, which shows the mean latency without any queue."""
+        """A short run of one query at a time, which shows the latency without any queue."""
         return Traffic("single-stream", self.ruleset.calibration_s, _UNLOADED_QUERIES)
 
     def curve_probe(self, qps: float, duration_s: float | None = None) -> Traffic:
