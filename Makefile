@@ -6,7 +6,7 @@ BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-verdicts bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-memory bench-report bench-verdicts bench-busy bench-inventory
 
 install: .venv/.installed
 
@@ -49,6 +49,9 @@ bench: install $(PERF_ANALYZER)
 
 bench-memory bench-report bench-verdicts: bench-%: install
 	$(BIN)/python -m benchmarks.$*
+
+bench-busy: install
+	$(BIN)/python -m benchmarks.busy_half_way
 
 bench-inventory: install $(LABSIM)
 	$(BIN)/python -m benchmarks.inventory
