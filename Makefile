@@ -25,7 +25,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 	touch $@
 
 demo: .venv/.runtime
-	$(BIN)/vgpubench run --all --until 15% --budget 5m
+	$(BIN)/vgpubench run --all --mode offline --until 15% --budget 5m
 
 selftest: .venv/.runtime
 	$(BIN)/vgpubench selftest

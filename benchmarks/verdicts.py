@@ -75,14 +75,14 @@ class SimulatedCampaign:
 
     def make_planned_rounds(self) -> None:
         for turn in self._rounds.planned:
-            while len(self._values[turn.scenario]) < turn.repeats:
+            while len(self._values[turn.scenario]) < turn.repeats_due:
                 self._measure(turn.scenario, turn.round_number)
 
     def add_rounds(self, most_rounds: int) -> None:
         """Add rounds for the open comparisons, as `--until` does."""
         for number in range(self._rounds.count + 1, most_rounds + 1):
             decisions = self.decisions(is_sequential=True)
-            still_open = [name for name in decisions if decisions[name].needs_another_round(TOLERANCE_PERCENT)]
+            still_open = [name for name in decisions if decisions[name].needs_another_round]
             if not still_open:
                 return
             for turn in self._rounds.added(number, [BASELINE, *still_open]):
@@ -162,7 +162,7 @@ def _claims_a_difference(world: World, decisions: dict[str, Decision]) -> bool:
 
 
 def _covers_all(world: World, decisions: dict[str, Decision]) -> bool:
-    return all(decision.ratio.estimate.covers(world.true_ratio(name)) for name, decision in decisions.items())
+    return all(decision.statistics.estimate.covers(world.true_ratio(name)) for name, decision in decisions.items())
 
 
 def _finds_the_gain(world: World, decisions: dict[str, Decision]) -> bool:

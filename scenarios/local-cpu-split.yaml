@@ -5,5 +5,5 @@ tenants:
   - {profile: cpu, count: 2}
 workloads:
   - {model: resnet50, modes: [offline, server]}
-  - {model: distilbert, modes: [offline]}
+  - {model: distilbert, modes: [offline, server]}
 repeats: 3

@@ -5,5 +5,5 @@ tenants:
   - {profile: cpu}
 workloads:
   - {model: resnet50, modes: [offline, server]}
-  - {model: distilbert, modes: [offline]}
+  - {model: distilbert, modes: [offline, server]}
 repeats: 3

@@ -7,6 +7,7 @@ from scipy import stats
 
 from benchmarks.verdicts import UNPAIRED, simulate
 from tests.support.records import analyse, compared_result, in_rounds, repeats, swept
+from vgpubench.analysis.change import against_earlier
 from vgpubench.analysis.statistics import Family, RepeatValues, mean_of, ratio_of
 from vgpubench.report.columns import rows_of
 
@@ -55,7 +56,7 @@ def test_what_time_does_to_both_sides_cancels():
 def test_a_round_that_only_one_side_has_stays_out_of_the_ratio():
     compared = split_against_whole([100, 101, 99, 40], [100, 101, 99])
 
-    assert (compared.comparison.ratio.value, compared.comparison.decision.ratio.rounds) == (pytest.approx(1), 3)
+    assert (compared.comparison.ratio.value, compared.comparison.decision.statistics.rounds) == (pytest.approx(1), 3)
 
 
 def test_results_of_different_rounds_are_unpaired_and_the_verdict_says_so():
@@ -63,7 +64,7 @@ def test_results_of_different_rounds_are_unpaired_and_the_verdict_says_so():
 
     compared = compared_result("split", records)
 
-    assert compared.comparison.decision.ratio.rounds == 0
+    assert compared.comparison.decision.statistics.rounds == 0
     assert TIME in compared.verdict
 
 
@@ -123,7 +124,7 @@ def test_rounds_are_not_spent_on_a_comparison_that_the_rate_searches_keep_open()
 
     compared = compared_result("other", served("whole") + served("other"), baseline="whole")
 
-    assert not compared.comparison.decision.needs_another_round(3)
+    assert not compared.comparison.decision.needs_another_round
     assert "More rounds would not decide it" in compared.verdict
 
 
@@ -182,3 +183,21 @@ def test_simulated_drift_seldom_passes_for_a_difference(method):
 
 def test_simulated_drift_passes_for_a_difference_without_rounds():
     assert simulate("10% drift", scenarios=2, method=UNPAIRED, campaigns=50).false_claims > 0.5
+
+
+def test_a_campaign_is_never_paired_with_an_earlier_copy_of_itself():
+    before = in_rounds(repeats("whole", [100, 101, 99]))
+    after = before + in_rounds(repeats("whole", [50, 51, 49, 50, 51, 49]), first=4)
+
+    (changed,) = against_earlier(analyse(after), analyse(before), "before").compared
+
+    assert (changed.comparison.decision.outcome, round(changed.comparison.ratio.value, 2)) == ("worse", 0.67)
+
+
+def test_the_best_of_layouts_from_different_days_is_named_with_that_doubt():
+    records = in_rounds(repeats("whole", [100, 101, 99]))
+    records += in_rounds(repeats("seven", [120, 121, 119], SEVEN), first=4)
+    records += in_rounds(repeats("mixed", [110, 111, 109], MIXED), first=7)
+
+    assert TIME in analyse(records).opening_findings[1].sentence
+    assert TIME not in layouts([120, 121, 119], [110, 111, 109]).opening_findings[1].sentence

@@ -64,7 +64,7 @@ class MadeUpPlan(Plan):
         self._lab = lab
 
     def next_step(self, state):
-        (point,) = state.scenario.points
+        point = state.scenario.points[0]
         repeat = state.next_repeat(state.history.repeats_of(state.scenario, point, "offline"))
         if repeat is None:
             return None
@@ -151,6 +151,22 @@ def test_a_finished_campaign_can_be_resumed_until_it_is_decided(lab):
     assert (same.decision, same.tolerance_percent) == ("equal", 4)
     assert same.paired_rounds == same.repeats > 3
     assert len(lab.measured) == measured
+
+
+def test_a_decided_comparison_gets_no_rounds_for_a_tolerance_that_an_earlier_run_stored(lab):
+    vgpubench.run(scenarios("whole", "better"), until="5%", results="both")
+    measured = len(lab.measured)
+
+    vgpubench.run(scenarios("whole", until="3%") + scenarios("better"), results="both")
+
+    assert len(lab.measured) == measured + 6
+
+
+def test_a_resumed_result_gets_its_repeats_beside_one_that_can_have_none(lab):
+    keys = {"workloads": [{"model": "bert", "modes": "offline"}, {"model": "resnet50", "modes": "offline"}]}
+    vgpubench.run(scenarios("whole", **keys), repeats=1)
+
+    assert [row.repeats for row in vgpubench.run(resume=True, repeats=3).rows] == [3]
 
 
 def test_raised_repeats_outlast_an_interruption(lab):

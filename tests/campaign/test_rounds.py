@@ -32,13 +32,13 @@ def test_every_pair_is_measured_in_both_orders_and_gets_its_repeats(scenarios, r
 
     for first, second in permutations(names, 2):
         assert any(order.index(first) < order.index(second) for order in orders(rounds))
-    assert {turn.scenario: turn.repeats for turn in rounds.planned} == dict.fromkeys(names, repeats)
+    assert {turn.scenario: turn.repeats_due for turn in rounds.planned} == dict.fromkeys(names, repeats)
 
 
 def test_costly_layout_changes_leave_one_pass_in_each_direction():
     rounds = rounds_of("abcd", repeats=5, layout_change_s=180)
 
-    assert [(turn.scenario, turn.repeats) for turn in rounds.planned] == [
+    assert [(turn.scenario, turn.repeats_due) for turn in rounds.planned] == [
         *[(name, 3) for name in "abcd"],
         *[(name, 5) for name in "dcba"],
     ]
@@ -60,7 +60,7 @@ def test_a_resumed_run_plans_only_what_is_left():
         ]
     )
 
-    assert [(turn.scenario, turn.repeats, turn.estimate_s) for turn in rounds.planned] == [
+    assert [(turn.scenario, turn.repeats_due, turn.estimate_s) for turn in rounds.planned] == [
         ("b", 2, 15),
         ("b", 3, 10),
         ("a", 3, 15),

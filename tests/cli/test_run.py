@@ -94,7 +94,7 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkey
     assert split["p99_ms"] == split["gpus"] == ""
     jobs = [job for m in measurements(purpose="result") for job in m.jobs]
     assert len({details_of(job).settings.seeds for job in jobs}) == len(jobs) >= 12
-    halves = measurements(purpose="result")[-1].jobs
+    halves = next(record.jobs for record in measurements(purpose="result") if record.scenario.name == "split")
     assert len({check.detail for job in halves for check in job.checks if check.name == "device"}) == 2
 
 

@@ -37,7 +37,7 @@ def state_like(record, earlier=(), scenario_type=Scenario, **keys):
     scenario = scenario_type.model_validate(record.scenario.resolved | keys)
     tenants = tuple(ReadyTenant(tenant, link=None, on_gpu=False) for tenant in record.tenants)
     deployment = Deployment(tenants, record.hardware)
-    return ScenarioState(scenario, deployment, History("000009", earlier), Path, Turn("000009-1", repeats=1))
+    return ScenarioState(scenario, deployment, History("000009", earlier), Path, Turn("000009-1", repeats_due=1))
 
 
 def prepared_like(job):

@@ -81,6 +81,7 @@ class QueueCampaign:
             series=step.series,
             purpose=step.purpose,
             mode=step.mode,
+            round_id=state.turn.round_id if step.purpose == "result" else None,
             started=now,
             ended=now,
             hardware="cpu",

@@ -122,7 +122,7 @@ def in_rounds(records, first=1, until_percent=None):
     changed = []
     for number, record in enumerate(records, start=first):
         scenario = record.scenario.model_copy(update={"until_percent": until_percent})
-        changed.append(record.model_copy(update={"round": f"round-{number}", "scenario": scenario}))
+        changed.append(record.model_copy(update={"round_id": f"round-{number}", "scenario": scenario}))
     return changed
 
 

@@ -17,6 +17,8 @@ class Ranking:
     """From the best mean to the worst."""
     tied_for_best: tuple[Result, ...]
     """The first candidate, and all that are not clearly worse. The true best is among them at least 95% of the time."""
+    is_paired: bool
+    """Whether every candidate shares its rounds with the first."""
 
 
 def rankings(against_whole: Iterable[tuple[Result, Comparison | None]], family: Family) -> list[Ranking]:
@@ -30,7 +32,7 @@ def rankings(against_whole: Iterable[tuple[Result, Comparison | None]], family: 
     for whole, gains in gains_by_whole.items():
         if whole in gains and len(gains) > 1:
             best_first = sorted(gains, key=gains.__getitem__, reverse=True)
-            found.append(Ranking(tuple(best_first), _tied_for_best(best_first, family)))
+            found.append(_ranking(best_first, family))
     return found
 
 
@@ -40,13 +42,16 @@ def _can_be_ranked(result: Result) -> bool:
     return bool(allocation.share) and not allocation.is_partial and not result.evidence.is_imported
 
 
-def _tied_for_best(best_first: Sequence[Result], family: Family) -> tuple[Result, ...]:
+def _ranking(best_first: Sequence[Result], family: Family) -> Ranking:
     """The true best drops out only if one of the others seems clearly better, so the intervals allow for them all."""
     leader, *others = best_first
     family = replace(family, size=max(family.size, len(others)))
     tied = [leader]
+    is_paired = True
     for other in others:
         decision = compare_per_gpu(other, leader, family).decision
         if decision is None or decision.outcome != "worse":
             tied.append(other)
-    return tuple(tied)
+        if decision is not None and decision.statistics.rounds == 0 and decision.statistics.value > 0:
+            is_paired = False
+    return Ranking(tuple(best_first), tuple(tied), is_paired)

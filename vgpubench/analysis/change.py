@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vgpubench.analysis.campaign import Analysis, Group
-from vgpubench.analysis.comparison import compare_per_gpu
+from vgpubench.analysis.comparison import compare_with_earlier
 from vgpubench.analysis.findings import ComparedResult, Finding
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
@@ -110,7 +110,7 @@ def _change(compared: ComparedResult, candidates: Sequence[Result], earlier_name
     if candidates and result.counts:
         same_variant = [candidate for candidate in candidates if candidate.subject.variant == result.subject.variant]
         baseline = same_variant[0] if same_variant else candidates[-1]
-        comparison = compare_per_gpu(result, baseline, named_by_user=True)
+        comparison = compare_with_earlier(result, baseline)
         sentence = change_verdict(result, comparison, earlier_name)
     else:
         comparison = None

@@ -1,7 +1,7 @@
 """Divides one result by another, or says why not."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vgpubench.analysis.conditions import DECISIVE, differences
 from vgpubench.analysis.decision import DEFAULT_TOLERANCE_PERCENT, Decision, decide
@@ -47,6 +47,13 @@ def compare_per_gpu(
     else:
         both_values = (_per_gpu(result), _per_gpu(baseline))
     return _compare(result, baseline, both_values, differing, family, named_by_user)
+
+
+def compare_with_earlier(result: Result, earlier: Result) -> Comparison:
+    """Compare with a result of another campaign. Never by round: if that is a copy, its rounds are our own records."""
+    without_rounds = replace(earlier.summary.repeat_values, rounds=())
+    unpaired = replace(earlier, summary=replace(earlier.summary, repeat_values=without_rounds))
+    return compare_per_gpu(result, unpaired, named_by_user=True)
 
 
 def compare_totals(result: Result, baseline: Result, family: Family, varied: Collection[str]) -> Comparison:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from vgpubench.analysis.statistics import Estimate, Ratio, Variance
+from vgpubench.analysis.statistics import Estimate, RatioStatistics, Variance
 from vgpubench.schema.records import MAX_ROUNDS
 
 DEFAULT_TOLERANCE_PERCENT = 3.0
@@ -19,25 +19,23 @@ class Decision:
 
     outcome: Outcome
     tolerance_percent: float
-    ratio: Ratio
+    statistics: RatioStatistics
     higher_is_better: bool
 
     @property
     def is_held_open_by_brackets(self) -> bool:
         """Whether it would be open even without noise, because the Server rates were not found closely enough."""
-        without_noise = replace(self.ratio, noise=Variance(0, degrees_of_freedom=1))
-        return self.outcome == "open" and self.ratio.brackets != (1, 1) and self._outcome_of(without_noise) == "open"
+        without_noise = replace(self.statistics, noise=Variance(0, degrees_of_freedom=1))
+        return (
+            self.outcome == "open" and self.statistics.brackets != (1, 1) and self._outcome_of(without_noise) == "open"
+        )
 
-    def needs_another_round(self, until_percent: float) -> bool:
-        """Whether a run with this `until` should add a round for it."""
-        ratio = self.ratio
-        if ratio.value == 0 or ratio.rounds >= MAX_ROUNDS:
+    @property
+    def needs_another_round(self) -> bool:
+        """Whether `until` should add a round for it: to pair it, or to narrow its interval."""
+        if self.statistics.value == 0 or self.statistics.rounds >= MAX_ROUNDS:
             return False
-        if ratio.rounds < 2:
-            return True
-        if not ratio.is_sequential or self.tolerance_percent != until_percent:
-            return True  # the next round's records will hold this `until`, which reports then go by
-        return self.outcome == "open" and not self.is_held_open_by_brackets
+        return self.statistics.rounds < 2 or (self.outcome == "open" and not self.is_held_open_by_brackets)
 
     @cached_property
     def rounds_needed(self) -> int | None:
@@ -45,18 +43,18 @@ class Decision:
 
         None if it is not open, if it is not paired over two rounds yet, or if `MAX_ROUNDS` would not do.
         """
-        if self.outcome != "open" or self.ratio.rounds < 2 or self.ratio.noise is None:
+        if self.outcome != "open" or self.statistics.rounds < 2 or self.statistics.noise is None:
             return None
-        for rounds in range(self.ratio.rounds + 1, MAX_ROUNDS + 1):
-            if self._outcome_of(self.ratio.after(rounds)) != "open":
-                return rounds - self.ratio.rounds
+        for rounds in range(self.statistics.rounds + 1, MAX_ROUNDS + 1):
+            if self._outcome_of(self.statistics.after(rounds)) != "open":
+                return rounds - self.statistics.rounds
         return None
 
-    def _outcome_of(self, ratio: Ratio) -> Outcome:
+    def _outcome_of(self, ratio: RatioStatistics) -> Outcome:
         return _outcome(ratio.estimate, self.tolerance_percent, self.higher_is_better)
 
 
-def decide(ratio: Ratio, tolerance_percent: float, higher_is_better: bool) -> Decision:
+def decide(ratio: RatioStatistics, tolerance_percent: float, higher_is_better: bool) -> Decision:
     """Judge a ratio by its interval. A difference that is certain, but lies within the tolerance, counts as equal."""
     outcome = _outcome(ratio.estimate, tolerance_percent, higher_is_better)
     return Decision(outcome, tolerance_percent, ratio, higher_is_better)

@@ -186,7 +186,7 @@ def _main_comparison(result: Result, effects: Effects) -> Comparison | None:
 def _per_rank(result: Result, speedup: Comparison, efficiency: Estimate | None) -> Comparison:
     decision = speedup.decision
     if decision is not None:
-        ratio = decision.ratio.scaled(speedup.baseline.ranks / result.ranks)
+        ratio = decision.statistics.scaled(speedup.baseline.ranks / result.ranks)
         decision = decide(ratio, decision.tolerance_percent, decision.higher_is_better)
     return replace(speedup, ratio=efficiency, decision=decision)
 

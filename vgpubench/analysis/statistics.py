@@ -97,7 +97,7 @@ class Family:
 
 
 @dataclass(frozen=True)
-class Ratio:
+class RatioStatistics:
     """One result over another, with all that decides the width of its interval."""
 
     value: float
@@ -123,10 +123,10 @@ class Ratio:
         top_bracket, bottom_bracket = self.brackets
         return Estimate(self.value, low=self.value / factor / bottom_bracket, high=self.value * factor * top_bracket)
 
-    def scaled(self, factor: float) -> "Ratio":
+    def scaled(self, factor: float) -> "RatioStatistics":
         return replace(self, value=self.value * factor)
 
-    def after(self, rounds: int) -> "Ratio":
+    def after(self, rounds: int) -> "RatioStatistics":
         """What a paired ratio would be after so many rounds of `--until`, if its value and its noise stayed."""
         assert self.noise is not None and self.rounds > 1
         noise = Variance(
@@ -165,7 +165,7 @@ def mean_of(repeat_values: RepeatValues) -> Estimate:
 
 def ratio_of(
     top: RepeatValues, bottom: RepeatValues, family: Family | None = None, is_sequential: bool = False
-) -> Ratio:
+) -> RatioStatistics:
     """The ratio of the means. All of `bottom` must be positive.
 
     Results that share two rounds or more are paired: only those rounds are used, and what changed from one round to
@@ -188,7 +188,7 @@ def ratio_of(
         rounds = 0 if has_repeats else len(shared_rounds)
         if has_repeats and has_logarithms:
             noise = _welch_noise(top, bottom)
-    return Ratio(value, rounds, noise, (top.bracket, bottom.bracket), family, is_sequential)
+    return RatioStatistics(value, rounds, noise, (top.bracket, bottom.bracket), family, is_sequential)
 
 
 def _paired_noise(top: Sequence[float], bottom: Sequence[float], pooled: Variance | None) -> Variance:

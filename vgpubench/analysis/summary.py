@@ -121,7 +121,7 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
     if not repeats:
         return Summary()
     used = _official_repeats(repeats)
-    rounds = [repeat.measurement.round for repeat in used]
+    rounds = [repeat.measurement.round_id for repeat in used]
     repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs), rounds)
     return Summary(
         repeats=len(repeats),
@@ -260,7 +260,7 @@ def _per_tenant(repeats: Sequence[WorkloadJobs]) -> tuple[TenantResult, ...]:
 
 def _per_profile(repeats: Sequence[WorkloadJobs]) -> dict[str, ProfileResult]:
     repeats_by_profile: dict[str, list[list[JobRecord]]] = defaultdict(list)
-    rounds = [repeat.measurement.round for repeat in repeats]
+    rounds = [repeat.measurement.round_id for repeat in repeats]
     for repeat in repeats:
         for profile, jobs in repeat.by_profile().items():
             repeats_by_profile[profile].append(jobs)

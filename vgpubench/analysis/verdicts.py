@@ -10,6 +10,8 @@ from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.sweep_points import unmatched_settings
 from vgpubench.schema.records import MAX_ROUNDS
 
+_TIME_MAY_EXPLAIN_IT = "They were not measured in the same rounds, so time may explain it."
+
 
 def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline: str) -> str | None:
     """The sentence on a result's main comparison, or on why it has none. None if it is its own baseline.
@@ -57,12 +59,13 @@ def best_verdict(ranking: Ranking) -> str:
     else:
         claim = f"{len(names)} {among} are tied for best: {', '.join(names[:-1])} and {names[-1]}"
     subject = leader.subject
-    return _about(subject.model_title, subject.workload.variant, subject.mode_title, claim)
+    sentence = _about(subject.model_title, subject.workload.variant, subject.mode_title, claim)
+    return sentence if ranking.is_paired else f"{sentence} {_TIME_MAY_EXPLAIN_IT}"
 
 
 def change_verdict(result: Result, comparison: Comparison, earlier_campaign: str) -> str:
     """The sentence on a result against the same one in an earlier campaign."""
-    return _compared(result, _name(result), f"the same in {earlier_campaign}", comparison)
+    return _compared(result, _name(result), f"the same in {earlier_campaign}", comparison, can_add_rounds=False)
 
 
 def virtualization_verdict(result: Result, comparison: Comparison) -> str:
@@ -117,13 +120,15 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
         return sentence
     if comparison.differences:
         sentence += f" They differ in {'; '.join(comparison.differences)}."
-    is_unpaired = comparison.decision is not None and comparison.decision.ratio.rounds == 0
+    is_unpaired = comparison.decision is not None and comparison.decision.statistics.rounds == 0
     if is_unpaired and not result.evidence.is_imported:
-        sentence += " They were not measured in the same rounds, so time may explain it."
+        sentence += f" {_TIME_MAY_EXPLAIN_IT}"
     return sentence
 
 
-def _compared(result: Result, name: str, baseline_name: str, comparison: Comparison) -> str:
+def _compared(
+    result: Result, name: str, baseline_name: str, comparison: Comparison, can_add_rounds: bool = True
+) -> str:
     ratio = comparison.ratio
     decision = comparison.decision
     if ratio is None or decision is None:
@@ -142,7 +147,8 @@ def _compared(result: Result, name: str, baseline_name: str, comparison: Compari
         claim = f"{name} is not yet decided against {baseline_name}: {so_far}"
     else:
         claim = f"{name} shows no clear difference from {baseline_name}: {_plausible_range(result, ratio)}"
-        return _sentence(result, claim, comparison) + _effort_left(decision)
+        if can_add_rounds:
+            return _sentence(result, claim, comparison) + _effort_left(decision)
     return _sentence(result, claim, comparison)
 
 
@@ -151,7 +157,7 @@ def _effort_left(decision: Decision) -> str:
     if decision.is_held_open_by_brackets:
         return " More rounds would not decide it: the Server rates were not found closely enough."
     until = f"--until {decision.tolerance_percent:g}%"
-    if decision.ratio.rounds < 2:
+    if decision.statistics.rounds < 2:
         return f" To decide it, run both together with {until}."
     if decision.rounds_needed is None:
         return f" At this noise, {until} would probably take over {MAX_ROUNDS} rounds."

@@ -75,7 +75,7 @@ class Study:
                 self._take(turn, still_open.measurement_ids)
 
     def check_drift(self, baseline: PlannedScenario) -> None:
-        self._turns.take(baseline, Turn(self._prefix_of_round_ids, repeats=0))
+        self._turns.take(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
         self._after_turn()
 
     def report_problems(self) -> list[str]:
@@ -89,7 +89,7 @@ class Study:
 
     def _take(self, planned_turn: PlannedTurn, open_measurements: frozenset[str] = frozenset()) -> None:
         round_id = f"{self._prefix_of_round_ids}-{planned_turn.round_number}"
-        turn = Turn(round_id, planned_turn.repeats, planned_turn.is_backwards, open_measurements)
+        turn = Turn(round_id, planned_turn.repeats_due, planned_turn.is_backwards, open_measurements)
         self._turns.take(self._scenarios[planned_turn.scenario], turn)
         self._after_turn()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Self
 
@@ -82,11 +82,17 @@ class Turns:
             self._missing_results[planned] = self._recorder.measure_turn(
                 planned.plan, planned.scenario, planned.run_id, turn, deployed.deployment, deployed.barrier
             )
+            if len(self._recorder.measurements) == records_before and not self._has_repeats_left(deployed, turn):
+                self._given_up.add(planned)
         except VgpubenchError as error:
             self._fail(planned, error)
             self._release()
-        if len(self._recorder.measurements) == records_before:
-            self._given_up.add(planned)
+
+    def _has_repeats_left(self, deployed: _Deployed, turn: Turn) -> bool:
+        """Whether a later turn would find work. In a resumed run, a result may be ahead of the early rounds."""
+        planned = deployed.planned
+        last_turn = replace(turn, repeats_due=planned.scenario.repeats)
+        return self._recorder.has_work(planned.plan, planned.scenario, planned.run_id, last_turn, deployed.deployment)
 
     def _deploy(self, planned: PlannedScenario) -> _Deployed:
         if self._deployed is not None and self._deployed.planned is planned:

@@ -61,12 +61,15 @@ class UntilRule:
             sides = (finding.result, comparison.baseline)
             if not all(side.scenario in available and self._is_of_this_run(side) for side in sides):
                 continue
-            tolerance = self._tolerances[finding.result.scenario] or self._tolerances[comparison.baseline.scenario]
-            if tolerance is None or not comparison.decision.needs_another_round(tolerance):
+            if not any(self._tolerances[side.scenario] for side in sides):
+                continue
+            # Reports go by the `until` that the records hold, so a changed one takes a round to enter them.
+            has_a_new_until = not all(self._holds_its_until(side) for side in sides)
+            if not comparison.decision.needs_another_round and not has_a_new_until:
                 continue
 
             key = (finding.topic, _identity(finding.result), _identity(comparison.baseline))
-            rounds = comparison.decision.ratio.rounds
+            rounds = comparison.decision.statistics.rounds
             if key not in paired_rounds and self._paired_rounds.get(key, -1) >= rounds:
                 self._rounds_lost[key] += 1
             if self._rounds_lost[key] < _MAX_ROUNDS_LOST:
@@ -74,6 +77,9 @@ class UntilRule:
                 results.update(dict.fromkeys(sides))
         self._paired_rounds = paired_rounds
         return OpenComparisons(len(paired_rounds), tuple(results))
+
+    def _holds_its_until(self, result: Result) -> bool:
+        return result.evidence.latest.scenario.until_percent == self._tolerances[result.scenario]
 
     def _is_of_this_run(self, result: Result) -> bool:
         return result.evidence.latest.run == self._run_ids[result.scenario]

@@ -61,6 +61,11 @@ class Recorder:
                 return plan.problems(state)
             plan.after_step(self._measure(step, state, barrier))
 
+    def has_work(self, plan: Plan, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment) -> bool:
+        """Whether the plan would make any measurement if this turn began now."""
+        history = History(run_id, self._earlier, self._recent, before_turn=len(self._recent))
+        return plan.next_step(ScenarioState(scenario, deployment, history, self.campaign.folder_of, turn)) is not None
+
     def _measure(self, step: Step, state: ScenarioState, barrier: Barrier) -> Measurement:
         scenario = state.scenario
         deployment = state.deployment
@@ -86,7 +91,7 @@ class Recorder:
                 purpose=step.purpose,
                 mode=step.mode,
                 repeat=step.repeat,
-                round=state.turn.round if step.purpose == "result" else None,
+                round_id=state.turn.round_id if step.purpose == "result" else None,
                 started=started,
                 ended=ended,
                 hardware=deployment.hardware,

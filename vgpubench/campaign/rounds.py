@@ -39,7 +39,7 @@ class PlannedTurn:
     round_number: int
     """The first round is number 1."""
     scenario: str
-    repeats: int
+    repeats_due: int
     """How many repeats each of its results should have afterwards."""
     estimate_s: float
 

@@ -159,11 +159,11 @@ class ScenarioState:
             counts = self.history.count_repeats(some)
             return counts.counted + counts.failed if has_a_rate else counts.tried
 
-        in_this_round = [repeat for repeat in repeats if repeat.measurement.round == self.turn.round]
+        in_this_round = [repeat for repeat in repeats if repeat.measurement.round_id == self.turn.round_id]
         disturbed = [repeat for repeat in in_this_round if repeat.status is Status.DISTURBED]
         if len(disturbed) > MAX_RETAKES:
             return None
-        is_behind = used_up(repeats) < self.turn.repeats
+        is_behind = used_up(repeats) < self.turn.repeats_due
         gets_one_more = self.turn.adds_to(repeats) and used_up(in_this_round) == 0
         return used_up(repeats) + 1 if is_behind or gets_one_more else None
 

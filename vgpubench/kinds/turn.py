@@ -13,9 +13,9 @@ T = TypeVar("T")
 class Turn:
     """A scenario's part in one round."""
 
-    round: str
-    """The round's id, by which repeats are paired."""
-    repeats: int
+    round_id: str
+    """Repeats are paired by it."""
+    repeats_due: int
     """How many repeats each of its results should have afterwards."""
     is_backwards: bool = False
     open_measurements: frozenset[str] = frozenset()

@@ -234,7 +234,7 @@ def _decision_cells(comparison: Comparison | None) -> dict[str, Any]:
     return {
         "decision": decision.outcome if decision else None,
         "tolerance_percent": decision.tolerance_percent if decision else None,
-        "paired_rounds": decision.ratio.rounds if decision else None,
+        "paired_rounds": decision.statistics.rounds if decision else None,
         "rounds_needed": decision.rounds_needed if decision else None,
     }
 

@@ -217,6 +217,7 @@ class Origin(Frozen):
     digest: str
     """Of what its summary says."""
     round: str | None = None
+    """MLPerf's round of submissions, such as `v4.1`."""
     submitter: str | None = None
     division: str | None = None
     system: dict[str, str] = {}
@@ -239,7 +240,7 @@ class Measurement(Frozen):
     purpose: Purpose
     mode: str
     repeat: int | None = None
-    round: str | None = None
+    round_id: str | None = None
     """Equal for the repeats of all scenarios that were made in one round. Imports and older records have none."""
     started: datetime
     ended: datetime

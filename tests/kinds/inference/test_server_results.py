@@ -75,7 +75,7 @@ def test_a_campaign_of_the_first_release_keeps_its_bound_figure_and_rate(campaig
     added = campaign.run("whole", service_ms=100)
     split = campaign.run("split", service_ms=200, tenants=2)
 
-    assert {each.jobs[0].rate.qps for each in added} == {earlier[-1].jobs[0].rate.qps}
+    assert {each.jobs[0].rate.qps for each in added if each.purpose == "result"} == {earlier[-1].jobs[0].rate.qps}
     assert result_of("whole", campaign).summary.repeats == 4
     assert bounds_ms([*added, *split]) == {3000}
     assert {each.metric.name for each in analyse(campaign.measurements).results} == {"completed samples per second"}
@@ -173,3 +173,18 @@ def test_server_is_tuned_apart_from_offline_and_under_the_measured_bound(campaig
 
     assert [trial.mode for trial in trials] == ["offline"] * 4 + ["server"] * 4
     assert bounds_ms(trials) == {800}
+
+
+@pytest.mark.parametrize(("first_service_ms", "widens"), [(50, False), (71, True)])
+def test_a_search_that_ran_at_a_bad_time_is_found_out_in_the_next_round(tiny_resnet, first_service_ms, widens):
+    unslowed = QueueCampaign(tiny_resnet).run("whole", 50, repeats=1, latency_bound_ms=350)[-1].jobs[0].rate
+    campaign = QueueCampaign(tiny_resnet)
+    first = campaign.run("whole", first_service_ms, repeats=1, latency_bound_ms=350)[-1].jobs[0].rate
+
+    *checks, repeat = campaign.run("whole", 50, repeats=1, latency_bound_ms=350)
+
+    later = repeat.jobs[0].rate
+    assert checks[0].jobs[0].rate.qps == first.limit_qps
+    assert (first.limit_qps < unslowed.qps) == widens
+    assert later.qps == first.qps <= unslowed.qps <= later.limit_qps
+    assert len(campaign.run("whole", 50, repeats=1, latency_bound_ms=350)) == 1

@@ -76,7 +76,7 @@ class RateSearch:
         width = math.log(high.qps / low.qps)
         final_width = math.log1p(self.resolution) * (1 - 1e-9)
         is_closed = width <= final_width * (1 + 1e-6)
-        if self._looks_disturbed(low, high, is_closed):
+        if self._failure_looks_like_a_stall(low, high, is_closed):
             return high.qps
         if is_closed:
             return None
@@ -136,7 +136,7 @@ class RateSearch:
         fall_to_target = 1 / first.tail_ms - 1 / self._target_ms
         return first.qps + (second.qps - first.qps) * fall_to_target / fall_between_probes
 
-    def _looks_disturbed(self, low: Probe, high: Probe, is_closed: bool) -> bool:
+    def _failure_looks_like_a_stall(self, low: Probe, high: Probe, is_closed: bool) -> bool:
         """Whether the failure `high` is worth a second probe, because later passes say that it should have passed."""
         probes_at_that_rate = [probe for probe in self.probes if probe.qps == high.qps]
         if len(probes_at_that_rate) != 1:

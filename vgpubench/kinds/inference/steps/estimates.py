@@ -54,7 +54,7 @@ def _measuring_s(scenario: Scenario, tuned: set[tuple[str, str, str]]) -> float:
         total_s += sum(scenario.repeats * length_s[mode] for mode in modes)
         trial_s = length_s["calibration"] + engine_s / 3  # a third of the trials need a new engine
         if "server" in modes:
-            total_s += rules.probes * length_s["probe"] + length_s["server"]
+            total_s += (rules.probes + 1) * length_s["probe"] + length_s["server"]  # one more checks the limit
             total_s += _CURVE_PROBES * length_s["curve"]
             trial_s += length_s["probe"]
         if modes != ("single-stream",) and rules.tuning_trials > 0:

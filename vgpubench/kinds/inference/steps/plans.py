@@ -155,4 +155,4 @@ def _was_finished_before(state: ScenarioState, point: InferencePoint, mode: Mode
     history = state.history
     repeats = history.repeats_of(state.scenario, point, mode)
     earlier = [repeat for repeat in repeats if not history.is_recent(repeat)]
-    return history.count_repeats(earlier).counted >= state.turn.repeats and not state.turn.adds_to(repeats)
+    return history.count_repeats(earlier).counted >= state.turn.repeats_due and not state.turn.adds_to(repeats)

@@ -51,7 +51,7 @@ class PrecisionChoice:
         """The precisions in which this scenario's results were timed, on whatever data."""
         own = self._preparer.info("fp32")
         timed = set()
-        for assessment in self._without_faults("result", in_any_scenario=False):
+        for assessment in self._usable("result", in_any_scenario=False):
             for info in self._workloads_on_own_provider(assessment):
                 if (info.point, info.weights) == (own.point, own.weights):
                     timed.add(info.precision)
@@ -80,8 +80,8 @@ class PrecisionChoice:
         if len(offered) == 1:
             return offered
         chosen_earlier = []
-        calibrations = self._without_faults("calibration", in_any_scenario=True)
-        results = self._without_faults("result", in_any_scenario=True)
+        calibrations = self._usable("calibration", in_any_scenario=True)
+        results = self._usable("result", in_any_scenario=True)
         for assessment in [*calibrations, *results]:
             workloads = self._workloads_on_own_provider(assessment)
             chosen_earlier += [_without_sweep(info) for info in workloads if "precision" not in info.fixed]
@@ -117,7 +117,7 @@ class PrecisionChoice:
         """The newest measurement that scored these weights, in this precision, on the same samples."""
         wanted = _without_sweep(self._preparer.info(precision))
         has_labels = self._preparer.data.metric is not None
-        for assessment in reversed(self._without_faults("accuracy", in_any_scenario)):
+        for assessment in reversed(self._usable("accuracy", in_any_scenario)):
             # Without labels the timed samples are scored, and the ruleset says how many those are.
             has_same_samples = has_labels or assessment.measurement.ruleset == self._state.scenario.rules.name
             scored = [_without_sweep(info) for info in self._workloads_on_own_provider(assessment)]
@@ -170,7 +170,7 @@ class PrecisionChoice:
         member = Member(self._tenant.info, self._preparer.info(precision), self._preparer.provider)
         return precision_series_id(self._state, member, purpose)
 
-    def _without_faults(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
+    def _usable(self, purpose: Purpose, in_any_scenario: bool) -> list[Assessment]:
         """The measurements with this purpose, on this kind of hardware, without those that went wrong."""
         completed = []
         for assessment in self._state.history.with_purpose(purpose):

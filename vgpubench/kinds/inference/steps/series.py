@@ -10,7 +10,7 @@ from vgpubench.kinds.inference.models.prepared import PreparedWorkload
 from vgpubench.kinds.inference.steps.ceiling import CeilingSearch, search_ceiling
 from vgpubench.kinds.inference.steps.identity import base_series_id, mode_series_id
 from vgpubench.kinds.inference.steps.load_curve import next_curve_probe
-from vgpubench.kinds.inference.steps.server_rate import ServerRate, next_server_rate
+from vgpubench.kinds.inference.steps.server_rate import ServerRate, is_limit_to_be_checked, next_server_rate
 from vgpubench.kinds.inference.steps.server_terms import on_campaigns_terms
 from vgpubench.kinds.inference.steps.tenant_workload import TenantWorkload, Traffic, peers_of
 from vgpubench.kinds.inference.steps.timed import TimedStep
@@ -67,9 +67,9 @@ class Series:
             return None
         if not all(rate.is_settled for rate in rates):
             return self._probe(workloads, rates)
-        curve_probe = self._curve_probe(workloads, rates)
-        if curve_probe is not None:
-            return curve_probe
+        further_probe = self._curve_probe(workloads, rates) or self._limit_check(workloads, rates)
+        if further_probe is not None:
+            return further_probe
         traffic = [each.server_repeat(rate.qps, rate.limit_qps) for each, rate in zip(workloads, rates, strict=True)]
         return self._repeat(mode, workloads, traffic, number)
 
@@ -131,7 +131,7 @@ class Series:
 
     def _offline_measurements(self) -> list[Measurement]:
         """Those that found the Offline rate, oldest first. One that ended too early for LoadGen still did."""
-        return _oldest_first(self._without_faults("calibration"), self._without_faults("result", "offline"))
+        return _oldest_first(self._usable("calibration"), self._usable("result", "offline"))
 
     def _highest_offline_qps(self, workloads: Sequence[TenantWorkload], position: int) -> float:
         return max(_rates_of(self._offline_measurements(), peers_of(workloads, position)), default=0)
@@ -139,7 +139,7 @@ class Series:
     # The harness's ceiling
 
     def _ceiling_searches(self, mode: Mode, workloads: Sequence[TenantWorkload]) -> list[CeilingSearch]:
-        measurements = self._without_faults("ceiling", mode)
+        measurements = self._usable("ceiling", mode)
         searches = []
         for position, workload in enumerate(workloads):
             own_jobs = [measurement.jobs[position] for measurement in measurements]
@@ -159,8 +159,11 @@ class Series:
         traffic = [each.unloaded() for each in workloads]
         return self._unless_given_up(self._step("probe", "server", "server, unloaded latency", workloads, traffic))
 
+    def _server_measurements(self) -> list[Measurement]:
+        return _oldest_first(self._usable("probe"), self._usable("result", "server"))
+
     def _server_rates(self, workloads: Sequence[TenantWorkload]) -> list[ServerRate]:
-        measurements = _oldest_first(self._without_faults("probe"), self._without_faults("result", "server"))
+        measurements = self._server_measurements()
         rates = []
         for position, workload in enumerate(workloads):
             rate = next_server_rate(
@@ -197,7 +200,7 @@ class Series:
 
     def _curve_probe(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
         """The next probe for the curves of latency against load. None if all are complete, or have been given up."""
-        probes = self._without_faults("probe")
+        probes = self._usable("probe")
         is_needed = False
         traffic = []
         for position, (workload, rate) in enumerate(zip(workloads, rates, strict=True)):
@@ -211,6 +214,24 @@ class Series:
         if not is_needed:
             return None
         return self._unless_given_up(self._step("probe", "server", "server, load curve", workloads, traffic))
+
+    def _limit_check(self, workloads: Sequence[TenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
+        """In a later round than the search's, a probe at the upper end of each bracket. None once those have failed."""
+        if all(repeat.round_id == self._state.turn.round_id for repeat in self._usable("result", "server")):
+            return None
+        measurements = self._server_measurements()
+        is_needed = False
+        traffic = []
+        for position, (workload, rate) in enumerate(zip(workloads, rates, strict=True)):
+            peers = peers_of(workloads, position)
+            if is_limit_to_be_checked(measurements, peers, rate, workload.bound_ms, workload.ruleset):
+                traffic.append(workload.probe(rate.limit_qps))
+                is_needed = True
+            else:
+                traffic.append(workload.probe(rate.qps))
+        if not is_needed:
+            return None
+        return self._unless_given_up(self._step("probe", "server", "server, checking the limit", workloads, traffic))
 
     # The repeats
 
@@ -249,7 +270,7 @@ class Series:
                 matching.append(assessment)
         return matching
 
-    def _without_faults(self, purpose: Purpose, mode: Mode | None = None) -> list[Measurement]:
+    def _usable(self, purpose: Purpose, mode: Mode | None = None) -> list[Measurement]:
         """The measurements of a purpose that did not go wrong. Their figures are true, even if they do not count."""
         return [each.measurement for each in self._assessed(purpose, mode) if not each.went_wrong]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from vgpubench.kinds.common.rate_search import Probe, RateSearch, tail_ms, tolerated_late
 from vgpubench.kinds.inference.details import details_of
@@ -10,6 +11,7 @@ from vgpubench.spec.rulesets import Ruleset
 
 _HOPELESS_FACTOR = 5
 """A first probe this many times over the bound suggests that no rate will meet it."""
+_MAX_LIMIT_CHECKS = 4
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def next_server_rate(
         if jobs[0].rate is None:
             unloaded_latencies_ms += [details_of(job).latency_ms(rules.percentile) for job in jobs]
             continue
-        run = _as_run(measurement, jobs, bound_ms, rules)
+        run = _outcome_at_rate(measurement, jobs, bound_ms, rules)
         runs.append(run)
         # Once this search is over, further probes only draw the load curve, or keep the neighbours company.
         if not run.is_confirmation and search.next_qps() is not None:
@@ -72,8 +74,26 @@ def next_server_rate(
     return ServerRate(qps, _limit_qps(runs, qps, max(offline_qps, highest_offline_qps), rules))
 
 
+def is_limit_to_be_checked(
+    measurements: Sequence[Measurement], peers: Sequence[int], rate: ServerRate, bound_ms: float, rules: Ruleset
+) -> bool:
+    """Whether the upper end of the bracket has yet to fail at another time than the search's.
+
+    Repeats only confirm the chosen rate. If something slowed the search, only a later probe above that rate can tell.
+    """
+    if rate.qps is None or rate.limit_qps is None:
+        return False
+    runs = []
+    for measurement in measurements:
+        jobs = [measurement.jobs[position] for position in peers]
+        if jobs[0].rate is not None:
+            runs.append(_outcome_at_rate(measurement, jobs, bound_ms, rules))
+    checks = _limit_checks(runs, rate.qps)
+    return len(checks) < _MAX_LIMIT_CHECKS and all(check.kept_the_bound for check in checks)
+
+
 @dataclass(frozen=True)
-class _Run:
+class _RateOutcome:
     """What one probe or result at a rate showed of a profile."""
 
     probe: Probe
@@ -81,14 +101,16 @@ class _Run:
     kept_the_bound: bool
 
 
-def _as_run(measurement: Measurement, jobs: Sequence[JobRecord], bound_ms: float, rules: Ruleset) -> _Run:
+def _outcome_at_rate(
+    measurement: Measurement, jobs: Sequence[JobRecord], bound_ms: float, rules: Ruleset
+) -> _RateOutcome:
     probe = _as_probe(jobs, rules)
     if measurement.purpose == "result":
-        return _Run(probe, is_confirmation=True, kept_the_bound=not any(_is_invalid(job) for job in jobs))
-    return _Run(probe, is_confirmation=False, kept_the_bound=probe.tail_ms <= bound_ms)
+        return _RateOutcome(probe, is_confirmation=True, kept_the_bound=not any(_is_invalid(job) for job in jobs))
+    return _RateOutcome(probe, is_confirmation=False, kept_the_bound=probe.tail_ms <= bound_ms)
 
 
-def _rate_to_confirm(search: RateSearch, confirmations: Sequence[_Run]) -> float | None:
+def _rate_to_confirm(search: RateSearch, confirmations: Sequence[_RateOutcome]) -> float | None:
     """The search's rate at first, and then the last confirmation's, lowered if that failed. None if it cannot be."""
     if not confirmations:
         return search.best_qps
@@ -101,20 +123,32 @@ def _rate_to_confirm(search: RateSearch, confirmations: Sequence[_Run]) -> float
     return max(search.lowered(last.probe, failures), search.lowest_qps)
 
 
-def _limit_qps(runs: Sequence[_Run], qps: float, offline_qps: float, rules: Ruleset) -> float:
+def _limit_checks(runs: Sequence[_RateOutcome], qps: float) -> list[_RateOutcome]:
+    """The probes above the chosen rate that were made after the first confirmation."""
+    since_confirming = dropwhile(lambda run: not run.is_confirmation, runs)
+    return [run for run in since_confirming if not run.is_confirmation and run.probe.qps > qps]
+
+
+def _limit_qps(runs: Sequence[_RateOutcome], qps: float, offline_qps: float, rules: Ruleset) -> float:
     """The upper end of the bracket: the lowest rate that broke the bound, or a step above the Offline rate.
 
     One stall can fail a run. So a failure sets no limit if a run that was as hard kept the bound at that rate or above.
     A probe is as hard as a confirmation only if its arrivals were chosen so.
+
+    If a later check kept the bound at the limit, the search ran at a bad time, and none of its failures sets one.
     """
-    kept_qps = qps
+    checks = _limit_checks(runs, qps)
+    kept_qps = max([qps, *(check.probe.qps for check in checks if check.kept_the_bound)])
+    if kept_qps > qps:
+        runs = checks
     too_high = [offline_qps * (1 + rules.resolution)]
     for run in runs:
         if not run.kept_the_bound:
             too_high.append(run.probe.qps)
         elif run.is_confirmation or rules.typical_arrivals:
             kept_qps = max(kept_qps, run.probe.qps)
-    return min((limit for limit in too_high if limit > kept_qps), default=kept_qps * (1 + rules.resolution))
+    step = (1 + rules.resolution) ** (2 ** len(checks))  # beyond all that is known, each check takes a larger step
+    return min((limit for limit in too_high if limit > kept_qps), default=kept_qps * step)
 
 
 def _is_invalid(job: JobRecord) -> bool:
