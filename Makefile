@@ -7,7 +7,7 @@ BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-busy bench-inventory
 
 install: .venv/.installed
 
@@ -26,7 +26,7 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 	touch $@
 
 demo: .venv/.runtime
-	$(BIN)/vgpubench run --all
+	$(BIN)/vgpubench run --all --mode offline --until 15% --budget 5m
 
 selftest: .venv/.runtime
 	$(BIN)/vgpubench selftest
@@ -57,6 +57,9 @@ bench-llm: install $(LLM_PEERS)
 
 bench-memory bench-report bench-verdicts: bench-%: install
 	$(BIN)/python -m benchmarks.$*
+
+bench-busy: install
+	$(BIN)/python -m benchmarks.busy_half_way
 
 bench-inventory: install $(LABSIM)
 	$(BIN)/python -m benchmarks.inventory

@@ -20,6 +20,7 @@ from vgpubench.hosts.workspace import _tar_stream
 from vgpubench.kinds.common.installer import InstallFailed
 from vgpubench.kinds.llm.install import conda
 from vgpubench.kinds.llm.install.llama_cpp import PACKAGES, SERVER
+from vgpubench.kinds.llm.steps.greedy import Continuations, greedy_check
 
 LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
 
@@ -162,14 +163,20 @@ def test_a_package_that_is_not_the_pinned_one_is_not_unpacked(tmp_path, monkeypa
     assert not list(installed.iterdir())
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("llama_cpp")
-@pytest.mark.parametrize("precision", ["q8_0", "fp32"])
-def test_a_real_model_continues_the_greedy_prompts_alike_in_any_precision(precision):
-    prepared = llm.prepare("HuggingFaceTB/SmolLM2-135M-Instruct", precision=precision)
-
+def continuations(model, precision):
+    prepared = llm.prepare(model, precision=precision)
     with llm.served(prepared) as complete:
         replies = [complete(prompt.token_ids, prompt.output_tokens) for prompt in llm.prompts_of(prepared).greedy]
+        paris = complete("The capital of France is", 2)
+    assert paris["choices"][0]["text"] == " Paris."
+    return tuple(reply["choices"][0]["text"] for reply in replies)
 
-    texts = [reply["choices"][0]["text"] for reply in replies]
-    assert texts == [" Paris.", " Friday,", " June, July, August,", " H, I,", "-evident", " the question"]
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("llama_cpp")
+def test_a_real_model_passes_the_greedy_check_in_another_precision():
+    reference = Continuations("fp32", continuations("HuggingFaceTB/SmolLM2-135M-Instruct", "fp32"))
+
+    check = greedy_check(continuations("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"), reference)
+
+    assert check.outcome == "pass", check.detail

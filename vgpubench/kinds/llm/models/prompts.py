@@ -15,15 +15,23 @@ from vgpubench.progress import Progress
 LIBRARY_SIZE = 1024
 SHORTEST_REPLY = 2
 """The time between tokens takes two of them."""
-GREEDY_PROMPTS = {
-    "The capital of Germany is Berlin. The capital of Italy is Rome. The capital of France is": 2,
-    "Sunday, Monday, Tuesday, Wednesday, Thursday,": 2,
-    "January, February, March, April, May,": 6,
-    "A, B, C, D, E, F, G,": 4,
-    "We hold these truths to be self": 2,
-    "To be, or not to be, that is": 2,
-}
-"""Texts whose next tokens are far likelier than any others, so that rounding does not change them, and how many."""
+GREEDY_PROMPTS = (
+    "When she opened the door, she",
+    "The main reason that people move to cities is",
+    "My grandfather always said that",
+    "The best way to learn a new language is",
+    "Last winter, the river",
+    "In the first chapter, the author",
+    "The committee decided to",
+    "One surprising fact about octopuses is",
+    "After the meeting, we",
+    "The new bridge will",
+    "To make a good soup,",
+    "Scientists have long wondered",
+)
+"""Texts that can go on in many ways, so that each model has a continuation of its own."""
+GREEDY_TOKENS = 4
+"""Few, because rounding now and then changes a token, and with it all that follow."""
 
 _SEED = 15
 _MOST_TOKENS = 2**22
@@ -132,9 +140,9 @@ class PromptMaker:
     def _with_library(self, library: Sequence[Prompt]) -> Prompts:
         greedy = []
         beginnings = self._vocabulary.encode(list(GREEDY_PROMPTS), as_a_beginning=True)
-        for token_ids, output_length in zip(beginnings, GREEDY_PROMPTS.values(), strict=True):
-            if token_ids and len(token_ids) + output_length <= self._context:
-                greedy.append(Prompt(token_ids=tuple(token_ids), output_tokens=output_length))
+        for token_ids in beginnings:
+            if token_ids and len(token_ids) + GREEDY_TOKENS <= self._context:
+                greedy.append(Prompt(token_ids=tuple(token_ids), output_tokens=GREEDY_TOKENS))
         return Prompts(
             library=tuple(library),
             shared_prefix_tokens=len(self._prefix),
