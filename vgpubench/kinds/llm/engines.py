@@ -114,7 +114,13 @@ def _as_installed(
     elif tenant.on_gpu and tenant.info.device and tenant.info.device.uuid:
         number = gpu_index(tenant.info.device.uuid)
         environment = environment | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(number)}
-    return EngineLaunch(name=prepared.engine, command=tuple(command), environment=environment, versions=versions)
+    return EngineLaunch(
+        name=prepared.engine,
+        command=tuple(command),
+        environment=environment,
+        omits_zero_cached_tokens=prepared.own_engine is None,  # vLLM does
+        versions=versions,
+    )
 
 
 def _shares_a_prefix(prepared: PreparedLlm) -> bool:

@@ -56,6 +56,8 @@ class Harness(BaseHarness):
         self._pipeline.raise_if_failed()
 
         counters = self._pipeline.counters
+        if counters.cached_tokens is None and self._job.engine and self._job.engine.omits_zero_cached_tokens:
+            counters.cached_tokens = 0
         settings = self._job.loadgen
         load = Load(
             loaded_from=counters.loaded_from + time.time() - time.monotonic(),

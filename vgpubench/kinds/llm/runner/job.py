@@ -57,6 +57,8 @@ class EngineLaunch(Frozen):
     environment: dict[str, str] = {}
     request_options: dict[str, JsonValue] = {}
     """Further keys of each request, such as llama.cpp's `cache_prompt`."""
+    omits_zero_cached_tokens: bool = False
+    """Whether a reply that does not say how many tokens came from the cache means that none did."""
     versions: dict[str, str] = {}
     """Of the engine, as far as the controller knows them."""
 
