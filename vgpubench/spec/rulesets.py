@@ -65,6 +65,11 @@ class Ruleset(Frozen):
     aim: float
     """A probe passes below this part of the bound. Runs of a few dozen queries need the headroom."""
 
+    @property
+    def fewest_probe_queries(self) -> int:
+        """A probe has this many queries, however long that takes."""
+        return max(self.probe_queries // 50, 20)
+
     def full_server_queries(self, qps: float) -> int:
         """About how many queries a full Server run has at this rate."""
         return max(self.server_queries, round(qps * self.min_duration_s))

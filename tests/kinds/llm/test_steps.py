@@ -2,16 +2,20 @@
 
 import pytest
 
+from vgpubench.errors import InputError
 from vgpubench.kinds.common.serving.details import Trial
 from vgpubench.kinds.common.serving.serving_search import FINALISTS, winner_of
 from vgpubench.kinds.llm.details import LlmDetails
+from vgpubench.kinds.llm.kind import LlmKind
 from vgpubench.kinds.llm.models.fit import GIB, MemoryNeed
 from vgpubench.kinds.llm.runner.job import Serving
 from vgpubench.kinds.llm.steps.does_not_fit import rest_is_too_small
 from vgpubench.kinds.llm.steps.engine_search import EngineSearch
 from vgpubench.kinds.llm.steps.greedy import Continuations, greedy_check
+from vgpubench.progress import Progress
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.spec.files import load_scenario
+from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.scenario import Scenario
 
@@ -100,3 +104,22 @@ def test_the_model_flag_keeps_the_scenarios_lengths_and_bounds():
 
     assert (workload.model, workload.source) == ("Other-1B", "org/Other-1B")
     assert workload.variant == "32 in, 8 out, TPOT 200 ms"
+
+
+def test_a_vgpu_holds_fewer_sequences_than_the_same_memory_on_bare_metal():
+    memory = MemoryNeed(15 * GIB, sequence_bytes=GIB // 8, tokens=1152)
+
+    assert (memory.on_gpu(20 * GIB).sequences, memory.on_gpu(20 * GIB, is_vgpu=True).sequences) == (12, 4)
+
+
+def test_the_ruleset_whose_server_runs_would_take_days_is_refused():
+    with pytest.raises(InputError, match="has no language models"):
+        Overrides(ruleset="mlperf-v1.1").apply(load_scenario("llm-8b-whole"))
+
+
+def test_a_small_slice_is_expected_to_take_as_long_as_its_requests_need():
+    scenarios = [Overrides(ruleset="screen").apply(load_scenario(name)) for name in ("llm-8b-whole", "llm-8b-3x2g")]
+
+    whole_s, slices_s = LlmKind(Lab(), Progress(quiet=True)).estimates_s(scenarios)
+
+    assert slices_s > 1.5 * whole_s

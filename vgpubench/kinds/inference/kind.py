@@ -67,10 +67,10 @@ class InferenceKind(Kind):
         return AccuracyPlan(preparers)
 
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
-        return estimates.estimates_s(scenarios, _start_times)
+        return estimates.estimates_s(scenarios, _time_guesses)
 
     def single_pass_s(self, scenario: Scenario) -> float:
-        return estimates.single_pass_s(scenario, _start_times(scenario))
+        return estimates.single_pass_s(scenario, _time_guesses(scenario))
 
     def describe(self, scenario: Scenario) -> list[str]:
         on_gpu = uses_gpu(scenario, self.lab)
@@ -126,8 +126,8 @@ class InferenceKind(Kind):
 KIND = InferenceKind
 
 
-def _start_times(scenario: Scenario) -> estimates.StartTimes:
+def _time_guesses(scenario: Scenario) -> estimates.TimeGuesses:
     if scenario.on_cpu:
-        return estimates.StartTimes(server_s=3)
+        return estimates.TimeGuesses(server_s=3)
     tensorrt_build_s = 180 if scenario.uses_containers else 0
-    return estimates.StartTimes(server_s=15, build_s=tensorrt_build_s)
+    return estimates.TimeGuesses(server_s=15, build_s=tensorrt_build_s)

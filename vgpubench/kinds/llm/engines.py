@@ -6,7 +6,7 @@ from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.hosts.this_computer import gpu_index
 from vgpubench.kinds.llm.install import llama_cpp
 from vgpubench.kinds.llm.keys import LLAMA_CPP, VLLM
-from vgpubench.kinds.llm.models.fit import GPU_MEMORY_SHARE
+from vgpubench.kinds.llm.models.fit import gpu_memory_share
 from vgpubench.kinds.llm.models.prepared import PreparedLlm
 from vgpubench.kinds.llm.runner.job import PORT, EngineLaunch, Serving
 
@@ -15,6 +15,8 @@ _WITHOUT_THE_HUB = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_TOKE
 """Containers have no network. On this computer, an engine would otherwise inherit the user's token."""
 _VLLM_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 _LLAMA_CPP_CONTEXT_STEP = 256
+_SPARE_TOKENS = 4
+"""Some engines add a first token of their own, or refuse a sequence that would fill their context."""
 
 
 def launch(prepared: PreparedLlm, tenant: ReadyTenant, serving: Serving) -> EngineLaunch:
@@ -44,7 +46,8 @@ def _vllm(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Servi
     command += ["--generation-config", "vllm"]  # the model's own may add a repetition penalty
     command += ["--disable-uvicorn-access-log"]
     if tenant.on_gpu:
-        command += ["--gpu-memory-utilization", str(GPU_MEMORY_SHARE)]
+        is_vgpu = tenant.info.device is not None and bool(tenant.info.device.virtual)
+        command += ["--gpu-memory-utilization", str(gpu_memory_share(is_vgpu))]
     if not prepared.is_quantized:
         precision = str(prepared.info.precision)
         command += ["--quantization", "fp8"] if precision == "fp8" else ["--dtype", _VLLM_DTYPES[precision]]
@@ -90,7 +93,7 @@ def _llama_cpp(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: 
 def _own(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Serving) -> EngineLaunch:
     """The user's command with its placeholders filled in, but for the port. Other braces, such as JSON's, stay."""
     assert prepared.own_engine is not None
-    values = {"context": prepared.context_tokens, **serving.model_dump(), "model": model}
+    values = {"context": prepared.context_tokens + _SPARE_TOKENS, **serving.model_dump(), "model": model}
     command = []
     for word in prepared.own_engine.command:
         for name, value in values.items():
@@ -114,11 +117,14 @@ def _as_installed(
     elif tenant.on_gpu and tenant.info.device and tenant.info.device.uuid:
         number = gpu_index(tenant.info.device.uuid)
         environment = environment | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(number)}
+    is_vllm = prepared.own_engine is None
     return EngineLaunch(
         name=prepared.engine,
         command=tuple(command),
         environment=environment,
-        omits_zero_cached_tokens=prepared.own_engine is None,  # vLLM does
+        # vLLM would send special tokens without their text, and a reply's first token would then seem late.
+        request_options={"skip_special_tokens": False} if is_vllm else {},
+        omits_zero_cached_tokens=is_vllm,
         versions=versions,
     )
 

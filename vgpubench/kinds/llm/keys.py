@@ -201,6 +201,8 @@ class LlmWorkload(Workload):
     def check_scenario(cls, scenario: Scenario) -> None:
         if scenario.profiles[0].gpus > 1:
             raise Located(("tenants", 0, "gpus"), "one engine serves on one GPU. Use more tenants.")
+        if scenario.rules.name == "mlperf-v1.1":
+            raise Located(("ruleset",), "mlperf-v1.1 has no language models, and its Server runs would take days.")
         hardware: Hardware = "cpu" if scenario.on_cpu else "gpu"
         images = set()
         for position, workload in enumerate(scenario.workloads):

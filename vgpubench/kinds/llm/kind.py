@@ -1,6 +1,7 @@
 """Language models: an engine in each tenant streams tokens to LoadGen."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.common.serving import estimates
@@ -13,9 +14,14 @@ from vgpubench.progress import Progress
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 
-_GPU_START = estimates.StartTimes(server_s=90)
-_CPU_START = estimates.StartTimes(server_s=15)
-"""Guesses at an engine's start. On CPUs this also allows for the slow requests that drain before and after a run."""
+_GPU_START_S = 90
+_CPU_START_S = 8
+_GPU_TOKENS_PER_S = (10_000, 2500)
+"""Guesses at the input and the output tokens that a whole GPU gets through in a second, with an 8B model."""
+_CPU_TOKENS_PER_S = (300, 100)
+"""The same for a few cores, with a very small model."""
+_ASSUMED_TOKENS = 512
+"""For a length that comes from a data set."""
 
 
 class LlmKind(Kind):
@@ -38,10 +44,10 @@ class LlmKind(Kind):
         return DriftPlan(self._prepared(scenario))
 
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
-        return estimates.estimates_s(scenarios, _start_times)
+        return estimates.estimates_s(scenarios, _time_guesses)
 
     def single_pass_s(self, scenario: Scenario) -> float:
-        return estimates.single_pass_s(scenario, _start_times(scenario))
+        return estimates.single_pass_s(scenario, _time_guesses(scenario))
 
     def describe(self, scenario: Scenario) -> list[str]:
         lines = []
@@ -64,5 +70,13 @@ class LlmKind(Kind):
 KIND = LlmKind
 
 
-def _start_times(scenario: Scenario) -> estimates.StartTimes:
-    return _CPU_START if scenario.on_cpu else _GPU_START
+def _time_guesses(scenario: Scenario) -> estimates.TimeGuesses:
+    input_per_s, output_per_s = _CPU_TOKENS_PER_S if scenario.on_cpu else _GPU_TOKENS_PER_S
+    requests_s = []
+    for point in scenario.points_as(LlmWorkload):
+        input_tokens = fmean(point.workload.input_tokens or [_ASSUMED_TOKENS])
+        output_tokens = fmean(point.workload.output_tokens or [_ASSUMED_TOKENS])
+        requests_s.append(input_tokens / input_per_s + output_tokens / output_per_s)
+    smallest_share = min(scenario.share(profile) for profile in scenario.profiles) * (scenario.gpus or 1)
+    start_s = _CPU_START_S if scenario.on_cpu else _GPU_START_S
+    return estimates.TimeGuesses(server_s=start_s, query_s=fmean(requests_s) / smallest_share)

@@ -8,32 +8,36 @@ from vgpubench.schema.loadgen import OFFLINE_SLACK
 from vgpubench.spec.scenario import Scenario
 
 _SHORTEST_RUN_S = 5
+_SERVER_LOAD = 0.6
+"""A usual Server rate, as a part of the Offline rate."""
 _CURVE_PROBES = 2
 """A search seldom tries a light load, and may not break the bound."""
 
 
 @dataclass(frozen=True)
-class StartTimes:
-    """A kind's guesses at what a scenario's measurements take beside their traffic."""
+class TimeGuesses:
+    """A kind's guesses at what the parts of a scenario's measurements take."""
 
     server_s: float
     """Starting the server."""
     build_s: float = 0
     """Building an engine for one model and batch size."""
+    query_s: float = 0
+    """The slowest tenant's time for each query at full load. 0 where a run's duration decides, and not its queries."""
 
 
-def estimates_s(scenarios: Sequence[Scenario], start_times: Callable[[Scenario], StartTimes]) -> list[float]:
+def estimates_s(scenarios: Sequence[Scenario], guesses_for: Callable[[Scenario], TimeGuesses]) -> list[float]:
     """A figure for each scenario. It allows for every trial and probe, and for one INVALID Server repeat."""
     tuned: set[tuple[str, str, str]] = set()
-    return [_measuring_s(scenario, start_times(scenario), tuned) for scenario in scenarios]
+    return [_measuring_s(scenario, guesses_for(scenario), tuned) for scenario in scenarios]
 
 
-def single_pass_s(scenario: Scenario, start: StartTimes) -> float:
+def single_pass_s(scenario: Scenario, guesses: TimeGuesses) -> float:
     """One Offline run of each series. A drift check of Server results alone is a calibration, and shorter."""
-    return len(scenario.assignments) * _measurement_s(scenario, start)["offline"]
+    return len(scenario.assignments) * _measurement_s(scenario, guesses)["offline"]
 
 
-def _measurement_s(scenario: Scenario, start: StartTimes) -> dict[str, float]:
+def _measurement_s(scenario: Scenario, guesses: TimeGuesses) -> dict[str, float]:
     """The length of one measurement, by its mode or purpose, with the server's start and the warm-up."""
     rules = scenario.rules
     timed_s = {
@@ -44,22 +48,29 @@ def _measurement_s(scenario: Scenario, start: StartTimes) -> dict[str, float]:
         "probe": (rules.probe_min_s + rules.probe_max_s) / 2,
         "curve": rules.probe_min_s,
     }
-    return {name: start.server_s + rules.warmup_s + seconds for name, seconds in timed_s.items()}
+    fewest_queries = {
+        "offline": rules.own_model.offline_samples,
+        "server": rules.server_queries / _SERVER_LOAD,
+        "probe": rules.fewest_probe_queries / _SERVER_LOAD,
+    }
+    for name, queries in fewest_queries.items():
+        timed_s[name] = max(timed_s[name], queries * guesses.query_s)
+    return {name: guesses.server_s + rules.warmup_s + seconds for name, seconds in timed_s.items()}
 
 
-def _measuring_s(scenario: Scenario, start: StartTimes, tuned: set[tuple[str, str, str]]) -> float:
+def _measuring_s(scenario: Scenario, guesses: TimeGuesses, tuned: set[tuple[str, str, str]]) -> float:
     """`tuned` gathers each platform, profile and workload that has been tuned, since later scenarios reuse those."""
     rules = scenario.rules
     points = scenario.points
-    length_s = _measurement_s(scenario, start)
+    length_s = _measurement_s(scenario, guesses)
 
     total_s = 0.0
     for positions in scenario.assignments:
         modes = points[positions[0]].workload.modes
-        total_s += start.build_s * len(positions)
+        total_s += guesses.build_s * len(positions)
         total_s += length_s["calibration"] * (1 + len(modes))  # and a ceiling run for each mode
         total_s += sum(scenario.repeats * length_s[mode] for mode in modes)
-        trial_s = length_s["calibration"] + start.build_s / 3  # a third of the trials need a new engine
+        trial_s = length_s["calibration"] + guesses.build_s / 3  # a third of the trials need a new engine
         if "server" in modes:
             total_s += (rules.probes + 1) * length_s["probe"] + length_s["server"]  # one more checks the limit
             total_s += _CURVE_PROBES * length_s["curve"]

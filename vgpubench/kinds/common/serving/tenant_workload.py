@@ -188,8 +188,7 @@ class TenantWorkload(ABC, Generic[P, S]):
         rules = self.ruleset
         if qps is None:
             return Traffic("single-stream", rules.probe_min_s, _SINGLE_STREAM_QUERIES)
-        fewest_queries = max(rules.probe_queries // 50, 20)
-        queries_in_time = max(round(qps * rules.probe_max_s), fewest_queries)
+        queries_in_time = max(round(qps * rules.probe_max_s), rules.fewest_probe_queries)
         return Traffic("server", rules.probe_min_s, min(rules.probe_queries, queries_in_time), qps)
 
     def unloaded(self) -> Traffic:

@@ -10,8 +10,6 @@ from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.llm.models.config import ModelConfig
 
 GIB = 2**30
-GPU_MEMORY_SHARE = 0.9
-"""The part of a tenant's GPU memory that vLLM is told to fill. No two tenants share any."""
 
 _GPU_OVERHEAD_BYTES = int(1.4 * GIB)
 """Activations and the libraries' buffers. vLLM reports 1.26 GiB of the former for an 8B model."""
@@ -24,8 +22,15 @@ _SCALE_BITS = 0.25
 _USABLE_HBM = 0.985
 _USABLE_GDDR = 0.925
 """ECC takes a sixteenth of the memory of a card without HBM."""
-_USABLE_VGPU = 0.92
 _SLICE_RESERVE_GIB = 0.25
+
+
+def gpu_memory_share(is_vgpu: bool) -> float:
+    """The part of a tenant's GPU memory that vLLM is told to fill. It refuses to start if less than that is free.
+
+    A vGPU keeps up to a tenth of the memory that it shows for itself.
+    """
+    return 0.85 if is_vgpu else 0.9
 
 
 @dataclass(frozen=True)
@@ -46,11 +51,11 @@ class MemoryNeed:
     sequence_bytes: int
     tokens: int
 
-    def on_gpu(self, memory_bytes: float | None) -> Fit:
+    def on_gpu(self, memory_bytes: float | None, is_vgpu: bool = False) -> Fit:
         """`memory_bytes` is all that the tenant sees."""
         if memory_bytes is None:
             return Fit(None, f"{self._sizes}. The size of the GPU's memory is not known.")
-        return self._within(memory_bytes * GPU_MEMORY_SHARE, _GPU_OVERHEAD_BYTES)
+        return self._within(memory_bytes * gpu_memory_share(is_vgpu), _GPU_OVERHEAD_BYTES)
 
     def on_cpu(self, memory_gb: int | None) -> Fit:
         if memory_gb is None:
@@ -91,10 +96,15 @@ def weights_bytes(config: ModelConfig, stored_bytes: int | None, precision: str,
     return int(quantized * (bits + scale_bits) / 8 + config.embedding_parameters * _WEIGHT_BYTES["bf16"])
 
 
+def fit_on_profile(need: MemoryNeed, profile: Profile, board: Board | None, in_a_vm: bool) -> Fit:
+    """What a GPU tenant with this profile should hold, from the catalogue."""
+    return need.on_gpu(gpu_memory_bytes(profile, board), is_vgpu=in_a_vm and profile.type != "passthrough")
+
+
 def gpu_memory_bytes(profile: Profile, board: Board | None) -> float | None:
     """About how much memory a tenant with this profile sees. It is a little less than the profile's name says."""
     if profile.type == "time-sliced":
-        return profile.memory_gb * _USABLE_VGPU * GIB
+        return profile.memory_gb * GIB
     if board is None:
         return (profile.memory_gb * _USABLE_HBM - _SLICE_RESERVE_GIB) * GIB if profile.memory_gb else None
     has_hbm = bool(board.slices) or board.name.startswith("v100")

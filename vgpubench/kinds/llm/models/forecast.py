@@ -5,11 +5,12 @@ from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.llm.keys import LLAMA_CPP, MAX_TOKENS, LlmPoint, LlmWorkload
 from vgpubench.kinds.llm.models.checkpoint import Checkpoint
 from vgpubench.kinds.llm.models.choices import memory_need, open_checkpoint, precision_of
-from vgpubench.kinds.llm.models.fit import Fit, gpu_memory_bytes
+from vgpubench.kinds.llm.models.fit import Fit, fit_on_profile
 from vgpubench.kinds.llm.models.prompts import check_lengths
 from vgpubench.kinds.llm.models.to_gguf import check_convertible
 from vgpubench.progress import Progress
 from vgpubench.spec.lab import Lab
+from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.scenario import Scenario
 
 _ASSUMED_TOKENS = 512
@@ -53,7 +54,7 @@ def _lines_of(point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: 
         if scenario.on_cpu:
             fit = need.on_cpu(memory_limit_gb)
         else:
-            fit = need.on_gpu(gpu_memory_bytes(profile, scenario.board))
+            fit = fit_on_profile(need, profile, scenario.board, keys_of(scenario.platform).uses_vms)
         lines.append(f"{workload.model} in {precision} on {profile.name}: {_verdict(fit)}{fit.why}{caveat}")
     return lines
 

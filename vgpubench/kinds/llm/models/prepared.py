@@ -50,6 +50,8 @@ class PreparedLlm:
     """Equal for equal prompts and lengths."""
     mean_input_tokens: float
     mean_output_tokens: float
+    output_lengths: tuple[int, ...]
+    """Of each prompt's reply, in the library's order."""
     context_tokens: int
     """The most tokens in one sequence, which is the context that the engine is given."""
     memory: MemoryNeed
@@ -59,8 +61,10 @@ class PreparedLlm:
         """How many of the longest sequences the tenant's memory holds beside the weights, and why."""
         if not tenant.on_gpu:
             return self.memory.on_cpu(tenant.info.memory_gb)
-        memory_mib = tenant.info.device.memory_mib if tenant.info.device else None
-        return self.memory.on_gpu(memory_mib * 2**20 if memory_mib else None)
+        device = tenant.info.device
+        if device is None or not device.memory_mib:
+            return self.memory.on_gpu(None)
+        return self.memory.on_gpu(device.memory_mib * 2**20, is_vgpu=bool(device.virtual))
 
     def sequences_that_fit(self, tenant: ReadyTenant) -> int | None:
         """0 if the model does not fit, and None if that is not known. `fit` also says why."""
@@ -158,6 +162,7 @@ class Preparer:
             prompts_digest=prompts_digest,
             mean_input_tokens=fmean(len(prompt.token_ids) for prompt in prompts.library),
             mean_output_tokens=fmean(prompt.output_tokens for prompt in prompts.library),
+            output_lengths=tuple(prompt.output_tokens for prompt in prompts.library),
             context_tokens=context_tokens,
             memory=memory_need(checkpoint, precision, context_tokens),
         )

@@ -28,7 +28,7 @@ class Harness(BaseHarness):
         if job.engine is not None:
             options |= job.engine.request_options
         self._requests = Requests(self._prompts, options, first_serial=endpoint.earlier_requests)
-        library_size = len(self._prompts.library)
+        library_size = job.library_size or len(self._prompts.library)
         self._pipeline = Pipeline(job, self._requests, library_size, endpoint.port)
         self._greedy_texts: list[str] = []
         self._warm_up_s = 0.0

@@ -69,6 +69,8 @@ class LlmJob(Frozen):
     engine: EngineLaunch | None
     """None for the costless server, which streams tokens at once and so shows the harness's ceiling."""
     prompts_folder: str
+    library_size: int | None = None
+    """How many of the prompts, from the first on, LoadGen draws from. Default: all."""
     on_gpu: bool
     serving: Serving
     loadgen: LoadGenSettings

@@ -8,13 +8,14 @@ from vgpubench.gpus.profiles import parse_profile
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.llm.details import LlmDetails
 from vgpubench.kinds.llm.keys import LlmWorkload
-from vgpubench.kinds.llm.models.fit import MemoryNeed, gpu_memory_bytes
+from vgpubench.kinds.llm.models.fit import MemoryNeed, fit_on_profile
 from vgpubench.kinds.llm.reader import READER
 from vgpubench.kinds.llm.steps.engine_workload import EngineWorkload
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.records import DOES_NOT_FIT, JobRecord
+from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.scenario import Scenario
 
 
@@ -34,7 +35,8 @@ def rest_is_too_small(scenario: Scenario, memory: MemoryNeed) -> bool:
     if board is None or not in_use:
         return False
     further = [parse_profile(each.name, board) for each in board.slices if place(board, [*in_use, each])]
-    return bool(further) and all(memory.on_gpu(gpu_memory_bytes(each, board)).sequences == 0 for each in further)
+    in_a_vm = keys_of(scenario.platform).uses_vms
+    return bool(further) and all(fit_on_profile(memory, each, board, in_a_vm).sequences == 0 for each in further)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self
 
 from vgpubench.gpus.profiles import Profile
@@ -42,7 +43,8 @@ class ServedLlm:
     @classmethod
     def under(cls, llm: PreparedLlm, ruleset: Ruleset) -> Self:
         """Its one bound is the first token's. `LlmDetails.latencies_ms` scales the later tokens' times to that."""
-        return cls(llm, ruleset.own_model.model_copy(update={"bound_ms": llm.point.workload.ttft_ms}))
+        library = min(ruleset.own_model.library, len(llm.output_lengths))
+        return cls(llm, ModelRules(bound_ms=llm.point.workload.ttft_ms, library=library, offline_samples=library))
 
     @property
     def info(self) -> WorkloadInfo:
@@ -92,7 +94,7 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
 
     @property
     def units_per_query(self) -> float:
-        return self.prepared.llm.mean_output_tokens
+        return fmean(self.prepared.llm.output_lengths[: self.prepared.model_rules.library])
 
     @property
     def fewest_offline_queries(self) -> int:
@@ -117,6 +119,7 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
         details = LlmJob(
             engine=None if self.is_costless else launch(llm, self.tenant, self.serving),
             prompts_folder=self.tenant.link.upload(llm.prompts_folder),
+            library_size=self.prepared.model_rules.library,
             on_gpu=self.tenant.on_gpu and not self.is_costless,
             serving=self.serving,
             loadgen=self._loadgen_settings(traffic, measurement_id),
