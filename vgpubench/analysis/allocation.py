@@ -35,8 +35,6 @@ class Allocation:
     """Those of the whole scenario."""
     has_unlisted_neighbours: bool = False
     """An imported result's other slices ran other models, and its logs do not list them."""
-    rest_is_of_no_use: bool = False
-    """The part of the GPU that it leaves could not run this workload."""
 
     @property
     def board(self) -> Board | None:
@@ -64,7 +62,7 @@ class Allocation:
     @cached_property
     def is_partial(self) -> bool:
         """Whether it leaves room for another tenant, and so says nothing of what a full split would give."""
-        if self.share is None or self.rest_is_of_no_use:
+        if self.share is None:
             return False
         profiles = [tenant.profile for tenant in self.on_one_gpu(self.tenants)]
         return not fills_the_board(self.board, profiles, self.share)

@@ -9,7 +9,7 @@ from vgpubench.analysis.conditions import conditions_of
 from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
 from vgpubench.analysis.token_curve import TokenPoint, token_points
 from vgpubench.gpus.profiles import parse_profile
-from vgpubench.kinds.reader import UNUSED_PART, RecordReader, reader_of
+from vgpubench.kinds.reader import RecordReader, reader_of
 from vgpubench.schema.records import (
     DOES_NOT_FIT,
     NO_RATE_MEETS_BOUND,
@@ -217,7 +217,6 @@ def _allocation(repeat: WorkloadJobs, platform: PlatformFacts, board_name: str |
         tenants=repeat.tenants,
         all_tenants=measurement.tenants,
         has_unlisted_neighbours=measurement.origin is not None and measurement.origin.busy_neighbours,
-        rest_is_of_no_use=UNUSED_PART in repeat.jobs[0].facts,
     )
 
 

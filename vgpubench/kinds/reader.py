@@ -9,8 +9,6 @@ from vgpubench.schema.records import Accuracy, Bound, JobRecord, Measurement, Pu
 
 SERVING = "serving"
 """The name of the fact, and of the condition, that says with which settings a model was served."""
-UNUSED_PART = "unused part"
-"""The name of the fact that says why the rest of a partly used GPU is of no use. Such a layout counts as full."""
 TRANSPORT = "transport"
 """The name of the fact that says what carried the data between a distributed job's ranks."""
 BOUND = "bound"

@@ -75,7 +75,7 @@ def test_the_users_command_is_split_and_filled_in(tiny_llama):
 
     engine = engines.launch(prepared, llm.tenant(), SERVING)
 
-    assert engine.command[3:] == (f"--model={prepared.model_folder}", "-p", "{port}", "-n", "64", "128", '{"a": $B}')
+    assert engine.command[3:] == (f"--model={prepared.model_folder}", "-p", "{port}", "-n", "64", "132", '{"a": $B}')
     assert engine.name == prepared.engine == "sglang.launch_server"
     assert prepared.unused_serving_keys == ("batched_tokens",)
 

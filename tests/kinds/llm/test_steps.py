@@ -1,4 +1,4 @@
-"""The pure parts of an LLM's steps: the two bounds, the tuning, the greedy check, and what a layout leaves."""
+"""The pure parts of an LLM's steps: the two bounds, the tuning, the greedy check, and the estimates."""
 
 import pytest
 
@@ -9,7 +9,6 @@ from vgpubench.kinds.llm.details import LlmDetails
 from vgpubench.kinds.llm.kind import LlmKind
 from vgpubench.kinds.llm.models.fit import GIB, MemoryNeed
 from vgpubench.kinds.llm.runner.job import Serving
-from vgpubench.kinds.llm.steps.does_not_fit import rest_is_too_small
 from vgpubench.kinds.llm.steps.engine_search import EngineSearch
 from vgpubench.kinds.llm.steps.greedy import Continuations, greedy_check
 from vgpubench.progress import Progress
@@ -17,7 +16,6 @@ from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
-from vgpubench.spec.scenario import Scenario
 
 
 @pytest.mark.parametrize(("ttft_ms", "tpot_ms", "keeps_both"), [(1900, 99, True), (2100, 10, False), (100, 101, False)])
@@ -79,24 +77,6 @@ def test_rounding_may_change_a_token_but_another_model_fails(texts, outcome):
     reference = Continuations("whole", (" a small town", " the sea is", " we went home"))
 
     assert greedy_check(texts, reference).outcome == outcome
-
-
-@pytest.mark.parametrize(
-    ("layout", "weights_gib", "expected"),
-    [
-        (["4g.40gb", "2g.20gb"], 15, True),
-        (["4g.40gb", "2g.20gb"], 2, False),
-        (["2g.20gb"] * 3, 15, False),  # 1g.20gb is left
-        (["3g.40gb"] * 2, 15, False),
-        (["whole"], 15, False),
-    ],
-)
-def test_what_a_layout_leaves_is_of_no_use_only_if_the_model_cannot_fit_it(layout, weights_gib, expected):
-    tenants = [{"profile": profile} for profile in layout]
-    scenario = Scenario.model_validate(load_scenario("llm-8b-whole").resolved() | {"tenants": tenants})
-    memory = MemoryNeed(weights_gib * GIB, sequence_bytes=GIB // 8, tokens=1152)
-
-    assert rest_is_too_small(scenario, memory) == expected
 
 
 def test_the_model_flag_keeps_the_scenarios_lengths_and_bounds():

@@ -13,8 +13,6 @@ class LlmDetails(ServingDetails[Serving]):
     """An imported Server job has no `settings`, and these are the bounds that its logs state."""
     engine: str | None = None
     counts: StreamCounts | None = None
-    rest_is_too_small: bool = False
-    """Whether the layout leaves room for further MIG slices, of which none could hold the model."""
 
     @property
     def queries(self) -> int:

@@ -151,7 +151,8 @@ class LlmWorkload(Workload):
         has_own_key = any(keys.get(key) is not None for key in (*_OWN_KEYS, *SERVING_KEYS))
         model = str(keys.get("model", "")).strip()
         is_another_kinds_file = file_key(model) is not None
-        is_a_language_model = bool(_HUB_NAME.fullmatch(model)) or model.lower().endswith(".gguf")
+        is_a_path = model.startswith(("/", "./", "../", "~", "https://")) or model.lower().endswith(".gguf")
+        is_a_language_model = is_a_path or bool(_HUB_NAME.match(model))
         return not is_another_kinds_file and (has_own_key or is_a_language_model)
 
     @classmethod

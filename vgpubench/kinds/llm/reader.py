@@ -12,7 +12,6 @@ from vgpubench.kinds.reader import (
     REQUESTS_PER_S,
     SERVING,
     TOKENS_PER_S,
-    UNUSED_PART,
     USER_TOKENS_PER_S,
     RecordReader,
     shared_value,
@@ -51,7 +50,7 @@ class LlmReader(RecordReader):
             "metrics": _metrics(details.loadgen) if details.loadgen else {},
             "bounds": _bounds(details),
             "rate": _chosen_rate(details),
-            "facts": _facts(details),
+            "facts": {SERVING: str(details.serving)} if details.serving else {},
             "provider": details.engine,
         }
         return job.model_copy(update=shared_fields)
@@ -95,13 +94,6 @@ class LlmReader(RecordReader):
 
 
 READER = LlmReader()
-
-
-def _facts(details: LlmDetails) -> dict[str, str]:
-    facts = {SERVING: str(details.serving)} if details.serving else {}
-    if details.rest_is_too_small:
-        facts[UNUSED_PART] = "too small for the model"
-    return facts
 
 
 def _metrics(result: LoadGenResult) -> dict[str, NamedMetric]:

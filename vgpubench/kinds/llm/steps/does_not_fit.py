@@ -3,20 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vgpubench.gpus.placement import place
-from vgpubench.gpus.profiles import parse_profile
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.llm.details import LlmDetails
 from vgpubench.kinds.llm.keys import LlmWorkload
-from vgpubench.kinds.llm.models.fit import MemoryNeed, fit_on_profile
 from vgpubench.kinds.llm.reader import READER
 from vgpubench.kinds.llm.steps.engine_workload import EngineWorkload
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.records import DOES_NOT_FIT, JobRecord
-from vgpubench.spec.platforms import keys_of
-from vgpubench.spec.scenario import Scenario
 
 
 def why_it_does_not_fit(workloads: Sequence[EngineWorkload]) -> str | None:
@@ -26,17 +21,6 @@ def why_it_does_not_fit(workloads: Sequence[EngineWorkload]) -> str | None:
         if fit.sequences == 0:
             return f"{workload.tenant.info.profile}: {fit.why.rstrip('.')}"
     return None
-
-
-def rest_is_too_small(scenario: Scenario, memory: MemoryNeed) -> bool:
-    """Whether further MIG slices would fit beside the scenario's, but none of them could hold the model."""
-    board = scenario.board
-    in_use = [profile.slice for profile in scenario.per_host if profile.slice is not None]
-    if board is None or not in_use:
-        return False
-    further = [parse_profile(each.name, board) for each in board.slices if place(board, [*in_use, each])]
-    in_a_vm = keys_of(scenario.platform).uses_vms
-    return bool(further) and all(fit_on_profile(memory, each, board, in_a_vm).sequences == 0 for each in further)
 
 
 @dataclass(frozen=True, kw_only=True)

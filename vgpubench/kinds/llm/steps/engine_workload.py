@@ -73,8 +73,6 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
 
     reference: Continuations | None = None
     """What its greedy continuations are checked against."""
-    rest_is_too_small: bool = False
-    """As in `LlmDetails`."""
     is_costless: bool = False
     """Whether the costless server stands in for the engine."""
 
@@ -136,7 +134,6 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
             settings=job.loadgen,
             engine=self.prepared.provider,
             counts=ended.outcome.details,
-            rest_is_too_small=self.rest_is_too_small,
             **shared,
         )
 

@@ -1,14 +1,13 @@
 """The two plans for an LLM scenario: its results, and its drift check."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from vgpubench.kinds.common.serving.series import Series
 from vgpubench.kinds.common.serving.tuning import cache_tunings
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.llm.models.prepared import PreparedLlm
-from vgpubench.kinds.llm.steps.does_not_fit import DoesNotFitStep, rest_is_too_small, why_it_does_not_fit
+from vgpubench.kinds.llm.steps.does_not_fit import DoesNotFitStep, why_it_does_not_fit
 from vgpubench.kinds.llm.steps.engine_workload import EngineWorkload
 from vgpubench.kinds.llm.steps.greedy import first_continuations
 from vgpubench.kinds.step import Step
@@ -37,8 +36,7 @@ class LlmPlan(Plan):
             for tenant, position in zip(state.deployment.tenants, positions, strict=True):
                 llm = self._prepared[position]
                 reference = first_continuations(state.history, llm.info.model)
-                untuned = EngineWorkload.untuned(tenant, llm, state.scenario.rules, reference)
-                workloads.append(replace(untuned, rest_is_too_small=rest_is_too_small(state.scenario, llm.memory)))
+                workloads.append(EngineWorkload.untuned(tenant, llm, state.scenario.rules, reference))
             yield workloads
 
 
