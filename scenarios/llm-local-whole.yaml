@@ -8,7 +8,8 @@ workloads:
     engine: llama.cpp
     input_tokens: 32
     output_tokens: 8
-    ttft_ms: 2000
-    tpot_ms: 200
+    ttft_ms: 3000
+    tpot_ms: 500  # a CPU that reads another prompt holds up every reply
     modes: [offline, server]
 repeats: 3
+until: 15%
