@@ -60,11 +60,14 @@ class ServedLlm:
         return self.llm.model_folder, self.llm.prompts_folder, *engine
 
     @property
+    def given_serving(self) -> dict[str, int]:
+        """The serving settings that the scenario gives."""
+        return {key: int(value) for key, value in self.llm.point.values.items() if key in SERVING_KEYS}
+
+    @property
     def fixed_serving(self) -> dict[str, int]:
-        """Those that the scenario gives, and those that the user's own engine is never told."""
-        fixed = {key: int(value) for key, value in self.llm.point.values.items() if key in SERVING_KEYS}
-        never_told = {"sequences": _MOST_STARTING_SEQUENCES, "batched_tokens": _GPU_BATCHED_TOKENS}
-        return {key: never_told[key] for key in self.llm.unused_serving_keys} | fixed
+        """Those, and with a value of 0, the ones that the user's own engine is never told."""
+        return dict.fromkeys(self.llm.unused_serving_keys, 0) | self.given_serving
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
             "sequences": min(suitable, llm.sequences_that_fit(tenant) or suitable, _MOST_STARTING_SEQUENCES),
             "batched_tokens": _GPU_BATCHED_TOKENS if tenant.on_gpu else _CPU_BATCHED_TOKENS,
         }
-        return cls(tenant, served, ruleset, Serving(**settings | served.fixed_serving), reference=reference)
+        return cls(tenant, served, ruleset, Serving(**settings | served.given_serving), reference=reference)
 
     def with_null_model(self) -> Self:
         return replace(self, is_costless=True)
@@ -96,8 +99,6 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
 
     @property
     def fewest_offline_queries(self) -> int:
-        if "sequences" in self.prepared.llm.unused_serving_keys and not self.tenant.on_gpu:
-            return 1  # `serving` is then only an upper limit, which a CPU would take very long to fill
         return _OFFLINE_FILLS * self.serving.sequences
 
     @property
