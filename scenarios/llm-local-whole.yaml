@@ -7,9 +7,8 @@ workloads:
   - model: HuggingFaceTB/SmolLM2-135M-Instruct
     engine: llama.cpp
     input_tokens: 32
-    output_tokens: 8
+    output_tokens: 6-10  # equal lengths would end in waves, which short runs feel
     ttft_ms: 3000
     tpot_ms: 500  # a CPU that reads another prompt holds up every reply
     modes: [offline, server]
 repeats: 3
-until: 15%

@@ -138,12 +138,20 @@ class DeviceWatch:
         """That every thread of the worker is pinned to the tenant's cores."""
         used: set[int] = set()
         for process in self._worker.processes():
-            with contextlib.suppress(psutil.Error, ProcessLookupError):
-                for thread in process.threads():
-                    used |= os.sched_getaffinity(thread.id)
+            used |= _cores_of(process)
         kept_to_its_cores = bool(used) and used <= self._cores
         ran_on = f"{self._worker.name} ran on cores {sorted(used)}"
         return Check.that("device", kept_to_its_cores, f"{ran_on}, not on {sorted(self._cores)}", ran_on)
+
+
+def _cores_of(process: psutil.Process) -> set[int]:
+    """The cores on which any of its threads may run. A thread that has just ended is passed over."""
+    cores: set[int] = set()
+    with contextlib.suppress(psutil.Error):
+        for thread in process.threads():
+            with contextlib.suppress(ProcessLookupError):
+                cores |= os.sched_getaffinity(thread.id)
+    return cores
 
 
 def _stranger_check(strangers: set[int]) -> Check:

@@ -83,7 +83,7 @@ def test_the_model_flag_keeps_the_scenarios_lengths_and_bounds():
     (workload,) = Overrides(models=("org/Other-1B",)).apply(load_scenario("llm-local-whole")).workloads
 
     assert (workload.model, workload.source) == ("Other-1B", "org/Other-1B")
-    assert workload.variant == "32 in, 8 out, TTFT 3000 ms, TPOT 500 ms"
+    assert workload.variant == "32 in, 6-10 out, TTFT 3000 ms, TPOT 500 ms"
 
 
 def test_a_vgpu_holds_fewer_sequences_than_the_same_memory_on_bare_metal():
