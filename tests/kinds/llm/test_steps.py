@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import llm
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.serving.details import Trial
 from vgpubench.kinds.common.serving.serving_search import FINALISTS, winner_of
@@ -103,3 +104,16 @@ def test_a_small_slice_is_expected_to_take_as_long_as_its_requests_need():
     whole_s, slices_s = LlmKind(Lab(), Progress(quiet=True)).estimates_s(scenarios)
 
     assert slices_s > 1.5 * whole_s
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"modes": "single-stream"}, "only the modes offline and server"),
+        ({"engine": "sglang"}, "an `image` and a `command`"),
+        ({"engine": {"command": "serve {port}"}, "sequences": [1, 2]}, "a sweep would change nothing"),
+    ],
+)
+def test_a_workload_that_cannot_be_measured_names_the_mend(keys, problem):
+    with pytest.raises(ValueError, match=problem):
+        llm.scenario_of("org/model", **keys)

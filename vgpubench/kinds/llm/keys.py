@@ -6,7 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from vgpubench.kinds.llm.runner.job import PORT, UNIQUE_TOKENS
 from vgpubench.schema.loadgen import Mode
@@ -112,7 +120,10 @@ class OwnEngine(Section):
 
 def _engine(written: Any) -> Any:
     if isinstance(written, str):
-        return choose(written, (VLLM, LLAMA_CPP), {"llamacpp": LLAMA_CPP})
+        try:
+            return choose(written, (VLLM, LLAMA_CPP), {"llamacpp": LLAMA_CPP})
+        except ValueError as error:
+            raise ValueError(f"{error} Any other engine is given as an `image` and a `command`.") from error
     return OwnEngine.model_validate(written)
 
 
@@ -223,6 +234,13 @@ class LlmWorkload(Workload):
 
         return fit_lines(scenario, lab)
 
+    @field_validator("modes")
+    @classmethod
+    def _has_no_other_mode(cls, modes: tuple[str, ...]) -> tuple[str, ...]:
+        if not set(modes) <= set(cls.MODES):
+            raise ValueError(f"a language model has only the modes {' and '.join(cls.MODES)}.")
+        return modes
+
     @model_validator(mode="before")
     @classmethod
     def _model_may_be_its_source(cls, keys: Any, info: ValidationInfo) -> Any:
@@ -269,6 +287,9 @@ def _check_engine(engine: str | OwnEngine, workload: LlmWorkload, scenario: Scen
     if isinstance(engine, OwnEngine):
         if scenario.uses_containers and engine.image is None:
             raise Located((*place, "engine"), "on lab machines, an engine of your own needs an `image`.")
+        for key in SERVING_KEYS:
+            if len(workload.sweeps.get(key, ())) > 1 and f"{{{key}}}" not in " ".join(engine.command):
+                raise Located((*place, key), f"the command has no {{{key}}}, so a sweep would change nothing.")
     elif engine == LLAMA_CPP:
         if not scenario.on_cpu:
             problem = "vgpubench's llama.cpp is built for CPUs. For GPUs, give an `image` and a `command`."
