@@ -73,9 +73,9 @@ class Rehearsal(ExitStack):
         }
         Path("lab.yaml").write_text(json.dumps(lab | changes, indent=1))
 
-    def write_scenarios(self, names, modes, repeats):
+    def write_scenarios(self, names, modes, repeats, **keys):
         """The shipped scenarios, with a small model and the quick ruleset."""
-        workloads = [{"model": "distilbert", "weights": str(self.weights), "modes": modes}]
+        workloads = [{"model": "distilbert", "weights": str(self.weights), "modes": modes, **keys}]
         self._write_scenarios(names, workloads, repeats)
 
     def write_llm_scenario(self, name, repeats):
