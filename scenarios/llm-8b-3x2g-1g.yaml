@@ -5,6 +5,7 @@ gpu: a100-80gb
 tenants:
   - {profile: 2g.20gb, count: 3}
   - {profile: 1g.20gb}
+vm: {vcpus: 32, memory_gb: 64}
 workloads:
   - model: Qwen/Qwen3-8B
     engine: vllm

@@ -4,6 +4,7 @@ platform: vsphere
 gpu: a100-80gb
 tenants:
   - {profile: 2g.20gb, count: 3}
+vm: {vcpus: 32, memory_gb: 64}
 workloads:
   - model: Qwen/Qwen3-8B
     engine: vllm

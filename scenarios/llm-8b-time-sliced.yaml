@@ -4,6 +4,7 @@ platform: vsphere
 gpu: a100-80gb
 tenants:
   - {profile: nvidia-40c, count: 2}
+vm: {vcpus: 32, memory_gb: 64}
 workloads:
   - model: Qwen/Qwen3-8B
     engine: vllm

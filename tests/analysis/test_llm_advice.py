@@ -31,7 +31,8 @@ def test_a_service_gets_slices_the_cost_of_a_million_tokens_and_an_llm_scenario(
     assert "output tokens (1024 in, 128 out)" in text
     assert f"does not fit 4g.40gb + 2g.20gb + 1g.10gb (mixed): {REASON}" in text
     (workload,) = load_scenario("check.yaml").workloads
-    assert (workload.KIND, workload.source, workload.variant) == ("llm", "Qwen/Qwen3-8B", "1024 in, 128 out")
+    assert (workload.KIND, workload.source) == ("llm", "Qwen/Qwen3-8B")
+    assert workload.variant == "1024 in, 128 out, TTFT 1500 ms, TPOT 50 ms"
     assert (workload.modes, workload.ttft_ms, workload.tpot_ms) == (("server",), 1500, 50)
 
 

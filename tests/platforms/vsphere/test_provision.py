@@ -28,6 +28,11 @@ VGPUS = {
     "scenario7": ["2-20c"] * 3 + ["1-10c"],
     "scenario8": ["1-10c"] * 7,
     "time-sliced-4": ["20c"] * 4,
+    "llm-8b-whole": ["80c"],
+    "llm-8b-time-sliced": ["40c"] * 2,
+    "llm-8b-2x3g": ["3-40c"] * 2,
+    "llm-8b-3x2g": ["2-20c"] * 3,
+    "llm-8b-3x2g-1g": ["2-20c"] * 3 + ["1-20c"],
 }
 
 
