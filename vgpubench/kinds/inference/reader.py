@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from vgpubench.kinds.common.serving.details import min_duration_of
 from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
 from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
     Bound,
-    ChosenRate,
     JobRecord,
     Measurement,
     NamedMetric,
@@ -40,7 +40,7 @@ class InferenceReader(RecordReader):
         shared_fields = {
             "metrics": _latency_metrics(details),
             "bounds": _latency_bounds(details),
-            "rate": _chosen_rate(details),
+            "rate": details.chosen_rate,
             "facts": {SERVING: str(details.serving)} if details.serving else {},
             "provider": details.provider,
         }
@@ -50,8 +50,7 @@ class InferenceReader(RecordReader):
         conditions = super().conditions(measurement, jobs)
         if has_outdated_int8(measurement, jobs[0]):
             conditions["precision"] = "int8 with fp32"
-        all_settings = [details_of(job).settings for job in jobs]
-        conditions[DURATION] = shared_value(f"{settings.min_duration_s:g} s" for settings in all_settings if settings)
+        conditions[DURATION] = min_duration_of(jobs)
         if measurement.mode != "offline" and measurement.origin is None:  # the other modes have a choice of figures
             conditions["figure"] = shared_value(job.metric.name for job in jobs if job.metric)
         return conditions
@@ -111,10 +110,3 @@ def _latency_bounds(details: InferenceDetails) -> tuple[Bound, ...]:
         measured_ms=latency_ms.get(f"p{settings.percentile:g}"),
     )
     return (bound,)
-
-
-def _chosen_rate(details: InferenceDetails) -> ChosenRate | None:
-    settings = details.settings
-    if settings is None or settings.mode != "server" or settings.qps is None:
-        return None
-    return ChosenRate(qps=settings.qps, limit_qps=details.rate_limit_qps)

@@ -33,6 +33,8 @@ PRECISIONS = ("bf16", "fp16", "fp8", "q8_0", "fp32")
 ENGINE_PRECISIONS = {VLLM: ("bf16", "fp16", "fp8", "fp32"), LLAMA_CPP: ("q8_0", "fp16", "bf16", "fp32")}
 SERVING_KEYS = ("sequences", "batched_tokens")
 MAX_TOKENS = 131_072
+ASSUMED_TOKENS = 512
+"""In estimates, for a length that comes from a data set. To count its tokens would take the model's tokenizer."""
 PLACEHOLDERS = ("model", "port", "sequences", "batched_tokens", "context")
 """What is filled in between braces in the command of the user's own engine."""
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.common.serving import estimates
 from vgpubench.kinds.interface import Kind, Plan
-from vgpubench.kinds.llm.keys import LlmWorkload
+from vgpubench.kinds.llm.keys import ASSUMED_TOKENS, LlmWorkload
 from vgpubench.kinds.llm.models.prepared import PreparedLlm, Preparer
 from vgpubench.kinds.llm.software import LlmSoftware, cpu_image, vllm_image
 from vgpubench.kinds.llm.steps.plans import DriftPlan, ResultsPlan
@@ -20,8 +20,6 @@ _GPU_TOKENS_PER_S = (10_000, 2500)
 """Guesses at the input and the output tokens that a whole GPU gets through in a second, with an 8B model."""
 _CPU_TOKENS_PER_S = (300, 100)
 """The same for a few cores, with a very small model."""
-_ASSUMED_TOKENS = 512
-"""For a length that comes from a data set."""
 
 
 class LlmKind(Kind):
@@ -74,8 +72,8 @@ def _time_guesses(scenario: Scenario) -> estimates.TimeGuesses:
     input_per_s, output_per_s = _CPU_TOKENS_PER_S if scenario.on_cpu else _GPU_TOKENS_PER_S
     requests_s = []
     for point in scenario.points_as(LlmWorkload):
-        input_tokens = fmean(point.workload.input_tokens or [_ASSUMED_TOKENS])
-        output_tokens = fmean(point.workload.output_tokens or [_ASSUMED_TOKENS])
+        input_tokens = fmean(point.workload.input_tokens or [ASSUMED_TOKENS])
+        output_tokens = fmean(point.workload.output_tokens or [ASSUMED_TOKENS])
         requests_s.append(input_tokens / input_per_s + output_tokens / output_per_s)
     smallest_share = min(scenario.share(profile) for profile in scenario.profiles) * (scenario.gpus or 1)
     start_s = _CPU_START_S if scenario.on_cpu else _GPU_START_S

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vgpubench.kinds.common.serving.details import min_duration_of
 from vgpubench.kinds.llm.details import LlmDetails, details_of
 from vgpubench.kinds.reader import (
     DURATION,
@@ -22,7 +23,6 @@ from vgpubench.schema.records import (
     NO_RATE_MEETS_BOUND,
     Accuracy,
     Bound,
-    ChosenRate,
     JobRecord,
     Measurement,
     NamedMetric,
@@ -49,7 +49,7 @@ class LlmReader(RecordReader):
         shared_fields = {
             "metrics": _metrics(details.loadgen) if details.loadgen else {},
             "bounds": _bounds(details),
-            "rate": _chosen_rate(details),
+            "rate": details.chosen_rate,
             "facts": {SERVING: str(details.serving)} if details.serving else {},
             "provider": details.engine,
         }
@@ -58,8 +58,7 @@ class LlmReader(RecordReader):
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
         """The engine is the provider. Its version stands under its name in a job's `versions`."""
         conditions = super().conditions(measurement, jobs)
-        all_settings = [details_of(job).settings for job in jobs]
-        conditions[DURATION] = shared_value(f"{settings.min_duration_s:g} s" for settings in all_settings if settings)
+        conditions[DURATION] = min_duration_of(jobs)
         conditions["engine version"] = shared_value(job.versions.get(job.provider) for job in jobs if job.provider)
         if jobs[0].check_named(DOES_NOT_FIT):
             conditions["memory"] = "too small"  # so that its 0 is never averaged with a repeat that ran
@@ -140,11 +139,3 @@ def _bounds(details: LlmDetails) -> tuple[Bound, ...]:
             measured_ms = latencies_ms.get(f"p{settings.percentile:g}")
             bounds.append(Bound(name=name, percentile=settings.percentile, limit_ms=limit_ms, measured_ms=measured_ms))
     return tuple(bounds)
-
-
-def _chosen_rate(details: LlmDetails) -> ChosenRate | None:
-    """In requests a second."""
-    settings = details.settings
-    if settings is None or settings.mode != "server" or settings.qps is None:
-        return None
-    return ChosenRate(qps=settings.qps, limit_qps=details.rate_limit_qps)

@@ -1,13 +1,13 @@
 """What the record of a served model's job holds, whatever served it."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from vgpubench.kinds.reader import reader_of
+from vgpubench.kinds.reader import reader_of, shared_value
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings
-from vgpubench.schema.records import JobRecord
+from vgpubench.schema.records import ChosenRate, JobRecord
 
 S = TypeVar("S", bound=Frozen)
 """A kind's serving settings, which are whole numbers that tuning chooses."""
@@ -57,6 +57,13 @@ class ServingDetails(Frozen, Generic[S]):
         assert self.loadgen is not None
         return self.loadgen.latency_ms
 
+    @property
+    def chosen_rate(self) -> ChosenRate | None:
+        """The rate at which queries were sent. None outside Server mode."""
+        if self.settings is None or self.settings.mode != "server" or self.settings.qps is None:
+            return None
+        return ChosenRate(qps=self.settings.qps, limit_qps=self.rate_limit_qps)
+
     def latency_ms(self, percentile: float) -> float:
         """The bounded latency at one of the percentiles that LoadGen logs."""
         return self.latencies_ms[f"p{percentile:g}"]
@@ -68,3 +75,9 @@ def details_of(job: JobRecord) -> ServingDetails[Any]:
         job = reader_of(job.kind).read(job)
     details: ServingDetails[Any] = job.details
     return details
+
+
+def min_duration_of(jobs: Sequence[JobRecord]) -> str | None:
+    """The least duration that LoadGen was told for these jobs, as a condition of their result."""
+    all_settings = [details_of(job).settings for job in jobs]
+    return shared_value(f"{settings.min_duration_s:g} s" for settings in all_settings if settings)

@@ -2,7 +2,7 @@
 
 from vgpubench.errors import VgpubenchError, os_error_message
 from vgpubench.gpus.profiles import Profile
-from vgpubench.kinds.llm.keys import LLAMA_CPP, MAX_TOKENS, LlmPoint, LlmWorkload
+from vgpubench.kinds.llm.keys import ASSUMED_TOKENS, LLAMA_CPP, MAX_TOKENS, LlmPoint, LlmWorkload
 from vgpubench.kinds.llm.models.checkpoint import Checkpoint
 from vgpubench.kinds.llm.models.choices import memory_need, open_checkpoint, precision_of
 from vgpubench.kinds.llm.models.fit import Fit, fit_on_profile
@@ -12,9 +12,6 @@ from vgpubench.progress import Progress
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.scenario import Scenario
-
-_ASSUMED_TOKENS = 512
-"""For a length that comes from a data set. To count its tokens would take the model's tokenizer."""
 
 
 def fit_lines(scenario: Scenario, lab: Lab) -> list[str]:
@@ -44,7 +41,7 @@ def _lines_of(point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: 
 
     tokens = 0
     for lengths in (workload.input_tokens, workload.output_tokens):
-        tokens += lengths.longest if lengths else _ASSUMED_TOKENS
+        tokens += lengths.longest if lengths else ASSUMED_TOKENS
     need = memory_need(checkpoint, precision, min(tokens, checkpoint.config.longest_context or MAX_TOKENS))
     caveat = "" if workload.input_tokens and workload.output_tokens else " The data set's lengths may differ."
     memory_limit_gb = (lab.vm.memory_gb or scenario.vm.memory_gb) if scenario.uses_containers else None

@@ -46,16 +46,17 @@ class PreparedLlm:
     banned_token_ids: tuple[int, ...]
     """The tokens that the engine must not write. llama.cpp fails a request whose reply has half a character."""
     prompts_folder: Path
-    prompts_digest: str
-    """Equal for equal prompts and lengths."""
     mean_input_tokens: float
-    mean_output_tokens: float
     output_lengths: tuple[int, ...]
     """Of each prompt's reply, in the library's order."""
     context_tokens: int
     """The most tokens in one sequence, which is the context that the engine is given."""
     memory: MemoryNeed
     """For sequences of that length."""
+
+    @property
+    def mean_output_tokens(self) -> float:
+        return fmean(self.output_lengths)
 
     def fit(self, tenant: ReadyTenant) -> Fit:
         """How many of the longest sequences the tenant's memory holds beside the weights, and why."""
@@ -159,9 +160,7 @@ class Preparer:
             is_quantized=checkpoint.fixed_precision is not None,
             banned_token_ids=vocabulary.fragment_token_ids() if engine == LLAMA_CPP else (),
             prompts_folder=prompts_folder,
-            prompts_digest=prompts_digest,
             mean_input_tokens=fmean(len(prompt.token_ids) for prompt in prompts.library),
-            mean_output_tokens=fmean(prompt.output_tokens for prompt in prompts.library),
             output_lengths=tuple(prompt.output_tokens for prompt in prompts.library),
             context_tokens=context_tokens,
             memory=memory_need(checkpoint, precision, context_tokens),
