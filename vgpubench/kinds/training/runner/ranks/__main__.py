@@ -5,6 +5,7 @@ Its arguments are the job's folder and the agent's process id.
 
 import hashlib
 import math
+import multiprocessing
 import os
 import sys
 import threading
@@ -152,12 +153,23 @@ def _failure(rank: str, error: Exception) -> JobFailed:
     return JobFailed.from_error(error, message)
 
 
+def _exit_at_once() -> None:
+    """End a rank that has finished. Gloo's threads abort the process if they free a tensor while Python shuts down."""
+    for loader_worker in multiprocessing.active_children():
+        loader_worker.terminate()  # it takes this signal from its parent for a normal end
+        loader_worker.join()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
 def main(folder: Path, agent_pid: int) -> None:
     """Be one rank of the job in the folder. An error is left there for the agent."""
     threading.Thread(target=_exit_when_orphaned, args=(agent_pid,), daemon=True).start()
     try:
         job = TrainingJob.model_validate_json((folder / JOB_FILE).read_bytes())
         Rank(job.settings, folder).run()
+        _exit_at_once()
     except Exception as error:
         rank = os.environ["RANK"]
         draft = folder / f"rank{rank}-error.new"  # torchrun may end this rank while it writes
