@@ -4,6 +4,7 @@ It logs each request, and has a prefix cache as real engines do.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import signal
@@ -46,6 +47,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # its traceback could land within a line of the requests' log
+            super().handle()
 
     def do_GET(self):
         if self.path == "/v1/models":
