@@ -10,13 +10,16 @@ import pytest
 
 from tests.support.product import csv_rows, measurements, wait_for
 from tests.support.sshd import free_port
+from vgpubench.spec.rulesets import RULESETS
 
 pytestmark = pytest.mark.timeout(600)
 
 
 @pytest.mark.first
 @pytest.mark.usefixtures("brisk")
-def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab):
+def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab, brisk, monkeypatch):
+    # Telemetry is read once a second, so a shorter run may have no reading.
+    monkeypatch.setitem(RULESETS, "quick", brisk.model_copy(update={"min_duration_s": 1.2}))
     assert lab.docker("images", "--quiet").stdout == "", "this test needs a lab that has not been used"
     lab.write_scenarios(["scenario5", "scenario1", "baseline-vgpu", "baseline-bare-metal"], ["offline"], 1)
     planned = lab.vgpubench("run", "--all", "--dry-run").stdout
