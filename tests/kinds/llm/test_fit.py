@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import llm, tiny
 from tests.support.product import vgpubench, write_scenario
+from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.profiles import parse_profile
 from vgpubench.kinds.llm.models.config import ModelConfig
@@ -132,9 +133,36 @@ def test_validate_refuses_lengths_beyond_the_context():
     assert done.stdout == ""
 
 
-def test_validate_says_when_it_cannot_tell_or_has_to_assume():
-    assert "cannot tell whether absent fits" in validate(model="./absent").stdout
+def test_validate_says_when_it_has_to_assume():
+    Path("chats.json").write_text('{"prompt": "Say something.", "completion": "Something."}')
+
     assert "640 tokens 80 MiB" in validate(input_tokens=None, dataset="chats.json").stdout
+
+
+def test_validate_says_when_the_hub_cannot_be_asked(monkeypatch):
+    def unreachable(*_):
+        raise VgpubenchError("The hub cannot be reached.")
+
+    monkeypatch.setattr("vgpubench.kinds.llm.models.choices.HubCheckpoint", unreachable)
+
+    assert "cannot tell whether model fits. The hub cannot be reached." in validate(model="some/model").stdout
+
+
+@pytest.mark.parametrize("command", [["validate"], ["run", "--dry-run"]])
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"model": "./absent"}, "absent is no folder"),
+        ({"model": "absent.gguf"}, "absent.gguf"),
+        ({"dataset": "absent.jsonl"}, "absent.jsonl: cannot be read"),
+        ({"dataset": "empty.jsonl"}, "empty.jsonl has no prompts"),
+    ],
+)
+def test_a_missing_model_or_data_set_is_refused_before_a_run(tiny_llama, command, keys, problem):
+    Path("empty.jsonl").touch()
+    write_scenario("study", workloads={"model": tiny_llama, "input_tokens": 16, "output_tokens": 4} | keys)
+
+    assert problem in vgpubench(*command, "study", status=2).stderr
 
 
 def test_a_tenant_is_judged_by_the_memory_that_it_has(tmp_path):

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vgpubench.errors import InputError
+from vgpubench.kinds.common.datasets import named_data
+from vgpubench.kinds.llm.keys import LlmPoint
+from vgpubench.spec.lab import Lab
 from vgpubench.text import read_text
 
 MOST_EXCHANGES = 4096
@@ -34,6 +37,12 @@ class Exchange:
     prompt: str
     reply: str = ""
     reply_tokens: int | None = None
+
+
+def exchanges_of(point: LlmPoint, lab: Lab) -> list[Exchange] | None:
+    """Those of the point's data set. None if its prompts are synthetic."""
+    path = named_data(point, lab.datasets)
+    return None if path is None else read_exchanges(path)
 
 
 def read_exchanges(path: Path) -> list[Exchange]:

@@ -5,6 +5,7 @@ from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.llm.keys import ASSUMED_TOKENS, LLAMA_CPP, MAX_TOKENS, LlmPoint, LlmWorkload
 from vgpubench.kinds.llm.models.checkpoint import Checkpoint
 from vgpubench.kinds.llm.models.choices import memory_need, open_checkpoint, precision_of
+from vgpubench.kinds.llm.models.datasets import exchanges_of
 from vgpubench.kinds.llm.models.fit import Fit, fit_on_profile
 from vgpubench.kinds.llm.models.prompts import check_lengths
 from vgpubench.kinds.llm.models.to_gguf import check_convertible
@@ -15,13 +16,21 @@ from vgpubench.spec.scenario import Scenario
 
 
 def fit_lines(scenario: Scenario, lab: Lab) -> list[str]:
-    """A line for each point on each profile that runs it. No weights are fetched."""
+    """A line for each point on each profile that runs it. No weights are fetched.
+
+    Raises `InputError` for a fault in a model or a data set that is on this computer.
+    """
+    for point in scenario.points_as(LlmWorkload):
+        exchanges_of(point, lab)
+
     lines = []
     for workload in scenario.workloads:
         assert isinstance(workload, LlmWorkload)
         try:
             checkpoint = open_checkpoint(workload, Progress(quiet=True), lab.download_proxy)
-        except (VgpubenchError, OSError) as error:  # the scenario may be meant for another computer
+        except (VgpubenchError, OSError) as error:
+            if workload.hub_name is None:
+                raise
             cause = os_error_message(error) if isinstance(error, OSError) else " ".join(str(error).split())
             lines.append(f"cannot tell whether {workload.model} fits. {cause}")
             continue

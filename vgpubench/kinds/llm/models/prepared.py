@@ -11,7 +11,7 @@ from vgpubench.kinds.llm.install.llama_cpp import installed_llama_cpp
 from vgpubench.kinds.llm.keys import LLAMA_CPP, SERVING_KEYS, LlmPoint, OwnEngine
 from vgpubench.kinds.llm.models.checkpoint import SECTION
 from vgpubench.kinds.llm.models.choices import engine_name, memory_need, open_checkpoint, precision_of
-from vgpubench.kinds.llm.models.datasets import read_exchanges
+from vgpubench.kinds.llm.models.datasets import exchanges_of
 from vgpubench.kinds.llm.models.fit import Fit, MemoryNeed
 from vgpubench.kinds.llm.models.prompts import PromptMaker, check_lengths
 from vgpubench.kinds.llm.models.to_gguf import as_gguf, check_convertible
@@ -102,7 +102,14 @@ class Preparer:
             installed_llama_cpp(self._progress, self._lab.download_proxy)
 
     def describe(self, point: LlmPoint, scenario: Scenario) -> str:
-        """One line on the model, precision, prompts and engine that the point would run with. It fetches nothing."""
+        """One line on the model, precision, prompts and engine that the point would run with. It fetches nothing.
+
+        Raises `InputError` for a fault in a model or a data set that is on this computer.
+        """
+        if point.workload.hub_name is None:
+            open_checkpoint(point.workload, self._progress, self._lab.download_proxy)
+        exchanges_of(point, self._lab)
+
         engine = self._engine(point, scenario)
         precision = point.values.get("precision")
         if precision is None:
@@ -120,7 +127,7 @@ class Preparer:
         check_lengths(point.workload, checkpoint.config.longest_context)
         precision = precision_of(point, engine, checkpoint, scenario.board)
         dataset = named_data(point, self._lab.datasets)
-        exchanges = None if dataset is None else read_exchanges(dataset)  # its faults show before the long download
+        exchanges = exchanges_of(point, self._lab)  # its faults show before the long download
         is_converted = engine == LLAMA_CPP and not point.workload.is_gguf
         if is_converted:
             check_convertible(checkpoint)
