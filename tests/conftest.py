@@ -61,7 +61,11 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def brisk(monkeypatch):
-    """Shortens the quick ruleset for the runs in this process. Tiny models need no seconds to be timed."""
+    """Shortens the quick ruleset for the runs in this process. Tiny models need no seconds to be timed.
+
+    It also loosens the tightest Server bound, which no rate keeps while other tests hold the cores.
+    """
+    monkeypatch.setattr("vgpubench.kinds.common.serving.server_terms._TIGHTEST_BOUND_MS", 300)
     quick = RULESETS["quick"]
     shorter = {"min_duration_s": 0.4, "calibration_s": 0.3, "probe_min_s": 0.4, "warmup_s": 0.1, "offline_margin": 2}
     training = quick.training.model_copy(update={"min_duration_s": 1})

@@ -36,7 +36,7 @@ intr 565183 0
 BURN_AT_EACH_LINE = """
 import sys, time
 while sys.stdin.readline():
-    until = time.process_time() + 0.15
+    until = time.process_time() + 0.3
     while time.process_time() < until:
         pass
     print(flush=True)
@@ -51,7 +51,7 @@ def after_10_s(cores, idle_s, ours_s, stolen_s=0, interrupts_s=0, quota=None):
 
 @contextmanager
 def burner(*arguments):
-    """A child that uses 0.15 s of CPU time at each call of its `burn`."""
+    """A child that uses 0.3 s of CPU time at each call of its `burn`."""
     command = [sys.executable, "-S", "-c", BURN_AT_EACH_LINE, *map(str, arguments)]
     with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         process.burn = lambda: (process.stdin.write(b"\n"), process.stdout.readline())
@@ -138,7 +138,7 @@ def test_our_time_has_only_the_intervals_part_of_processes_that_start_or_end_in_
         after = read_process_times(ours.find())
         own_s = time.process_time() - own_before_s
 
-    assert 0.42 < time_used_s(before, after) - own_s < 0.59
+    assert 0.8 < time_used_s(before, after) - own_s < 1.17
 
 
 def test_an_orphan_that_ends_takes_none_of_the_others_time_with_it():

@@ -43,7 +43,7 @@ def state(tmp_path, tmp_path_factory, monkeypatch):
 def watched(folder, uuid="GPU-0"):
     watch = DeviceWatch(TRITON, uuid, folder / "telemetry.csv")
     watch.sampling.set()
-    time.sleep(0.2)
+    time.sleep(0.4)
     return {check.name: check.outcome for check in watch.checks()}, watch.stop()
 
 

@@ -33,8 +33,8 @@ def write_llm_scenario(name, model, tenants=1, repeats=1, **keys):
 
 @pytest.mark.usefixtures("llama_cpp", "brisk")
 def test_whole_against_split_gives_loadgens_tokens_within_both_bounds(tiny_llama):
-    write_llm_scenario("whole", tiny_llama, modes=["offline", "server"], ttft_ms=500)
-    write_llm_scenario("split", tiny_llama, tenants=2, ttft_ms=500)
+    write_llm_scenario("whole", tiny_llama, modes=["offline", "server"], ttft_ms=500, tpot_ms=500)
+    write_llm_scenario("split", tiny_llama, tenants=2, ttft_ms=500, tpot_ms=500)
 
     vgpubench("run", "whole", "split")
 

@@ -53,7 +53,7 @@ def test_every_argument_arrives_as_it_is(host):
 
 
 def test_a_deadline_ends_the_remote_command(host):
-    done = host.run(script("echo $$; exec sleep 60"), limit_s=0.3)
+    done = host.run(script("echo $$; exec sleep 60"), limit_s=1.5)
 
     assert done.status == 124
     assert not Path("/proc", done.text).exists()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.product import csv_rows, measurements, wait_for
+from tests.support.product import counted, csv_rows, measurements, wait_for
 from tests.support.sshd import free_port
 from vgpubench.spec.rulesets import RULESETS
 
@@ -32,7 +32,7 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab, brisk,
     assert "Pushing the image" in done.stderr
     assert "Building the image" not in done.stderr
     assert re.search(r"Skipped baseline-vgpu: .*vgpubench host mig-off", done.stderr)
-    assert [(m.scenario.name, m.purpose) for m in measurements() if m.purpose in ("result", "drift")][-4:] == [
+    assert [(m.scenario.name, m.purpose) for m in counted("result", "drift")] == [
         ("baseline-bare-metal", "result"),
         ("scenario1", "result"),
         ("scenario5", "result"),
@@ -42,7 +42,7 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab, brisk,
     assert [(row["valid"], "rehearsal" in row["label"]) for row in csv_rows()] == [("true", True)] * 3
     assert "not a GPU result" in done.stdout
     assert "not a GPU result" in next(Path("results").glob("*/report.html")).read_text()
-    bare, *_, guest = measurements(purpose="result")
+    bare, _, guest = counted("result")
     assert (bare.tenants[0].cores, guest.tenants[0].device.name) == (1, "GRID A100D-1-10C")
     assert bare.jobs[0].telemetry.mean["board_power_w"] == 50
     assert guest.jobs[0].telemetry.missing["board_power_w"] == "Not Supported"

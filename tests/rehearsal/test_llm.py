@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.product import csv_rows, measurements
+from tests.support.product import counted, csv_rows
 
 
 @pytest.mark.slow
@@ -13,7 +13,7 @@ def test_each_slice_serves_the_model_in_its_own_container(lab):
     lab.vgpubench("run", "llm-8b-2x3g")
 
     (row,) = csv_rows()
-    (result,) = measurements(purpose="result")
+    (result,) = counted("result")
     assert (row["layout"], row["unit"], row["valid"]) == ("2 × 3g.40gb", "tokens/s", "true")
     assert "rehearsal" in row["label"]
     assert len({tenant.vm for tenant in result.tenants}) == 2

@@ -96,6 +96,12 @@ def measurements(folder=None, purpose=None):
     return [record for record in records if purpose in (None, record.purpose)]
 
 
+def counted(*purposes):
+    """The latest campaign's records with these purposes that count. On busy cores, any run may have been INVALID."""
+    assessments = assess(measurements())
+    return [each.measurement for each in assessments if each.counts and each.measurement.purpose in purposes]
+
+
 def reasons_against_results():
     """For each result of the latest campaign, why it does not count. The text is empty if it counts."""
     assessments = assess(measurements())

@@ -187,11 +187,11 @@ def test_the_password_is_needed_and_never_shown(simulator):
 
 
 def test_an_expired_login_is_renewed(simulator, quiet):
-    lab = simulator("-session-timeout", "500ms")
+    lab = simulator("-session-timeout", "1s")
     with contextlib.closing(Pool(load_lab(), quiet)) as pool:
         host = pool.inventory().hosts[0]
         lab.calls()
-        time.sleep(1.5)
+        time.sleep(3)
 
         assert pool.session.read([host.ref], ["name"]) == {host.ref: {"name": HOST}}
         assert "Login" in lab.calls()
