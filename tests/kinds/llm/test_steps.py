@@ -11,12 +11,14 @@ from vgpubench.kinds.llm.kind import LlmKind
 from vgpubench.kinds.llm.models.fit import GIB, MemoryNeed
 from vgpubench.kinds.llm.runner.job import Serving
 from vgpubench.kinds.llm.steps.engine_search import EngineSearch
+from vgpubench.kinds.llm.steps.engine_workload import EngineWorkload
 from vgpubench.kinds.llm.steps.greedy import Continuations, greedy_check
 from vgpubench.progress import Progress
 from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
+from vgpubench.spec.rulesets import RULESETS
 
 
 @pytest.mark.parametrize(("ttft_ms", "tpot_ms", "keeps_both"), [(1900, 99, True), (2100, 10, False), (100, 101, False)])
@@ -35,6 +37,15 @@ def test_one_search_keeps_both_bounds(ttft_ms, tpot_ms, keeps_both):
     logged = LoadGenResult(valid=True, ttft_ms={"p99": ttft_ms}, tpot_ms={"p99": tpot_ms})
 
     assert (LlmDetails(settings=settings, loadgen=logged).latency_ms(99) <= 2000) == keeps_both
+
+
+def test_an_overloaded_probe_gives_the_tokens_that_were_served_and_not_those_asked_for(tiny_llama):
+    prepared = llm.prepare(tiny_llama, llm.ON_SLICE, output_tokens=4)
+    workload = EngineWorkload.untuned(llm.tenant(20_480), prepared, RULESETS["quick"], None)
+    logged = LoadGenResult(valid=False, tokens_per_s=37)
+
+    assert workload.headline(workload.probe(qps=25), logged).value == 37
+    assert workload.headline(workload.server_repeat(qps=10, limit_qps=11), logged).value == 40
 
 
 def searched(search, score):

@@ -139,7 +139,7 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
         )
 
     def headline(self, traffic: Traffic, logged: LoadGenResult) -> Metric | None:
-        """Output tokens a second: as LoadGen counts them, or those of the target rate where the ruleset says so."""
+        """Output tokens a second: as LoadGen counts them, or those of a confirmed rate if the ruleset says so."""
         if traffic.mode == "single-stream":
             mean_ms = logged.latency_ms.get("mean")
             return _tokens_per_s(1000 * self.units_per_query / mean_ms) if mean_ms else None
@@ -147,10 +147,11 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
             return None
         if traffic.mode == "offline":
             return _tokens_per_s(logged.tokens_per_s)
-        if self.ruleset.server_headline == "target":
+        is_probe = traffic.rate_limit_qps is None  # it may send far more than the engine can serve
+        if self.ruleset.server_headline == "target" and not is_probe:
             assert traffic.qps is not None
             return _tokens_per_s(traffic.qps * self.units_per_query, self._server_figure)
-        return _tokens_per_s(logged.tokens_per_s, self._server_figure)
+        return _tokens_per_s(logged.tokens_per_s, "completed ")
 
     def no_rate(self) -> Metric:
         return _tokens_per_s(0, self._server_figure)
