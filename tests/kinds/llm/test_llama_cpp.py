@@ -167,16 +167,22 @@ def continuations(model, precision):
     prepared = llm.prepare(model, precision=precision)
     with llm.served(prepared) as complete:
         replies = [complete(prompt.token_ids, prompt.output_tokens) for prompt in llm.prompts_of(prepared).greedy]
-        paris = complete("The capital of France is", 2)
-    assert paris["choices"][0]["text"] == " Paris."
     return tuple(reply["choices"][0]["text"] for reply in replies)
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("llama_cpp")
-def test_a_real_model_passes_the_greedy_check_in_another_precision():
+def test_a_real_model_passes_the_greedy_check_in_another_precision_and_its_base_model_fails():
     reference = Continuations("fp32", continuations("HuggingFaceTB/SmolLM2-135M-Instruct", "fp32"))
 
-    check = greedy_check(continuations("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"), reference)
+    rounded = greedy_check(continuations("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"), reference)
+    base_model = greedy_check(continuations("HuggingFaceTB/SmolLM2-135M", "q8_0"), reference)
 
-    assert check.outcome == "pass", check.detail
+    assert (rounded.outcome, base_model.outcome) == ("pass", "fail"), (rounded.detail, base_model.detail)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("llama_cpp")
+def test_a_real_model_still_knows_its_facts_after_the_conversion():
+    with llm.served(llm.prepare("HuggingFaceTB/SmolLM2-135M-Instruct")) as complete:
+        assert complete("The capital of France is", 2)["choices"][0]["text"] == " Paris."
