@@ -132,3 +132,15 @@ def test_a_bound_on_p90_is_not_taken_for_one_on_p99():
     store(Campaign.for_writing(None), [record])
 
     assert "known to keep 100 ms" in vgpubench("advise", "--service", "bert:50:100", status=1).stderr
+
+
+def test_a_service_at_its_own_percentile_takes_a_bound_at_that_or_above_and_is_confirmed_there():
+    (record,) = repeats("one", [100], ["1g.10gb"], mode="server", bound_ms=100, p99_ms=[400], percentile=95)
+    store(Campaign.for_writing(None), [record])
+
+    advice = vgpubench("advise", "--service", "bert:50:100:p90", "--output", "check.yaml").stdout
+
+    assert "bert within 100 ms at p90" in advice
+    assert load_scenario("check.yaml").workloads[0].latency_percentile == 90
+    assert "`latency_percentile: 99.9`" in vgpubench("advise", "--service", "bert:50:500:p99.9", status=1).stderr
+    assert "from 50 to 99.9" in vgpubench("advise", "--service", "bert:50:100:p5", status=2).stderr

@@ -23,6 +23,7 @@ _UNITS = ("samples/s", TOKENS_PER_S)
 
 BOUND_KEYS = {LATENCY: "latency_bound_ms", FIRST_TOKEN: "ttft_ms", EACH_TOKEN: "tpot_ms"}
 """By the name of a bound, the key that sets it in a scenario's workload."""
+USUAL_PERCENTILE = 99
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,12 @@ class Service:
     rate: float
     """In samples a second, or for a language model in output tokens a second."""
     bound_ms: float | None = None
-    """On the 99th percentile of the latency."""
+    """On the latency, at `percentile`."""
     ttft_ms: float | None = None
     tpot_ms: float | None = None
     """A language model has these two instead: on the 99th percentile of the first token's time, and each later's."""
+    percentile: float = USUAL_PERCENTILE
+    """The percentile of the latency that `bound_ms` is on."""
 
     @property
     def bounds_ms(self) -> dict[str, float]:
@@ -47,7 +50,9 @@ class Service:
 
     @property
     def bounds_in_words(self) -> str:
-        """Such as `130 ms`, or `TTFT 2000 ms and TPOT 100 ms`."""
+        """Such as `130 ms`, `20 ms at p95`, or `TTFT 2000 ms and TPOT 100 ms`."""
+        if self.bound_ms is not None and self.percentile != USUAL_PERCENTILE:
+            return f"{self.bound_ms:g} ms at p{self.percentile:g}"
         if self.bound_ms is not None:
             return f"{self.bound_ms:g} ms"
         return " and ".join(f"{name} {limit_ms:g} ms" for name, limit_ms in self.bounds_ms.items())
@@ -238,6 +243,8 @@ def _results_for(service: Service, results: Sequence[Result]) -> list[Result]:
     within_bounds = [result for result in fitting if _rates(service, [result])]
     if not within_bounds:
         keys = [f"`{BOUND_KEYS[name]}: {limit_ms:g}`" for name, limit_ms in service.bounds_ms.items()]
+        if service.percentile != USUAL_PERCENTILE:
+            keys.append(f"`latency_percentile: {service.percentile:g}`")
         raise VgpubenchError(
             f"No result of {service.model} is known to keep {service.bounds_in_words}. "
             f"Measure it with {' and '.join(keys)}."
@@ -306,13 +313,14 @@ def _rates(service: Service, results: Sequence[Result]) -> dict[str, float]:
 
     If several bounds suit the service, the best of them is taken: a tighter one understates the slice.
     """
-    rates_by_profile_and_bound: dict[tuple[str, tuple[float, ...]], list[float]] = defaultdict(list)
+    rates_by_profile_and_bound: dict[tuple[str, object], list[float]] = defaultdict(list)
     for result in results:
         for profile, measured in result.summary.per_profile.items():
-            if not all(measured.is_known_to_keep(name, limit_ms) for name, limit_ms in service.bounds_ms.items()):
+            limits_ms = service.bounds_ms.items()
+            if not all(measured.is_known_to_keep(name, limit_ms, service.percentile) for name, limit_ms in limits_ms):
                 continue
-            limits_ms = tuple(bound.limit_ms for bound in measured.bounds)
-            rates_by_profile_and_bound[profile, limits_ms].append(fmean(measured.repeat_values.values))
+            bounds = tuple((bound.limit_ms, bound.percentile) for bound in measured.bounds)
+            rates_by_profile_and_bound[profile, bounds].append(fmean(measured.repeat_values.values))
 
     best_rates: dict[str, float] = {}
     for (profile, _), rates in rates_by_profile_and_bound.items():

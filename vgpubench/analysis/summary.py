@@ -67,10 +67,10 @@ class ProfileResult:
     """The worst 99th percentile of each time that was measured, by the name that a bound on it has."""
     bounds: tuple[Bound, ...]
 
-    def is_known_to_keep(self, name: str, limit_ms: float) -> bool:
-        """Whether 99% of its queries keep a limit. A bound on a lower percentile says nothing of that."""
-        known_ms = [bound.limit_ms for bound in self.bounds if bound.name == name and bound.percentile >= 99]
-        if self.p99s_ms.get(name):
+    def is_known_to_keep(self, name: str, limit_ms: float, percentile: float = 99) -> bool:
+        """Whether this percentile of its queries keeps a limit. A lower percentile says nothing of that."""
+        known_ms = [bound.limit_ms for bound in self.bounds if bound.name == name and bound.percentile >= percentile]
+        if self.p99s_ms.get(name) and percentile <= 99:
             known_ms.append(self.p99s_ms[name])
         return any(kept_ms <= limit_ms for kept_ms in known_ms)
 

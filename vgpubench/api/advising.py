@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vgpubench.analysis.advice import Prediction, Service, ServicePlan, predict
+from vgpubench.analysis.advice import USUAL_PERCENTILE, Prediction, Service, ServicePlan, predict
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.result import Result
 from vgpubench.api.arguments import AnyPath, RememberedFolder, checked, checking_arguments, expanded_path
@@ -23,7 +23,7 @@ _SERVICE = re.compile(
     (?P<model>[^:,=]+) [:,=] \s*
     (?P<rate>[0-9._e+]+) (/s)? \s*
     (
-        [:,@] \s* (?P<bound_ms>[0-9.]+) \s* (ms)?
+        [:,@] \s* (?P<bound_ms>[0-9.]+) \s* (ms)? (\s* [:,@] \s* p (?P<percentile>[0-9.]+))?
         | ([:,] \s* (ttft \s*=\s* (?P<ttft_ms>[0-9.]+) | tpot \s*=\s* (?P<tpot_ms>[0-9.]+)) \s* (ms)? \s*){2}
     )?
     """,
@@ -128,6 +128,8 @@ def _checked_service(given: str | Service) -> Service:
             f"--service: {given!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130. "
             "A language model takes MODEL:RATE:ttft=MS:tpot=MS, with both bounds."
         )
+    if service.percentile != USUAL_PERCENTILE and (service.bound_ms is None or not 50 <= service.percentile <= 99.9):
+        raise InputError(f"--service: in {given!r}, a percentile is from 50 to 99.9, and follows a latency bound.")
     return service
 
 
@@ -138,6 +140,7 @@ def _with_checked_types(service: Service) -> Service:
         bound_ms=checked("A service's bound_ms", service.bound_ms, float | None),
         ttft_ms=checked("A service's ttft_ms", service.ttft_ms, float | None),
         tpot_ms=checked("A service's tpot_ms", service.tpot_ms, float | None),
+        percentile=checked("A service's percentile", service.percentile, float),
     )
 
 
@@ -146,8 +149,8 @@ def _parse_service(text: str) -> Service | None:
     if parts is None:
         return None
     try:
-        bounds_ms = {key: float(parts[key]) for key in ("bound_ms", "ttft_ms", "tpot_ms") if parts[key]}
-        return Service(parts["model"].strip(), float(parts["rate"]), **bounds_ms)
+        bounds = {key: float(parts[key]) for key in ("bound_ms", "ttft_ms", "tpot_ms", "percentile") if parts[key]}
+        return Service(parts["model"].strip(), float(parts["rate"]), **bounds)
     except ValueError:
         return None
 

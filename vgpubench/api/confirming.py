@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from vgpubench.analysis.advice import BOUND_KEYS, Prediction, ServicePlan
+from vgpubench.analysis.advice import BOUND_KEYS, USUAL_PERCENTILE, Prediction, ServicePlan
 from vgpubench.analysis.allocation import is_mig_profile
 from vgpubench.analysis.packing import GpuPlan
 from vgpubench.analysis.result import Result
@@ -128,11 +128,16 @@ def _workload(plan: ServicePlan, plans_on_the_gpu: Iterable[ServicePlan]) -> _Ke
     result = plan.results[0]
     workload = _as_measured(result)
     limits_ms = defaultdict(list)
+    percentiles = []
     for other in plans_on_the_gpu:
         if other.results[0].subject.model == result.subject.model:
             for name, limit_ms in other.service.bounds_ms.items():
                 limits_ms[BOUND_KEYS[name]].append(limit_ms)
+            if other.service.bound_ms is not None:
+                percentiles.append(other.service.percentile)
     workload |= {key: min(values) for key, values in limits_ms.items()}
+    if percentiles and (max(percentiles) != USUAL_PERCENTILE or "latency_percentile" in workload):
+        workload["latency_percentile"] = max(percentiles)
     takes_a_provider = "provider" in kind_module(result.subject.kind, "keys").WORKLOAD.model_fields
     if takes_a_provider and plan.provider not in (None, "cpu"):  # the lab's may be another by now
         workload["provider"] = plan.provider

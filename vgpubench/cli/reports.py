@@ -73,8 +73,9 @@ def advise(
         list[str],
         typer.Option(
             metavar="MODEL:RATE[:MS]",
-            help="Samples a second, and the latency bound. For a language model, output tokens a second and two "
-            "bounds: MODEL:RATE:ttft=MS:tpot=MS. Can be repeated.",
+            help="Samples a second, and the latency bound, which is on p99 unless such as :p95 follows. "
+            "For a language model, output tokens a second and two bounds: MODEL:RATE:ttft=MS:tpot=MS. "
+            "Can be repeated.",
         ),
     ],
     headroom: Annotated[float, typer.Option(metavar="PERCENT", help="Capacity to leave unused.")] = 20,

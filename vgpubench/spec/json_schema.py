@@ -15,6 +15,8 @@ FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": lab_type()}
 _NUMBER_WITH_UNIT = r"^[0-9][0-9._]* ?[A-Za-z%]*$"
 _AFTER_TRAINING = ("provider", "torch_export", "cuda_graphs")
 """The published schema keeps the order of its keys, and these keys of inference follow those of training."""
+_LAST = ("latency_percentile",)
+"""These follow the keys of all kinds."""
 
 
 def json_schema(file_type: str) -> Schema:
@@ -47,6 +49,8 @@ def _workload_definitions(common: Schema) -> dict[str, Schema]:
         if workload_type.KIND == "training":
             for key in _AFTER_TRAINING:
                 properties[key] = properties.pop(key)
+    for key in _LAST:
+        properties[key] = properties.pop(key)
     properties["modes"]["items"] = {"enum": all_modes()}
     description = "A model, and the modes in which to measure it."
     workload = common | {"properties": properties, "required": ["model"], "description": description}

@@ -1,6 +1,7 @@
 """Durations, latency bounds and search budgets."""
 
-from typing import Literal
+import math
+from typing import Literal, Self
 
 from vgpubench.schema.base import Frozen
 
@@ -73,6 +74,22 @@ class Ruleset(Frozen):
     def full_server_queries(self, qps: float) -> int:
         """About how many queries a full Server run has at this rate."""
         return max(self.server_queries, round(qps * self.min_duration_s))
+
+    def at_percentile(self, percentile: float | None) -> Self:
+        """These rules for a workload that bounds its own percentile, if it does.
+
+        A rarer tail gets more queries: so many that a run is as likely as before to have none in that tail. Early
+        stopping then tolerates as many late ones. A commoner tail keeps the ruleset's counts.
+        """
+        if percentile is None:
+            return self
+        factor = max(math.log(self.percentile / 100) / math.log(percentile / 100), 1)
+        changes = {
+            "percentile": percentile,
+            "server_queries": math.ceil(self.server_queries * factor),
+            "probe_queries": math.ceil(self.probe_queries * factor),
+        }
+        return self.model_copy(update=changes)
 
 
 _BERT = ModelRules(bound_ms=130, library=10_833, offline_samples=10_833)

@@ -13,6 +13,8 @@ class InferenceDetails(ServingDetails[Serving]):
     """What the harness counted. It is not LoadGen's trace log, which stays off."""
     unmet_bound: Bound | None = None
     """The bound of `bound_unmet`. LoadGen's settings do not hold it, and nor do the records of early releases."""
+    own_percentile: float | None = None
+    """The workload's `latency_percentile`."""
 
     @property
     def queries(self) -> int:

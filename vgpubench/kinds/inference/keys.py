@@ -65,6 +65,8 @@ class InferenceWorkload(Workload):
     """Your own model, as `torch.export.save` wrote it."""
     cuda_graphs: Sweep[OnOrOff] | None = None
     """For the provider `tensorrt-plan`. Default: on."""
+    latency_percentile: Annotated[float, with_unit("%"), Field(ge=50, le=99.9)] | None = None
+    """The percentile of the latency that must keep the Server bound, instead of the ruleset's."""
 
     @property
     def is_built_in(self) -> bool:
@@ -82,6 +84,8 @@ class InferenceWorkload(Workload):
             parts.append(f"{self.accuracy:g}%")
         if self.latency_bound_ms:
             parts.append(f"bound {self.latency_bound_ms:g} ms")
+        if self.latency_percentile:
+            parts.append(f"p{self.latency_percentile:g}")
         return ", ".join(parts)
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vgpubench.kinds.common.serving.details import min_duration_of
+from vgpubench.kinds.common.serving.details import min_duration_of, percentile_ms
 from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
 from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
@@ -90,12 +90,20 @@ READER = InferenceReader()
 
 
 def _latency_metrics(details: InferenceDetails) -> dict[str, NamedMetric]:
-    """The 99th percentile of the latency. In Offline mode all samples arrive at once, so there it means nothing."""
+    """The 99th percentile of the latency, and the workload's own. Offline has none, as its samples arrive at once."""
     result = details.loadgen
     if result is None or result.samples_per_s is not None or "p99" not in result.latency_ms:
         return {}
-    p99 = NamedMetric(name="p99 latency", unit="ms", better="lower", value=result.latency_ms["p99"], combine="worst")
-    return {P99_MS: p99}
+    metrics = {P99_MS: _tail(details, 99)}
+    if details.own_percentile is not None:
+        key = f"p{details.own_percentile:g}_ms".replace(".", "_")
+        metrics[key] = _tail(details, details.own_percentile)
+    return metrics
+
+
+def _tail(details: InferenceDetails, percentile: float) -> NamedMetric:
+    name = f"p{percentile:g} latency"
+    return NamedMetric(name=name, unit="ms", better="lower", value=details.latency_ms(percentile), combine="worst")
 
 
 def _latency_bounds(details: InferenceDetails) -> tuple[Bound, ...]:
@@ -107,6 +115,6 @@ def _latency_bounds(details: InferenceDetails) -> tuple[Bound, ...]:
         name=LATENCY,
         percentile=settings.percentile,
         limit_ms=settings.latency_bound_ms,
-        measured_ms=latency_ms.get(f"p{settings.percentile:g}"),
+        measured_ms=percentile_ms(latency_ms, settings.percentile),
     )
     return (bound,)

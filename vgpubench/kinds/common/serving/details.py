@@ -1,5 +1,6 @@
 """What the record of a served model's job holds, whatever served it."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -65,8 +66,26 @@ class ServingDetails(Frozen, Generic[S]):
         return ChosenRate(qps=self.settings.qps, limit_qps=self.rate_limit_qps)
 
     def latency_ms(self, percentile: float) -> float:
-        """The bounded latency at one of the percentiles that LoadGen logs."""
-        return self.latencies_ms[f"p{percentile:g}"]
+        """The bounded latency at a percentile from 50 to 99.9."""
+        latency_ms = percentile_ms(self.latencies_ms, percentile)
+        assert latency_ms is not None, "LoadGen logs p50 and p99.9"
+        return latency_ms
+
+
+def percentile_ms(logged_ms: Mapping[str, float], percentile: float) -> float | None:
+    """The latency at a percentile that LoadGen logged, or between two that it did. None outside them.
+
+    In a queue's tail, the latency grows in step with the logarithm of how rare it is.
+    """
+    by_percentile = {float(name[1:]): value for name, value in logged_ms.items() if name.startswith("p")}
+    if percentile in by_percentile:
+        return by_percentile[percentile]
+    below = max((logged for logged in by_percentile if logged < percentile), default=None)
+    above = min((logged for logged in by_percentile if logged > percentile), default=None)
+    if below is None or above is None:
+        return None
+    way_between = math.log((100 - below) / (100 - percentile)) / math.log((100 - below) / (100 - above))
+    return by_percentile[below] + (by_percentile[above] - by_percentile[below]) * way_between
 
 
 def details_of(job: JobRecord) -> ServingDetails[Any]:

@@ -107,7 +107,7 @@ def tuning_key(state: ScenarioState, series: str, workloads: Sequence[AnyTenantW
         len(workloads),
         workloads[0].tuned_for,
         mode,
-        rule_values(state.scenario.rules, rules),
+        rule_values(workloads[0].ruleset, rules),  # with the workload's own percentile
         workloads[0].bound_ms if mode == "server" else None,
     )
 

@@ -47,6 +47,8 @@ class PreparedWorkload:
     """What computed the reference outputs."""
     has_own_bound: bool = False
     """Whether the scenario gave the Server bound."""
+    own_percentile: float | None = None
+    """The percentile that the bound is on, if the scenario gave one."""
 
     @property
     def metadata(self) -> ModelMetadata:
@@ -177,6 +179,7 @@ class WorkloadPreparer:
             on_gpu=self._on_gpu,
             reference_runtime=reference_runtime,
             has_own_bound=workload.latency_bound_ms is not None,
+            own_percentile=workload.latency_percentile,
         )
 
     def _onnx_model(self, precision: Precision) -> Model:

@@ -37,7 +37,9 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
     @classmethod
     def untuned(cls, tenant: ReadyTenant, prepared: PreparedWorkload, ruleset: Ruleset) -> Self:
         """Serve the workload as the scenario says, and otherwise with settings that suit most tenants."""
-        return cls(tenant, prepared, ruleset, _first_serving(prepared, "offline"))
+        return cls(
+            tenant, prepared, ruleset.at_percentile(prepared.own_percentile), _first_serving(prepared, "offline")
+        )
 
     def for_single_stream(self) -> Self:
         return replace(self, serving=_first_serving(self.prepared, "single-stream"))
@@ -79,7 +81,13 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
 
     def details(self, ended: EndedJob, **shared: Any) -> InferenceDetails:
         job: InferenceJob = ended.job.details
-        details = InferenceDetails(settings=job.loadgen, provider=job.provider, trace=ended.outcome.details, **shared)
+        details = InferenceDetails(
+            settings=job.loadgen,
+            provider=job.provider,
+            trace=ended.outcome.details,
+            own_percentile=self.prepared.own_percentile,
+            **shared,
+        )
         if not details.bound_unmet or details.loadgen is None:
             return details
         percentile = self.ruleset.percentile
