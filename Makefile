@@ -7,7 +7,7 @@ BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-busy bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-inventory
 
 install: .venv/.installed
 
@@ -55,7 +55,7 @@ bench: install $(if $(filter llm_stream,$(ONLY)),,$(PERF_ANALYZER)) $(if $(filte
 bench-llm: install $(LLM_PEERS)
 	$(BIN)/python -m benchmarks.llm_agreement
 
-bench-memory bench-report bench-verdicts: bench-%: install
+bench-memory bench-report bench-verdicts bench-explore: bench-%: install
 	$(BIN)/python -m benchmarks.$*
 
 bench-busy: install

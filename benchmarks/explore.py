@@ -1,0 +1,306 @@
+"""Simulates explorations, to show how often `explore` finds the best layout, and at what cost.
+
+The choice of each round, the timetable, the analysis of the records and the recommendation are the product's own. Only
+the boards and their measurements are made up.
+"""
+
+import argparse
+import math
+import random
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import combinations_with_replacement
+from statistics import fmean
+
+from vgpubench.analysis.exploring.candidates import Candidate, Choices, Entry
+from vgpubench.analysis.exploring.choosing import Round, next_round
+from vgpubench.analysis.exploring.measured import Measured
+from vgpubench.analysis.exploring.recommendation import Recommendation, recommend
+from vgpubench.analysis.exploring.timetable import Timetable
+from vgpubench.gpus.boards import BOARDS
+from vgpubench.schema.records import ChosenRate, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
+
+BOARDS_FOR_EACH_ROW = 400
+CLOSE_ENOUGH = 0.02
+NOISE = 0.02
+"""Of a measurement, shared by its tenants."""
+TENANT_NOISE = 0.01
+DRIFT = 0.95
+"""What is left of the speed at the end of the budget, where there is drift."""
+BRACKET = 1.02
+"""The resolution of a Server rate's search."""
+
+LAYOUT_CHANGE_S = 60
+PREPARATION_S = 60
+"""A scenario's calibration and ceiling run. Tuning is left out: it is once for each profile, whoever measures."""
+REPEAT_S = 90
+EVERY_LAYOUTS_REPEATS = 3
+"""The default of `run`."""
+
+WHOLE = Candidate(("whole",))
+INTERFERENCES = ("neighbours", "host", "pairs", "own")
+_RUN = "000001"
+_START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the table."""
+
+    title: str
+    interferences: tuple[str, ...]
+    has_drift: bool = False
+    mode: str = "offline"
+    board: str = "a100-80gb"
+    budget: float = 1 / 3
+    """As a part of the cost of measuring every layout."""
+
+
+CASES = (
+    *(Case(name, (name,)) for name in INTERFERENCES),
+    Case("all four, and drift", INTERFERENCES, has_drift=True),
+)
+FURTHER_CASES = (
+    Case("all four, and drift; Server mode", INTERFERENCES, has_drift=True, mode="server"),
+    Case("all four, and drift; A30", INTERFERENCES, has_drift=True, board="a30", budget=1),
+)
+
+
+class SimulatedBoard:
+    """One model on one board, with the true rate of every tenant in every layout."""
+
+    def __init__(self, case: Case, seed: str) -> None:
+        self.case = case
+        board = BOARDS[case.board]
+        self.choices = Choices(WHOLE, board.name, tuple(mig_slice.name for mig_slice in board.slices))
+        self.shares = {mig_slice.name: mig_slice.compute / board.compute_slices for mig_slice in board.slices}
+        self.shares["whole"] = 1
+        draw = random.Random(seed)
+
+        scaling = draw.uniform(0.88, 1.06)
+        memory_bound = draw.uniform(0, 0.4)
+        self._alone = {}
+        for mig_slice in board.slices:
+            computing = (1 - memory_bound) / self.shares[mig_slice.name] ** scaling
+            reading = memory_bound / (mig_slice.memory_slices / board.slices[0].memory_slices)
+            self._alone[mig_slice.name] = 1000 / (computing + reading) * math.exp(draw.gauss(0, 0.03))
+        self._alone["whole"] = self._alone[board.slices[0].name] * draw.uniform(1, 1.1)
+
+        self._neighbours_loss = draw.uniform(0, 0.1)
+        self._host_loss = draw.uniform(0, 0.03)
+        pairs = combinations_with_replacement(self.shares, 2)
+        self._pair_losses = {frozenset(pair): draw.uniform(0, 0.1) for pair in pairs}
+        self._own_factors = {candidate: math.exp(draw.gauss(0, 0.02)) for candidate in self.choices.candidates()}
+
+    def true_rates(self, candidate: Candidate) -> list[float]:
+        """Of each tenant."""
+        rates = []
+        for position, profile in enumerate(candidate.profiles):
+            neighbours = [*candidate.profiles[:position], *candidate.profiles[position + 1 :]]
+            factors = {
+                "neighbours": 1 - self._neighbours_loss * sum(self.shares[other] for other in neighbours),
+                "host": 1 - self._host_loss * max(len(candidate.profiles) - 4, 0),
+                "pairs": 1 - sum(self._pair_loss(profile, other) for other in neighbours),
+                "own": self._own_factors[candidate],
+            }
+            rates.append(self._alone[profile] * math.prod(factors[name] for name in self.case.interferences))
+        return rates
+
+    def true_total(self, candidate: Candidate) -> float:
+        return sum(self.true_rates(candidate))
+
+    def shortfall(self, candidate: Candidate) -> float:
+        """How far it is below the true best, as a part of that."""
+        return 1 - self.true_total(candidate) / max(map(self.true_total, self.choices.candidates()))
+
+    @property
+    def every_layout_s(self) -> float:
+        one_layout_s = PREPARATION_S + EVERY_LAYOUTS_REPEATS * (LAYOUT_CHANGE_S + REPEAT_S)
+        return len(self.choices.candidates()) * one_layout_s
+
+    def _pair_loss(self, profile: str, neighbour: str) -> float:
+        return self._pair_losses[frozenset((profile, neighbour))] * self.shares[neighbour]
+
+
+class SimulatedLab:
+    """Makes the records of a board's turns, and keeps the time. It is also the timetable's `Guesses`."""
+
+    provision_s: float = LAYOUT_CHANGE_S
+
+    def __init__(self, board: SimulatedBoard, seed: str, budget_s: float) -> None:
+        self.records: list[Measurement] = []
+        self.spent_s = 0.0
+        self._board = board
+        self._budget_s = budget_s
+        self._random = random.Random(f"{seed} noise")
+        self._found_rates: dict[Entry, list[float]] = {}
+
+    def tuning_s(self, entry: Entry, earlier: Sequence[Entry]) -> float:
+        return 0
+
+    def first_turn_s(self, entry: Entry) -> float:
+        return PREPARATION_S + REPEAT_S
+
+    def repeat_s(self, entry: Entry) -> float:
+        return REPEAT_S
+
+    def side_by_side_s(self, turns: Sequence[tuple[Entry, float]]) -> float:
+        return sum(length_s for _, length_s in turns)
+
+    def take_turn(self, entry: Entry, round_id: str) -> float:
+        """Returns the total rate. A Server rate is found in the first turn, and later ones only confirm it."""
+        self.spent_s += LAYOUT_CHANGE_S
+        rates = self._noisy_rates(entry.candidate)
+        if entry not in self._found_rates:
+            self._found_rates[entry] = [rate / BRACKET ** self._random.random() for rate in rates]
+            self._record(entry, "calibration", None, rates, PREPARATION_S)
+        if self._board.case.mode == "server":
+            rates = self._found_rates[entry]
+        self._record(entry, "result", round_id, rates, REPEAT_S)
+        return sum(rates)
+
+    def _noisy_rates(self, candidate: Candidate) -> list[float]:
+        level = math.exp(self._random.gauss(0, NOISE))
+        if self._board.case.has_drift:
+            level *= DRIFT ** (self.spent_s / self._budget_s)
+        true_rates = self._board.true_rates(candidate)
+        return [rate * level * math.exp(self._random.gauss(0, TENANT_NOISE)) for rate in true_rates]
+
+    def _record(self, entry: Entry, purpose: str, round_id: str | None, rates: list[float], length_s: float) -> None:
+        case = self._board.case
+        tenants = []
+        jobs = []
+        for position, (profile, rate) in enumerate(zip(entry.candidate.profiles, rates, strict=True)):
+            name = f"tenant{position + 1}"
+            tenants.append(Tenant(name=name, profile=profile, host="lab", share=self._board.shares[profile]))
+            job = JobRecord(
+                kind="inference",
+                tenants=(name,),
+                workload=WorkloadInfo(model="ranker"),
+                metric=Metric(name="samples per second", unit="samples/s", better="higher", value=rate),
+                rate=ChosenRate(qps=rate, limit_qps=rate * BRACKET) if case.mode == "server" else None,
+            )
+            jobs.append(job)
+        started = _START + timedelta(seconds=self.spent_s)
+        self.spent_s += length_s
+        record = Measurement(
+            id=f"{len(self.records):06d}",
+            run=_RUN,
+            series=entry.scenario,
+            purpose=purpose,
+            mode=case.mode,
+            round_id=round_id,
+            started=started,
+            ended=started + timedelta(seconds=length_s),
+            hardware="gpu",
+            scenario=ScenarioInfo(name=entry.scenario, platform="bare-metal", gpu=case.board, gpus=1, until_percent=2),
+            ruleset="screen",
+            tenants=tuple(tenants),
+            jobs=tuple(jobs),
+            vgpubench="0",
+        )
+        self.records.append(record)
+
+
+def explore(board: SimulatedBoard, lab: SimulatedLab, budget_s: float) -> Recommendation | None:
+    """Take the rounds that the product chooses, until it chooses none."""
+    while True:
+        measured = Measured(board.choices, _RUN, lab.records, platforms={})
+        timetable = Timetable(lab, list(measured.results), lab.records)
+        entries = next_round(measured, (), partial(_ends_within, budget_s - lab.spent_s, timetable))
+        if not entries:
+            return recommend(measured)
+        round_id = f"round at {lab.spent_s}"
+        for entry in entries:
+            lab.take_turn(entry, round_id)
+
+
+def _ends_within(left_s: float, timetable: Timetable, rounds: Sequence[Round]) -> bool:
+    return timetable.expected_s(rounds) < left_s
+
+
+def measure_every_layout(board: SimulatedBoard, seed: str) -> Candidate:
+    """The layout with the best mean, after rounds of all of them."""
+    lab = SimulatedLab(board, f"{seed} every layout", board.every_layout_s)
+    totals = dict.fromkeys(board.choices.candidates(), 0.0)
+    for number in range(EVERY_LAYOUTS_REPEATS):
+        for candidate in reversed(totals) if number % 2 else totals:
+            totals[candidate] += lab.take_turn(Entry(candidate), str(number))
+    return max(totals, key=totals.__getitem__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one exploration."""
+
+    shortfall: float
+    cost: float
+    """As a part of that of measuring every layout."""
+    holds_the_true_gain: bool
+    gain_error: float
+    """The stated gain over the true one, less 1."""
+    every_layouts_shortfall: float
+
+
+def simulate(case: Case, seed: str) -> Outcome:
+    board = SimulatedBoard(case, seed)
+    budget_s = case.budget * board.every_layout_s
+    lab = SimulatedLab(board, seed, budget_s)
+    recommendation = explore(board, lab, budget_s)
+    assert recommendation is not None
+    best = recommendation.best
+    gain = best.against_baseline.ratio
+    assert gain is not None
+    true_gain = board.true_total(best.candidate) / board.true_total(WHOLE)
+    return Outcome(
+        shortfall=board.shortfall(best.candidate),
+        cost=lab.spent_s / board.every_layout_s,
+        holds_the_true_gain=best.candidate == WHOLE or gain.covers(true_gain),
+        gain_error=gain.value / true_gain - 1,
+        every_layouts_shortfall=board.shortfall(measure_every_layout(board, seed)),
+    )
+
+
+def _row(title: str, outcomes: Sequence[Outcome]) -> str:
+    costs = [outcome.cost for outcome in outcomes]
+    cells = (
+        title,
+        f"{fmean(outcome.shortfall <= CLOSE_ENOUGH for outcome in outcomes):.1%}",
+        f"{fmean(outcome.shortfall for outcome in outcomes):.2%}",
+        f"{fmean(costs):.1%} ({max(costs):.1%})",
+        f"{fmean(outcome.holds_the_true_gain for outcome in outcomes):.1%}",
+        f"{fmean(outcome.gain_error for outcome in outcomes):+.2%}",
+        f"{fmean(outcome.every_layouts_shortfall <= CLOSE_ENOUGH for outcome in outcomes):.1%}",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", default="final", help="Any word. Another gives other boards.")
+    parser.add_argument("--boards", type=int, default=BOARDS_FOR_EACH_ROW, help="For each row.")
+    options = parser.parse_args()
+
+    def outcomes_of(case: Case) -> list[Outcome]:
+        seeds = [f"{options.seeds} {case.title} {number}" for number in range(options.boards)]
+        return list(pool.map(partial(simulate, case), seeds, chunksize=10))
+
+    headings = ("Within 2%", "Mean shortfall", "Cost (most)", "Interval holds", "Gain overstated", "Every layout")
+    print(f"| Interference | {' | '.join(headings)} |")
+    print("|---" * (1 + len(headings)) + "|")
+    with ProcessPoolExecutor() as pool:
+        together = []
+        for case in CASES:
+            outcomes = outcomes_of(case)
+            together += outcomes
+            print(_row(case.title, outcomes), flush=True)
+        print(_row("**these five together**", together), flush=True)
+        for case in FURTHER_CASES:
+            print(_row(case.title, outcomes_of(case)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

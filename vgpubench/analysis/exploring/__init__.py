@@ -1,0 +1,1 @@
+"""What `explore` measures next, and what it recommends in the end. Pure."""
