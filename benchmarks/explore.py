@@ -21,6 +21,7 @@ from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.recommendation import Recommendation, recommend
 from vgpubench.analysis.exploring.timetable import Timetable
 from vgpubench.gpus.boards import BOARDS
+from vgpubench.kinds.inference.details import InferenceDetails
 from vgpubench.schema.records import ChosenRate, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
 
 BOARDS_FOR_EACH_ROW = 400
@@ -183,7 +184,7 @@ class SimulatedLab:
                 metric=Metric(name="samples per second", unit="samples/s", better="higher", value=rate),
                 rate=ChosenRate(qps=rate, limit_qps=rate * BRACKET) if case.mode == "server" else None,
             )
-            jobs.append(job)
+            jobs.append(job.with_details(InferenceDetails()))
         started = _START + timedelta(seconds=self.spent_s)
         self.spent_s += length_s
         record = Measurement(
