@@ -156,6 +156,26 @@ def test_overrides_replace_the_files_choices():
     ]
 
 
+def test_the_latency_flags_give_a_model_of_ones_own_its_bound():
+    overrides = Overrides(models=("ranker.onnx",), latency_bound_ms=20, latency_percentile=95)
+
+    (workload,) = overrides.apply(load(PLAIN)).workloads
+
+    assert (workload.model, workload.latency_bound_ms, workload.latency_percentile) == ("ranker", 20, 95)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--all", "--latency-bound-ms", "0"], "--latency-bound-ms: should be greater than 0"),
+        (["local-cpu-whole", "--latency-percentile", "0.95"], "--latency-percentile: should be greater than or equal"),
+        (["llm-local-whole", "--latency-bound-ms", "20"], "llm-local-whole: --latency-bound-ms is not for llm."),
+    ],
+)
+def test_a_latency_flag_that_cannot_apply_is_refused(arguments, message):
+    assert message in vgpubench("run", *arguments, "--dry-run", status=2).stderr
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -42,6 +42,8 @@ def run(
     training: bool = False,
     llm: bool = False,
     progress: bool = False,
+    latency_bound_ms: float | None = None,
+    latency_percentile: float | None = None,
 ) -> CampaignResults:
     """Provision and measure scenarios, as `vgpubench run` does, and return the campaign.
 
@@ -51,10 +53,21 @@ def run(
     A scenario that fails does not stop the others: the campaign's `problems` say what has no result, and why.
     Raises `InputError` if a file or an argument is wrong, and `VgpubenchError` if nothing can be run.
     """
+    overrides = Overrides(
+        ruleset=ruleset,
+        repeats=repeats,
+        models=_as_tuple(models),
+        modes=_as_tuple(modes),
+        gpu=gpu,
+        providers=_as_tuple(providers),
+        until=until,
+        latency_bound_ms=latency_bound_ms,
+        latency_percentile=latency_percentile,
+    )
     request = Request(
         names=_named_scenarios(scenarios),
         everything=scenarios is None and not resume,
-        overrides=Overrides(ruleset, repeats, _as_tuple(models), _as_tuple(modes), gpu, _as_tuple(providers), until),
+        overrides=overrides,
         resume=resume,
         results_folder=None if results is None else expanded_path(results),
         accuracy_only=accuracy_only,

@@ -19,6 +19,13 @@ Results = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Gpu = Annotated[str | None, typer.Option("--gpu", metavar="BOARD", help="Use the same slices of another board.")]
+LatencyBound = Annotated[
+    float | None, typer.Option("--latency-bound-ms", metavar="MS", help="The Server bound, instead of the ruleset's.")
+]
+LatencyPercentile = Annotated[
+    float | None,
+    typer.Option("--latency-percentile", metavar="P", help="The percentile that must keep it, from 50 to 99.9."),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and change nothing.")]
 
 

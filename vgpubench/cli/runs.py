@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, Scenarios
+from vgpubench.cli.options import DryRun, Gpu, LabFile, LatencyBound, LatencyPercentile, Results, Scenarios
 from vgpubench.errors import VgpubenchError
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def run(
     ] = None,
     budget: Annotated[str | None, typer.Option(help="Add no round that would end later than this: 2h.")] = None,
     llm: Annotated[bool, typer.Option("--llm", help="Let --all include the language models' scenarios.")] = False,
+    latency_bound_ms: LatencyBound = None,
+    latency_percentile: LatencyPercentile = None,
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
@@ -48,7 +50,17 @@ def run(
     from vgpubench.spec.overrides import Overrides
     from vgpubench.spec.stopping import parse_budget_s
 
-    overrides = Overrides(ruleset, repeats, tuple(model or ()), tuple(mode or ()), gpu, tuple(provider or ()), until)
+    overrides = Overrides(
+        ruleset=ruleset,
+        repeats=repeats,
+        models=tuple(model or ()),
+        modes=tuple(mode or ()),
+        gpu=gpu,
+        providers=tuple(provider or ()),
+        until=until,
+        latency_bound_ms=latency_bound_ms,
+        latency_percentile=latency_percentile,
+    )
     request = Request(
         names=scenarios or (),
         everything=run_all,

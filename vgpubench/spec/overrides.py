@@ -11,11 +11,11 @@ from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.profiles import ProfileError, on_any_board, on_other_board, parse_profile
 from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.fields import choose
-from vgpubench.spec.parsing import validators_error
+from vgpubench.spec.parsing import parse_keys, validators_error
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.scenario import GPU_NAMES, MAX_REPEATS, Scenario, catalogue_name
 from vgpubench.spec.stopping import parse_tolerance
-from vgpubench.spec.workload import all_models, all_modes, file_key, model_aliases
+from vgpubench.spec.workload import all_models, all_modes, default_workload_type, file_key, model_aliases
 
 _Keys = dict[str, Any]
 """A scenario or one of its sections, as `Scenario.resolved` gives it."""
@@ -36,6 +36,8 @@ class Overrides:
     gpu: str | None = None
     providers: tuple[str, ...] = ()
     until: str | float | None = None
+    latency_bound_ms: float | None = None
+    latency_percentile: float | None = None
 
     def falling_back_on(self, earlier: Mapping[str, Any]) -> "Overrides":
         """These flags, with an earlier run's values for those that are not given. `earlier` comes from JSON."""
@@ -78,7 +80,7 @@ class Overrides:
             raise NotApplicable(f"{scenario.name}: {cause}") from error
 
     def _changed_workloads(self, scenario: Scenario, workloads: list[_Keys]) -> list[_Keys]:
-        """The scenario's workloads after `--model`, `--mode` and `--provider`."""
+        """The scenario's workloads after the flags that name a workload's keys."""
         workload_type = type(scenario.workloads[0])
         names = _split_at_commas(self.models)
         if names and all(workload_type.names_a_source(name) for name in names) and not scenario.mixed:
@@ -91,7 +93,24 @@ class Overrides:
         if self.providers and takes_a_provider:
             providers = [_chosen("--provider", name, PROVIDERS) for name in _split_at_commas(self.providers)]
             workloads = _with_key(workloads, "provider", list(dict.fromkeys(providers)))
+        for key, value in self._latency_keys(scenario).items():
+            workloads = _with_key(workloads, key, value)
         return workloads
+
+    def _latency_keys(self, scenario: Scenario) -> _Keys:
+        """The keys that `--latency-bound-ms` and `--latency-percentile` set, if the scenario's kind has them."""
+        given = {"latency_bound_ms": self.latency_bound_ms, "latency_percentile": self.latency_percentile}
+        keys = {key: value for key, value in given.items() if value is not None}
+        default_type = default_workload_type()
+        for key, value in keys.items():
+            flag = f"--{key.replace('_', '-')}"
+            try:
+                parse_keys(default_type, {"model": default_type.MODELS[0], key: value})
+            except InputError as error:
+                raise InputError(str(error).replace(key, flag, 1)) from error
+            if key not in type(scenario.workloads[0]).model_fields:
+                raise NotApplicable(f"{scenario.name}: {flag} is not for {scenario.kind}.")
+        return keys
 
     def _chosen_models(self, scenario: Scenario) -> list[str]:
         """The models that `--model` names, each once: built-in ones, the scenario's own, or files."""

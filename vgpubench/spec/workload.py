@@ -212,7 +212,7 @@ def parse_workload(keys: Any, context: Mapping[str, Any] | None = None) -> Workl
     if isinstance(keys, Workload):
         return keys
     if not isinstance(keys, dict):
-        return _default_type().model_validate(keys)  # fails, and says what a workload must be
+        return default_workload_type().model_validate(keys)  # fails, and says what a workload must be
     own_type = _type_of(keys)
     foreign_keys = _keys_of_other_kinds(keys, own_type)
     own_keys = {key: value for key, value in keys.items() if key not in foreign_keys}
@@ -224,7 +224,8 @@ def parse_workload(keys: Any, context: Mapping[str, Any] | None = None) -> Workl
     return workload
 
 
-def _default_type() -> type[Workload]:
+def default_workload_type() -> type[Workload]:
+    """The workload class of the kind that takes the keys which no other recognises."""
     default_type: type[Workload] = kind_module(DEFAULT_KIND, "keys").WORKLOAD
     return default_type
 
@@ -234,7 +235,7 @@ def _type_of(keys: Mapping[str, Any]) -> type[Workload]:
     for workload_type in reversed(workload_types()):
         if workload_type.KIND != DEFAULT_KIND and workload_type.recognises(keys):
             return workload_type
-    return _default_type()
+    return default_workload_type()
 
 
 def _keys_of_other_kinds(keys: Iterable[str], own_type: type[Workload]) -> dict[str, type[Workload]]:
