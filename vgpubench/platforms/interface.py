@@ -6,11 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import ClassVar
 
+from vgpubench.gpus.boards import Board
 from vgpubench.hosts.sites import Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
+from vgpubench.schema.instructions import Instruction
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import Workload
@@ -53,6 +55,22 @@ class SmokeTest:
     """Describes the software of a scenario that runs `workload`."""
     run: Callable[[str, Scenario, ReadyTenant], Iterable[Check]]
     """Runs the job on such a scenario's tenant. The text starts the name of each check."""
+
+
+@dataclass(frozen=True)
+class FoundHardware:
+    """Something that a platform's tenants could share: a model of GPU, or the cores of a machine without one."""
+
+    title: str
+    """Such as `the A100 80 GB`."""
+    board: Board | None = None
+    """None for cores, and for a GPU that the catalogue lacks."""
+    cores: int | None = None
+    """How many physical cores there are. None for a GPU."""
+
+    @classmethod
+    def gpu(cls, card_name: str, board: Board | None) -> "FoundHardware":
+        return cls(f"the {board.title if board else card_name}", board)
 
 
 class Platform(ABC):
@@ -117,6 +135,17 @@ class Platform(ABC):
     def fetch(self, software: Software) -> None:
         """Put into the user's cache all that `deploy` would download. It contacts no machine of the lab."""
         return
+
+    # Exploring and advising
+
+    def find_hardware(self) -> Sequence[FoundHardware]:
+        """What its tenants could share in this lab, in the order in which it would take them. It changes nothing."""
+        return ()
+
+    @classmethod
+    def instructions(cls, scenario: Scenario) -> Sequence[Instruction]:
+        """How users give this scenario's shares of one GPU to tenants of their own."""
+        return ()
 
     # Looking after the lab
 

@@ -14,7 +14,7 @@ from vgpubench.analysis.findings import ComparedResult
 from vgpubench.report import tables
 from vgpubench.report.blocks import Statement, Table
 from vgpubench.report.wording import name_in_group, sentence
-from vgpubench.wording import printable
+from vgpubench.wording import printable, printable_lines
 
 _WIDTH_IN_A_FILE = 250
 
@@ -32,6 +32,10 @@ class PlainText:
     def add_line(self, text: str = "") -> None:
         """Add text, which is wrapped only for a terminal."""
         self._console.print(Text(printable(text)), soft_wrap=not self._is_for_terminal)
+
+    def add_verbatim(self, text: str) -> None:
+        """Add lines that are to be copied, between empty ones. They are never wrapped."""
+        self._text.write(f"\n{printable_lines(text)}\n\n")
 
     def add_table(self, table: Table) -> None:
         """Add a table and an empty line, unless the table has no rows."""

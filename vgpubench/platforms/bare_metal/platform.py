@@ -14,16 +14,19 @@ from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, Unreachable, tenant_name
 from vgpubench.platforms.bare_metal import mig
 from vgpubench.platforms.bare_metal.checks import PlacementCheck, settings_checks
+from vgpubench.platforms.bare_metal.finding import find_hardware
+from vgpubench.platforms.bare_metal.instructions import machine_instructions
 from vgpubench.platforms.bare_metal.limits import limits_of, read_capacity
 from vgpubench.platforms.claims import claim
 from vgpubench.platforms.host_facts import read_host_settings
-from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest, Teardown
+from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
 from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.gpu_state import GpuState
+from vgpubench.schema.instructions import Instruction
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import Lab, Machine, hardware_of
 from vgpubench.spec.scenario import Scenario
@@ -190,6 +193,26 @@ class BareMetalPlatform(Platform):
             except VgpubenchError as error:
                 raise _PassedOver(str(error)) from error
             yield machine, gpus
+
+    # Exploring and advising
+
+    def find_hardware(self) -> list[FoundHardware]:
+        """Of the machines that answer. Raises `VgpubenchError` if none does."""
+        found = []
+        refusals = []
+        for listed in self.lab.bare_metal:
+            try:
+                with self._logged_in(listed) as machine:
+                    found += find_hardware(machine.workspace, listed.gpu_address)
+            except Unreachable as error:
+                refusals.append(str(error))
+        if refusals and not found:
+            raise VgpubenchError("\n".join(refusals))
+        return found
+
+    @classmethod
+    def instructions(cls, scenario: Scenario) -> list[Instruction]:
+        return machine_instructions(scenario)
 
     # Looking after the lab
 

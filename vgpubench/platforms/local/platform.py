@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from vgpubench.agent.devices import this_cpu
-from vgpubench.gpus.boards import how_to_name
+from vgpubench.gpus.boards import board_of_card, how_to_name
 from vgpubench.gpus.software import DRIVER_FOR_CUDA, newest_cuda
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.local_agent import LocalAgent
@@ -17,11 +17,13 @@ from vgpubench.platforms.claims import claim
 from vgpubench.platforms.cores import share_cores, threads_of
 from vgpubench.platforms.host_checks import governor_check, numa_check
 from vgpubench.platforms.host_facts import read_host_settings
-from vgpubench.platforms.interface import OpenSite, Platform, SmokeTest
+from vgpubench.platforms.instructions import process_instructions
+from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest
 from vgpubench.platforms.local.site import NO_GPU, LocalSite
 from vgpubench.platforms.machine_checks import until_first_error
 from vgpubench.schema.base import Check
 from vgpubench.schema.control import Runtime
+from vgpubench.schema.instructions import Instruction
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import hardware_of, uses_gpu
 from vgpubench.spec.scenario import Scenario
@@ -58,6 +60,17 @@ class LocalPlatform(Platform):
 
     def fetch(self, software: Software) -> None:
         software.install_locally()
+
+    def find_hardware(self) -> list[FoundHardware]:
+        gpus = visible_gpus()
+        if gpus:
+            return [FoundHardware.gpu(gpus[0].name, board_of_card(gpus[0].pci_id, gpus[0].name))]
+        cores = len(usable_cores())
+        return [FoundHardware(f"this computer's {cores} cores", cores=cores)]
+
+    @classmethod
+    def instructions(cls, scenario: Scenario) -> list[Instruction]:
+        return process_instructions(scenario)
 
     def status(self) -> Iterator[str]:
         if self.lab.is_this_computer:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.gpus.boards import board_of_card
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import on_each
@@ -12,20 +13,23 @@ from vgpubench.hosts.sites import Lacking, Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.platforms.claims import claim
-from vgpubench.platforms.interface import HostChange, OpenSite, Platform, SmokeTest, Teardown
+from vgpubench.platforms.interface import FoundHardware, HostChange, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
 from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
 from vgpubench.platforms.vsphere import esxi, guests, overview
 from vgpubench.platforms.vsphere.cpu_ready import CpuReady
 from vgpubench.platforms.vsphere.doctor import vsphere_checks
+from vgpubench.platforms.vsphere.instructions import vm_instructions
 from vgpubench.platforms.vsphere.ownership import pool_name_for
 from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable
+from vgpubench.platforms.vsphere.planning.lookup import find_hosts
 from vgpubench.platforms.vsphere.planning.plan import outline
 from vgpubench.platforms.vsphere.pool import Pool, Provisioned, enforce
 from vgpubench.platforms.vsphere.state import VmState
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
+from vgpubench.schema.instructions import Instruction
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
 from vgpubench.spec.lab import Lab, Vsphere, hardware_of
@@ -186,6 +190,27 @@ class VspherePlatform(Platform):
 
     def fetch(self, software: Software) -> None:
         self._machine_setup.fetch(software)
+
+    # Exploring and advising
+
+    def find_hardware(self) -> list[FoundHardware]:
+        """The GPUs of the lab's hosts. Those that the lab file names by their address come first."""
+        config = self.lab.vsphere
+        if config is None:
+            return []
+        places = (config, config.mig, config.time_sliced, config.passthrough)
+        named = [place.gpu_address for place in places]
+        gpus = []
+        for host in find_hosts(config.all_hosts, self._pool().inventory()):
+            gpus += host.gpus
+        if not gpus:
+            raise VgpubenchError("The lab's vSphere hosts have no NVIDIA GPU. --platform chooses another platform.")
+        gpus.sort(key=lambda gpu: gpu.address not in named)
+        return [FoundHardware.gpu(gpu.name, board_of_card(gpu.device_id, gpu.name)) for gpu in gpus]
+
+    @classmethod
+    def instructions(cls, scenario: Scenario) -> list[Instruction]:
+        return vm_instructions(scenario)
 
     # Looking after the lab
 
