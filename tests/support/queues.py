@@ -1,5 +1,6 @@
 """Takes the real inference steps through a model of a queue, which stands in for Triton and LoadGen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -37,18 +38,27 @@ class QueueCampaign:
     measurements: list = field(default_factory=list)
     runs: int = 0
     preparers: PreparerCache = field(default_factory=lambda: PreparerCache(preparation_context()))
+    scenario_keys: dict = field(default_factory=dict)
+    """These replace the usual ones."""
+    slowdown: float = 1
+    """How much longer a query takes beside a tenant that runs flat out."""
+    null_model_ms: float = _NULL_MODEL_MS
+    before_storing: Callable = lambda measurement: measurement
+    """May change a record, as the campaign's own checks would, or raise to interrupt the run."""
 
-    def run(self, name, service_ms, tenants=1, repeats=2, plan=ResultsPlan, **workload):
+    def run(self, name, service_ms, tenants=1, repeats=2, plan=ResultsPlan, resume=False, **workload):
         """Follow a plan to its end, and return its measurements. `service_ms` may be a function of the job."""
         keys = {"model": "resnet50", "weights": str(self.weights), "modes": "server"} | workload
         layout = [{"profile": "cpu", "count": tenants}]
         scenario = Scenario.model_validate(
             {"name": name, "platform": "local", "tenants": layout, "workloads": [keys], "repeats": repeats}
+            | self.scenario_keys
         )
         points = scenario.points_as(InferenceWorkload)
         followed = plan([self.preparers.of(point, scenario.rules, "cpu", on_gpu=False) for point in points])
         deployment = Deployment(tuple(_tenant(position, tenants) for position in range(tenants)), "cpu")
-        self.runs += 1
+        if not resume:
+            self.runs += 1
         earlier = list(self.measurements)
         recent = []
         while True:
@@ -58,16 +68,19 @@ class QueueCampaign:
             if step is None:
                 return recent
             assert len(recent) < 60, "the plan does not end"
-            recent.append(self._measure(step, state, service_ms))
+            recent.append(self.before_storing(self._measure(step, state, service_ms)))
             self.measurements.append(recent[-1])
 
     def _measure(self, step, state, service_ms):
         measurement_id = f"{len(self.measurements) + 1:06d}-{state.scenario.name}"
         ended = []
         logs = []
-        for tenant, job in zip(step.tenants, step.write_jobs(measurement_id), strict=True):
+        written = step.write_jobs(measurement_id)
+        for tenant, job in zip(step.tenants, written, strict=False):
             own_ms = service_ms(job.details) if callable(service_ms) else service_ms
-            result, samples = _served(job.details.loadgen, _NULL_MODEL_MS if step.purpose == "ceiling" else own_ms)
+            if any(other.details.loadgen.is_background for other in written if other is not job):
+                own_ms *= self.slowdown
+            result, samples = _served(job.details.loadgen, self.null_model_ms if step.purpose == "ceiling" else own_ms)
             trace = HarnessCounters(**dict.fromkeys(HarnessCounters.model_fields, 0) | {"samples": samples})
             ended.append(EndedJob(tenant.info.name, job, JobOutcome(details=trace), None, Path()))
             logs.append(SimpleNamespace(result=result))

@@ -11,11 +11,13 @@ from vgpubench.analysis.findings import (
     ComparedResult,
     Finding,
     compare_with_baselines,
+    compare_with_reference,
     findings_on_the_best,
     missing_baselines,
     opening_findings,
 )
 from vgpubench.analysis.grouping import gather_results, should_have_counted
+from vgpubench.analysis.isolation import isolations_of
 from vgpubench.analysis.result import Result, Subject
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import assess
@@ -150,7 +152,13 @@ def _group_title(subject: Subject) -> str:
 
 def _group(title: str, results: Sequence[Result], named_baseline: str | None) -> Group:
     baselines = Baselines(results)
-    compared = [compare_with_baselines(result, baselines, named_baseline) for result in results]
+    isolations = isolations_of(results)
+    compared = []
+    for result in results:
+        if result in isolations:
+            compared.append(compare_with_reference(result, isolations[result], baselines, named_baseline))
+        else:
+            compared.append(compare_with_baselines(result, baselines, named_baseline))
     against_whole = [(each.result, each.effects.whole) for each in compared]
     ranked = rankings(against_whole, baselines.family)
     return Group(title, tuple(compared), tuple(missing_baselines(compared)), tuple(ranked))

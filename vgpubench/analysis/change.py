@@ -83,7 +83,7 @@ def find_regressions(changes: Analysis, earlier: Analysis, limit_percent: float)
 def _has_failed(result: Result) -> bool:
     """Whether none of its measurements counts. A disturbed one says nothing of what was measured."""
     (latest,) = assess([result.evidence.latest])
-    return not result.counts and latest.status is not Status.DISTURBED
+    return not result.counts and latest.status not in (Status.DISTURBED, Status.UNPAIRED)
 
 
 def _never_timed(analysis: Analysis) -> dict[_Key, Result]:

@@ -10,7 +10,7 @@ from vgpubench.schema.records import HostFacts, JobRecord, Measurement, Origin, 
 
 _DECISIVE_FOR_ALL = ("hardware", "cores", "ruleset", BOUND, "precision", "weights", "data", "board", "card")
 _DECISIVE_FOR_IMPORTS = ("submitter", "division", "server", "harness")
-DECISIVE = frozenset(_DECISIVE_FOR_ALL + _DECISIVE_FOR_IMPORTS)
+DECISIVE = frozenset((*_DECISIVE_FOR_ALL, *_DECISIVE_FOR_IMPORTS, "isolation load"))
 """Results that differ in these are divided only when the user names the baseline. Other differences are stated."""
 
 HOST_CONDITIONS = ("ESXi", "vGPU scheduler", "power policy", "NUMA")
@@ -53,6 +53,7 @@ def conditions_of(measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[s
         "provider": shared_value(job.provider for job in jobs),
         **reader.conditions(measurement, jobs),
         **_host_conditions(measurement.tenants),
+        **_hold_conditions(jobs[0]),
     }
     if measurement.origin is None:
         conditions.update(reader.settings(jobs))
@@ -86,6 +87,13 @@ def host_details(tenants: Sequence[Tenant]) -> dict[str, str | None]:
         _HOST_FACT_TITLES["gpu_numa_node"]: ", ".join(map(str, sorted(gpu_nodes))),
         "not known": shared_value(unread),
     }
+
+
+def _hold_conditions(job: JobRecord) -> dict[str, str]:
+    """At which load an isolation test held its tenant."""
+    if job.hold is None or job.rate is None:
+        return {}
+    return {"isolation load": f"{job.hold.load_percent:g}% of the Server rate", "held rate": f"{job.rate.qps:.4g}/s"}
 
 
 def _usable_cores(tenant: Tenant) -> str | None:

@@ -10,11 +10,14 @@ from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.decision import decide
 from vgpubench.analysis.effects import Baselines, Effects
+from vgpubench.analysis.isolation import Isolation
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.wording import listed
 
-Topic = Literal["named", "best", "partition", "virtualization", "interference", "scaling", "sweep", "other"]
+Topic = Literal[
+    "named", "best", "partition", "virtualization", "interference", "isolation", "scaling", "sweep", "other"
+]
 """What a finding is about. `named` is a comparison with the baseline that the user named."""
 
 _MOST_OPENING_FINDINGS = 4
@@ -46,6 +49,7 @@ class ComparedResult:
     effects: Effects
     findings: tuple[Finding, ...]
     """The one on the main comparison comes first."""
+    isolation: Isolation | None = None
 
     @property
     def verdict(self) -> str | None:
@@ -72,6 +76,19 @@ def compare_with_baselines(result: Result, baselines: Baselines, named_baseline:
     return ComparedResult(result, comparison, effects, tuple(findings))
 
 
+def compare_with_reference(
+    result: Result, isolation: Isolation, baselines: Baselines, named_baseline: str | None
+) -> ComparedResult:
+    """An isolation test's baseline is its own reference. If the user named a scenario, that comes first."""
+    finding = Finding("isolation", result, verdicts.isolation_verdict(result, isolation), isolation.comparison)
+    if named_baseline is None:
+        return ComparedResult(result, isolation.comparison, Effects(), (finding,), isolation)
+    comparison = baselines.against_named(result, named_baseline)
+    named = _finding_if_any("other" if comparison is None else "named", result, comparison, named_baseline)
+    findings = (finding,) if named is None else (named, finding)
+    return ComparedResult(result, comparison, Effects(), findings, isolation)
+
+
 def findings_on_the_best(rankings: Sequence[Ranking]) -> list[Finding]:
     """One for each ranking of three or more that have intervals. Of two, the split's own verdict says as much."""
     findings = []
@@ -86,7 +103,7 @@ def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
     """Choose, of one model and mode, the findings that open the report.
 
     They are the best against a named baseline. Without one, they are the best split, those tied with it, the cost of
-    virtualization, the largest distributed job and the first sweeps.
+    virtualization, the largest distributed job and the first sweeps, or the isolation tests.
     """
     by_topic: dict[Topic, list[Finding]] = defaultdict(list)
     for finding in findings:
@@ -104,6 +121,10 @@ def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
     if by_topic["scaling"]:
         chosen.append(max(by_topic["scaling"], key=lambda finding: finding.result.ranks))
     chosen += by_topic["sweep"][:_MOST_OPENING_FINDINGS]
+    most_isolated_first = sorted(by_topic["isolation"], key=_gain, reverse=True)
+    if len(most_isolated_first) > _MOST_OPENING_FINDINGS:
+        most_isolated_first = [most_isolated_first[0], most_isolated_first[-1]]
+    chosen += most_isolated_first
     if chosen:
         return chosen
     measured_here = [finding for finding in findings if not finding.result.evidence.is_imported]
@@ -122,6 +143,8 @@ def missing_baselines(compared_results: Sequence[ComparedResult]) -> list[str]:
         effects = compared.effects
         allocation = result.allocation
         if not result.counts or not result.fits or not (allocation.gpus or allocation.platform.uses_vms):
+            continue
+        if compared.isolation is not None:
             continue
         if allocation.platform.uses_vms and effects.virtualization is None:
             no_same_layout.append(result.scenario)

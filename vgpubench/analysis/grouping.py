@@ -13,6 +13,7 @@ from vgpubench.schema.counting import AccuracyScores, Assessment, Status
 from vgpubench.schema.records import Purpose
 
 _NOTABLE_DRIFT = 0.02
+_BEFORE_A_RESULT = ("calibration", "probe", "reference")
 
 _Key = tuple[object, ...]
 
@@ -54,10 +55,10 @@ def gather_results(assessments: Sequence[Assessment], platforms: Mapping[str, Pl
 
 def _by_workload(assessment: Assessment) -> Iterator[WorkloadJobs]:
     jobs_by_point = defaultdict(list)
-    for job in assessment.measurement.jobs:
+    for job in assessment.measurement.measured_jobs:
         jobs_by_point[job.workload.point].append(job)
     for jobs in jobs_by_point.values():
-        yield WorkloadJobs(assessment.measurement, tuple(jobs), assessment.reasons)
+        yield WorkloadJobs(assessment.measurement, tuple(jobs), assessment.reasons, assessment.reference)
 
 
 def _by_series_and_mode(assessments: Sequence[Assessment], purpose: Purpose) -> dict[_Key, list[WorkloadJobs]]:
@@ -84,7 +85,7 @@ def _attempts_by_subject(assessments: Sequence[Assessment]) -> list[list[Workloa
     for assessment in assessments:
         measurement = assessment.measurement
         purpose = measurement.purpose
-        is_attempt = purpose == "result" or (purpose in ("calibration", "probe") and assessment.went_wrong)
+        is_attempt = purpose == "result" or (purpose in _BEFORE_A_RESULT and assessment.went_wrong)
         failed_tuning = purpose == "tuning" and assessment.went_wrong
         failed_accuracy = purpose == "accuracy" and not assessment.counts
         mlperf_round = measurement.origin.round if measurement.origin else None

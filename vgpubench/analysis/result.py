@@ -84,6 +84,8 @@ class Result:
     evidence: Evidence
     misfit: str | None
     """If it was not run because it does not fit its tenants' memory, and so has a rate of 0: why it does not."""
+    pairs: tuple[WorkloadJobs, ...] = ()
+    """In an isolation test, the repeats that count, each with its reference."""
 
     @property
     def scenario(self) -> str:
@@ -172,6 +174,8 @@ def result_of(
         label=_label(latest, accuracy),
         notes=tuple(dict.fromkeys(notes)),
     )
+    is_held = latest.measurement.held_job is not None
+    on_curves = [] if is_held else [*probes, *counted]
     return Result(
         subject=_subject(latest),
         allocation=_allocation(latest, platform, conditions.get("board")),
@@ -179,10 +183,11 @@ def result_of(
         metric=_first_metric(repeats),
         summary=summarise(counted),
         accuracy=accuracy,
-        load_curve=load_points([*probes, *counted]),
-        token_curve=token_points([*probes, *counted]),
+        load_curve=load_points(on_curves),
+        token_curve=token_points(on_curves),
         evidence=evidence,
         misfit=misfit,
+        pairs=tuple(counted) if is_held else (),
     )
 
 
@@ -209,12 +214,13 @@ def _subject(repeat: WorkloadJobs) -> Subject:
 
 
 def _allocation(repeat: WorkloadJobs, platform: PlatformFacts, board_name: str | None) -> Allocation:
+    """An isolation test holds one tenant, but it is a test of the whole layout."""
     measurement = repeat.measurement
     return Allocation(
         platform=platform,
         board_name=board_name,
         gpus=measurement.scenario.gpus,
-        tenants=repeat.tenants,
+        tenants=measurement.tenants if measurement.held_job else repeat.tenants,
         all_tenants=measurement.tenants,
         has_unlisted_neighbours=measurement.origin is not None and measurement.origin.busy_neighbours,
     )
@@ -232,7 +238,8 @@ def _caveats(repeats: Sequence[WorkloadJobs], accuracy_job: JobRecord | None) ->
     """What the checks warned of or could not verify."""
     caveats = []
     for repeat in repeats:
-        caveats += [check.detail for check in repeat.measurement.checks if check.outcome in _DOUBTFUL]
+        for measurement in filter(None, (repeat.measurement, repeat.reference)):
+            caveats += [check.detail for check in measurement.checks if check.outcome in _DOUBTFUL]
     caveats += _caveats_of_jobs(repeats)
     if accuracy_job is not None:
         caveats += [check.detail for check in accuracy_job.checks if check.outcome == "warn"]
@@ -242,9 +249,10 @@ def _caveats(repeats: Sequence[WorkloadJobs], accuracy_job: JobRecord | None) ->
 def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:
     """Each caveat once, after the names of its tenants unless it holds for all."""
     latest = repeats[-1]
+    all_tenants = latest.measurement.tenants if latest.reference else latest.tenants
     tenants_by_caveat: dict[str, list[str]] = defaultdict(list)
     for repeat in repeats:
-        for job in repeat.jobs:
+        for job in repeat.supporting_jobs:
             for check in job.checks:
                 # An unmet bound's detail holds each repeat's own latency, so only the latest is stated.
                 is_latest_unmet_bound = check.name == NO_RATE_MEETS_BOUND and repeat is latest
@@ -254,7 +262,7 @@ def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:
     caveats = []
     for caveat, tenants in tenants_by_caveat.items():
         names = dict.fromkeys(tenants)
-        holds_for_all = len(names) == len(latest.tenants)
+        holds_for_all = len(names) == len(all_tenants)
         caveats.append(caveat if holds_for_all else f"{', '.join(names)}: {caveat}")
     return caveats
 

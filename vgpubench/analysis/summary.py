@@ -21,6 +21,8 @@ class WorkloadJobs:
     jobs: tuple[JobRecord, ...]
     reasons: tuple[str, ...]
     """Why the measurement does not count. Empty if it does."""
+    reference: Measurement | None = None
+    """In an isolation test, the measurement with the neighbours idle. `jobs` then has only the held job."""
 
     @property
     def workload(self) -> WorkloadInfo:
@@ -32,6 +34,13 @@ class WorkloadJobs:
         for job in self.jobs:
             names.update(job.tenants)
         return tuple(tenant for tenant in self.measurement.tenants if tenant.name in names)
+
+    @property
+    def supporting_jobs(self) -> tuple[JobRecord, ...]:
+        """All the jobs on which its figure rests: in an isolation test, the neighbours' and the reference's too."""
+        if self.reference is None:
+            return self.jobs
+        return (*self.measurement.jobs, *self.reference.jobs)
 
     @property
     def total(self) -> float:
@@ -127,7 +136,7 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
         repeat_values=repeat_values,
         estimate=mean_of(repeat_values),
         until_percent=_latest_until_percent(repeats),
-        harness_bound=any(_is_harness_bound(repeat) for repeat in repeats),
+        harness_bound=any(is_harness_bound(job) for repeat in repeats for job in repeat.jobs),
         metrics=_combined_metrics([repeat.jobs for repeat in used]),
         per_tenant=_per_tenant(used),
         per_profile=_per_profile(used),
@@ -146,6 +155,11 @@ def load_points(measured: Sequence[WorkloadJobs]) -> tuple[LoadPoint, ...]:
                 if rate is not None and rate.qps > 0 and tails_ms:
                     points.append(LoadPoint(profile, rate.qps, max(tails_ms), bounds[0]))
     return tuple(points)
+
+
+def is_harness_bound(job: JobRecord) -> bool:
+    """Whether the job came so near the harness's ceiling that the harness may have been the limit."""
+    return any(check.name == HARNESS and check.outcome == "warn" for check in job.checks)
 
 
 def _total(jobs: Sequence[JobRecord]) -> float:
@@ -174,14 +188,6 @@ def _latest_until_percent(repeats: Sequence[WorkloadJobs]) -> float | None:
         if repeat.measurement.scenario.until_percent is not None:
             return repeat.measurement.scenario.until_percent
     return None
-
-
-def _is_harness_bound(repeat: WorkloadJobs) -> bool:
-    for job in repeat.jobs:
-        for check in job.checks:
-            if check.name == HARNESS and check.outcome == "warn":
-                return True
-    return False
 
 
 def _bracket(jobs: Sequence[JobRecord]) -> float:

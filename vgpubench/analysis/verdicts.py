@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.decision import Decision
+from vgpubench.analysis.isolation import Isolation, Tail
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.sweep_points import unmatched_settings
+from vgpubench.kinds.reader import LATENCY
 from vgpubench.schema.records import MAX_ROUNDS
 
 _TIME_MAY_EXPLAIN_IT = "They were not measured in the same rounds, so time may explain it."
@@ -87,6 +89,36 @@ def interference_verdict(result: Result, profile: str, comparison: Comparison) -
     name = f"a {profile} beside busy neighbours ({result.scenario})"
     baseline = comparison.baseline
     return _compared(result, name, f"one alone ({baseline.scenario}){_point_of(baseline, result)}", comparison)
+
+
+def isolation_verdict(result: Result, isolation: Isolation) -> str:
+    """The sentences on a held tenant's tails with its neighbours flat out, against those with them idle."""
+    subject = result.subject
+    model = f"{subject.model_title} ({subject.variant})" if subject.variant else subject.model_title
+    setting = f"for {model} on {_name(result)}"
+    decision = isolation.comparison.decision
+    if decision is None:
+        tail = isolation.tails[0]
+        seen = f"a tenant's {tail_title(tail)} was {_times(tail.ratio.value)} times as long"
+        return f"With its neighbours busy, {seen}, {setting}. It gets no verdict: {isolation.comparison.obstacle}."
+
+    claims = [f"{tail_title(tail)} is {_times_as_long(tail.ratio)}" for tail in isolation.tails]
+    sentences = [f"With its neighbours flat out, a tenant's {', and its '.join(claims)}, {setting}."]
+    first = tail_title(isolation.tails[0])
+    if isolation.tails[0].ratio.low is None:
+        sentences.append("An interval takes two repeats.")
+    elif decision.outcome == "equal":
+        sentences.append(f"Its {first} is equal within {decision.tolerance_percent:g}%.")
+    elif decision.outcome == "open":
+        sentences.append(f"Its {first} shows no clear difference.")
+    sentences += filter(None, (_broken_bound(tail) for tail in isolation.tails))
+    return " ".join(sentences)
+
+
+def tail_title(tail: Tail) -> str:
+    """Such as `p99`, or `p99 TTFT`."""
+    percentile = f"p{tail.percentile:g}"
+    return percentile if tail.name == LATENCY else f"{percentile} {tail.name}"
 
 
 def sweep_verdict(result: Result, key: str, comparison: Comparison) -> str:
@@ -174,6 +206,30 @@ def _effort_left(decision: Decision) -> str:
         return f" At this noise, {until} would probably take over {MAX_ROUNDS} rounds."
     rounds = "1 more round" if decision.rounds_needed == 1 else f"{decision.rounds_needed} more rounds"
     return f" About {rounds} of {until} would probably decide it."
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}"
+
+
+def _times_as_long(ratio: Estimate) -> str:
+    """Such as `3.1 times as long (2.6 to 3.7)`."""
+    claim = f"{_times(ratio.value)} times as long"
+    if ratio.low is None or ratio.high is None:
+        return claim
+    return f"{claim} ({_times(ratio.low)} to {_times(ratio.high)})"
+
+
+def _broken_bound(tail: Tail) -> str | None:
+    """A sentence on how often a tail broke its bound, if it did."""
+    flat_out = tail.over_the_limit(tail.flat_out_ms)
+    idle = tail.over_the_limit(tail.idle_ms)
+    if not flat_out and not idle:
+        return None
+    broke = f"Its {tail_title(tail)} broke the bound of {tail.limit_ms:g} ms"
+    return (
+        f"{broke} in {flat_out} of {len(tail.flat_out_ms)} repeats, and in {idle or 'none'} with the neighbours idle."
+    )
 
 
 def _plausible_range(result: Result, ratio: Estimate) -> str:

@@ -15,7 +15,7 @@ from vgpubench.kinds.reader import reader_of
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.kinds.turn import Turn
 from vgpubench.progress import Progress
-from vgpubench.schema.counting import Status, assess
+from vgpubench.schema.counting import Status, assess_alone
 from vgpubench.schema.records import Measurement, ScenarioInfo, Tenant
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
@@ -137,7 +137,7 @@ def _scenario_info(scenario: Scenario, gpus_in_use: int | None) -> ScenarioInfo:
 
 def _progress_text(measurement: Measurement) -> str:
     """What a measurement has found, or why it is of no use. A probe is useful even if its rate was too high."""
-    (assessment,) = assess([measurement])
+    assessment = assess_alone(measurement)
     reasons = "; ".join(assessment.reasons)
     if assessment.status is Status.DISTURBED:
         return f"disturbed: {reasons}"

@@ -21,6 +21,7 @@ MAX_RETAKES = 2
 """How often a disturbed repeat is taken again in one round."""
 MAX_DISTURBED = 4
 """How often in a row a step that prepares a result may be disturbed before it is left for the next round."""
+_MADE_AGAIN = (Status.SUPERSEDED, Status.UNPAIRED, Status.DISTURBED)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ class History:
     def is_recent(self, assessment: Assessment) -> bool:
         return assessment.measurement.id in self._recent_ids
 
+    def is_of_turn(self, assessment: Assessment) -> bool:
+        return assessment.measurement.id in self._ids_of_turn
+
     def in_series(self, series: str) -> list[Assessment]:
         return self._by_series[series]
 
@@ -76,13 +80,13 @@ class History:
         for assessment in self.with_purpose("result"):
             measurement = assessment.measurement
             is_of_this_run = measurement.run == self.run_id and measurement.scenario.name == scenario.name
-            is_of_the_point = any(job.workload.title == title for job in measurement.jobs)
+            is_of_the_point = any(job.workload.title == title for job in measurement.measured_jobs)
             if is_of_this_run and is_of_the_point and measurement.mode == mode:
                 results.append(assessment)
         return results
 
     def count_repeats(self, results: Iterable[Assessment]) -> Repeats:
-        """Sort this run's repeats by their status. One that was superseded or disturbed is simply made again."""
+        """Sort this run's repeats by their status. One that was superseded, unpaired or disturbed is made again."""
         counted = 0
         invalid = 0
         failed = 0
@@ -91,7 +95,7 @@ class History:
                 continue
             if assessment.counts:
                 counted += 1
-            elif not self.is_recent(assessment) or assessment.status in (Status.SUPERSEDED, Status.DISTURBED):
+            elif not self.is_recent(assessment) or assessment.status in _MADE_AGAIN:
                 continue
             elif assessment.status is Status.INVALID_RATE:
                 invalid += 1
@@ -121,7 +125,7 @@ class History:
         """Whether the latest of these attempts were disturbed too often in a row to make another in this turn."""
         in_a_row = 0
         for assessment in attempts:
-            if assessment.status is Status.DISTURBED and assessment.measurement.id in self._ids_of_turn:
+            if assessment.status is Status.DISTURBED and self.is_of_turn(assessment):
                 in_a_row += 1
             else:
                 in_a_row = 0
@@ -132,7 +136,7 @@ class History:
         for assessment in reversed(self.assessments):
             measurement = assessment.measurement
             is_of_this_run = measurement.run == self.run_id and measurement.scenario.name == scenario.name
-            is_of_the_point = any(job.workload.title == point.title for job in measurement.jobs)
+            is_of_the_point = any(job.workload.title == point.title for job in measurement.measured_jobs)
             if is_of_this_run and is_of_the_point and assessment.status is Status.DISTURBED:
                 return assessment
         return None

@@ -15,6 +15,7 @@ from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
+from vgpubench.analysis.verdicts import tail_title
 from vgpubench.gpus.placement import place
 from vgpubench.report import bars, curves
 from vgpubench.report.bars import Bar, Segment
@@ -58,10 +59,10 @@ def layouts(analysis: Analysis, palette: Palette) -> list[Chart]:
 
 
 def results(group: Group, palette: Palette) -> list[Chart]:
-    """The results that count, in one chart for each unit. A lone tenant gets none."""
+    """The results that count, in one chart for each unit. A lone tenant gets none, and isolation has its own."""
     by_unit = defaultdict(list)
     for compared in group.compared:
-        if compared.result.counts:
+        if compared.result.counts and compared.isolation is None:
             by_unit[compared.result.unit].append(compared)
 
     charts = []
@@ -127,6 +128,20 @@ def interference(group: Group) -> list[Chart]:
     measure = "latency" if is_latency else "throughput"
     draw = partial(bars.ratios, ratios[:_MOST_BARS], f"% of the same profile's {measure} alone")
     caption = "Interference: a tenant beside busy neighbours, with 95% intervals."
+    return [Chart(draw, caption + _cut_note(len(ratios), _MOST_BARS))]
+
+
+def isolation(group: Group) -> list[Chart]:
+    """Each held tenant's tails with its neighbours flat out, against the same with them idle."""
+    ratios = []
+    for compared in group.compared:
+        if compared.isolation and compared.isolation.comparison.ratio:
+            for tail in compared.isolation.tails:
+                ratios.append((f"{name_in_group(compared.result)}, {tail_title(tail)}", tail.ratio))
+    if not ratios:
+        return []
+    draw = partial(bars.ratios, ratios[:_MOST_BARS], "% of the same tail with the neighbours idle")
+    caption = "Isolation: a held tenant's tail with its neighbours flat out, with 95% intervals."
     return [Chart(draw, caption + _cut_note(len(ratios), _MOST_BARS))]
 
 

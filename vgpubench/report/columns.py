@@ -7,6 +7,7 @@ from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.decision import Outcome
 from vgpubench.analysis.findings import ComparedResult, Finding
+from vgpubench.analysis.isolation import Isolation
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.kinds.reader import P99_MS, REQUESTS_PER_S, TOKENS_PER_S, TPOT_P99_MS, TRANSPORT, TTFT_P99_MS
@@ -98,6 +99,11 @@ class Row:
     tpot_p99_ms: float | None
     requests_per_s: float | None
     tokens_per_joule: float | None
+    isolation_ratio: float | None
+    isolation_ratio_low: float | None
+    isolation_ratio_high: float | None
+    idle_tail_ms: float | None
+    held_rate: float | None
 
     further: dict[str, float | None]
     """The columns that the campaign's kinds of work add after the fixed ones. Each is an attribute too."""
@@ -128,12 +134,12 @@ COLUMNS = tuple(field.name for field in fields(Row) if field.name != "further")
 def rows_of(analysis: Analysis) -> list[Row]:
     """One row for each result. All have the same further columns."""
     empty_columns: dict[str, float | None] = {}
-    for result in analysis.results:
-        empty_columns.update(dict.fromkeys(_further_cells(result)))
+    for compared in analysis.compared:
+        empty_columns.update(dict.fromkeys(_further_cells(compared)))
     rows = []
     for group in analysis.groups:
         for compared in group.compared:
-            further = empty_columns | _further_cells(compared.result)
+            further = empty_columns | _further_cells(compared)
             rows.append(_row(compared, group.is_tied_for_best(compared.result), further))
     return rows
 
@@ -196,6 +202,7 @@ def _row(compared: ComparedResult, tied_for_best: bool | None, further: dict[str
         **_comparison_cells("virtualization_", effects.virtualization),
         **_comparison_cells("interference_", effects.worst_interference),
         **_comparison_cells("speedup_", effects.speedup),
+        **_isolation_cells(compared.isolation),
     )
 
 
@@ -204,14 +211,29 @@ def _metric_cells(result: Result) -> dict[str, Any]:
     return {column: metrics[column].value if column in metrics else None for column in _METRIC_COLUMNS}
 
 
-def _further_cells(result: Result) -> dict[str, float | None]:
-    """The further metrics that have no fixed column. One whose name is taken gets its kind's name in front."""
+def _further_cells(compared: ComparedResult) -> dict[str, float | None]:
+    """The further metrics that have no fixed column, and the ratios of an isolation test's further tails.
+
+    A metric whose name is taken gets its kind's name in front.
+    """
+    result = compared.result
     cells: dict[str, float | None] = {}
     for key, metric in result.summary.metrics.items():
         if key not in _METRIC_COLUMNS:
             column = f"{result.subject.kind}_{key}" if key in COLUMNS else key
             cells[column] = metric.value
+    if compared.isolation and compared.isolation.comparison.ratio:
+        for tail in compared.isolation.tails[1:]:
+            cells |= _estimate_cells(f"{tail.name.lower()}_isolation_ratio", tail.ratio)
     return cells
+
+
+def _isolation_cells(isolation: Isolation | None) -> dict[str, Any]:
+    return {
+        **_estimate_cells("isolation_ratio", isolation.comparison.ratio if isolation else None),
+        "idle_tail_ms": isolation.tails[0].mean_idle_ms if isolation else None,
+        "held_rate": isolation.qps if isolation else None,
+    }
 
 
 def _accuracy_cells(accuracy: Accuracy | None) -> dict[str, Any]:

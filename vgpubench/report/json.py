@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.findings import ComparedResult
+from vgpubench.analysis.isolation import Isolation
 from vgpubench.report.columns import finding_cells, rows_of
 
 _DOCUMENT_VERSION = 1
@@ -38,4 +39,26 @@ def _details(compared: ComparedResult) -> dict[str, object]:
         "findings": [finding_cells(finding) for finding in compared.findings],
         "conditions": result.conditions,
         "measurements": result.evidence.measurement_ids,
+        "isolation": _isolation(compared.isolation) if compared.isolation else None,
+    }
+
+
+def _isolation(isolation: Isolation) -> dict[str, object]:
+    """The held tenant, and each of its tails with the values of every pair."""
+    tails = []
+    for tail in isolation.tails:
+        described = {
+            "name": tail.name,
+            "percentile": tail.percentile,
+            "bound_ms": tail.limit_ms,
+            "idle_ms": tail.idle_ms,
+            "flat_out_ms": tail.flat_out_ms,
+        }
+        tails.append(described)
+    return {
+        "tenant": isolation.tenant,
+        "profile": isolation.profile,
+        "load_percent": isolation.load_percent,
+        "tails": tails,
+        "references": isolation.comparison.baseline.evidence.measurement_ids,
     }

@@ -16,6 +16,7 @@ _TOPIC_HEADINGS: dict[Topic, str] = {
     "partition": "Partition gain or loss",
     "virtualization": "Virtualization cost",
     "interference": "Interference",
+    "isolation": "Isolation",
     "scaling": "Scaling",
     "sweep": "Sweeps",
     "other": "Other results",
@@ -61,12 +62,17 @@ def _group_section(group: Group, baseline: str | None, palette: Palette) -> list
     blocks: list[Block] = [
         *charts.results(group, palette),
         tables.results(group, baseline),
+        tables.isolation(group),
         tables.further_metrics(group),
         tables.mixed_tenants(group),
         tables.per_resource(group),
         tables.scaling(group),
     ]
-    charts_by_topic = {"interference": charts.interference(group), "scaling": charts.speedup(group)}
+    charts_by_topic = {
+        "interference": charts.interference(group),
+        "isolation": charts.isolation(group),
+        "scaling": charts.speedup(group),
+    }
     for topic, heading in _TOPIC_HEADINGS.items():
         findings = [finding for finding in group.findings if finding.topic == topic]
         content: list[Block] = [*charts_by_topic.get(topic, []), Statements(_statements(findings))]

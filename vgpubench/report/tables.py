@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.conditions import host_details
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
+from vgpubench.analysis.verdicts import tail_title
 from vgpubench.kinds.reader import P99_MS, SERVING, TRANSPORT
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table
@@ -24,7 +25,7 @@ def results(group: Group, baseline: str | None) -> Table:
         headings += ["÷ whole" if is_on_cpus else "÷ whole GPU", "÷ bare metal", "Speed-up"]
     else:
         headings.append("÷ baseline")
-    headings.append("Decision")
+    headings += ["÷ neighbours idle", "Decision"]
 
     rows = []
     for compared in group.compared:
@@ -43,6 +44,7 @@ def results(group: Group, baseline: str | None) -> Table:
             row += [ratio(result, effects.whole), ratio(result, effects.bare_metal), ratio(result, effects.speedup)]
         else:
             row.append(ratio(result, compared.comparison))
+        row.append(ratio(result, compared.isolation.comparison if compared.isolation else None))
         row.append(wording.decision(compared.comparison))
         rows.append(row)
     return Table(headings, rows, text_columns=2).without_empty_columns()
@@ -78,6 +80,29 @@ def mixed_tenants(group: Group) -> Table:
                 value = f"{number(tenant.value)} {result.unit}" if result.fits else wording.headline(result)
                 rows.append((name_in_group(result), tenant.name, tenant.profile, value))
     return Table(("Scenario", "Tenant", "Profile", "Result"), rows, text_columns=3)
+
+
+def isolation(group: Group) -> Table:
+    """Each held tenant's tails, with its neighbours idle and with them flat out."""
+    rows = []
+    for compared in group.compared:
+        test = compared.isolation
+        if test is None:
+            continue
+        for tail in test.tails:
+            row = (
+                name_in_group(compared.result),
+                f"{test.tenant}, {test.profile}",
+                f"{number(test.qps)} {compared.result.reader.rate_unit} ({test.load_percent:g}%)",
+                tail_title(tail),
+                number(tail.mean_idle_ms),
+                number(tail.mean_flat_out_ms),
+                number(tail.limit_ms),
+                wording.factor(tail.ratio if test.comparison.ratio else None),
+            )
+            rows.append(row)
+    headings = ("Scenario", "Held tenant", "Held at", "Tail", "Idle ms", "Flat out ms", "Bound ms", "Ratio")
+    return Table(headings, rows, text_columns=4)
 
 
 def scaling(group: Group) -> Table:

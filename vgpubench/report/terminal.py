@@ -62,6 +62,7 @@ def render(analysis: Analysis) -> bytes:
     for group in analysis.groups:
         text.add_line(group.title)
         text.add_table(tables.results(group, analysis.baseline))
+        text.add_table(tables.isolation(group))
         text.add_table(tables.further_metrics(group))
         text.add_table(tables.mixed_tenants(group))
         text.add_table(tables.scaling(group))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from vgpubench.schema.base import Cause, Check
@@ -16,6 +16,7 @@ from vgpubench.schema.records import (
 )
 
 _SUPERSEDED = "another repeat failed at this Server rate, so the rate was lowered for all of them"
+_UNPAIRED = "its reference, with the neighbours idle, was not measured"
 _RATE_CHECKS = (LOADGEN_VERDICT, NO_RATE_MEETS_BOUND)
 
 
@@ -27,6 +28,8 @@ class Status(Enum):
     """It ran well, but the rate that was chosen made it too slow or too short."""
     SUPERSEDED = auto()
     """It ran well, but another repeat at the same Server rate did not."""
+    UNPAIRED = auto()
+    """It ran well, but it is an isolation test's result, and lacks its reference."""
     INACCURATE = auto()
     """It ran well, but the model missed its accuracy target."""
     DISTURBED = auto()
@@ -44,10 +47,17 @@ class Assessment:
     status: Status
     reasons: tuple[str, ...] = ()
     """Why it does not count, in words."""
+    reference: Measurement | None = None
+    """For an isolation test's result, the measurement with the neighbours idle."""
 
     @property
     def counts(self) -> bool:
         return self.status is Status.COUNTS
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether it counts, or lacks only its reference to do so."""
+        return self.status in (Status.COUNTS, Status.UNPAIRED)
 
     @property
     def went_wrong(self) -> bool:
@@ -57,8 +67,9 @@ class Assessment:
 
 def assess(measurements: Iterable[Measurement]) -> list[Assessment]:
     """Give each measurement its status, from its own checks and from the others. The order is kept."""
-    by_own_checks = [_by_own_checks(measurement) for measurement in measurements]
+    by_own_checks = [assess_alone(measurement) for measurement in measurements]
     accuracy_scores = AccuracyScores(by_own_checks)
+    references = {each.measurement.pair: each for each in by_own_checks if each.measurement.purpose == "reference"}
     failed_rates = set()
     for assessment in by_own_checks:
         if assessment.status is Status.INVALID_RATE and _is_server_result(assessment.measurement):
@@ -69,13 +80,16 @@ def assess(measurements: Iterable[Measurement]) -> list[Assessment]:
         measurement = assessment.measurement
         if assessment.counts and _is_server_result(measurement) and _series_and_rates(measurement) in failed_rates:
             assessment = Assessment(measurement, Status.SUPERSEDED, (_SUPERSEDED,))
+        if assessment.counts and measurement.purpose == "result" and measurement.pair is not None:
+            assessment = _with_reference(assessment, references.get(measurement.pair))
         if measurement.purpose == "result":
             assessment = _with_accuracy(assessment, accuracy_scores.missed_targets(measurement))
         assessments.append(assessment)
     return assessments
 
 
-def _by_own_checks(measurement: Measurement) -> Assessment:
+def assess_alone(measurement: Measurement) -> Assessment:
+    """A measurement's status by its own checks. Other measurements may yet keep it from counting."""
     failed = [check for check in measurement.checks if check.outcome == "fail"]
     reasons = [check.detail for check in failed]
     for job in measurement.jobs:
@@ -101,11 +115,19 @@ def _status_after(failed: Sequence[Check]) -> Status:
     return Status.INVALID_RATE if names else Status.COUNTS
 
 
+def _with_reference(result: Assessment, reference: Assessment | None) -> Assessment:
+    """A pair counts as a whole or not at all, so a result shares its reference's status."""
+    if reference is None:
+        return replace(result, status=Status.UNPAIRED, reasons=(_UNPAIRED,))
+    reasons = tuple(f"with the neighbours idle, {reason}" for reason in reference.reasons)
+    return replace(result, status=reference.status, reasons=reasons, reference=reference.measurement)
+
+
 def _with_accuracy(assessment: Assessment, missed_targets: Sequence[str]) -> Assessment:
     if not missed_targets:
         return assessment
     status = Status.INACCURATE if assessment.counts else assessment.status
-    return Assessment(assessment.measurement, status, (*assessment.reasons, *missed_targets))
+    return replace(assessment, status=status, reasons=(*assessment.reasons, *missed_targets))
 
 
 def _is_server_result(measurement: Measurement) -> bool:

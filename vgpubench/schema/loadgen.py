@@ -31,6 +31,8 @@ class LoadGenSettings(Frozen):
     ttft_bound_ms: float | None = None
     tpot_bound_ms: float | None = None
     """For a language model, these two bound the first token and each later one, in place of `latency_bound_ms`."""
+    is_background: bool = False
+    """Whether the run is there to load a neighbour. Its filler then never drains."""
 
 
 class TokenBounds(Frozen):

@@ -11,7 +11,7 @@ from vgpubench.schema.jobs import Device, Disturbance, Telemetry
 FORMAT_VERSION = 3
 MAX_ROUNDS = 100
 
-Purpose = Literal["result", "calibration", "probe", "drift", "tuning", "ceiling", "accuracy"]
+Purpose = Literal["result", "calibration", "probe", "drift", "tuning", "ceiling", "accuracy", "reference"]
 Better = Literal["higher", "lower"]
 Hardware = Literal["gpu", "cpu", "rehearsal"]
 
@@ -26,6 +26,8 @@ ACCURACY_TARGET = "accuracy"
 HARNESS = "harness"
 """Warns that a result is too near the harness's ceiling to be more than a bound."""
 AGREEMENT = "agreement with FP32"
+ISOLATION = "isolation"
+"""The mode in which one tenant is held at a fixed rate, with its neighbours idle and with them flat out."""
 
 
 class Metric(Frozen):
@@ -62,6 +64,15 @@ class ChosenRate(Frozen):
     qps: float
     limit_qps: float | None = None
     """The upper end of the search's bracket. The lower end is `qps`."""
+
+
+class Hold(Frozen):
+    """Marks the job of the tenant that an isolation test holds at a fixed rate."""
+
+    pair: str
+    """Equal for a result, with the neighbours flat out, and its reference, with them idle."""
+    load_percent: float
+    """The rate, as a part of the tenant's Server rate."""
 
 
 class TimedRun(Frozen):
@@ -181,6 +192,7 @@ class JobRecord(Frozen):
     """Further figures, by the name of their CSV column."""
     bounds: tuple[Bound, ...] = ()
     rate: ChosenRate | None = None
+    hold: Hold | None = None
     facts: dict[str, str] = {}
     """How the job ran, in words, by names such as `serving` and `transport`."""
     provider: str | None = None
@@ -263,6 +275,22 @@ class Measurement(Frozen):
     @property
     def kind(self) -> str:
         return self.jobs[0].kind
+
+    @property
+    def held_job(self) -> JobRecord | None:
+        """In an isolation test, the job that is measured. The others only load it."""
+        return next((job for job in self.jobs if job.hold is not None), None)
+
+    @property
+    def measured_jobs(self) -> tuple[JobRecord, ...]:
+        """The jobs that it is about: the held one, or else all."""
+        held_job = self.held_job
+        return self.jobs if held_job is None else (held_job,)
+
+    @property
+    def pair(self) -> str | None:
+        """In an isolation test, a name that it shares with the other measurement of its repeat."""
+        return next((job.hold.pair for job in self.jobs if job.hold is not None), None)
 
     @property
     def base_series(self) -> str:

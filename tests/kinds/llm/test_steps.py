@@ -120,7 +120,7 @@ def test_a_small_slice_is_expected_to_take_as_long_as_its_requests_need():
 @pytest.mark.parametrize(
     ("keys", "problem"),
     [
-        ({"modes": "single-stream"}, "only the modes offline and server"),
+        ({"modes": "single-stream"}, "only the modes offline, server and isolation"),
         ({"engine": "sglang"}, "an `image` and a `command`"),
         ({"engine": {"command": "serve {port}"}, "sequences": [1, 2]}, "a sweep would change nothing"),
     ],

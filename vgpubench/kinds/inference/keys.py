@@ -4,8 +4,8 @@ from typing import Annotated, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
+from vgpubench.kinds.common.serving.keys import ServedMode, ServedWorkload
 from vgpubench.kinds.inference.providers import own_provider, provider_of, provider_problem
-from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.providers import PROVIDERS, Provider
 from vgpubench.spec.fields import ONE_OR_MANY, FilePath, nearest, one_of, with_unit
 from vgpubench.spec.lab import Lab
@@ -19,7 +19,6 @@ from vgpubench.spec.workload import (
     OnOrOff,
     PrecisionName,
     Sweep,
-    Workload,
     workload_types,
 )
 
@@ -32,11 +31,11 @@ def _accuracy_target(percent: float) -> float:
     return percent
 
 
-class InferenceWorkload(Workload):
+class InferenceWorkload(ServedWorkload):
     """A model that Triton serves."""
 
     KIND = "inference"
-    MODES = get_args(Mode)
+    MODES = get_args(ServedMode)
     MODELS = ("resnet50", "bert", "distilbert")
     MODEL_ALIASES = {"resnet": "resnet50", "bertlarge": "bert"}
     FILE_KEYS = {".onnx": "onnx", ".pt2": "torch_export"}
@@ -73,11 +72,6 @@ class InferenceWorkload(Workload):
         return self.model in self.MODELS
 
     @property
-    def loadgen_modes(self) -> list[Mode]:
-        """Its modes, with the type that LoadGen's settings take."""
-        return [mode for mode in get_args(Mode) if mode in self.modes]
-
-    @property
     def variant(self) -> str:
         parts = []
         if self.accuracy:
@@ -90,6 +84,7 @@ class InferenceWorkload(Workload):
 
     @classmethod
     def check_scenario(cls, scenario: Scenario) -> None:
+        super().check_scenario(scenario)
         if scenario.profiles[0].gpus > 1:
             raise Located(("tenants", 0, "gpus"), "one Triton serves on one GPU. Use more tenants.")
         for point in scenario.points_as(cls):
@@ -132,7 +127,7 @@ class InferenceWorkload(Workload):
         if self.weights or self.accuracy:
             key = "weights" if self.weights else "accuracy"
             raise Located((key,), "this is only for the built-in models.")
-        if "server" in self.modes and self.latency_bound_ms is None:
+        if self.needs_server_rate and self.latency_bound_ms is None:
             raise Located(("model",), "your own model needs `latency_bound_ms` for Server mode, or `modes: offline`.")
 
 

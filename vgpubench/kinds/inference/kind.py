@@ -7,6 +7,7 @@ from functools import partial
 from vgpubench.errors import InputError
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.common.serving import estimates
+from vgpubench.kinds.common.serving.keys import describe_isolation
 from vgpubench.kinds.inference import self_test
 from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
 from vgpubench.kinds.inference.models.loading import fetch_files
@@ -35,7 +36,7 @@ from vgpubench.spec.workload import Workload
 
 
 class InferenceKind(Kind):
-    """The kind of work whose modes are Offline, Server and SingleStream."""
+    """The kind of work whose modes are Offline, Server, SingleStream and Isolation."""
 
     checks_drift = True
     scores_accuracy = True
@@ -78,7 +79,7 @@ class InferenceKind(Kind):
         for point in scenario.points_as(InferenceWorkload):
             inputs = describe_inputs(point, self.lab.datasets, provider_of(point, scenario, self.lab), on_gpu)
             lines.append(f"{point.title}: {', '.join(point.workload.modes)}; {inputs}")
-        return lines
+        return lines + describe_isolation(scenario)
 
     def fetch(self, scenario: Scenario) -> None:
         for point in scenario.points_as(InferenceWorkload):

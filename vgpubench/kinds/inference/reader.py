@@ -26,9 +26,10 @@ class InferenceReader(RecordReader):
         "offline": "Offline",
         "server": "Server",
         "single-stream": "SingleStream",
+        "isolation": "Isolation",
         "multi-stream": "MultiStream",
     }
-    mode_order = ("offline", "server", "single-stream")
+    mode_order = ("offline", "server", "single-stream", "isolation")
     lists_bounds = False  # the ruleset or the variant names the one bound, and `p99_ms` is what was measured
     compared_versions = {"triton": "Triton", "torch": "PyTorch"}
 
@@ -77,7 +78,7 @@ class InferenceReader(RecordReader):
         return [*labels, "measured with MLPerf LoadGen, unverified"]
 
     def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
-        if purpose != "result" and job.rate is not None:
+        if (purpose != "result" or job.hold) and job.rate is not None:
             (bound,) = job.bounds
             latency = f"p{bound.percentile:g} {bound.measured_ms:.4g} ms"
             return f"{latency} at {job.rate.qps:.6g}/s (bound {bound.limit_ms:g} ms)"

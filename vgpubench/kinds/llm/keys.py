@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from vgpubench.kinds.common.serving.keys import ServedWorkload
 from vgpubench.kinds.llm.runner.job import PORT, UNIQUE_TOKENS
-from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import Hardware
 from vgpubench.spec.fields import Section, beside_the_file, choose, one_of, with_unit
 from vgpubench.spec.lab import Lab
@@ -25,7 +25,7 @@ from vgpubench.spec.lab_fields import ImageName
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.points import Point
 from vgpubench.spec.scenario import Scenario
-from vgpubench.spec.workload import DatasetName, Modes, Sweep, Workload, file_key
+from vgpubench.spec.workload import DatasetName, Modes, Sweep, file_key
 
 VLLM = "vllm"
 LLAMA_CPP = "llama.cpp"
@@ -129,11 +129,11 @@ def _engine(written: Any) -> Any:
     return OwnEngine.model_validate(written)
 
 
-class LlmWorkload(Workload):
+class LlmWorkload(ServedWorkload):
     """A language model that an engine serves."""
 
     KIND = "llm"
-    MODES = ("offline", "server")
+    MODES = ("offline", "server", "isolation")
     SWEEP_KEYS = ("precision", "dataset", *SERVING_KEYS)
 
     modes: Modes = ("offline", "server")
@@ -192,11 +192,6 @@ class LlmWorkload(Workload):
         return self.engine or (VLLM if hardware == "gpu" else LLAMA_CPP)
 
     @property
-    def loadgen_modes(self) -> list[Mode]:
-        both: tuple[Mode, ...] = ("offline", "server")
-        return [mode for mode in both if mode in self.modes]
-
-    @property
     def variant(self) -> str:
         parts = []
         if self.input_tokens:
@@ -213,6 +208,7 @@ class LlmWorkload(Workload):
 
     @classmethod
     def check_scenario(cls, scenario: Scenario) -> None:
+        super().check_scenario(scenario)
         if scenario.profiles[0].gpus > 1:
             raise Located(("tenants", 0, "gpus"), "one engine serves on one GPU. Use more tenants.")
         if scenario.rules.name == "mlperf-v1.1":
@@ -240,7 +236,7 @@ class LlmWorkload(Workload):
     @classmethod
     def _has_no_other_mode(cls, modes: tuple[str, ...]) -> tuple[str, ...]:
         if not set(modes) <= set(cls.MODES):
-            raise ValueError(f"a language model has only the modes {' and '.join(cls.MODES)}.")
+            raise ValueError("a language model has only the modes offline, server and isolation.")
         return modes
 
     @model_validator(mode="before")

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.common.serving import estimates
+from vgpubench.kinds.common.serving.keys import describe_isolation
 from vgpubench.kinds.interface import Kind, Plan
 from vgpubench.kinds.llm.keys import ASSUMED_TOKENS, LlmWorkload
 from vgpubench.kinds.llm.models.prepared import PreparedLlm, Preparer
@@ -52,7 +53,7 @@ class LlmKind(Kind):
         for point in scenario.points_as(LlmWorkload):
             inputs = self._preparer.describe(point, scenario)
             lines.append(f"{point.title}: {', '.join(point.workload.modes)}; {inputs}")
-        return lines
+        return lines + describe_isolation(scenario)
 
     def fetch(self, scenario: Scenario) -> None:
         for point in scenario.points_as(LlmWorkload):

@@ -36,8 +36,8 @@ _MS_PER_S = 1000
 class LlmReader(RecordReader):
     """Reads the records of jobs that an LLM engine served under LoadGen, and of imported MLPerf logs with tokens."""
 
-    titles = {"offline": "Offline", "server": "Server", "single-stream": "SingleStream"}
-    mode_order = ("offline", "server", "single-stream")
+    titles = {"offline": "Offline", "server": "Server", "single-stream": "SingleStream", "isolation": "Isolation"}
+    mode_order = ("offline", "server", "single-stream", "isolation")
     rate_unit = "requests/s"
     has_samples_per_joule = False
 
@@ -86,7 +86,7 @@ class LlmReader(RecordReader):
         if job.check_named(NO_RATE_MEETS_BOUND):
             return "no rate meets the bounds"
         measured = [bound for bound in job.bounds if bound.measured_ms is not None]
-        if purpose != "result" and job.rate is not None and measured:
+        if (purpose != "result" or job.hold) and job.rate is not None and measured:
             tails = " and ".join(f"{bound.name} {bound.measured_ms:.5g} ms" for bound in measured)
             return f"p{measured[0].percentile:g} {tails} at {job.rate.qps:.4g} requests/s"
         return super().progress_text(job, purpose)

@@ -119,7 +119,7 @@ class BaseHarness(ABC):
         def before_timing() -> None:
             # Filler that is still in flight delays the first queries. A short run would feel that, so it waits.
             # A long one does not, and needs the filler for the seconds in which LoadGen generates its queries.
-            if is_short:
+            if is_short and not self._settings.is_background:
                 pipeline.pause_filler()
                 while not pipeline.is_idle():
                     time.sleep(_DRAIN_POLL_S)

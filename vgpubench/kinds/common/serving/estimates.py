@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from vgpubench.kinds.common.serving.keys import ServedWorkload
 from vgpubench.kinds.common.serving.serving_search import FINALISTS
 from vgpubench.schema.loadgen import OFFLINE_SLACK
 from vgpubench.spec.scenario import Scenario
@@ -61,23 +62,44 @@ def _measurement_s(scenario: Scenario, guesses: TimeGuesses) -> dict[str, float]
 def _measuring_s(scenario: Scenario, guesses: TimeGuesses, tuned: set[tuple[str, str, str]]) -> float:
     """`tuned` gathers each platform, profile and workload that has been tuned, since later scenarios reuse those."""
     rules = scenario.rules
-    points = scenario.points
+    points = scenario.points_as(ServedWorkload)
     length_s = _measurement_s(scenario, guesses)
 
     total_s = 0.0
     for positions in scenario.assignments:
-        modes = points[positions[0]].workload.modes
+        workload = points[positions[0]].workload
+        modes = workload.modes
         total_s += guesses.build_s * len(positions)
-        total_s += length_s["calibration"] * (1 + len(modes))  # and a ceiling run for each mode
-        total_s += sum(scenario.repeats * length_s[mode] for mode in modes)
+        total_s += length_s["calibration"] * (1 + len(_modes_with_a_ceiling(modes)))
+        total_s += sum(scenario.repeats * length_s[mode] for mode in modes if mode != "isolation")
         trial_s = length_s["calibration"] + guesses.build_s / 3  # a third of the trials need a new engine
-        if "server" in modes:
-            total_s += (rules.probes + 1) * length_s["probe"] + length_s["server"]  # one more checks the limit
-            total_s += _CURVE_PROBES * length_s["curve"]
+        if workload.needs_server_rate:
+            total_s += rules.probes * length_s["probe"]
             trial_s += length_s["probe"]
+        if "server" in modes:
+            total_s += length_s["probe"] + length_s["server"]  # a check of the limit, and an INVALID repeat
+            total_s += _CURVE_PROBES * length_s["curve"]
+        if "isolation" in modes:
+            for position in set(positions):
+                total_s += scenario.repeats * _pair_s(scenario, points[position].workload, guesses)
         if modes != ("single-stream",) and rules.tuning_trials > 0:
             pairs = zip(scenario.profiles, positions, strict=True)
             searches = {(scenario.platform, profile.name, points[position].title) for profile, position in pairs}
             total_s += len(searches - tuned) * (rules.tuning_trials + FINALISTS) * trial_s
             tuned |= searches
     return total_s
+
+
+def _modes_with_a_ceiling(modes: Sequence[str]) -> set[str]:
+    """An isolation test needs the ceiling of the held tenant's mode, and that of its neighbours'."""
+    if "isolation" in modes:
+        return {*modes, "offline", "server"} - {"isolation"}
+    return set(modes)
+
+
+def _pair_s(scenario: Scenario, workload: ServedWorkload, guesses: TimeGuesses) -> float:
+    """One repeat of an isolation test: two Server runs, whose queries take longer at its lower rate."""
+    rules = scenario.rules
+    load = _SERVER_LOAD * workload.isolation_load_percent / 100
+    timed_s = max(rules.min_duration_s, _SHORTEST_RUN_S, rules.server_queries / load * guesses.query_s)
+    return 2 * (guesses.server_s + rules.warmup_s + timed_s)

@@ -22,7 +22,7 @@ from vgpubench.kinds.series_ids import (
 )
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.loadgen import Mode
-from vgpubench.schema.records import JobRecord, Measurement, Purpose, Tenant, WorkloadInfo
+from vgpubench.schema.records import ISOLATION, JobRecord, Measurement, Purpose, Tenant, WorkloadInfo
 from vgpubench.spec.scenario import Scenario
 
 SHARED_RULES = ("min_duration_s", "warmup_s", "tuning_trials")
@@ -176,7 +176,9 @@ def _served_mode(measurement: Measurement) -> str:
 
 
 def _ran_every_workload(kind: str, measurement: Measurement) -> bool:
-    """A trial may leave tenants out, and a ceiling run has a model that does nothing."""
+    """A trial or an isolation test may leave tenants out, and a ceiling run has a model that does nothing."""
+    if measurement.mode == ISOLATION:
+        return False
     return measurement.purpose in ("calibration", "probe", "result") and _is_computed_as_today(kind, measurement)
 
 

@@ -7,6 +7,8 @@ from typing import get_args
 
 from vgpubench.kinds.common.serving.ceiling import CeilingSearch, search_ceiling
 from vgpubench.kinds.common.serving.identity import base_series_id, mode_series_id
+from vgpubench.kinds.common.serving.isolation import IsolationTest, Neighbour
+from vgpubench.kinds.common.serving.keys import ServedMode, ServedWorkload, held_positions
 from vgpubench.kinds.common.serving.load_curve import next_curve_probe
 from vgpubench.kinds.common.serving.server_rate import ServerRate, is_limit_to_be_checked, next_server_rate
 from vgpubench.kinds.common.serving.server_terms import on_campaigns_terms
@@ -18,6 +20,7 @@ from vgpubench.kinds.step import Step
 from vgpubench.schema.counting import Assessment
 from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import Measurement, Purpose
+from vgpubench.spec.points import Point
 
 _MAX_INVALID_REPEATS = 6
 """Each INVALID repeat corrects the rate and is made again. After this many, the mode is given up."""
@@ -39,12 +42,14 @@ class Series:
             if measurement.series == self._id_of(measurement.purpose, measurement.mode):
                 self._assessments.append(assessment)
 
-    def id_of_results(self, mode: Mode) -> str:
-        """The series id of this mode's repeats."""
-        return self._ids[mode]
+    def id_of_results(self, mode: ServedMode) -> str:
+        """The series id of this mode's repeats. Of several isolation tests, it is the first one's."""
+        return self._isolation_tests()[0].series if mode == "isolation" else self._ids[mode]
 
-    def next_step(self, mode: Mode) -> Step | None:
+    def next_step(self, mode: ServedMode) -> Step | None:
         """The next measurement towards this mode's result. None if this turn needs none, or it has been given up."""
+        if mode == "isolation":
+            return self._next_isolation_step()
         earlier_repeats = self._assessed("result", mode)
         has_a_rate = mode != "single-stream"
         number = self._state.next_repeat(earlier_repeats, has_a_rate=has_a_rate)
@@ -53,17 +58,9 @@ class Series:
         if has_a_rate and self._state.history.count_repeats(earlier_repeats).invalid >= _MAX_INVALID_REPEATS:
             return None
 
-        workloads = self._tuned_or_next_step(mode)
+        workloads = self._ready_or_next_step(mode)
         if not isinstance(workloads, list):
             return workloads
-
-        searches = self._ceiling_searches(mode, workloads)
-        if any(search.ceiling is None for search in searches):
-            step = self._ceiling_step(mode, workloads, searches)
-            if not self._state.history.has_given_up(step):  # without a ceiling, a result says that it is unverified
-                return step
-        workloads = [replace(each, ceiling=search.ceiling) for each, search in zip(workloads, searches, strict=True)]
-
         if mode != "server":
             return self._repeat(mode, workloads, self._full_traffic(mode, workloads), number)
         rates = self._server_rates(workloads)
@@ -98,6 +95,18 @@ class Series:
             return workloads
         traffic = [each.calibration() for each in workloads]
         return self._step("drift", "offline", "calibration, drift check", workloads, traffic)
+
+    def _ready_or_next_step(self, mode: Mode) -> list[AnyTenantWorkload] | Step | None:
+        """The tenants' workloads once they are tuned and have their ceilings. Until then, as `_tuned_or_next_step`."""
+        workloads = self._tuned_or_next_step(mode)
+        if not isinstance(workloads, list):
+            return workloads
+        searches = self._ceiling_searches(mode, workloads)
+        if any(search.ceiling is None for search in searches):
+            step = self._ceiling_step(mode, workloads, searches)
+            if not self._state.history.has_given_up(step):  # without a ceiling, a result says that it is unverified
+                return step
+        return [replace(each, ceiling=search.ceiling) for each, search in zip(workloads, searches, strict=True)]
 
     # Tuning and calibration
 
@@ -254,6 +263,38 @@ class Series:
             traffic.append(workload.offline(self._highest_offline_qps(workloads, position)))
         return traffic
 
+    # Isolation
+
+    def _isolation_tests(self) -> list[IsolationTest]:
+        """One for each of the series' workloads."""
+        held = held_positions(self._state.scenario)
+        positions = dict.fromkeys(held[each.prepared.info.title] for each in self._untuned)
+        return [IsolationTest(self._state, self._ids["server"], self._untuned[each], each) for each in positions]
+
+    def _next_isolation_step(self) -> Step | None:
+        """The neighbours need their Offline settings, and the held tenant its Server settings and rate."""
+        due_tests = [test for test in self._state.turn.in_order(self._isolation_tests()) if test.is_due]
+        if not due_tests:
+            return None
+        for_offline = self._ready_or_next_step("offline")
+        if not isinstance(for_offline, list):
+            return for_offline
+        for_server = self._ready_or_next_step("server")
+        if not isinstance(for_server, list):
+            return for_server
+        rates = self._server_rates(for_server)
+        if not all(rate.is_settled or rate.is_given_up for rate in rates):
+            return self._probe(for_server, rates)
+
+        flat_out = []
+        for position, workload in enumerate(for_offline):
+            flat_out.append(Neighbour(workload, self._highest_offline_qps(for_offline, position)))
+        for test in due_tests:
+            step = test.next_step(for_server[test.position], rates[test.position].qps, flat_out)
+            if step is not None:
+                return step
+        return None
+
     # For all steps
 
     def _id_of(self, purpose: Purpose, mode: str) -> str:
@@ -297,6 +338,15 @@ class Series:
 
     def _unless_given_up(self, step: Step) -> Step | None:
         return None if self._state.history.has_given_up(step) else step
+
+
+def unfinished_modes(state: ScenarioState, points: Sequence[Point[ServedWorkload]]) -> list[ServedMode]:
+    """The modes of a series with these points, without those that were finished before the run was resumed."""
+    modes = []
+    for mode in points[0].workload.served_modes:
+        if not all(state.was_finished_before(point, mode) for point in dict.fromkeys(points)):
+            modes.append(mode)
+    return modes
 
 
 def _oldest_first(some: Sequence[Measurement], others: Sequence[Measurement]) -> list[Measurement]:

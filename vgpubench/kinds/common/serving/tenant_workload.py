@@ -71,6 +71,8 @@ class Traffic:
     """Server: the upper end of the search's bracket."""
     answers: Answers | None = None
     """Set for LoadGen's accuracy mode."""
+    is_background: bool = False
+    """Whether it is there to load a neighbour."""
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,7 @@ class TenantWorkload(ABC, Generic[P, S]):
             percentile=self.ruleset.percentile if is_server else _SINGLE_STREAM_PERCENTILE,
             seeds=self._seeds(traffic, measurement_id),
             answers=traffic.answers,
+            is_background=traffic.is_background,
         )
 
     def _seeds(self, traffic: Traffic, measurement_id: str) -> Seeds:

@@ -34,7 +34,7 @@ class TimedStep(Step):
 
     def write_jobs(self, measurement_id: str) -> list[Job]:
         on_each(self.workloads, lambda workload: workload.upload_files())  # to all tenants at once
-        restart = self.purpose in ("result", "drift")  # so that repeats are independent
+        restart = self.purpose in ("result", "reference", "drift")  # so that repeats are independent
         jobs = []
         for workload, traffic in zip(self.workloads, self.traffic, strict=True):
             jobs.append(workload.job(traffic, measurement_id, restart))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vgpubench.kinds.common.serving.series import Series
+from vgpubench.kinds.common.serving.series import Series, unfinished_modes
 from vgpubench.kinds.common.serving.tuning import cache_tunings
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
@@ -83,8 +83,7 @@ class ResultsPlan(InferencePlan):
 
     def _next_step_of(self, state: ScenarioState, preparers: Sequence[WorkloadPreparer]) -> Step | None:
         """The precision is chosen first, and then the series takes each mode to its result."""
-        point = preparers[0].point
-        modes = [mode for mode in point.workload.loadgen_modes if not state.was_finished_before(point, mode)]
+        modes = unfinished_modes(state, [preparer.point for preparer in preparers])
         if not modes:
             return None
         step = self._next_precision_step(state, preparers)

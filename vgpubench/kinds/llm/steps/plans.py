@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from vgpubench.kinds.common.serving.series import Series
+from vgpubench.kinds.common.serving.keys import ServedMode
+from vgpubench.kinds.common.serving.series import Series, unfinished_modes
 from vgpubench.kinds.common.serving.tuning import cache_tunings
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.interface import Plan
@@ -11,7 +12,6 @@ from vgpubench.kinds.llm.steps.does_not_fit import DoesNotFitStep, why_it_does_n
 from vgpubench.kinds.llm.steps.engine_workload import EngineWorkload
 from vgpubench.kinds.llm.steps.greedy import first_continuations
 from vgpubench.kinds.step import Step
-from vgpubench.schema.loadgen import Mode
 from vgpubench.schema.records import Measurement, WorkloadInfo
 
 
@@ -45,9 +45,9 @@ class ResultsPlan(LlmPlan):
 
     def next_step(self, state: ScenarioState) -> Step | None:
         for workloads in self._workloads_by_series(state):
-            point = workloads[0].prepared.llm.point
-            for mode in point.workload.loadgen_modes:
-                step = None if state.was_finished_before(point, mode) else _next_step_of(state, workloads, mode)
+            points = [workload.prepared.llm.point for workload in workloads]
+            for mode in unfinished_modes(state, points):
+                step = _next_step_of(state, workloads, mode)
                 if step is not None:
                     return step
         return None
@@ -67,7 +67,7 @@ class DriftPlan(LlmPlan):
         return []  # nobody asked for it, and the report says if it is missing
 
 
-def _next_step_of(state: ScenarioState, workloads: Sequence[EngineWorkload], mode: Mode) -> Step | None:
+def _next_step_of(state: ScenarioState, workloads: Sequence[EngineWorkload], mode: ServedMode) -> Step | None:
     series = Series(state, workloads)
     reason = why_it_does_not_fit(workloads)
     if reason is None:
