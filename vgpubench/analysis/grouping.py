@@ -10,7 +10,7 @@ from vgpubench.analysis.conditions import HOST_CONDITIONS, conditions_of
 from vgpubench.analysis.result import Result, result_of
 from vgpubench.analysis.summary import WorkloadJobs
 from vgpubench.schema.counting import AccuracyScores, Assessment, Status
-from vgpubench.schema.records import Purpose
+from vgpubench.schema.records import ISOLATION, Purpose
 
 _NOTABLE_DRIFT = 0.02
 _BEFORE_A_RESULT = ("calibration", "probe", "reference")
@@ -103,7 +103,21 @@ def _attempts_by_subject(assessments: Sequence[Assessment]) -> list[list[Workloa
         if workload_key in timed:
             attempts.setdefault((workload_key, "server", None), [failure])
     never_timed = [[failure] for workload, failure in last_early_failure.items() if workload not in timed]
-    return [*attempts.values(), *never_timed]
+    tested = {workload for workload, mode, _ in attempts if mode == ISOLATION}
+    kept = [own for (workload, *_), own in attempts.items() if workload not in tested or _was_asked_for(own)]
+    return [*kept, *never_timed]
+
+
+def _was_asked_for(attempts: Sequence[WorkloadJobs]) -> bool:
+    """Whether their mode was to give a result. An isolation test also has steps in modes that are not."""
+    for attempt in attempts:
+        measurement = attempt.measurement
+        if measurement.purpose == "result":
+            return True
+        for keys in measurement.scenario.resolved.get("workloads", ()):
+            if keys["model"] == attempt.workload.model and measurement.mode in keys["modes"]:
+                return True
+    return False
 
 
 def _under_equal_conditions(attempts: Sequence[WorkloadJobs]) -> dict[tuple[tuple[str, str], ...], list[WorkloadJobs]]:

@@ -134,6 +134,20 @@ def test_a_test_that_keeps_going_wrong_ends_and_is_reported_with_its_reason(camp
     assert (result.counts, result.evidence.notes) == (False, (check.detail,))
 
 
+@pytest.mark.parametrize("purpose", ["calibration", "probe"])
+def test_a_disturbed_step_of_a_mode_that_was_not_asked_for_leaves_no_row(campaign, purpose):
+    def disturb_the_first(measurement):
+        is_first = measurement.purpose == purpose and purpose not in purposes(campaign.measurements)
+        return measurement.model_copy(update={"checks": (DISTURBED,)}) if is_first else measurement
+
+    campaign.before_storing = disturb_the_first
+    run(campaign)
+
+    analysis = analyse(campaign.measurements)
+    assert [(result.subject.mode, result.counts) for result in analysis.results] == [("isolation", True)]
+    assert len(analysis.not_counted) == 1
+
+
 @pytest.mark.parametrize("halves_made", [1, 2, 3])
 def test_a_resumed_run_keeps_whole_pairs_and_makes_a_broken_one_anew(campaign, halves_made):
     def interrupt(measurement):

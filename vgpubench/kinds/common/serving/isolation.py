@@ -23,6 +23,8 @@ from vgpubench.schema.records import ISOLATION, LOADGEN_VERDICT, Hold, JobRecord
 _NEIGHBOURS: dict[Purpose, str] = {"reference": "idle", "result": "flat out"}
 _OUTLAST = 1.1
 """A neighbour's timed run is sized to be this much longer than the held tenant's. Filler covers whatever it misses."""
+_MOST_QUERIES = 20_000_000
+"""Of a neighbour's timed run. LoadGen holds them all in memory, and these take over 3 GB."""
 _LATENCY_CONDITIONS = {"performance constraints satisfied", "early stopping satisfied"}
 """Those of LoadGen's conditions for a VALID run that judge the latency."""
 
@@ -144,6 +146,7 @@ class IsolationTest:
                 rates_qps.append(metric.value / workload.units_per_query)
         qps = max(rates_qps)
         queries = max(math.ceil(qps * held_s * _OUTLAST), workload.fewest_offline_queries)
+        queries = min(queries, _MOST_QUERIES)
         return Traffic("offline", min_duration_s=0, min_queries=queries, qps=qps, is_background=True)
 
     def _no_rate_step(self, held: AnyTenantWorkload) -> Step | None:
