@@ -6,6 +6,7 @@ from functools import cached_property
 
 from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.placement import describe, fills_the_board
+from vgpubench.gpus.profiles import shared_title
 from vgpubench.schema.records import Tenant
 
 
@@ -64,6 +65,8 @@ class Allocation:
         """Whether it leaves room for another tenant, and so says nothing of what a full split would give."""
         if self.share is None:
             return False
+        if self.is_shared:
+            return self.share < 1
         profiles = [tenant.profile for tenant in self.on_one_gpu(self.tenants)]
         return not fills_the_board(self.board, profiles, self.share)
 
@@ -74,12 +77,20 @@ class Allocation:
 
     @property
     def is_mig(self) -> bool:
-        return is_mig_profile(self.first_profile)
+        """Whether each tenant has a MIG slice of its own."""
+        return is_mig_profile(self.first_profile) and not self.is_shared
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether its tenants have parts of one device, by time or under MPS."""
+        return self.tenants[0].sharing is not None
 
     @cached_property
     def is_unsplit(self) -> bool:
         """Whether one tenant has all of each GPU, or all the cores. A 7g slice has."""
-        return self.share == 1 and not self.is_mixed and len(self.tenants) <= (self.gpus or 1)
+        if self.is_mixed or self.is_shared:
+            return False
+        return self.share == 1 and len(self.tenants) <= (self.gpus or 1)
 
     @property
     def is_whole_gpus(self) -> bool:
@@ -106,7 +117,12 @@ def is_mig_profile(name: str) -> bool:
 
 
 def profile_title(tenant: Tenant) -> str:
-    """How reports name a tenant's profile, such as `2g.20gb`, `4 cores` or `2-GPU whole`."""
+    """How reports name a tenant's profile, such as `2g.20gb`, `4 cores`, `2-GPU whole` or `time slice of the GPU`."""
+    device = _device_title(tenant)
+    return device if tenant.sharing is None else shared_title(device, tenant.sharing)
+
+
+def _device_title(tenant: Tenant) -> str:
     if tenant.profile == "cpu" and tenant.cores:
         return "1 core" if tenant.cores == 1 else f"{tenant.cores} cores"
     if tenant.gpus == 1:

@@ -99,7 +99,8 @@ def _hold_conditions(job: JobRecord) -> dict[str, str]:
 def _usable_cores(tenant: Tenant) -> str | None:
     """How many cores there were to share, if the tenant is a share of them."""
     if tenant.profile == "cpu" and tenant.cores and tenant.share:
-        return f"{tenant.cores / tenant.share:.0f}"
+        part_of_its_cores = tenant.sharing.compute_share if tenant.sharing else 1
+        return f"{tenant.cores * part_of_its_cores / tenant.share:.0f}"
     return None
 
 

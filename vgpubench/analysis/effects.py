@@ -181,7 +181,7 @@ def _same_layout(result: Result) -> _Role:
         return ("distributed", len(allocation.tenants), jobs, result.ranks)
     if allocation.is_whole_gpus:
         return ("whole GPUs",)
-    counts = Counter(tenant.profile for tenant in allocation.all_tenants)
+    counts = Counter((tenant.profile, tenant.sharing) for tenant in allocation.all_tenants)
     counts_per_gpu = tuple((profile, count / (allocation.gpus or 1)) for profile, count in counts.items())
     return ("split", counts_per_gpu, allocation.share, allocation.has_neighbours)
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from vgpubench.errors import InputError
-from vgpubench.gpus.placement import describe
 from vgpubench.spec.files import load_either, load_lab
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.overrides import Overrides
@@ -26,9 +25,9 @@ def validate_file(file: str, gpu: str | None) -> ValidFile:
     if isinstance(content, Lab):
         return ValidFile(None, f"{file}: a valid lab file.")
     scenario = Overrides(gpu=gpu).apply(content)
-    layout = describe(profile.name for profile in scenario.profiles)
+    layout = scenario.layout
     if scenario.board is not None:
-        layout += f" of the {scenario.board.title}"
+        layout += f", on the {scenario.board.title}" if scenario.sharing else f" of the {scenario.board.title}"
     lines = [f"{file}: valid. {scenario.name} is {layout}, on {scenario.platform}."]
     if scenario.board is None and scenario.profiles[0].type == "mig":
         lines.append(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")

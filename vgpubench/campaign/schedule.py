@@ -25,9 +25,10 @@ def priority(scenario: Scenario) -> Priority:
     if scenario.is_distributed:
         return Priority.DISTRIBUTED
     total_share = sum(scenario.share(profile) for profile in scenario.profiles)
-    if not fills_the_board(scenario.board, [profile.name for profile in scenario.per_host], total_share):
+    own_slices = [profile.name for profile in scenario.per_host if profile.is_own_slice]
+    if not fills_the_board(scenario.board, own_slices, total_share):
         return Priority.PART_OF_THE_GPU
-    if len(scenario.profiles) > 1:
+    if len(scenario.profiles) > 1 or scenario.sharing is not None:
         return Priority.FULL_SPLIT
     if scenario.profiles[0].type == "mig":
         return Priority.LARGEST_SLICE

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from vgpubench.gpus.boards import BOARDS, Board, Slice
+from vgpubench.schema.sharing import Sharing
 
 ProfileType = Literal["mig", "time-sliced", "passthrough", "whole", "cpu"]
 
@@ -15,6 +16,8 @@ _MIG = re.compile(r"(?:mig[ _-]*)?(?P<compute>[0-9]{1,2})g(?:\.(?P<gb>[0-9]{1,3}
 """Such as `2g`, `2g.20gb` or `mig 1g.10gb+me`."""
 _VGPU = re.compile(r"(?P<board>[a-z].*?)(?:-(?P<compute>[1-7]))?-(?P<gb>[0-9]{1,3})(?P<series>[a-z])(?P<extra>me)?")
 """Such as `grid_a100d-2-20c`, which is backed by MIG, or `nvidia-20c`, which is time-sliced."""
+_ROUNDING_PERCENT = 1.05
+"""An equal part of the threads is rounded up and one of the memory down, so the two differ by less than this."""
 
 
 class ProfileError(ValueError):
@@ -36,6 +39,18 @@ class Profile:
     """How many of it the tenant has."""
     compute: int = 0
     """A MIG profile's compute slices. They are known even when its board, and so its `slice`, is not."""
+    sharing: Sharing | None = None
+    """The tenant's part of the device, if its neighbours are on the same one."""
+
+    @property
+    def is_own_slice(self) -> bool:
+        """Whether it is a MIG slice that no neighbour can take anything from."""
+        return self.type == "mig" and self.sharing is None
+
+    @property
+    def title(self) -> str:
+        """Its name, with its part of a shared device."""
+        return self.name if self.sharing is None else shared_title(self.name, self.sharing)
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,17 @@ def parse_profile(text: str, board: Board | None) -> Profile:
             raise ProfileError(needs_a_board(text))
         return _vgpu_of_board(text, board, vgpu)
     raise ProfileError(f"{text!r} is not a profile. {_suggestion(spelling, board)}")
+
+
+def shared_title(device: str, sharing: Sharing) -> str:
+    """A part of a device in words, such as `time slice of the GPU` or `50% MPS share of 3g.40gb`."""
+    device = {"whole": "the GPU", "cpu": "the cores"}.get(device, device)
+    if sharing.thread_percent is None:
+        return f"time slice of {device}"
+    title = f"{sharing.thread_percent}% MPS share of {device}"
+    if abs(sharing.memory_percent - sharing.thread_percent) >= _ROUNDING_PERCENT:
+        title += f" with {sharing.memory_percent:g}% of its memory"
+    return title
 
 
 def needs_a_board(text: str) -> str:

@@ -16,7 +16,7 @@ from vgpubench.spec.scenario import Scenario, set_up_keys
 RulePath = tuple[str, ...]
 """The keys that lead to one value of a ruleset, such as `("models", "bert", "library")`."""
 
-_TENANT_FACTS = {"name", "profile", "host", "cores", "memory_gb", "gpus", "share"}
+_TENANT_FACTS = {"name", "profile", "host", "cores", "memory_gb", "gpus", "share", "sharing"}
 _DEVICE_FACTS = {"kind", "name", "driver", "power_limit_w", "ecc", "pci_id", "virtual", "mig_slices"}
 """The UUID is not among them, because equal cards may take each other's place."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from vgpubench.gpus.profiles import Profile
+
 Cores = Sequence[Sequence[int]]
 """Each physical core's hardware threads."""
 
@@ -10,6 +12,18 @@ Cores = Sequence[Sequence[int]]
 def threads_of(cores: Cores) -> list[int]:
     """All their hardware threads, core by core."""
     return list(chain.from_iterable(cores))
+
+
+def takes_turns_on_cores(profile: Profile) -> bool:
+    """Whether the device that a tenant shares with its neighbours is the cores."""
+    return profile.type == "cpu" and profile.sharing is not None
+
+
+def cores_of_tenants(cores: Cores, profiles: Sequence[Profile]) -> list[tuple[int, ...]]:
+    """Each tenant's hardware threads: all of them if the tenants take turns on them, and otherwise an equal set."""
+    if takes_turns_on_cores(profiles[0]):
+        return [tuple(threads_of(cores))] * len(profiles)
+    return share_cores(cores, len(profiles))
 
 
 def share_cores(cores: Cores, tenants: int) -> list[tuple[int, ...]]:

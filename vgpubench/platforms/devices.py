@@ -1,16 +1,26 @@
 """Chooses a machine's GPUs, and tells whether a tenant sees the one that its scenario names. Pure."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from vgpubench.gpus.boards import Board, how_to_name
 from vgpubench.gpus.profiles import Profile, parse_vgpu_type
 from vgpubench.schema.gpu_state import GpuState
 from vgpubench.schema.jobs import Device
 
+G = TypeVar("G")
+
 
 def allowed_gpus(gpus: Sequence[GpuState], address: str | None) -> list[GpuState]:
     """The GPU at the PCI address that the lab file names, or all of them if it names none."""
     return [gpu for gpu in gpus if address in (None, gpu.address)]
+
+
+def gpus_of_tenant(gpus: Sequence[G], profile: Profile, position: int) -> Sequence[G]:
+    """Which of a machine's chosen GPUs the tenant at this position is on. Whole GPUs are given out in order."""
+    if profile.type == "mig" or profile.sharing is not None:
+        return gpus[:1]
+    return gpus[position * profile.gpus : (position + 1) * profile.gpus]
 
 
 def compute_device(gpu: GpuState) -> Device:

@@ -253,7 +253,7 @@ def _layout_segments(allocation: Allocation) -> list[Segment]:
     """One GPU's tenants. MIG slices of a known board stand where the board would place them."""
     tenants = allocation.on_one_gpu(allocation.all_tenants) or allocation.all_tenants[:1]
     board = allocation.board
-    if board is not None:
+    if board is not None and not allocation.is_shared:
         slices = {mig_slice.name: mig_slice for mig_slice in board.slices}
         if all(tenant.profile in slices for tenant in tenants):
             placement = place(board, [slices[tenant.profile] for tenant in tenants])

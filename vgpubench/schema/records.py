@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from vgpubench.schema.base import Check, Frozen
 from vgpubench.schema.jobs import Device, Disturbance, Telemetry
+from vgpubench.schema.sharing import Sharing
 
 FORMAT_VERSION = 3
 MAX_ROUNDS = 100
@@ -115,6 +116,8 @@ class Tenant(Frozen):
     """Its part of the scenario's physical GPUs, or of the usable cores."""
     device: Device | None = None
     host_facts: HostFacts | None = None
+    sharing: Sharing | None = None
+    """None if the device that `profile` names is its own."""
 
 
 class ScenarioInfo(Frozen):

@@ -38,9 +38,10 @@ def load_either(name: str) -> Scenario | Lab:
 
 
 def all_scenarios() -> list[Scenario]:
-    """The scenarios in `./scenarios/`, or the shipped ones if there are none."""
+    """The scenarios in `./scenarios/`, or the shipped ones if there are none, but for those with `only_by_name`."""
     files = _yaml_files(_USERS_SCENARIOS) or _yaml_files(shipped("scenarios"))
-    return [load_scenario(path) for path in files]
+    scenarios = [load_scenario(path) for path in files]
+    return [scenario for scenario in scenarios if not scenario.only_by_name]
 
 
 def most_vsphere_tenants() -> int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from vgpubench.plugins import platform_module
+from vgpubench.schema.sharing import SharingMode
 from vgpubench.spec.fields import Section
 
 
@@ -23,6 +24,8 @@ class PlatformKeys:
     has_rdma: bool = False
     """Whether tenants see their host's RDMA adapters without being given one."""
     spans_hosts: bool = True
+    sharing_modes: tuple[SharingMode, ...] = ()
+    """The ways in which it can put several tenants on one device."""
     provision_s: float = 60
     """A rough figure for making a scenario's tenants ready, without first installs."""
     layout_change_s: float = 0

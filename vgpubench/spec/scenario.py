@@ -6,14 +6,17 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from pydantic_core import to_jsonable_python
 
 from vgpubench.gpus.boards import AUTO, BOARDS, SHORT_NAMES, Board
+from vgpubench.gpus.placement import describe
 from vgpubench.gpus.profiles import Profile, ProfileError, needs_a_board, parse_profile, time_sliced
 from vgpubench.plugins import platform_names
+from vgpubench.schema.sharing import SharingMode
+from vgpubench.spec import sharing as shared
 from vgpubench.spec.fields import ONE_OR_MANY, Name, Section, one_of, with_unit
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.platforms import keys_of
@@ -34,6 +37,7 @@ W = TypeVar("W", bound=Workload)
 GPU_NAMES = (*BOARDS, *SHORT_NAMES, AUTO)
 """What `gpu` and `--gpu` accept."""
 
+_SHARING_ALIASES = {"timeslicing": "time-slice", "timesliced": "time-slice"}
 _Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]
 _OWN_SETTINGS = ("vgpubench.", "guestinfo.metadata", "guestinfo.userdata", "pcipassthru0.cfg.gpu-pci-id")
 """How the advanced VM settings that vgpubench writes itself begin, in lower case."""
@@ -76,6 +80,10 @@ class TenantGroup(Section):
     """Whole GPUs for each of them, for training."""
     model: ModelName | None = None
     """The one workload that these tenants run. Without it, every tenant runs each workload in turn."""
+    thread_percent: Annotated[int, with_unit("%"), Field(ge=1, le=100)] | None = None
+    """Under `sharing: mps`, the most that each may use of the device's threads. An equal part, unless set."""
+    memory_percent: Annotated[float, with_unit("%"), Field(ge=1, le=100)] | None = None
+    """Under `sharing: mps`, the most that each may use of the device's memory. An equal part, unless set."""
 
 
 class VmSize(Section):
@@ -122,6 +130,10 @@ class Scenario(Section):
     """`mlperf-v4.1` on GPUs and `quick` on CPUs, unless set."""
     until: Tolerance | None = None
     """After the repeats, add rounds until each comparison is better, worse, or equal within this, such as `3%`."""
+    sharing: Annotated[SharingMode, one_of(get_args(SharingMode), _SHARING_ALIASES)] | None = None
+    """Puts all tenants on one GPU, one MIG slice or the same cores. Without it, each has a device of its own."""
+    only_by_name: bool = False
+    """Keeps it out of `run --all`."""
 
     @property
     def board(self) -> Board | None:
@@ -131,9 +143,13 @@ class Scenario(Section):
     @property
     def planned_tenants(self) -> list[PlannedTenant]:
         """Every tenant, largest first. On several hosts they are alike, and fill the hosts in the file's order."""
+        profiles = [self._profile(position) for position in range(len(self.tenants))]
+        if self.sharing is not None:
+            parts = shared.divide(self.sharing, self._requests(), self.hosts)
+            profiles = [replace(profile, sharing=part) for profile, part in zip(profiles, parts, strict=True)]
         tenants = []
-        for position, group in enumerate(self.tenants):
-            tenants += [PlannedTenant(self._profile(position), group.model)] * group.count
+        for profile, group in zip(profiles, self.tenants, strict=True):
+            tenants += [PlannedTenant(profile, group.model)] * group.count
         if self.hosts > 1:
             return tenants  # sorting would move models to other hosts, and give them other neighbours
         return sorted(tenants, key=_largest_first)
@@ -150,18 +166,33 @@ class Scenario(Section):
         return profiles[: len(profiles) // self.hosts]
 
     @property
+    def devices_per_host(self) -> tuple[Profile, ...]:
+        """The devices that each machine must provide: one for each tenant, or the one that all share."""
+        if self.sharing is None:
+            return self.per_host
+        return (replace(self.per_host[0], sharing=None),)
+
+    @property
+    def layout(self) -> str:
+        """Its tenants in words, such as `3 × 2g.20gb + 1g.10gb` or `4 × time slice of the GPU`."""
+        return describe(profile.title for profile in self.profiles)
+
+    @property
     def on_cpu(self) -> bool:
         return self.profiles[0].type == "cpu"
 
     @property
     def gpus(self) -> int | None:
         """The physical GPUs of all its hosts. None on CPUs."""
-        on_each_host = physical_gpus(self.per_host)
+        on_each_host = physical_gpus(self.devices_per_host)
         return None if on_each_host is None else on_each_host * self.hosts
 
     def share(self, profile: Profile) -> float:
         """A tenant's part of the scenario's GPUs. For a MIG slice with no board, it is only an estimate."""
-        return gpu_share(profile, self.board, len(self.per_host)) / self.hosts
+        of_the_device = gpu_share(profile, self.board, len(self.devices_per_host)) / self.hosts
+        if profile.sharing is None:
+            return of_the_device
+        return of_the_device * profile.sharing.compute_share
 
     @property
     def uses_containers(self) -> bool:
@@ -220,13 +251,17 @@ class Scenario(Section):
         """The scenario in one canonical spelling, with its defaults. It is itself a valid scenario."""
         groups = []
         for tenant, count in self._counted_tenants():
-            group = {"profile": tenant.profile.name, "count": count}
+            group: dict[str, Any] = {"profile": tenant.profile.name, "count": count}
             if tenant.model is not None:
                 group["model"] = tenant.model
             if tenant.profile.gpus > 1:
                 group["gpus"] = tenant.profile.gpus
+            part = tenant.profile.sharing
+            if part is not None and part.mode == "mps":
+                group["thread_percent"] = part.thread_percent
+                group["memory_percent"] = part.memory_percent
             groups.append(group)
-        keys = self.model_dump(mode="json", exclude_none=True)
+        keys = self.model_dump(mode="json", exclude_none=True, exclude={"only_by_name"})
         keys["tenants"] = groups
         keys["workloads"] = [workload.resolved() for workload in self.workloads]
         keys["ruleset"] = self.rules.name
@@ -237,6 +272,9 @@ class Scenario(Section):
         if self.hosts > 1:
             return [(tenant, len(list(equals))) for tenant, equals in groupby(self.planned_tenants)]
         return list(Counter(self.planned_tenants).items())
+
+    def _requests(self) -> list[shared.Request]:
+        return [shared.Request(group.count, group.thread_percent, group.memory_percent) for group in self.tenants]
 
     def _profile(self, position: int) -> Profile:
         """The profile of the group at this position in `tenants`."""
@@ -253,8 +291,10 @@ class Scenario(Section):
     def _check_keys_together(self) -> Self:
         """Refuse a scenario whose keys are each valid, but which cannot exist as a whole."""
         self._check_tenant_count()
+        shared.check_requests(self.sharing, self._requests())
         check_hosts(self.platform, self.board, self.profiles, self.hosts)
-        check_split(self.platform, self.board, self.per_host)
+        self._check_sharing()
+        check_split(self.platform, self.board, self.devices_per_host)
         self._check_point_count()
         self._check_no_result_repeats()
         self._check_named_models()
@@ -268,6 +308,14 @@ class Scenario(Section):
         count = sum(group.count for group in self.tenants)
         if count > MAX_TENANTS:
             raise Located(("tenants",), f"{count} tenants are more than the limit of {MAX_TENANTS}.")
+
+    def _check_sharing(self) -> None:
+        if self.sharing is None:
+            return
+        shared.check_platform(self.sharing, self.platform)
+        shared.check_tenants(self.sharing, self.per_host)
+        if self.is_distributed:
+            raise Located(("sharing",), f"{self.kind} needs a device for each tenant. Remove this line.")
 
     def _check_point_count(self) -> None:
         """Count the points without making them: a short file can sweep more than memory holds."""
@@ -347,5 +395,8 @@ def _profile_in_a_vm(profile: Profile, spelling: str, board: Board | None) -> Pr
     return time_sliced(board.vgpu_sizes_gb[-1])
 
 
-def _largest_first(tenant: PlannedTenant) -> tuple[int, int, str]:
-    return -tenant.profile.compute, -tenant.profile.memory_gb, tenant.model or ""
+def _largest_first(tenant: PlannedTenant) -> tuple[int, int, float, float, str]:
+    profile = tenant.profile
+    part = profile.sharing
+    compute_share, memory_percent = (part.compute_share, part.memory_percent) if part else (1, 100)
+    return -profile.compute, -profile.memory_gb, -compute_share, -memory_percent, tenant.model or ""

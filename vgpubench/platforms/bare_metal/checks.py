@@ -6,6 +6,7 @@ from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.bare_metal.limits import Capacity, limits_of, read_capacity
 from vgpubench.platforms.cores import threads_of
+from vgpubench.platforms.devices import gpus_of_tenant
 from vgpubench.platforms.host_checks import board_check, governor_check, numa_check
 from vgpubench.platforms.host_facts import HostSettings, read_host_settings
 from vgpubench.schema.base import Check
@@ -69,10 +70,10 @@ def settings_checks(machine: DockerHost, gpus: Sequence[GpuState], lab: Lab) -> 
 def _facts_of_tenants(
     scenario: Scenario, gpus: Sequence[GpuState], lab: Lab, capacity: Capacity, settings: HostSettings
 ) -> list[HostFacts]:
-    """The facts that a run would record. Slices share the first GPU, and whole tenants take the GPUs in order."""
+    """The facts that a run would record."""
     profile = scenario.profiles[0]
     facts = []
     for position, threads in enumerate(limits_of(scenario, lab, capacity).cores):
-        gpu = gpus[0] if profile.type == "mig" else gpus[position * profile.gpus]
+        gpu = gpus_of_tenant(gpus, profile, position)[0]
         facts.append(settings.facts(threads, gpu.address))
     return facts

@@ -7,6 +7,7 @@ KEYS = PlatformKeys(
     title="bare metal",
     is_bare_metal=True,
     has_rdma=True,
+    sharing_modes=("time-slice", "mps"),
     provision_s=60,
     layout_change_s=60,
 )

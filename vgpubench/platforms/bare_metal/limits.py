@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 from vgpubench.hosts.host import script
 from vgpubench.hosts.workspace import Workspace
-from vgpubench.platforms.cores import share_cores
+from vgpubench.platforms.cores import cores_of_tenants, takes_turns_on_cores, threads_of
 from vgpubench.platforms.size import Size, fitting_size
 from vgpubench.spec.files import most_vsphere_tenants
 from vgpubench.spec.lab import Lab
@@ -51,12 +51,16 @@ def read_capacity(workspace: Workspace) -> Capacity:
 
 
 def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
-    """Each tenant gets a VM's size. CPU tenants that are given no size share the whole machine instead."""
+    """Each tenant gets a VM's size. CPU tenants that are given no size share the whole machine instead.
+
+    Tenants that take turns on the cores each get all those that they would otherwise have divided.
+    """
     count = len(scenario.per_host)
+    take_turns = takes_turns_on_cores(scenario.profiles[0])
     size_is_given = lab.vm.vcpus or scenario.vm.vcpus
-    if scenario.on_cpu and not size_is_given and count <= capacity.threads:
-        equal_part = Size(capacity.threads // count, max(capacity.memory_gb // count, 1))
-        return Limits(equal_part, share_cores(capacity.cores, count))
+    if scenario.on_cpu and not size_is_given and (take_turns or count <= capacity.threads):
+        equal_part = Size(max(capacity.threads // count, 1), max(capacity.memory_gb // count, 1))
+        return Limits(equal_part, cores_of_tenants(capacity.cores, scenario.per_host))
     size = fitting_size(scenario, lab, len(capacity.cores), capacity.memory_gb, most_vsphere_tenants())
     threads = cycle(_first_threads_first(capacity.cores))
     threads_each = min(size.vcpus, capacity.threads)
@@ -64,6 +68,9 @@ def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
     for _ in range(count):
         own_threads = sorted(islice(threads, threads_each))
         shares.append(tuple(own_threads))
+    if take_turns:
+        all_their_threads = tuple(sorted(set(threads_of(shares))))
+        shares = [all_their_threads] * count
     return Limits(size, shares)
 
 

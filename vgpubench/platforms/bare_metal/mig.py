@@ -1,7 +1,7 @@
 """Sets the MIG state of a machine's GPUs for a scenario, and puts the earlier one back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
@@ -10,9 +10,10 @@ from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.profiles import Profile, ProfileError
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.platforms.bare_metal.geometry import TenantSlice, plan_slices
-from vgpubench.platforms.devices import allowed_gpus
+from vgpubench.platforms.devices import allowed_gpus, gpus_of_tenant
 from vgpubench.schema.gpu_state import GpuState, MigState
 from vgpubench.schema.jobs import Device
+from vgpubench.schema.sharing import Sharing
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.splits import physical_gpus
 
@@ -38,7 +39,7 @@ def free_gpus(machine: DockerHost, scenario: Scenario, address: str | None) -> l
     if scenario.on_cpu:
         return []
     host = machine.docker.host.name
-    needed = physical_gpus(scenario.per_host) or 0
+    needed = physical_gpus(scenario.devices_per_host) or 0
     gpus = machine.gpus()
     allowed = allowed_gpus(gpus, address)
     suitable = [gpu for gpu in allowed if _suits(gpu, scenario)]
@@ -90,7 +91,7 @@ def _share_whole_gpus(machine: DockerHost, gpus: Sequence[GpuState], scenario: S
         gpus = _read_again(machine, gpus)
     shares = []
     for position, profile in enumerate(scenario.per_host):
-        own = gpus[position * profile.gpus : (position + 1) * profile.gpus]
+        own = gpus_of_tenant(gpus, profile, position)
         devices = tuple(gpu.device for gpu in own)
         shares.append(GpuShare(profile, scenario.share(profile), devices, own[0].address))
     return shares
@@ -117,12 +118,19 @@ def _share_slices(machine: DockerHost, gpu: GpuState, scenario: Scenario) -> lis
         device = gpu.slices[tenant_slice.instance.start]
         fraction = tenant_slice.share / scenario.hosts
         shares.append(GpuShare(tenant_slice.profile, fraction, (device,), gpu.address))
-    return shares
+    if scenario.sharing is None:
+        return shares
+    return [_part_of(shares[0], profile.sharing) for profile in scenario.per_host if profile.sharing]
+
+
+def _part_of(whole_slice: GpuShare, sharing: Sharing) -> GpuShare:
+    profile = replace(whole_slice.profile, sharing=sharing)
+    return replace(whole_slice, profile=profile, fraction=whole_slice.fraction * sharing.compute_share)
 
 
 def _plan_slices(machine: DockerHost, gpu: GpuState, scenario: Scenario) -> list[TenantSlice]:
     try:
-        return plan_slices(gpu, scenario.per_host, scenario.board)
+        return plan_slices(gpu, scenario.devices_per_host, scenario.board)
     except ProfileError as error:
         raise VgpubenchError(f"Cannot split the GPU {gpu.address} of {machine.docker.host.name}: {error}") from error
 

@@ -97,7 +97,8 @@ class BareMetalPlatform(Platform):
         for position, (share, threads) in enumerate(zip(shares, limits.cores, strict=True), first_position):
             fraction = share.fraction
             if scenario.on_cpu:
-                fraction = min(fraction, len(threads) / capacity.threads / scenario.hosts)
+                part_of_its_cores = share.profile.sharing.compute_share if share.profile.sharing else 1
+                fraction = min(fraction, part_of_its_cores * len(threads) / capacity.threads / scenario.hosts)
             info = Tenant(
                 name=tenant_name(position),
                 profile=share.profile.name,
@@ -108,6 +109,7 @@ class BareMetalPlatform(Platform):
                 share=fraction,
                 device=next(iter(share.devices), None),
                 host_facts=settings.facts(threads, share.gpu_address),
+                sharing=share.profile.sharing,
             )
             self._machine_setup.verify(info, scenario.profiles[position], scenario, software)
             options = ["--cpuset-cpus", ",".join(map(str, threads)), "--memory", memory, "--memory-swap", memory]

@@ -14,7 +14,8 @@ from vgpubench.hosts.software import Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.hosts.this_computer import LocalGpu, usable_cores, visible_gpus
 from vgpubench.platforms.claims import claim
-from vgpubench.platforms.cores import share_cores, threads_of
+from vgpubench.platforms.cores import cores_of_tenants, threads_of
+from vgpubench.platforms.devices import gpus_of_tenant
 from vgpubench.platforms.host_checks import governor_check, numa_check
 from vgpubench.platforms.host_facts import read_host_settings
 from vgpubench.platforms.instructions import process_instructions
@@ -89,22 +90,26 @@ class LocalPlatform(Platform):
         profiles = scenario.profiles
         gpus = _gpus_of(scenario)
         cores = usable_cores()
-        shares = share_cores(cores, len(profiles))
+        shares = cores_of_tenants(cores, profiles)
         settings = read_host_settings(ThisComputer())
         tenants = []
         for position, profile in enumerate(profiles):
             threads = shares[position]
-            own_gpus = gpus[position * profile.gpus : (position + 1) * profile.gpus]
+            own_gpus = gpus_of_tenant(gpus, profile, position)
             gpu_address = own_gpus[0].address if own_gpus else None
+            share = scenario.share(profile)
+            if scenario.on_cpu and profile.sharing is None:
+                share = len(threads) / len(threads_of(cores))
             info = Tenant(
                 name=tenant_name(position),
                 profile=profile.name,
                 host=socket.gethostname(),
                 cores=len(threads),
                 gpus=profile.gpus,
-                share=len(threads) / len(threads_of(cores)) if scenario.on_cpu else 1 / len(profiles),
+                share=share,
                 device=own_gpus[0].device if own_gpus else this_cpu(),
                 host_facts=settings.facts(threads, gpu_address),
+                sharing=profile.sharing,
             )
             link = LocalAgent(runtime, threads, tuple(gpu.uuid for gpu in own_gpus))
             tenants.append(ReadyTenant(info, link, uses_gpu(scenario, self.lab)))
@@ -147,7 +152,7 @@ def _gpus_of(scenario: Scenario) -> list[LocalGpu]:
 
 
 def _cores_obstacle(scenario: Scenario) -> str | None:
-    needed = len(scenario.profiles)
+    needed = len(scenario.devices_per_host if scenario.on_cpu else scenario.profiles)
     available = len(threads_of(usable_cores()))
     if available < needed:
         return f"it needs {needed} cores, and this computer has {available}"

@@ -84,7 +84,7 @@ def _measuring_s(scenario: Scenario, guesses: TimeGuesses, tuned: set[tuple[str,
                 total_s += scenario.repeats * _pair_s(scenario, points[position].workload, guesses)
         if modes != ("single-stream",) and rules.tuning_trials > 0:
             pairs = zip(scenario.profiles, positions, strict=True)
-            searches = {(scenario.platform, profile.name, points[position].title) for profile, position in pairs}
+            searches = {(scenario.platform, profile.title, points[position].title) for profile, position in pairs}
             total_s += len(searches - tuned) * (rules.tuning_trials + FINALISTS) * trial_s
             tuned |= searches
     return total_s

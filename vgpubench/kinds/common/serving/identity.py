@@ -117,7 +117,7 @@ def _begun_searches(
 ) -> dict[str, str]:
     """By series, the key under which the campaign's records have made this search."""
     values = rule_values(state.scenario.rules, rules)
-    is_mig = state.scenario.profiles[0].type == "mig"
+    has_own_slice = state.scenario.profiles[0].is_own_slice
     keys = {}
     for measurement in state.history.measurements:
         is_alike = (
@@ -134,7 +134,7 @@ def _begun_searches(
         for tenant, job, key in zip(measurement.tenants, measurement.jobs, job_keys, strict=True):
             if key is None or not _is_tuned_alike(workloads[0], tenant, job):
                 continue
-            if is_mig or job_keys.count(key) == len(workloads):  # other tenants contend, so their number matters
+            if has_own_slice or job_keys.count(key) == len(workloads):  # others contend, so their number matters
                 keys[measurement.series] = key
     return keys
 
@@ -146,6 +146,8 @@ def _tuning_key_of(job: JobRecord) -> str | None:
 
 def _is_tuned_alike(ours: AnyTenantWorkload, tenant: Tenant, job: JobRecord) -> bool:
     if tenant.device is None or (job.workload, job.provider) != (ours.prepared.info, ours.prepared.provider):
+        return False
+    if tenant.sharing != ours.tenant.info.sharing:
         return False
     return facts_agree(_tuned_facts(ours.tenant.info), lasting_facts(tenant))
 

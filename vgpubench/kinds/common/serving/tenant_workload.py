@@ -240,5 +240,5 @@ AnyTenantWorkload = TenantWorkload[Any, Any]
 
 def peers_of(tenants: Sequence[AnyTenantWorkload], position: int) -> list[int]:
     """The positions of the tenants that have this one's profile and workload. It is among them."""
-    identities = [(each.tenant.info.profile, each.prepared.info) for each in tenants]
+    identities = [(each.tenant.info.profile, each.tenant.info.sharing, each.prepared.info) for each in tenants]
     return [other for other, identity in enumerate(identities) if identity == identities[position]]

@@ -41,7 +41,7 @@ class Tuner:
                 continue
             # A MIG slice has its own hardware, so one stands for its peers. Other tenants contend, so all take part.
             profile = state.scenario.profiles[position]
-            taking_part = [workload] if profile.type == "mig" else [workloads[peer] for peer in peers]
+            taking_part = [workload] if profile.is_own_slice else [workloads[peer] for peer in peers]
             start = workload.starting_serving(profile, state.scenario.gpus) if mode == "offline" else workload.serving
             self._searches[peers] = _ProfileSearch(state, series, taking_part, mode, start)
 
