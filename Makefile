@@ -7,7 +7,7 @@ BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-isolation bench-inventory
 
 install: .venv/.installed
 

@@ -1,8 +1,9 @@
-# The isolation test on this computer, for two tenants with cores of their own.
+# The isolation test for two tenants with cores of their own. Compare it with local-isolation-shared.
 name: local-isolation-split
 platform: local
 tenants:
   - {profile: cpu, count: 2}
 workloads:
   - {model: resnet50, modes: isolation}
-repeats: 6
+repeats: 4
+only_by_name: true

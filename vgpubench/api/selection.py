@@ -188,7 +188,7 @@ def _of_requested_kinds(
     kinds: Mapping[str, Kind],
     progress: Progress,
 ) -> list[Scenario]:
-    """Leave out the kinds and modes that run only on request. A mode that only such kinds have asks for them alone."""
+    """Leave out the kinds of work that run only on request. A mode that only they have asks for them alone."""
     if request.accuracy_only:
         return [scenario for scenario in scenarios if kinds[scenario.kind].scores_accuracy]
 
@@ -203,10 +203,7 @@ def _of_requested_kinds(
     kept = []
     left_out = defaultdict(list)
     for scenario in scenarios:
-        own_mode = _mode_on_request(scenario)
-        if own_mode is not None and own_mode not in overrides.chosen_modes and scenario.name not in begun:
-            left_out[f"{own_mode} tests"].append(scenario.name)
-        elif scenario.kind in request.added_kinds or scenario.name in begun or kinds[scenario.kind].in_run_all:
+        if scenario.kind in request.added_kinds or scenario.name in begun or kinds[scenario.kind].in_run_all:
             kept.append(scenario)
         else:
             left_out[scenario.kind].append(scenario.name)
@@ -214,14 +211,6 @@ def _of_requested_kinds(
         mend = f"--{kind} adds them" if kind in ADDED_BY_A_FLAG else "Name them to run them"
         progress.note(f"Left out, as they are {kind}: {', '.join(names)}. {mend}.")
     return kept
-
-
-def _mode_on_request(scenario: Scenario) -> str | None:
-    """The scenario's first mode, if all of them are measured only on request."""
-    workloads = scenario.workloads
-    if all(set(workload.modes) <= set(workload.MODES_ON_REQUEST) for workload in workloads):
-        return workloads[0].modes[0]
-    return None
 
 
 def _with_overrides(

@@ -115,8 +115,6 @@ class Workload(Section):
     """The kind's name."""
     MODES: ClassVar[tuple[str, ...]]
     """The kind's modes, in the order in which they run."""
-    MODES_ON_REQUEST: ClassVar[tuple[str, ...]] = ()
-    """`run --all` leaves out a scenario that has no other modes than these, unless `--mode` names one."""
     MODELS: ClassVar[tuple[str, ...]] = ()
     """Its built-in models."""
     MODEL_ALIASES: ClassVar[Mapping[str, str]] = {}

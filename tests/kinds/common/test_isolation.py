@@ -267,12 +267,6 @@ def test_a_tenant_alone_is_refused_by_name_and_skipped_among_all():
     planned = vgpubench("run", "--all", "--mode", "isolation", "--dry-run", variables={"CUDA_VISIBLE_DEVICES": ""})
     assert "Skipped local-cpu-whole: the isolation test needs neighbours" in planned.stderr
     assert "resnet50: isolation holds tenant 2 (cpu) at 50% of its Server rate" in planned.stdout
-
-
-def test_run_all_leaves_out_the_scenarios_that_are_only_isolation_tests():
-    planned = vgpubench("run", "--all", "--mode", "offline", "--dry-run", variables={"CUDA_VISIBLE_DEVICES": ""})
-
-    assert "local-isolation-split" in planned.stderr.partition("Left out, as they are isolation tests:")[2]
     assert "local-isolation" not in planned.stdout
 
 

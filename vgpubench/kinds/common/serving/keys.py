@@ -20,8 +20,6 @@ _USUAL_LOAD_PERCENT = 50
 class ServedWorkload(Workload):
     """A model that is served under LoadGen."""
 
-    MODES_ON_REQUEST = ("isolation",)
-
     isolation_load: Annotated[float, with_unit("%"), Field(ge=5, le=100)] | None = None
     """The part of its Server rate, in percent, at which `modes: isolation` holds a tenant. Default: 50."""
 
@@ -73,7 +71,7 @@ def describe_isolation(scenario: Scenario) -> list[str]:
     """A line on each of the scenario's isolation tests, for `--dry-run`."""
     lines = []
     for title, position in held_positions(scenario).items():
-        tenant = f"tenant {position + 1} ({scenario.profiles[position].name})"
+        tenant = f"tenant {position + 1} ({scenario.profiles[position].title})"
         load_percent = isolation_load_percent(scenario, title)
         lines.append(f"{title}: isolation holds {tenant} at {load_percent:g}% of its Server rate")
     return lines
