@@ -103,21 +103,37 @@ def _attempts_by_subject(assessments: Sequence[Assessment]) -> list[list[Workloa
         if workload_key in timed:
             attempts.setdefault((workload_key, "server", None), [failure])
     never_timed = [[failure] for workload, failure in last_early_failure.items() if workload not in timed]
-    tested = {workload for workload, mode, _ in attempts if mode == ISOLATION}
-    kept = [own for (workload, *_), own in attempts.items() if workload not in tested or _was_asked_for(own)]
-    return [*kept, *never_timed]
+    return [*_with_steps_under_isolation(attempts), *never_timed]
 
 
-def _was_asked_for(attempts: Sequence[WorkloadJobs]) -> bool:
-    """Whether their mode was to give a result. An isolation test also has steps in modes that are not."""
-    for attempt in attempts:
-        measurement = attempt.measurement
-        if measurement.purpose == "result":
-            return True
-        for keys in measurement.scenario.resolved.get("workloads", ()):
-            if keys["model"] == attempt.workload.model and measurement.mode in keys["modes"]:
-                return True
-    return False
+def _with_steps_under_isolation(attempts: Mapping[_Key, list[WorkloadJobs]]) -> list[list[WorkloadJobs]]:
+    """An isolation test has steps in modes that nobody asked for, and those modes get no result of their own.
+
+    If such steps kept the test from any attempt, the last failure stands for it.
+    """
+    kept: dict[_Key, list[WorkloadJobs]] = {}
+    last_failures: dict[_Key, WorkloadJobs] = {}
+    for (workload, mode, mlperf_round), own in attempts.items():
+        if not all(_only_prepares_isolation(attempt) for attempt in own):
+            kept[workload, mode, mlperf_round] = own
+            continue
+        key = (workload, ISOLATION, mlperf_round)
+        last_failures[key] = max(own[-1], last_failures.get(key, own[-1]), key=lambda each: each.measurement.id)
+    for key, failure in last_failures.items():
+        as_isolation = failure.measurement.model_copy(update={"mode": ISOLATION})
+        kept.setdefault(key, [replace(failure, measurement=as_isolation)])
+    return list(kept.values())
+
+
+def _only_prepares_isolation(attempt: WorkloadJobs) -> bool:
+    measurement = attempt.measurement
+    if measurement.purpose == "result":
+        return False
+    asked_for = []
+    for keys in measurement.scenario.resolved.get("workloads", ()):
+        if keys["model"] == attempt.workload.model:
+            asked_for += keys["modes"]
+    return ISOLATION in asked_for and measurement.mode not in asked_for
 
 
 def _under_equal_conditions(attempts: Sequence[WorkloadJobs]) -> dict[tuple[tuple[str, str], ...], list[WorkloadJobs]]:

@@ -148,6 +148,15 @@ def test_a_disturbed_step_of_a_mode_that_was_not_asked_for_leaves_no_row(campaig
     assert len(analysis.not_counted) == 1
 
 
+def test_a_test_that_never_gets_past_such_a_step_has_its_failure(campaign):
+    campaign.before_storing = lambda each: each.model_copy(update={"checks": (DISTURBED,)})
+
+    run(campaign)
+
+    (result,) = analyse(campaign.measurements).results
+    assert (result.subject.mode, result.evidence.notes) == ("isolation", (DISTURBED.detail,))
+
+
 @pytest.mark.parametrize("halves_made", [1, 2, 3])
 def test_a_resumed_run_keeps_whole_pairs_and_makes_a_broken_one_anew(campaign, halves_made):
     def interrupt(measurement):
