@@ -20,7 +20,8 @@ docker)
     done
     [ ! -e "$GUEST_GPU/packages" ] || set -- -v "$(cat "$GUEST_GPU/packages"):/usr/local/lib/python3.11/dist-packages:ro" "$@"
     [ ! -e "$GUEST_GPU/clock" ] || set -- -e LD_PRELOAD=/gpu/clock.so "$@"
-    # As NVIDIA's container runtime would, bring in the driver's library.
+    # As NVIDIA's container runtime would, bring in the driver's library and MPS.
+    set -- -v "$(dirname "$(readlink -f "$0")")/mps-control.py:/usr/bin/nvidia-cuda-mps-control:ro" "$@"
     real docker run -v "$GUEST_GPU:/gpu" -v "$GUEST_NVML:/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1:ro" \
         -e NVML_STAND_IN=/gpu "$@"
     ;;

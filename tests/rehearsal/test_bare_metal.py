@@ -93,3 +93,20 @@ def test_containers_get_new_slices_from_nvidias_runtime(lab, gpu, quiet, monkeyp
     assert "NVIDIA_VISIBLE_DEVICES=MIG-4" in started["Config"]["Env"]
     assert {"NVIDIA_VISIBLE_DEVICES=GPU-0", "NVIDIA_MIG_CONFIG_DEVICES=all", "--privileged"} <= set(arranged_with)
     assert (gpu / "device-nodes").read_text() == "9 4 4 2\n"
+
+
+@pytest.mark.slow
+def test_tenants_share_a_slice_through_an_mps_daemon_that_ends_with_the_run(lab, gpu, brisk):
+    shared = write_split(lab, "shared", {"profile": "3g", "count": 2}, sharing="mps", gpu="a100-80gb", repeats=1)
+
+    lab.vgpubench("run", shared)
+
+    result = measurements(purpose="result")[-1]
+    (slice_uuid,) = {tenant.device.uuid for tenant in result.tenants}
+    assert [row["layout"] for row in csv_rows()] == ["2 × 50% MPS share of 3g.40gb"]
+    assert [tenant.share for tenant in result.tenants] == pytest.approx([3 / 14] * 2)
+    commands = (gpu / "mps-commands").read_text().splitlines()
+    assert commands.count(f"{slice_uuid} get_server_list") > 2  # the agents reach it from their containers
+    assert commands[-1] == f"{slice_uuid} quit"
+    assert lab.docker.containers("--all") == []
+    assert not (gpu / "mig").exists()

@@ -64,6 +64,7 @@ def test_each_host_has_one_shared_gpu():
         ({"tenants": "{profile: whole}", "sharing": "mig"}, "'mig' is not known"),
         ({"tenants": "{profile: 3g}, {profile: 4g}"}, "one profile, not 4g and 3g"),
         ({"tenants": "{profile: whole, count: 49}"}, "at most 48 clients"),
+        ({"tenants": "{profile: 1g, count: 7}"}, "at most 6 clients"),
         ({"tenants": "{profile: whole, count: 2, gpus: 2}"}, "Remove `gpus`"),
         ({"tenants": "{profile: whole, count: 3, memory_percent: 40}"}, "adds up to 120"),
         ({"tenants": "{profile: whole, memory_percent: 100}, {profile: whole}"}, "leaves too little"),

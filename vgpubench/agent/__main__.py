@@ -3,11 +3,14 @@
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from vgpubench.agent.errors import JOB_ERRORS, JobFailed
 from vgpubench.agent.mailbox import Mailbox
+from vgpubench.agent.mps import MpsControl, joining
 from vgpubench.agent.runners import BaseRunner, JobContext, load_runner
+from vgpubench.agent.shared_gpu import SharedGpu
 from vgpubench.schema.control import SETUP_FILE, AgentSetup, Stage, job_folder
 from vgpubench.schema.jobs import Job, JobOutcome
 
@@ -42,10 +45,19 @@ class Agent:
     def _run(self, job: Job, folder: Path) -> JobOutcome:
         try:
             folder.mkdir()
-            context = JobContext(job.details, folder, self._setup.gpu_uuids, self._mailbox, self._setup.parent_pid)
+            context = JobContext(
+                job.details, folder, self._setup.gpu_uuids, self._mailbox, self._setup.parent_pid, self._shared_gpu()
+            )
             return self._runner(job.runner).run(context)
         except JOB_ERRORS as error:
             return JobFailed.from_error(error).outcome()
+
+    def _shared_gpu(self) -> SharedGpu | None:
+        shared = self._setup.shared_gpu
+        if shared is None:
+            return None
+        mps = MpsControl(Path(shared.mps.folder)) if shared.mps else None
+        return SharedGpu(self._folder, self._setup.parent_pid, mps)
 
     def _runner(self, name: str) -> BaseRunner:
         # Imported only now: an image has the libraries of one kind alone, and their threads must inherit our cores.
@@ -62,11 +74,13 @@ def main(folder: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("told to end"))
 
     agent = Agent(setup, folder)
-    try:
-        agent.serve()
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second signal must not cut the clean-up short
-        agent.close()
+    mps = setup.shared_gpu.mps if setup.shared_gpu else None
+    with joining(mps) if mps else nullcontext():
+        try:
+            agent.serve()
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second signal must not cut the clean-up short
+            agent.close()
 
 
 if __name__ == "__main__":

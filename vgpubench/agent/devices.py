@@ -10,7 +10,9 @@ from pathlib import Path
 import psutil
 
 from vgpubench.agent.errors import JobFailed
+from vgpubench.agent.mps import joined_check
 from vgpubench.agent.nvml import SLICE_MEND, NvmlDevice
+from vgpubench.agent.shared_gpu import SharedGpu
 from vgpubench.agent.telemetry import CpuMeter, Readings, Sampler
 from vgpubench.schema.base import Cause, Check
 from vgpubench.schema.jobs import Device, Telemetry
@@ -39,8 +41,11 @@ class DeviceWatch:
     Making one fails the job if the GPU is not fit to be measured.
     """
 
-    def __init__(self, worker: Worker, gpu_uuid: str | None, telemetry_file: Path) -> None:
+    def __init__(
+        self, worker: Worker, gpu_uuid: str | None, telemetry_file: Path, shared: SharedGpu | None = None
+    ) -> None:
         self._worker = worker
+        self._shared = shared
         self._cores = os.sched_getaffinity(0)
         self._cpu_meter = CpuMeter(self._cores)
         self._licence_checks: list[Check] = []
@@ -67,6 +72,7 @@ class DeviceWatch:
             self._check_licence(self._gpu, "after")
             checks += self._licence_checks
             checks += self._process_checks(self._gpu)
+            checks += self._mps_checks(self._gpu)
         if self._throttle_reasons:
             slowed = f"the GPU was slowed by {' and '.join(sorted(self._throttle_reasons))}"
             checks.append(Check(name="throttling", outcome="warn", detail=slowed))
@@ -85,11 +91,17 @@ class DeviceWatch:
         return self._sampler.stop(self._gpu.missing if self._gpu else {})
 
     def _strangers(self) -> set[int]:
-        """The processes on the GPU now that are known not to be the worker's."""
+        """The processes on the GPU now that are known to be neither the worker's nor its neighbours'."""
         if self._gpu is None or not _sees_the_machines_process_ids():
             return set()
         on_gpu = self._gpu.process_ids() or set()
-        return on_gpu - {process.pid for process in self._worker.processes()}
+        return on_gpu - self._own_processes() - self._neighbours()
+
+    def _own_processes(self) -> set[int]:
+        return {process.pid for process in self._worker.processes()}
+
+    def _neighbours(self) -> set[int]:
+        return self._shared.neighbours() if self._shared else set()
 
     def _sample(self) -> Readings:
         """Take one row of telemetry, and note what the checks need to know of this moment."""
@@ -113,26 +125,34 @@ class DeviceWatch:
                 raise JobFailed(check.detail)
 
     def _process_checks(self, gpu: NvmlDevice) -> list[Check]:
-        """That the worker computed on the GPU, and that nothing else did."""
+        """That the worker computed on the GPU, and that nothing but its neighbours did."""
         on_gpu = gpu.process_ids()
         if on_gpu is None:
             why = f"NVML does not list the GPU's processes ({gpu.missing['processes']})"
             return [Check(name="device", outcome="unverified", detail=why)]
         on_gpu |= self._process_ids_seen
 
-        ours = {process.pid for process in self._worker.processes()}
-        strangers = on_gpu - ours
+        ours = self._own_processes()
+        strangers = on_gpu - ours - self._neighbours()
         alone = _stranger_check(strangers)
         if self._worker.on_cpu:
             return [alone]
         if on_gpu.isdisjoint(ours):
-            if strangers and _sees_the_machines_process_ids():
+            is_under_mps = self._shared is not None and self._shared.mps is not None
+            if is_under_mps and _sees_the_machines_process_ids():
+                return [alone]  # NVML may list the server in place of its clients, which are checked on their own
+            if on_gpu and _sees_the_machines_process_ids():
                 absent = f"{self._worker.name} did not compute on the GPU"
                 return [Check(name="device", outcome="fail", detail=absent), alone]
             # A worker refuses to start without its GPU, so it has not fallen back to the CPU: NVML cannot see it.
             why = f"NVML does not show {self._worker.name} on the GPU, as in a container with its own process ids"
             return [Check(name="device", outcome="unverified", detail=why)]
         return [Check(name="device", outcome="pass", detail=f"{self._worker.name} computed on the GPU"), alone]
+
+    def _mps_checks(self, gpu: NvmlDevice) -> list[Check]:
+        if self._shared is None or self._shared.mps is None or self._worker.on_cpu:
+            return []
+        return [joined_check(self._shared.mps, self._worker.name, self._own_processes(), gpu.process_ids() or set())]
 
     def _cores_check(self) -> Check:
         """That every thread of the worker is pinned to the tenant's cores."""

@@ -18,7 +18,7 @@ class OwnProcesses:
 
     def __init__(self, agent_folder: Path, controller_pid: int | None) -> None:
         """`controller_pid` is None if the controller is on another machine."""
-        siblings = _sibling_agents(agent_folder, controller_pid)
+        siblings = sibling_agents(agent_folder, controller_pid)
         self.cores = joined_cores(os.sched_getaffinity(0), siblings.values())
         """All that these agents may use."""
         self._agents = [psutil.Process()]
@@ -53,7 +53,7 @@ def joined_cores(own: set[int], of_siblings: Iterable[set[int]]) -> set[int]:
         joined.update(*overlapping)
 
 
-def _sibling_agents(agent_folder: Path, controller_pid: int | None) -> dict[psutil.Process, set[int]]:
+def sibling_agents(agent_folder: Path, controller_pid: int | None) -> dict[psutil.Process, set[int]]:
     """The other agents of this run on this machine, each with its cores.
 
     On this computer they are children of our controller. A lab machine serves one controller at a time, and its

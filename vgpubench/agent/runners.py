@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vgpubench.agent.mailbox import Mailbox
+from vgpubench.agent.shared_gpu import SharedGpu
 from vgpubench.schema.control import AgentSetup
 from vgpubench.schema.jobs import JobOutcome
 
@@ -26,6 +27,8 @@ class JobContext:
     mailbox: Mailbox
     controller_pid: int | None
     """None if the controller is on another machine."""
+    shared_gpu: SharedGpu | None = None
+    """None if the tenant has its GPUs to itself."""
 
 
 class BaseRunner(ABC):

@@ -159,7 +159,7 @@ class _StageDriver:
         gpu_uuids = self._context.gpu_uuids[: worker.gpu_count] or (None,)
         for gpu_number, gpu_uuid in enumerate(gpu_uuids):
             telemetry_file = self._context.folder / _telemetry_file(gpu_number)
-            self._watches.append(DeviceWatch(worker, gpu_uuid, telemetry_file))
+            self._watches.append(DeviceWatch(worker, gpu_uuid, telemetry_file, self._context.shared_gpu))
 
     def _device_checks(self) -> list[Check]:
         """The checks of all devices. One that several GPUs give alike is listed once."""
@@ -170,6 +170,8 @@ class _StageDriver:
 
     def _run_timed(self, limit_s: float) -> Disturbance:
         """Watch the devices and the cores, and tell the controller the elapsed time, while the timed run lasts."""
+        if self._context.shared_gpu is not None:
+            self._context.shared_gpu.neighbours()  # all are there now, and some may have gone when they are checked
         meter = DisturbanceMeter(self._context.folder.parent, self._context.controller_pid)
         self._timed_since = time.monotonic()
         for watch in self._watches:

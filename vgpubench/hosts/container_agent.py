@@ -21,6 +21,7 @@ from vgpubench.schema.control import (
     AgentStatus,
     Control,
     Runtime,
+    SharedGpuSetup,
     job_folder,
 )
 
@@ -41,7 +42,13 @@ class ContainerAgent:
     poll_s = 0.5
 
     def __init__(
-        self, containers: DockerHost, tenant: str, runtime: Runtime, gpus: tuple[str, ...], options: Sequence[str]
+        self,
+        containers: DockerHost,
+        tenant: str,
+        runtime: Runtime,
+        gpus: tuple[str, ...],
+        options: Sequence[str],
+        shared_gpu: SharedGpuSetup | None = None,
     ) -> None:
         """`gpus` has the UUIDs of the tenant's GPUs or slice, and `options` are for `docker run`."""
         self._containers = containers
@@ -51,7 +58,9 @@ class ContainerAgent:
         self._folder = agent_folder(tenant)
         self._folder_on_host = f"{self._workspace.path}/{self._folder}"
         self.patience_s = float(self._workspace.host.settings.timeout_s)
-        self._setup = AgentSetup(token=self._container_name, runtime=runtime, gpu_uuids=gpus, lease_s=self.patience_s)
+        self._setup = AgentSetup(
+            token=self._container_name, runtime=runtime, gpu_uuids=gpus, shared_gpu=shared_gpu, lease_s=self.patience_s
+        )
         self._last_status = ""
         self._last_sign_of_life = 0.0
 

@@ -16,6 +16,7 @@ from vgpubench.schema.gpu_state import Gpus, GpuState, MigState
 
 MOUNT = "/work"
 """Where a container sees the workspace."""
+SHARED_MEMORY_GB = 16
 
 _CONTROLLER_LABEL = "vgpubench.controller"
 _RUN_LIMIT_S = 300
@@ -57,10 +58,10 @@ class DockerHost:
         """
         options = ["--detach", "--name", name, "--label", f"{_CONTROLLER_LABEL}={_this_controller()}"]
         options += ["--env", "USER=vgpubench"]  # the image has no name for our user, and PyTorch asks for one
-        options += ["--user", self.workspace.user, "--shm-size", "16g"]
+        options += ["--user", self.workspace.user, "--shm-size", f"{SHARED_MEMORY_GB}g"]
         if gpus:
             options += self._gpu_options(gpus, _UNLIMITED_PINNED_MEMORY)
-        self._run_module(module, [*options, *more]).check("start the agent's container")
+        self._run_module(module, [*options, *more]).check("start our container")
 
     def listed(self) -> list[str]:
         """The names of this workspace's containers. Empty where Docker is not installed."""

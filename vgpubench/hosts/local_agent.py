@@ -20,6 +20,7 @@ from vgpubench.schema.control import (
     AgentStatus,
     Control,
     Runtime,
+    SharedGpuSetup,
     job_folder,
 )
 from vgpubench.scratch import ScratchFolder
@@ -34,7 +35,14 @@ class LocalAgent:
     poll_s = 0.1
     patience_s = 120.0
 
-    def __init__(self, runtime: Runtime, cores: tuple[int, ...], gpu_uuids: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        cores: tuple[int, ...],
+        gpu_uuids: tuple[str, ...] = (),
+        shared_gpu: SharedGpuSetup | None = None,
+    ) -> None:
+        self._shared_gpu = shared_gpu
         self._runtime = runtime
         self._cores = cores
         self._gpu_uuids = gpu_uuids
@@ -52,6 +60,7 @@ class LocalAgent:
             runtime=self._runtime,
             cores=self._cores,
             gpu_uuids=self._gpu_uuids,
+            shared_gpu=self._shared_gpu,
             lease_s=self.patience_s,
             parent_pid=os.getpid(),
         )

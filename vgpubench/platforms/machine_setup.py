@@ -10,12 +10,14 @@ from vgpubench.hosts.containers import MOUNT, DockerHost
 from vgpubench.hosts.docker import Docker
 from vgpubench.hosts.host import on_each
 from vgpubench.hosts.image import Image
+from vgpubench.hosts.mps import ContainerMpsDaemon
 from vgpubench.hosts.playbooks import Playbook, ensure, guest_playbooks, rdma_playbook
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.ssh import SshHost
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.hosts.workspace import Workspace
 from vgpubench.platforms.devices import is_vgpu, mismatch
+from vgpubench.platforms.shared_gpu import shared_gpu_setup
 from vgpubench.progress import Progress
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Tenant
@@ -138,6 +140,7 @@ class MachineSetup:
         devices: Sequence[Device],
         software: Software,
         limits: Sequence[str] = (),
+        mps: ContainerMpsDaemon | None = None,
     ) -> ReadyTenant:
         """A tenant whose agent runs in a container with these devices. `limits` are further options for Docker."""
         on_gpu = bool(devices) and not self._lab.rehearsal
@@ -147,8 +150,10 @@ class MachineSetup:
         options = ["--network", "host" if setup.needs_network else "none", *limits]
         if setup.needs_network and on_gpu and _has_rdma_adapters(machine):
             options += ["--device", _RDMA_DEVICES, "--cap-add", "IPC_LOCK"]
+        if mps is not None:
+            options += mps.client_options
         uuids = tuple(device.uuid for device in devices if device.uuid)
-        link = ContainerAgent(machine, tenant.name, setup.runtime, uuids, options)
+        link = ContainerAgent(machine, tenant.name, setup.runtime, uuids, options, shared_gpu_setup(tenant, mps))
 
         engines = f"{MOUNT}/engines/{setup.engines}" if setup.engines else None
         return ReadyTenant(tenant, link, on_gpu, engines, machine.workspace.host.address)

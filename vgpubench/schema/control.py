@@ -8,6 +8,7 @@ from typing import Any
 
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.jobs import Job, JobOutcome
+from vgpubench.schema.mps import MpsClient
 
 AGENT_MODULE = "vgpubench.agent"
 """An agent is `python -m` of this module, with its folder as the only argument."""
@@ -55,6 +56,13 @@ Runtime = Any
 """How to start the software of one kind of work in a tenant. Only that kind reads it."""
 
 
+class SharedGpuSetup(Frozen):
+    """What an agent must know of a GPU or slice on which its neighbours compute too."""
+
+    mps: MpsClient | None = None
+    """None if they take turns by time."""
+
+
 class AgentSetup(Frozen):
     """What an agent is told once, before it starts."""
 
@@ -64,6 +72,7 @@ class AgentSetup(Frozen):
     cores: tuple[int, ...] | None = None
     """The agent pins itself, and so all that it starts, to these."""
     gpu_uuids: tuple[str, ...] = ()
+    shared_gpu: SharedGpuSetup | None = None
     lease_s: float
     """The agent ends itself when the control file has not changed for this long."""
     parent_pid: int | None = None

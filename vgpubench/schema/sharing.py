@@ -17,3 +17,8 @@ class Sharing(Frozen):
     """Its part of the device's memory. MPS enforces it. Under `time-slice` it is only what the tenant plans with."""
     thread_percent: int | None = None
     """Under MPS, the most that it may use of the device's threads."""
+
+
+def memory_part(sharing: Sharing | None) -> float:
+    """A tenant's part of the memory of the device that it sees, as a part of 1."""
+    return 1 if sharing is None else sharing.memory_percent / 100

@@ -313,7 +313,7 @@ class Scenario(Section):
         if self.sharing is None:
             return
         shared.check_platform(self.sharing, self.platform)
-        shared.check_tenants(self.sharing, self.per_host)
+        shared.check_tenants(self.sharing, self.board, self.per_host)
         if self.is_distributed:
             raise Located(("sharing",), f"{self.kind} needs a device for each tenant. Remove this line.")
 

@@ -4,14 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vgpubench.gpus.boards import Board
 from vgpubench.gpus.profiles import Profile
 from vgpubench.plugins import platform_names
 from vgpubench.schema.sharing import Sharing, SharingMode
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.platforms import keys_of
+from vgpubench.spec.splits import gpu_share
 
 MOST_MPS_CLIENTS = 48
-"""What one MPS server takes of one device, from Volta on. CUDA 13 allows a few more."""
+"""What one MPS server takes on a whole GPU, from Volta on."""
 
 _SHARING = ("sharing",)
 _TENANTS = ("tenants",)
@@ -86,7 +88,7 @@ def check_platform(mode: SharingMode, platform: str) -> None:
     raise Located(_SHARING, problem)
 
 
-def check_tenants(mode: SharingMode, profiles: Sequence[Profile]) -> None:
+def check_tenants(mode: SharingMode, board: Board | None, profiles: Sequence[Profile]) -> None:
     """Refuse tenants of one host that cannot share one device."""
     names = list(dict.fromkeys(profile.name for profile in profiles))
     if len(names) > 1:
@@ -96,7 +98,13 @@ def check_tenants(mode: SharingMode, profiles: Sequence[Profile]) -> None:
         raise Located(_TENANTS, "with `sharing`, all tenants are on one device. Remove `gpus`.")
     if mode == "mps" and profiles[0].type == "cpu":
         raise Located(_SHARING, "MPS shares an NVIDIA GPU, and cpu tenants have none. Use `sharing: time-slice`.")
-    if mode == "mps" and len(profiles) > MOST_MPS_CLIENTS:
-        raise Located(_TENANTS, f"MPS takes at most {MOST_MPS_CLIENTS} clients on one device, not {len(profiles)}.")
+    most_clients = _most_mps_clients(profiles[0], board)
+    if mode == "mps" and len(profiles) > most_clients:
+        raise Located(_TENANTS, f"MPS takes at most {most_clients} clients on this device, not {len(profiles)}.")
     if mode == "time-slice" and len(profiles) == 1:
         raise Located(_SHARING, "a lone tenant has nobody to take turns with. Give it a `count`, or remove this line.")
+
+
+def _most_mps_clients(profile: Profile, board: Board | None) -> int:
+    """A MIG slice takes fewer, in proportion to its size."""
+    return int(MOST_MPS_CLIENTS * gpu_share(profile, board, tenants=1))

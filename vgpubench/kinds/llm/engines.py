@@ -47,7 +47,7 @@ def _vllm(prepared: PreparedLlm, tenant: ReadyTenant, model: str, serving: Servi
     command += ["--disable-uvicorn-access-log"]
     if tenant.on_gpu:
         is_vgpu = tenant.info.device is not None and bool(tenant.info.device.virtual)
-        command += ["--gpu-memory-utilization", str(gpu_memory_share(is_vgpu))]
+        command += ["--gpu-memory-utilization", str(gpu_memory_share(is_vgpu, tenant.info.sharing))]
     if not prepared.is_quantized:
         precision = str(prepared.info.precision)
         command += ["--quantization", "fp8"] if precision == "fp8" else ["--dtype", _VLLM_DTYPES[precision]]
@@ -115,7 +115,8 @@ def _as_installed(
         environment = environment | {"PYTHONPATH": ""}  # the agent's packages are not the engine's
         versions["server"] = prepared.image
     elif tenant.on_gpu and tenant.info.device and tenant.info.device.uuid:
-        number = gpu_index(tenant.info.device.uuid)
+        is_mps_client = tenant.info.sharing is not None and tenant.info.sharing.mode == "mps"
+        number = 0 if is_mps_client else gpu_index(tenant.info.device.uuid)  # our MPS daemon shows only that GPU
         environment = environment | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(number)}
     is_vllm = prepared.own_engine is None
     return EngineLaunch(

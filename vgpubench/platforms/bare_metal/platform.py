@@ -8,6 +8,7 @@ from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import script
+from vgpubench.hosts.mps import ContainerMpsDaemon
 from vgpubench.hosts.sites import Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.ssh import SshHost
@@ -23,6 +24,7 @@ from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, Smo
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
 from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
+from vgpubench.platforms.shared_gpu import refuse_unfit_gpu
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.gpu_state import GpuState
@@ -58,20 +60,29 @@ class BareMetalPlatform(Platform):
         with self._provisioned(scenario, software) as free_gpus, ExitStack() as changes:
             tenants: list[ReadyTenant] = []
             placements = []
+            daemons = []
             for machine, gpus in free_gpus.items():
                 changes.callback(self._restore_mig, machine)
                 shares = mig.share_out(machine, gpus, scenario)
-                tenants += self._tenants(machine, shares, scenario, software, first_position=len(tenants))
+                daemon = _prepare_sharing(machine, shares, scenario, changes)
+                if daemon is not None:
+                    daemons.append(daemon)
+                tenants += self._tenants(machine, shares, scenario, software, len(tenants), daemon)
                 if gpus:
                     placements.append(PlacementCheck(machine, gpus))
 
             def check_placements() -> list[Check]:
                 return [placement.check() for placement in placements]
 
+            def checks_before() -> list[Check]:
+                for daemon in daemons:
+                    daemon.ensure_running()
+                return check_placements()
+
             yield Deployment(
                 tuple(tenants),
                 hardware_of(scenario, self.lab),
-                checks_before=check_placements,
+                checks_before=checks_before,
                 checks_after=lambda timed_s: check_placements(),
             )
 
@@ -82,6 +93,7 @@ class BareMetalPlatform(Platform):
         scenario: Scenario,
         software: Software,
         first_position: int,
+        mps: ContainerMpsDaemon | None,
     ) -> list[ReadyTenant]:
         """One machine's tenants. `first_position` is that of the first of them among all the scenario's."""
         host = machine.docker.host
@@ -113,7 +125,7 @@ class BareMetalPlatform(Platform):
             )
             self._machine_setup.verify(info, scenario.profiles[position], scenario, software)
             options = ["--cpuset-cpus", ",".join(map(str, threads)), "--memory", memory, "--memory-swap", memory]
-            tenants.append(self._machine_setup.ready_tenant(machine, info, share.devices, software, options))
+            tenants.append(self._machine_setup.ready_tenant(machine, info, share.devices, software, options, mps))
         return tenants
 
     def _restore_mig(self, machine: DockerHost) -> None:
@@ -290,6 +302,22 @@ class BareMetalPlatform(Platform):
     def _logged_in(self, listed: Machine) -> Iterator[DockerHost]:
         with closing(SshHost(listed.address, self.lab.ssh, listed)) as host:
             yield self._machine_setup.log_in(host, FIRST_CONTACT_S)
+
+
+def _prepare_sharing(
+    machine: DockerHost, shares: Sequence[mig.GpuShare], scenario: Scenario, changes: ExitStack
+) -> ContainerMpsDaemon | None:
+    """Make sure that the tenants can share their GPU or slice. Under MPS, start a daemon that ends with `changes`."""
+    mode = scenario.sharing
+    if mode is None or scenario.on_cpu:
+        return None
+    (device,) = shares[0].devices
+    machine.workspace.patiently(lambda: refuse_unfit_gpu(machine.docker.host, device, mode))
+    if mode != "mps":
+        return None
+    daemon = changes.enter_context(closing(ContainerMpsDaemon(device, machine, clients=len(shares))))
+    daemon.ensure_running()
+    return daemon
 
 
 class _PassedOver(Exception):

@@ -2,15 +2,18 @@
 
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+
+import psutil
 
 from vgpubench.agent.devices import this_cpu
 from vgpubench.gpus.boards import board_of_card, how_to_name
 from vgpubench.gpus.software import DRIVER_FOR_CUDA, newest_cuda
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.local_agent import LocalAgent
+from vgpubench.hosts.mps import LocalMpsDaemon, abandoned_processes, end_processes
 from vgpubench.hosts.sites import THIS_COMPUTER, one_tenant_scenario
-from vgpubench.hosts.software import Software
+from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.hosts.this_computer import LocalGpu, usable_cores, visible_gpus
 from vgpubench.platforms.claims import claim
@@ -19,9 +22,10 @@ from vgpubench.platforms.devices import gpus_of_tenant
 from vgpubench.platforms.host_checks import governor_check, numa_check
 from vgpubench.platforms.host_facts import read_host_settings
 from vgpubench.platforms.instructions import process_instructions
-from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest
+from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.local.site import NO_GPU, LocalSite
 from vgpubench.platforms.machine_checks import until_first_error
+from vgpubench.platforms.shared_gpu import refuse_unfit_gpu, shared_gpu_setup
 from vgpubench.schema.base import Check
 from vgpubench.schema.control import Runtime
 from vgpubench.schema.instructions import Instruction
@@ -45,13 +49,20 @@ class LocalPlatform(Platform):
 
     @contextmanager
     def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
-        tenants = self._tenants(scenario, software.install_locally())
+        runtime = software.install_locally()
         with ExitStack() as claims:
             for resource in self.resources(scenario):
                 # Every local run needs the cores, so runs take turns on them. A GPU that is taken is refused.
                 waiting = self.progress if resource == _CORES else None
                 claims.enter_context(claim(resource, waiting))
-            yield Deployment(tenants, hardware_of(scenario, self.lab))
+            daemon = _prepare_gpu(scenario, claims)
+
+            def checks_before() -> list[Check]:
+                if daemon is not None:
+                    daemon.ensure_running()
+                return []
+
+            yield Deployment(self._tenants(scenario, runtime, daemon), hardware_of(scenario, self.lab), checks_before)
 
     def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
         return [f"{scenario.name} runs on this computer, and needs no provisioning."]
@@ -76,6 +87,11 @@ class LocalPlatform(Platform):
     def status(self) -> Iterator[str]:
         if self.lab.is_this_computer:
             yield "The lab is this computer, where nothing is provisioned."
+        yield from _leftover_lines(abandoned_processes())
+
+    def teardown(self, image: ImageRecipe) -> AbstractContextManager[Teardown]:
+        leftovers = abandoned_processes()
+        return nullcontext(Teardown(_leftover_lines(leftovers), remove=lambda: end_processes(leftovers)))
 
     def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:
         if self.lab.is_this_computer:
@@ -86,7 +102,7 @@ class LocalPlatform(Platform):
             return {}
         return {THIS_COMPUTER: lambda: nullcontext(LocalSite(self))}
 
-    def _tenants(self, scenario: Scenario, runtime: Runtime) -> tuple[ReadyTenant, ...]:
+    def _tenants(self, scenario: Scenario, runtime: Runtime, mps: LocalMpsDaemon | None) -> tuple[ReadyTenant, ...]:
         profiles = scenario.profiles
         gpus = _gpus_of(scenario)
         cores = usable_cores()
@@ -111,7 +127,7 @@ class LocalPlatform(Platform):
                 host_facts=settings.facts(threads, gpu_address),
                 sharing=profile.sharing,
             )
-            link = LocalAgent(runtime, threads, tuple(gpu.uuid for gpu in own_gpus))
+            link = LocalAgent(runtime, threads, tuple(gpu.uuid for gpu in own_gpus), shared_gpu_setup(info, mps))
             tenants.append(ReadyTenant(info, link, uses_gpu(scenario, self.lab)))
         return tuple(tenants)
 
@@ -149,6 +165,29 @@ def _gpus_of(scenario: Scenario) -> list[LocalGpu]:
     if scenario.on_cpu:
         return []
     return visible_gpus()[: scenario.gpus]
+
+
+def _prepare_gpu(scenario: Scenario, held: ExitStack) -> LocalMpsDaemon | None:
+    """Clear the GPU of what a killed run has left. Under MPS, start a daemon that ends with `held`."""
+    if scenario.on_cpu:
+        return None
+    end_processes(abandoned_processes())
+    if scenario.sharing is None:
+        return None
+    (gpu,) = _gpus_of(scenario)
+    refuse_unfit_gpu(ThisComputer(), gpu.device, scenario.sharing)
+    if scenario.sharing != "mps":
+        return None
+    daemon = held.enter_context(closing(LocalMpsDaemon(gpu.device)))
+    daemon.ensure_running()
+    return daemon
+
+
+def _leftover_lines(leftovers: Sequence[psutil.Process]) -> list[str]:
+    if not leftovers:
+        return []
+    process_ids = ", ".join(str(process.pid) for process in leftovers)
+    return [f"{THIS_COMPUTER}: the MPS daemon of a run that was killed (process {process_ids})"]
 
 
 def _cores_obstacle(scenario: Scenario) -> str | None:

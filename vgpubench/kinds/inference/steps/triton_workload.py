@@ -19,6 +19,7 @@ from vgpubench.schema.base import fingerprint
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.loadgen import Answers, LoadGenResult, Mode
 from vgpubench.schema.records import Bound, Metric, Tenant
+from vgpubench.schema.sharing import memory_part
 from vgpubench.spec.rulesets import Ruleset
 
 _TENSOR_CORE_STEP = 8
@@ -57,7 +58,9 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
         if "batch_size" in prepared.fixed_serving:
             return self.serving
         if prepared.on_gpu:
-            memory_gb = profile.memory_gb or _part_of_gpu_memory_gb(self.tenant.info, scenario_gpus or 1)
+            memory_gb = profile.memory_gb * memory_part(profile.sharing) or _part_of_gpu_memory_gb(
+                self.tenant.info, scenario_gpus or 1
+            )
             suitable = _BATCH_PER_GB * memory_gb if memory_gb else self.serving.batch_size
         else:
             suitable = min(_BATCH_PER_CORE * (self.tenant.info.cores or 1), _MAX_CPU_START)
@@ -155,7 +158,9 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
         if prepared.provider not in TENSORRT_PROVIDERS:
             return None
         assert info.device is not None, "TensorRT's tenants are on lab machines, whose devices are read first"
-        device = (info.profile, info.device.pci_id, info.device.driver)
+        device: tuple[object, ...] = (info.profile, info.device.pci_id, info.device.driver)
+        if info.sharing is not None:  # kernels are chosen for the SMs and the memory that the builder has
+            device = (*device, info.sharing.thread_percent, info.sharing.memory_percent)
         built_from = (prepared.provider, prepared.model.folder.name, self.serving.batch_size)
         return f"{self.tenant.engines}/{fingerprint(device, built_from)}"
 
@@ -171,6 +176,8 @@ def _part_of_gpu_memory_gb(tenant: Tenant, scenario_gpus: int) -> float | None:
     if tenant.device is None or not tenant.device.memory_mib:
         return None
     part_of_its_gpu = min((tenant.share or 1) * scenario_gpus, 1)
+    if tenant.sharing is not None:
+        part_of_its_gpu = memory_part(tenant.sharing)
     return part_of_its_gpu * tenant.device.memory_mib / 1024
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from vgpubench.gpus.boards import Board
 from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.llm.models.config import ModelConfig
+from vgpubench.schema.sharing import Sharing, memory_part
 
 GIB = 2**30
 
@@ -25,12 +26,14 @@ _USABLE_GDDR = 0.925
 _SLICE_RESERVE_GIB = 0.25
 
 
-def gpu_memory_share(is_vgpu: bool) -> float:
+def gpu_memory_share(is_vgpu: bool, sharing: Sharing | None = None) -> float:
     """The part of a tenant's GPU memory that vLLM is told to fill. It refuses to start if less than that is free.
 
-    A vGPU keeps up to a tenth of the memory that it shows for itself.
+    A vGPU keeps up to a tenth of the memory that it shows for itself. A tenant that shares its GPU sees all
+    of the memory, so it fills as much of its own part.
     """
-    return 0.85 if is_vgpu else 0.9
+    of_its_part = 0.85 if is_vgpu else 0.9
+    return round(of_its_part * memory_part(sharing), 4)
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,11 @@ class MemoryNeed:
     sequence_bytes: int
     tokens: int
 
-    def on_gpu(self, memory_bytes: float | None, is_vgpu: bool = False) -> Fit:
+    def on_gpu(self, memory_bytes: float | None, is_vgpu: bool = False, sharing: Sharing | None = None) -> Fit:
         """`memory_bytes` is all that the tenant sees."""
         if memory_bytes is None:
             return Fit(None, f"{self._sizes}. The size of the GPU's memory is not known.")
-        return self._within(memory_bytes * gpu_memory_share(is_vgpu), _GPU_OVERHEAD_BYTES)
+        return self._within(memory_bytes * gpu_memory_share(is_vgpu, sharing), _GPU_OVERHEAD_BYTES)
 
     def on_cpu(self, memory_gb: int | None) -> Fit:
         if memory_gb is None:
@@ -98,7 +101,8 @@ def weights_bytes(config: ModelConfig, stored_bytes: int | None, precision: str,
 
 def fit_on_profile(need: MemoryNeed, profile: Profile, board: Board | None, in_a_vm: bool) -> Fit:
     """What a GPU tenant with this profile should hold, from the catalogue."""
-    return need.on_gpu(gpu_memory_bytes(profile, board), is_vgpu=in_a_vm and profile.type != "passthrough")
+    is_vgpu = in_a_vm and profile.type != "passthrough"
+    return need.on_gpu(gpu_memory_bytes(profile, board), is_vgpu, profile.sharing)
 
 
 def gpu_memory_bytes(profile: Profile, board: Board | None) -> float | None:

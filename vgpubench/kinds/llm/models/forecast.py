@@ -61,7 +61,7 @@ def _lines_of(point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: 
             fit = need.on_cpu(memory_limit_gb)
         else:
             fit = fit_on_profile(need, profile, scenario.board, keys_of(scenario.platform).uses_vms)
-        lines.append(f"{workload.model} in {precision} on {profile.name}: {_verdict(fit)}{fit.why}{caveat}")
+        lines.append(f"{workload.model} in {precision} on {profile.title}: {_verdict(fit)}{fit.why}{caveat}")
     return lines
 
 

@@ -65,7 +65,7 @@ class PreparedLlm:
         device = tenant.info.device
         if device is None or not device.memory_mib:
             return self.memory.on_gpu(None)
-        return self.memory.on_gpu(device.memory_mib * 2**20, is_vgpu=bool(device.virtual))
+        return self.memory.on_gpu(device.memory_mib * 2**20, bool(device.virtual), tenant.info.sharing)
 
     def sequences_that_fit(self, tenant: ReadyTenant) -> int | None:
         """0 if the model does not fit, and None if that is not known. `fit` also says why."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vgpubench.gpus.profiles import shared_title
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.llm.details import LlmDetails
 from vgpubench.kinds.llm.keys import LlmWorkload
@@ -19,7 +20,9 @@ def why_it_does_not_fit(workloads: Sequence[EngineWorkload]) -> str | None:
     for workload in workloads:
         fit = workload.prepared.llm.fit(workload.tenant)
         if fit.sequences == 0:
-            return f"{workload.tenant.info.profile}: {fit.why.rstrip('.')}"
+            info = workload.tenant.info
+            title = shared_title(info.profile, info.sharing) if info.sharing else info.profile
+            return f"{title}: {fit.why.rstrip('.')}"
     return None
 
 

@@ -127,7 +127,9 @@ class EngineWorkload(TenantWorkload[ServedLlm, Serving]):
             restart=restart,
             sends_greedy_prompts=not self.is_costless and (restart or self.reference is None),
         )
-        return Job(runner=RUNNER, details=details)
+        # vLLM sizes its cache by how the GPU's free memory changes as it starts, so no neighbour may start meanwhile.
+        shares_its_gpu = details.on_gpu and self.tenant.info.sharing is not None
+        return Job(runner=RUNNER, details=details, starts_alone=shares_its_gpu)
 
     def details(self, ended: EndedJob, **shared: Any) -> LlmDetails:
         job: LlmJob = ended.job.details
