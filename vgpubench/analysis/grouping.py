@@ -119,9 +119,9 @@ def _with_steps_under_isolation(attempts: Mapping[_Key, list[WorkloadJobs]]) -> 
             continue
         key = (workload, ISOLATION, mlperf_round)
         last_failures[key] = max(own[-1], last_failures.get(key, own[-1]), key=lambda each: each.measurement.id)
-    for key, failure in last_failures.items():
+    for subject, failure in last_failures.items():
         as_isolation = failure.measurement.model_copy(update={"mode": ISOLATION})
-        kept.setdefault(key, [replace(failure, measurement=as_isolation)])
+        kept.setdefault(subject, [replace(failure, measurement=as_isolation)])
     return list(kept.values())
 
 
@@ -131,8 +131,8 @@ def _only_prepares_isolation(attempt: WorkloadJobs) -> bool:
         return False
     asked_for = []
     for keys in measurement.scenario.resolved.get("workloads", ()):
-        if keys["model"] == attempt.workload.model:
-            asked_for += keys["modes"]
+        if keys.get("model") == attempt.workload.model:
+            asked_for += keys.get("modes", ())
     return ISOLATION in asked_for and measurement.mode not in asked_for
 
 
