@@ -21,8 +21,8 @@ _MARKER_FILE = ".locked-while-in-use"
 class ScratchFolder:
     """A new, private folder in the temporary directory. Shared memory whose name begins with its name goes with it."""
 
-    def __init__(self) -> None:
-        parent = Path(tempfile.gettempdir())
+    def __init__(self, parent: Path | None = None) -> None:
+        parent = parent or Path(tempfile.gettempdir())
         _remove_abandoned(parent)
         self.path = parent / f"vgpubench-{uuid.uuid4().hex[:12]}"
         self.path.mkdir(mode=0o700)

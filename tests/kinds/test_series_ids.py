@@ -15,6 +15,8 @@ from vgpubench.kinds.training.data import PreparedPoint
 from vgpubench.kinds.training.steps import TrainingPlan
 from vgpubench.kinds.turn import Turn
 from vgpubench.schema.jobs import Device
+from vgpubench.schema.records import HostFacts
+from vgpubench.schema.sharing import Sharing
 from vgpubench.spec.rulesets import RULESETS, Ruleset
 from vgpubench.spec.scenario import Scenario
 from vgpubench.store.campaign import Campaign
@@ -208,3 +210,29 @@ def test_a_tuning_keeps_the_key_of_its_records_on_an_equal_device(record):
     assert on_equal_device["offline tuning"] == "released"
     assert on_equal_device["server tuning"] != "released"
     assert ids(on(L4, record), [trial])["offline tuning"] != "released"
+
+
+def with_tenants(record, **changes):
+    tenants = tuple(tenant.model_copy(update=changes) for tenant in record.tenants)
+    return record.model_copy(update={"tenants": tenants})
+
+
+def test_each_policy_of_the_vgpu_scheduler_has_its_own_series_and_the_default_has_the_id_that_it_had(record):
+    best_effort = with_tenants(record, host_facts=HostFacts(vgpu_scheduler="best effort"))
+    fixed_share = with_tenants(record, host_facts=HostFacts(vgpu_scheduler="fixed share"))
+
+    assert ids(best_effort)["offline"] == ids(record)["offline"]
+    assert changed(ids(best_effort), ids(fixed_share)) == set(ids(record))
+    assert ids(fixed_share, [fixed_share])["offline"] == record.base_series
+    assert ids(fixed_share, [best_effort])["offline"] != record.base_series
+    assert ids(best_effort, [fixed_share])["offline"] != record.base_series
+
+
+def test_a_tenant_that_shares_its_device_does_not_take_the_tuning_of_one_that_has_it_alone(record):
+    shared = with_tenants(record, sharing=Sharing(mode="time-slice", compute_share=0.5, memory_percent=50))
+    (job,) = record.jobs
+    details = details_of(job).model_copy(update={"tuning": Tuning(key="alone")})
+    tuned = record.model_copy(update={"jobs": (job.with_details(details),)})
+
+    assert ids(record, [tuned])["server tuning"] == "alone"
+    assert ids(shared, [tuned])["server tuning"] != "alone"

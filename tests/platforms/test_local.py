@@ -13,7 +13,7 @@ import pytest
 from vgpubench.agent.devices import this_cpu
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.this_computer import LocalGpu
+from vgpubench.hosts.this_computer import LocalGpu, usable_cores
 from vgpubench.kinds.common.installer import uv
 from vgpubench.kinds.inference.models.built_in import built_in_model
 from vgpubench.platforms.cores import share_cores
@@ -134,3 +134,11 @@ def test_a_local_tenant_names_its_device_before_it_is_measured(monkeypatch, quie
             devices.append(deployment.tenants[0].info.device)
 
     assert devices == [card, this_cpu()]
+
+
+def test_tenants_that_take_turns_each_have_all_the_cores(quiet):
+    software = SimpleNamespace(install_locally=lambda: None)
+    threads = sum(map(len, usable_cores()))
+
+    with LocalPlatform(Lab(), quiet).deploy(load_scenario("local-cpu-time-slice"), software) as deployment:
+        assert [(tenant.info.cores, tenant.info.share) for tenant in deployment.tenants] == [(threads, 0.5)] * 2

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ import pynvml
 import pytest
 
 from tests.rehearsal.servers import HERE, build_nvml
-from tests.support.product import wait_for
+from tests.support.product import alive, wait_for
 from tests.support.records import measurement
 from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.mps import MpsControl, joining
@@ -27,7 +28,6 @@ from vgpubench.schema.counting import Status, assess
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.mps import CONTROL_PROGRAM, KEEPER_MODULE, KEEPER_SETUP_FILE, OWNER_VARIABLE, KeeperSetup
 from vgpubench.schema.sharing import Sharing
-from vgpubench.scratch import scratch_folder
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
 
@@ -73,15 +73,8 @@ def deploy(sharing, quiet):
 
 def child(module):
     """Our newest child that runs this module."""
-    running = [process for process in psutil.Process().children() if is_alive(process) and module in process.cmdline()]
+    running = [process for process in alive(psutil.Process().children()) if module in process.cmdline()]
     return max(running, key=psutil.Process.create_time)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def waiting_process(**options):
@@ -126,7 +119,7 @@ def test_a_deployment_has_a_daemon_of_its_own_until_it_ends(state, quiet):
     assert [(each.info.device.uuid, each.info.share) for each in deployment.tenants] == [("GPU-0", 0.5)] * 2
     assert (client.folder, client.thread_percent, client.memory_limit_mib) == (str(folder), 50, 38912)
     assert (state / "mps-commands").read_text().endswith("GPU-0 quit\n")
-    assert [is_alive(process) for process in family] == [False] * 3
+    assert (len(family), alive(family)) == (3, [])
     assert not folder.exists()
 
 
@@ -227,6 +220,16 @@ def test_a_gpu_that_takes_one_process_cannot_be_time_sliced(state, quiet):
         pass
 
 
+def test_a_temporary_folder_that_is_too_long_for_sockets_is_not_used(state, monkeypatch):
+    (state / ("long" * 25)).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(state / ("long" * 25)))
+
+    with closing(LocalMpsDaemon(A100)) as daemon:
+        daemon.ensure_running()
+
+        assert MpsControl(Path(daemon.client(HALF).folder)).servers()
+
+
 def test_a_daemon_that_does_not_start_says_why(state, quiet):
     (state / "mps-broken").touch()
 
@@ -238,11 +241,11 @@ def test_a_keeper_that_was_killed_is_replaced_with_all_that_it_had_started(daemo
     keeper = child(KEEPER_MODULE)
     family = keeper.children(recursive=True)
     keeper.kill()
-    wait_for(lambda: not is_alive(keeper), limit_s=30)
+    wait_for(lambda: not alive([keeper]))
 
     daemon.ensure_running()
 
-    assert not any(map(is_alive, family))
+    assert alive(family) == []
     assert MpsControl(Path(daemon.client(HALF).folder)).servers()
 
 
@@ -260,18 +263,19 @@ def test_a_killed_runs_daemon_ends_by_itself_or_else_by_teardown(quiet, keeper_i
         if keeper_is_killed:
             keeper.kill()
         run.send_signal(signal.SIGKILL)
-    wait_for(lambda: not is_alive(keeper), limit_s=60)
+    wait_for(lambda: not alive([keeper]))
 
     with LocalPlatform(Lab(), quiet).teardown(None) as teardown:
         teardown.remove()
 
     assert len(teardown.listing) == (1 if keeper_is_killed else 0)
-    wait_for(lambda: not any(map(is_alive, family)), limit_s=30)
+    wait_for(lambda: not alive(family))
 
 
 def test_a_daemon_that_no_agent_uses_ends_itself(state):
     """That is how one on a lab machine ends after its controller's crash."""
-    with scratch_folder() as folder:
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
         setup = KeeperSetup(device_uuid="MIG-4", owner="test", idle_limit_s=0.1)
         (folder / KEEPER_SETUP_FILE).write_text(setup.model_dump_json())
 

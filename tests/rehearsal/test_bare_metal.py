@@ -4,14 +4,17 @@ import json
 import re
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.support.product import csv_rows, measurements, write_scenario
+from tests.support.product import alive, csv_rows, measurements, wait_for, write_scenario
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.image import Image
+from vgpubench.hosts.mps import ContainerMpsDaemon
 from vgpubench.kinds.inference.software import triton_image
 from vgpubench.platforms.bare_metal.platform import BareMetalPlatform
 from vgpubench.schema.gpu_state import Instance, MigState
+from vgpubench.schema.jobs import Device
 from vgpubench.spec.files import load_lab, load_scenario
 
 pytestmark = pytest.mark.timeout(600)
@@ -93,6 +96,25 @@ def test_containers_get_new_slices_from_nvidias_runtime(lab, gpu, quiet, monkeyp
     assert "NVIDIA_VISIBLE_DEVICES=MIG-4" in started["Config"]["Env"]
     assert {"NVIDIA_VISIBLE_DEVICES=GPU-0", "NVIDIA_MIG_CONFIG_DEVICES=all", "--privileged"} <= set(arranged_with)
     assert (gpu / "device-nodes").read_text() == "9 4 4 2\n"
+
+
+def test_teardown_removes_the_mps_daemon_of_a_run_that_crashed(lab, gpu, quiet, monkeypatch):
+    lab.vgpubench("provision", write_split(lab, "whole", {"profile": "whole"}))
+    for name in ("XDG_STATE_HOME", "VGPUBENCH_CACHE"):
+        monkeypatch.setenv(name, lab.environment[name])
+    lab_file = load_lab(None)
+    with BareMetalPlatform(lab_file, quiet).claimed(lab_file.bare_metal[0]) as machine:
+        machine.image = Image(triton_image(lab_file), lab_file, quiet).name
+        ContainerMpsDaemon(Device(kind="gpu", name="A100", uuid="GPU-0", memory_mib=1), machine, 2).ensure_running()
+    (container,) = lab.docker.containers()
+    keeper = psutil.Process(int(lab.docker("inspect", "--format", "{{.State.Pid}}", container).stdout))
+    daemon_and_server = keeper.children(recursive=True)
+
+    lab.vgpubench("teardown", "--yes")
+
+    assert len(daemon_and_server) == 2
+    assert lab.docker.containers("--all") == []
+    wait_for(lambda: not alive(daemon_and_server))
 
 
 @pytest.mark.slow

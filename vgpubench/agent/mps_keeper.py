@@ -32,8 +32,6 @@ from vgpubench.schema.mps import (
 
 _POLL_S = 0.2
 _OUTPUT_FILE = "daemon.log"
-_LONGEST_PIPE_FOLDER = 85
-"""A Unix socket's path has at most 107 bytes, and the daemon adds names such as `/control_privileged`."""
 
 
 class CannotStart(Exception):
@@ -94,8 +92,6 @@ class Daemon:
 
     def _make_folders(self) -> None:
         pipe_folder, log_folder = folder_variables(str(self._folder)).values()
-        if len(os.fsencode(pipe_folder)) > _LONGEST_PIPE_FOLDER:
-            raise CannotStart(f"the path {pipe_folder} is too long for its sockets. Set TMPDIR to a shorter one")
         shutil.rmtree(pipe_folder, ignore_errors=True)  # a daemon that was killed leaves its sockets and its pid file
         Path(pipe_folder).mkdir()
         Path(log_folder).mkdir(exist_ok=True)

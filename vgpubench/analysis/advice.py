@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from vgpubench.analysis.allocation import profile_title
-from vgpubench.analysis.conditions import DECISIVE
+from vgpubench.analysis.conditions import DECISIVE, usual_scheduling
 from vgpubench.analysis.packing import GpuPlan, Profiles, pack
 from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError, VgpubenchError
@@ -136,6 +136,7 @@ class Prediction:
 
 def predict(results: Sequence[Result], services: Sequence[Service], headroom: float) -> Prediction:
     """Plan GPUs for these services. `headroom` is the part of each one's predicted capacity that must stay unused."""
+    results = _under_one_scheduler(results)
     results_by_service = _measured_alike([_results_for(service, results) for service in services])
     used_results = []
     for own_results in results_by_service:
@@ -166,6 +167,14 @@ def predict(results: Sequence[Result], services: Sequence[Service], headroom: fl
         for backtest in _backtests(plan):
             backtests[backtest.result] = backtest
     return Prediction(dict(Counter(gpu_plans)), tuple(service_plans), headroom, tuple(backtests.values()))
+
+
+def _under_one_scheduler(results: Sequence[Result]) -> Sequence[Result]:
+    """Leave out the time-sliced vGPUs that ran under another policy than the usual one. A GPU has only one."""
+    policies = {result.scheduling for result in results if result.scheduling and result.counts}
+    if not policies:
+        return results
+    return [result for result in results if result.scheduling in (None, usual_scheduling(policies))]
 
 
 def _summed(by_profile: Mapping[str, float], profiles: Sequence[str]) -> float:

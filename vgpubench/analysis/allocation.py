@@ -8,6 +8,7 @@ from vgpubench.gpus.boards import BOARDS, Board
 from vgpubench.gpus.placement import describe, fills_the_board
 from vgpubench.gpus.profiles import shared_title
 from vgpubench.schema.records import Tenant
+from vgpubench.schema.sharing import SharingMode
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,12 @@ class Allocation:
     @property
     def is_shared(self) -> bool:
         """Whether its tenants have parts of one device, by time or under MPS."""
-        return self.tenants[0].sharing is not None
+        return self.sharing_mode is not None
+
+    @property
+    def sharing_mode(self) -> SharingMode | None:
+        sharing = self.tenants[0].sharing
+        return sharing.mode if sharing else None
 
     @cached_property
     def is_unsplit(self) -> bool:

@@ -1,24 +1,25 @@
 """A result's conditions: what must be equal before repeats are averaged, and be stated when results are divided."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from vgpubench.gpus.boards import board_of_card
 from vgpubench.kinds.reader import BOUND, reader_of, shared_value
 from vgpubench.schema.jobs import Device
-from vgpubench.schema.records import HostFacts, JobRecord, Measurement, Origin, Tenant
+from vgpubench.schema.records import BEST_EFFORT, HostFacts, JobRecord, Measurement, Origin, Tenant
 
 _DECISIVE_FOR_ALL = ("hardware", "cores", "ruleset", BOUND, "precision", "weights", "data", "board", "card")
 _DECISIVE_FOR_IMPORTS = ("submitter", "division", "server", "harness")
 DECISIVE = frozenset((*_DECISIVE_FOR_ALL, *_DECISIVE_FOR_IMPORTS, "isolation load"))
 """Results that differ in these are divided only when the user names the baseline. Other differences are stated."""
 
-HOST_CONDITIONS = ("ESXi", "vGPU scheduler", "power policy", "NUMA")
+SCHEDULER = "vGPU scheduler"
+HOST_CONDITIONS = ("ESXi", SCHEDULER, "power policy", "NUMA")
 """The conditions that come from the tenants' physical hosts. They cannot always be read."""
 
 _HOST_FACT_TITLES = {
     "esxi_build": "ESXi",
-    "vgpu_scheduler": "vGPU scheduler",
+    "vgpu_scheduler": SCHEDULER,
     "power_policy": "power policy",
     "tenant_numa_nodes": "tenants' NUMA nodes",
     "gpu_numa_node": "GPU's NUMA node",
@@ -96,6 +97,16 @@ def _hold_conditions(job: JobRecord) -> dict[str, str]:
     return {"isolation load": f"{job.hold.load_percent:g}% of the Server rate", "held rate": f"{job.rate.qps:.4g}/s"}
 
 
+def scheduling_of(tenants: Sequence[Tenant]) -> str | None:
+    """The policy by which these vGPUs took turns. None if it does not apply or could not be read."""
+    return shared_value(host.scheduling for host in _hosts(tenants))
+
+
+def usual_scheduling(policies: Collection[str]) -> str:
+    """The one of these policies that the others are compared with: best effort, or else the first by name."""
+    return BEST_EFFORT if BEST_EFFORT in policies else min(policies)
+
+
 def _usable_cores(tenant: Tenant) -> str | None:
     """How many cores there were to share, if the tenant is a share of them."""
     if tenant.profile == "cpu" and tenant.cores and tenant.share:
@@ -150,7 +161,7 @@ def _host_conditions(tenants: Sequence[Tenant]) -> dict[str, str | None]:
     hosts = _hosts(tenants)
     return {
         "ESXi": shared_value(host.esxi_build for host in hosts),
-        "vGPU scheduler": shared_value(host.vgpu_scheduler for host in hosts),
+        SCHEDULER: scheduling_of(tenants),
         "power policy": shared_value(_power_policy(host) for host in hosts),
         "NUMA": _locality(hosts),
     }

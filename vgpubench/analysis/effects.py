@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from vgpubench.analysis.comparison import Comparison, compare_per_gpu, compare_tenants, compare_totals
-from vgpubench.analysis.conditions import DECISIVE, differences
+from vgpubench.analysis.conditions import DECISIVE, SCHEDULER, differences, usual_scheduling
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate, Family
 from vgpubench.analysis.sweep_points import unmatched_settings
@@ -36,6 +36,8 @@ class Effects:
     """The speed-up over the ideal one."""
     sweeps: dict[str, Comparison] = field(default_factory=dict)
     """By swept setting: against its first value, all else equal."""
+    scheduler: Comparison | None = None
+    """Time-sliced vGPUs against the same layout under the vGPU scheduler's default policy."""
 
     @property
     def worst_interference(self) -> Comparison | None:
@@ -92,6 +94,7 @@ class Baselines:
             bare_metal=self._against(result, self._on_bare_metal(result, _UNSPLIT)),
             virtualization=virtualization,
             interference=self._interference(result),
+            scheduler=self._scheduler(result),
             sweeps=self._sweeps(result),
         )
 
@@ -116,6 +119,20 @@ class Baselines:
             if alone is not None:
                 comparisons[profile] = compare_tenants(result, alone, self.family, profile)
         return comparisons
+
+    def _scheduler(self, result: Result) -> Comparison | None:
+        """Against best effort. Where that was not measured, against the policy that comes first by name."""
+        if result.scheduling is None:
+            return None
+        by_policy = defaultdict(list)
+        for other in self._by_role[_source(result), _same_layout(result)]:
+            if other.scheduling is not None and other.allocation.gpus == result.allocation.gpus:
+                by_policy[other.scheduling].append(other)
+        usual = usual_scheduling(by_policy)
+        baseline = _nearest(result, by_policy[usual])
+        if baseline is None or usual == result.scheduling:
+            return None
+        return compare_totals(result, baseline, self.family, varied=(SCHEDULER,))
 
     def _sweeps(self, result: Result) -> dict[str, Comparison]:
         comparisons = {}

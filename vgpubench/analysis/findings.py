@@ -16,7 +16,16 @@ from vgpubench.analysis.statistics import Estimate
 from vgpubench.wording import listed
 
 Topic = Literal[
-    "named", "best", "partition", "virtualization", "interference", "isolation", "scaling", "sweep", "other"
+    "named",
+    "best",
+    "partition",
+    "virtualization",
+    "interference",
+    "isolation",
+    "scheduler",
+    "scaling",
+    "sweep",
+    "other",
 ]
 """What a finding is about. `named` is a comparison with the baseline that the user named."""
 
@@ -103,7 +112,7 @@ def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
     """Choose, of one model and mode, the findings that open the report.
 
     They are the best against a named baseline. Without one, they are the best split, those tied with it, the cost of
-    virtualization, the largest distributed job and the first sweeps, or the isolation tests.
+    virtualization, the largest distributed job, the first policies and sweeps, or the isolation tests.
     """
     by_topic: dict[Topic, list[Finding]] = defaultdict(list)
     for finding in findings:
@@ -120,6 +129,7 @@ def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
         chosen.append(max(by_topic["virtualization"], key=_unsplit_then_ranks))
     if by_topic["scaling"]:
         chosen.append(max(by_topic["scaling"], key=lambda finding: finding.result.ranks))
+    chosen += by_topic["scheduler"][:_MOST_OPENING_FINDINGS]
     chosen += by_topic["sweep"][:_MOST_OPENING_FINDINGS]
     most_isolated_first = sorted(by_topic["isolation"], key=_gain, reverse=True)
     if len(most_isolated_first) > _MOST_OPENING_FINDINGS:
@@ -157,7 +167,8 @@ def missing_baselines(compared_results: Sequence[ComparedResult]) -> list[str]:
             stand_ins[stand_in.scenario] = stand_in.allocation.first_profile
         if effects.bare_metal is None:
             no_bare_metal.append(result.scenario)
-        if allocation.has_neighbours and len(effects.interference) < len(result.summary.per_profile):
+        can_be_alone = allocation.sharing_mode != "time-slice"  # alone, it is the whole device
+        if allocation.has_neighbours and can_be_alone and len(effects.interference) < len(result.summary.per_profile):
             no_lone_tenant.append(result.scenario)
 
     sentences = []
@@ -256,6 +267,9 @@ def _findings_on_effects(result: Result, effects: Effects) -> list[Finding]:
     for profile, comparison in effects.interference.items():
         sentence = verdicts.interference_verdict(result, profile, comparison)
         findings.append(Finding("interference", result, sentence, comparison))
+    if effects.scheduler is not None:
+        sentence = verdicts.scheduler_verdict(result, effects.scheduler)
+        findings.append(Finding("scheduler", result, sentence, effects.scheduler))
     for key, comparison in effects.sweeps.items():
         sentence = verdicts.sweep_verdict(result, key, comparison)
         findings.append(Finding("sweep", result, sentence, comparison))

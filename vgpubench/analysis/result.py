@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vgpubench.analysis.allocation import Allocation, PlatformFacts
-from vgpubench.analysis.conditions import conditions_of
+from vgpubench.analysis.conditions import SCHEDULER, conditions_of, scheduling_of
 from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
 from vgpubench.analysis.token_curve import TokenPoint, token_points
 from vgpubench.gpus.profiles import parse_profile
@@ -95,6 +95,11 @@ class Result:
     def reader(self) -> RecordReader:
         """How to read the records of its kind of work."""
         return reader_of(self.subject.kind)
+
+    @property
+    def scheduling(self) -> str | None:
+        """The vGPU scheduler's policy, if its tenants were time-sliced vGPUs."""
+        return self.conditions.get(SCHEDULER)
 
     @property
     def counts(self) -> bool:
@@ -240,6 +245,9 @@ def _caveats(repeats: Sequence[WorkloadJobs], accuracy_job: JobRecord | None) ->
     for repeat in repeats:
         for measurement in filter(None, (repeat.measurement, repeat.reference)):
             caveats += [check.detail for check in measurement.checks if check.outcome in _DOUBTFUL]
+    policies = [scheduling_of(repeat.measurement.tenants) for repeat in repeats]
+    if any(policies) and not all(policies):
+        caveats.append(f"the vGPU scheduler's policy is not known for {policies.count(None)} of the repeats")
     caveats += _caveats_of_jobs(repeats)
     if accuracy_job is not None:
         caveats += [check.detail for check in accuracy_job.checks if check.outcome == "warn"]

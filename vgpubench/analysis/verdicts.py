@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.conditions import SCHEDULER
 from vgpubench.analysis.decision import Decision
 from vgpubench.analysis.isolation import Isolation, Tail
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.sweep_points import unmatched_settings
 from vgpubench.kinds.reader import LATENCY
-from vgpubench.schema.records import MAX_ROUNDS
+from vgpubench.schema.records import BEST_EFFORT, MAX_ROUNDS
 
 _TIME_MAY_EXPLAIN_IT = "They were not measured in the same rounds, so time may explain it."
 
@@ -119,6 +120,14 @@ def tail_title(tail: Tail) -> str:
     """Such as `p99`, or `p99 TTFT`."""
     percentile = f"p{tail.percentile:g}"
     return percentile if tail.name == LATENCY else f"{percentile} {tail.name}"
+
+
+def scheduler_verdict(result: Result, comparison: Comparison) -> str:
+    """The sentence on time-sliced vGPUs under one policy against the same under another."""
+    baseline = comparison.baseline
+    name = f"{_layout(result)} under {result.scheduling} ({result.scenario})"
+    baseline_name = f"the same under {baseline.scheduling} ({baseline.scenario}){_point_of(baseline, result)}"
+    return _compared(result, name, baseline_name, comparison, can_add_rounds=False)
 
 
 def sweep_verdict(result: Result, key: str, comparison: Comparison) -> str:
@@ -278,7 +287,15 @@ def _name(result: Result) -> str:
     """The scenario, after its layout if that is known."""
     if result.allocation.share is None:
         return result.scenario
-    return f"{_layout(result)} ({result.scenario})"
+    return f"{_layout(result)}{_under_its_policy(result)} ({result.scenario})"
+
+
+def _under_its_policy(result: Result) -> str:
+    """After a space, the vGPU scheduler's policy. The default is named only if the scenario also ran under another."""
+    is_told_apart_by_it = SCHEDULER in result.subject.variant
+    if result.scheduling is None or (result.scheduling == BEST_EFFORT and not is_told_apart_by_it):
+        return ""
+    return f" under {result.scheduling}"
 
 
 def _name_with_point(result: Result) -> str:
@@ -311,4 +328,4 @@ def _baseline_name(baseline: Result, result: Result) -> str:
         name = "all cores as one tenant"
     if allocation.platform != result.allocation.platform and allocation.platform.title:
         name += f" on {allocation.platform.title}"
-    return f"{name} ({baseline.scenario})"
+    return f"{name}{_under_its_policy(baseline)} ({baseline.scenario})"

@@ -24,6 +24,8 @@ def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
         work = "accuracy only" if selection.accuracy_only else f"{scenario.repeats} repeats"
         estimate_s = sum(turn.estimate_s for turn in turns if turn.scenario == scenario.name)
         lines.append(f"{scenario.name}: {scenario.rules.name}, {work}, about {duration(estimate_s)}")
+        if scenario.sharing is not None:
+            lines.append(f"  {scenario.layout}")
         lines += [f"  {line}" for line in kinds[scenario.kind].describe(scenario)]
     if len(selection.scenarios) > 1 and not selection.accuracy_only:
         lines += _rounds_lines(selection.rounds)

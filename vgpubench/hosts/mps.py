@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -34,6 +35,8 @@ from vgpubench.scratch import ScratchFolder
 _POLL_S = 0.2
 _STOP_LIMIT_S = 3 * QUIT_LIMIT_S
 _KEEPER_LOG = "keeper.log"
+_LONGEST_TEMPORARY_PATH = 50
+"""A Unix socket's path has at most 107 bytes, and those of the daemon lie two folders further down."""
 
 
 class MpsDaemon(ABC):
@@ -103,7 +106,8 @@ class LocalMpsDaemon(MpsDaemon):
 
     def __init__(self, device: Device) -> None:
         super().__init__(device, "this computer")
-        self._scratch = ScratchFolder()
+        is_too_long = len(tempfile.gettempdirb()) > _LONGEST_TEMPORARY_PATH
+        self._scratch = ScratchFolder(Path("/tmp") if is_too_long else None)
         self._folder = self._scratch.path
         self._keeper: subprocess.Popen[bytes] | None = None
         self._owner = f"{_this_cache()}:{os.getpid()}:{self._folder.name}"

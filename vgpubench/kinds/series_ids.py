@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vgpubench.schema.base import fingerprint
-from vgpubench.schema.records import Hardware, Measurement, Tenant, WorkloadInfo
+from vgpubench.schema.records import BEST_EFFORT, Hardware, Measurement, Tenant, WorkloadInfo
 from vgpubench.spec.rulesets import Ruleset
 from vgpubench.spec.scenario import Scenario, set_up_keys
 
@@ -19,6 +19,7 @@ RulePath = tuple[str, ...]
 _TENANT_FACTS = {"name", "profile", "host", "cores", "memory_gb", "gpus", "share", "sharing"}
 _DEVICE_FACTS = {"kind", "name", "driver", "power_limit_w", "ecc", "pci_id", "virtual", "mig_slices"}
 """The UUID is not among them, because equal cards may take each other's place."""
+_SCHEDULER = "vGPU scheduler"
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,10 @@ def find_series_id(key: SeriesKey, scenario: Scenario, hardware: Hardware, earli
     members = []
     for member in key.members:
         workload = member.workload.model_dump(exclude_defaults=True)
-        members.append((lasting_facts(member.tenant), workload, member.provider))
+        facts = lasting_facts(member.tenant)
+        if facts.get(_SCHEDULER) == BEST_EFFORT:
+            del facts[_SCHEDULER]  # as with a key at its default, ids stay those that earlier releases gave
+        members.append((facts, workload, member.provider))
     return fingerprint(key.name, set_up, hardware, members, rules)
 
 
@@ -115,6 +119,8 @@ def lasting_facts(tenant: Tenant) -> dict[str, object]:
     if tenant.device is not None:
         for name, value in tenant.device.model_dump(include=_DEVICE_FACTS, exclude_none=True).items():
             facts[f"device {name}"] = value
+    if tenant.host_facts is not None and tenant.host_facts.scheduling is not None:
+        facts[_SCHEDULER] = tenant.host_facts.scheduling
     return facts
 
 

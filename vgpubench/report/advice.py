@@ -100,6 +100,8 @@ def advice_notes(prediction: Prediction) -> list[str]:
     if prediction.only_measured_layouts:
         notes.append(_UNLISTED_SLICES)
     for result in prediction.results:
+        if result.scheduling:
+            notes.append(f"Based on: The vGPU scheduler's policy {result.scheduling}.")
         if result.evidence.label:
             notes.append(f"Based on: {sentence(result.evidence.label)}")
     return list(dict.fromkeys(notes))

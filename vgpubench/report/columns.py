@@ -104,6 +104,12 @@ class Row:
     isolation_ratio_high: float | None
     idle_tail_ms: float | None
     held_rate: float | None
+    sharing: str | None
+    vgpu_scheduler: str | None
+    scheduler_baseline: str | None
+    scheduler_ratio: float | None
+    scheduler_ratio_low: float | None
+    scheduler_ratio_high: float | None
 
     further: dict[str, float | None]
     """The columns that the campaign's kinds of work add after the fixed ones. Each is an attribute too."""
@@ -175,6 +181,8 @@ def _row(compared: ComparedResult, tied_for_best: bool | None, further: dict[str
         gpus=allocation.gpus,
         gpu_share=allocation.share if allocation.gpus else None,
         layout=allocation.layout,
+        sharing=allocation.sharing_mode,
+        vgpu_scheduler=result.scheduling,
         platform=allocation.platform.name,
         ruleset=result.conditions.get("ruleset"),
         precision=result.conditions.get("precision"),
@@ -201,6 +209,7 @@ def _row(compared: ComparedResult, tied_for_best: bool | None, further: dict[str
         **_comparison_cells("bare_metal_", effects.bare_metal),
         **_comparison_cells("virtualization_", effects.virtualization),
         **_comparison_cells("interference_", effects.worst_interference),
+        **_comparison_cells("scheduler_", effects.scheduler),
         **_comparison_cells("speedup_", effects.speedup),
         **_isolation_cells(compared.isolation),
     )

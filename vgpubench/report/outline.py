@@ -17,6 +17,7 @@ _TOPIC_HEADINGS: dict[Topic, str] = {
     "virtualization": "Virtualization cost",
     "interference": "Interference",
     "isolation": "Isolation",
+    "scheduler": "The vGPU scheduler",
     "scaling": "Scaling",
     "sweep": "Sweeps",
     "other": "Other results",

@@ -83,6 +83,10 @@ class TimedRun(Frozen):
     ended: float
 
 
+BEST_EFFORT = "best effort"
+"""The vGPU scheduler's policy on a host where none is set."""
+
+
 class HostFacts(Frozen):
     """The settings of a tenant's physical host that bear on its speed.
 
@@ -99,6 +103,15 @@ class HostFacts(Frozen):
     """The host's NUMA nodes on which the tenant runs."""
     gpu_numa_node: int | None = None
     missing: dict[str, str] = {}
+    vgpu_scheduler_option: str | None = None
+    """The driver's option, such as `RmPVMRL=0x30001`, if it sets more than the policy: the length of a turn."""
+
+    @property
+    def scheduling(self) -> str | None:
+        """The vGPU scheduler's policy with its option. Results that differ in it are never averaged."""
+        if self.vgpu_scheduler_option is None:
+            return self.vgpu_scheduler
+        return f"{self.vgpu_scheduler} with {self.vgpu_scheduler_option}"
 
 
 class Tenant(Frozen):

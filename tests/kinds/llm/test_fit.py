@@ -101,14 +101,17 @@ def test_a_tenant_sees_less_memory_than_its_profile_is_named_for(board, profile,
     assert memory / GIB == pytest.approx(seen_gib, rel=0.02)
 
 
-def validate(status=0, **keys):
+def validate(status=0, shared_by=None, **keys):
     folder = Path("llama-8b")
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps(LLAMA_8B))
     (folder / "model.safetensors").touch()
     workload = {"model": "llama-8b", "input_tokens": "512-1024", "output_tokens": 128} | keys
     tenants = [{"profile": "3g"}, {"profile": "2g"}, {"profile": "1g", "count": 2}]
-    file = write_scenario("study", platform="bare-metal", gpu="a100-80gb", tenants=tenants, workloads=workload)
+    layout = {"tenants": tenants}
+    if shared_by:
+        layout = {"sharing": "time-slice", "tenants": {"profile": "whole", "count": shared_by}}
+    file = write_scenario("study", platform="bare-metal", gpu="a100-80gb", workloads=workload, **layout)
     return vgpubench("validate", file, status=status)
 
 
@@ -124,6 +127,11 @@ def test_validate_says_which_slices_hold_an_8b_model():
         "fp8 on 1g.10gb: It does not fit",
     ]
     assert "The weights take 15.0 GiB, and a sequence of 1,152 tokens 144 MiB." in lines[2]
+
+
+def test_validate_gives_each_tenant_of_a_shared_gpu_its_part_of_the_memory():
+    assert "on time slice of the GPU: About 9 sequences fit" in validate(shared_by=4).stdout
+    assert "on time slice of the GPU: It does not fit" in validate(shared_by=5).stdout
 
 
 def test_validate_refuses_lengths_beyond_the_context():

@@ -12,6 +12,7 @@ from vgpubench.kinds.llm.models.prepared import Preparer
 from vgpubench.kinds.llm.runner.job import Serving
 from vgpubench.kinds.llm.software import LlmSoftware
 from vgpubench.schema.jobs import Device
+from vgpubench.schema.sharing import Sharing
 from vgpubench.spec.lab import Lab
 
 SERVING = Serving(sequences=64, batched_tokens=2048)
@@ -67,6 +68,20 @@ def test_on_this_computer_vllm_gets_its_gpu_by_number(tiny_llama, monkeypatch):
 
     assert on_this_computer.environment["CUDA_VISIBLE_DEVICES"] == "1"
     assert "CUDA_VISIBLE_DEVICES" not in in_a_container.environment
+
+
+@pytest.mark.parametrize(("mode", "number"), [("time-slice", "1"), ("mps", "0")])
+def test_on_a_shared_gpu_vllm_fills_only_its_tenants_part(tiny_llama, monkeypatch, mode, number):
+    monkeypatch.setattr(engines, "gpu_index", {"GPU-b": 1}.get)
+    device = Device(kind="gpu", name="A100", uuid="GPU-b", memory_mib=80_000)
+    tenant = llm.tenant(memory_mib=1, device=device, sharing=Sharing(mode=mode, compute_share=0.5, memory_percent=25))
+    prepared = llm.prepare(tiny_llama, ON_LOCAL_GPU)
+
+    engine = engines.launch(prepared, tenant, SERVING)
+
+    assert "--gpu-memory-utilization 0.225 " in " ".join(engine.command)
+    assert engine.environment["CUDA_VISIBLE_DEVICES"] == number
+    assert prepared.fit(tenant) == prepared.fit(llm.tenant(memory_mib=20_000))
 
 
 def test_the_users_command_is_split_and_filled_in(tiny_llama):

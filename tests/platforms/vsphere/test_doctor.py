@@ -143,3 +143,11 @@ def test_a_fact_that_cannot_be_read_is_missing_with_its_reason(simulator, open_p
 )
 def test_the_scheduler_is_read_from_the_drivers_options(options, address, policy):
     assert parse_scheduler(options, address).policy == policy
+
+
+def test_an_option_that_sets_more_than_the_policy_is_recorded():
+    values = ("0x01", "17", "0x00030003", "0x001E0011")
+
+    options = [parse_scheduler(f"NVreg_RegistryDwords=RmPVMRL={value}", None).option for value in values]
+
+    assert options == [None, None, "RmPVMRL=0x30003", "RmPVMRL=0x1e0011"]

@@ -141,6 +141,8 @@ class BareMetalPlatform(Platform):
         lines = [f"The plan for {scenario.name}:"]
         if not vms_only:
             lines.append(self._machine_setup.describe_set_up(scenario))
+        if scenario.sharing == "mps":
+            lines.append("`run` starts an MPS daemon of its own in a container, and ends it afterwards.")
         return lines
 
     def provision(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:

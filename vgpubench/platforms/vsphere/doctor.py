@@ -14,6 +14,7 @@ from vgpubench.platforms.vsphere.privileges import privilege_checks
 from vgpubench.platforms.vsphere.session import Session
 from vgpubench.platforms.vsphere.state import SHARED_DIRECT, EsxiHost, PhysicalGpu, VmState
 from vgpubench.schema.base import Check
+from vgpubench.schema.records import BEST_EFFORT
 from vgpubench.spec.scenario import Scenario
 
 IMAGE_WARNING = (
@@ -116,7 +117,7 @@ def _scheduler_check(session: Session, host: EsxiHost, gpu: PhysicalGpu) -> Chec
     scheduler = host_facts.read_scheduler(session, host, gpu.address)
     if scheduler.policy is None:
         return Check(name=name, outcome="unverified", detail=scheduler.unknown_because)
-    if scheduler.policy == host_facts.BEST_EFFORT:
+    if scheduler.policy == BEST_EFFORT:
         return Check(name=name, outcome="pass", detail=scheduler.policy)
     detail = (
         f"{scheduler.policy} keeps a time-sliced vGPU from using the turns that others leave. Unless that is what "

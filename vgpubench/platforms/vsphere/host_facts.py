@@ -9,7 +9,7 @@ from vgpubench.gpus.profiles import parse_vgpu_type
 from vgpubench.platforms.vsphere.planning.placement import physical_gpus_of
 from vgpubench.platforms.vsphere.session import Session
 from vgpubench.platforms.vsphere.state import EsxiHost, PhysicalGpu, VmState
-from vgpubench.schema.records import HostFacts
+from vgpubench.schema.records import BEST_EFFORT, HostFacts
 
 HIGH_PERFORMANCE = "High Performance"
 NO_POWER_POLICY = "ESXi reports none, as when the server's firmware manages the power"
@@ -19,7 +19,6 @@ _POWER_POLICIES = {"static": HIGH_PERFORMANCE, "dynamic": "Balanced", "low": "Lo
 NODE_AFFINITY = "numa.nodeAffinity"
 """The advanced setting that binds a VM to NUMA nodes."""
 
-BEST_EFFORT = "best effort"
 _SCHEDULER_POLICIES = {
     0x00: BEST_EFFORT,
     0x01: "equal share",
@@ -28,6 +27,8 @@ _SCHEDULER_POLICIES = {
     0x13: "fixed share",
 }
 """By the low byte of the driver's option `RmPVMRL`. Its higher bytes set the length of a time slice."""
+_PLAIN_POLICIES = (0x00, 0x01, 0x11)
+"""The values that choose a policy, and leave all else as it is by default."""
 _DRIVER_OPTION = re.compile(r"(NVreg_RegistryDwords|pci|RmPVMRL)=([0-9a-fx:.]+(?![\w=]))?", re.IGNORECASE)
 """One of the three options that matter, and its value if that is a number or a PCI address."""
 
@@ -38,6 +39,8 @@ class VgpuScheduler:
 
     policy: str | None = None
     unknown_because: str = ""
+    option: str | None = None
+    """The driver's option, if it sets more than the policy."""
 
 
 def read_host_facts(session: Session, vm: VmState, host: EsxiHost) -> HostFacts:
@@ -52,12 +55,11 @@ def read_host_facts(session: Session, vm: VmState, host: EsxiHost) -> HostFacts:
     if power is None:
         missing["power_policy"] = NO_POWER_POLICY
 
-    scheduler_policy = None
+    scheduler = VgpuScheduler()
     if _is_time_sliced(vm):
         gpu_address = gpus[0].address if gpus else None
         scheduler = read_scheduler(session, host, gpu_address)
-        scheduler_policy = scheduler.policy
-        if scheduler_policy is None:
+        if scheduler.policy is None:
             missing["vgpu_scheduler"] = scheduler.unknown_because
 
     vm_nodes = nodes_of_vm(vm, host)
@@ -71,7 +73,8 @@ def read_host_facts(session: Session, vm: VmState, host: EsxiHost) -> HostFacts:
 
     return HostFacts(
         esxi_build=host.build,
-        vgpu_scheduler=scheduler_policy,
+        vgpu_scheduler=scheduler.policy,
+        vgpu_scheduler_option=scheduler.option,
         power_policy=power,
         tenant_numa_nodes=vm_nodes,
         gpu_numa_node=gpu_node,
@@ -159,10 +162,11 @@ def parse_scheduler(options: str, gpu_address: str | None) -> VgpuScheduler:
         return VgpuScheduler(unknown_because=reason)
     value = values_by_address.get(_short_address(gpu_address or ""), default_value)
     try:
-        low_byte = int(value, 0) & 0xFF
-        return VgpuScheduler(_SCHEDULER_POLICIES[low_byte])
+        number = int(value, 0)
+        policy = _SCHEDULER_POLICIES[number & 0xFF]
     except (KeyError, ValueError):
         return VgpuScheduler(unknown_because=f"the driver's option RmPVMRL={value} names no known policy")
+    return VgpuScheduler(policy, option=None if number in _PLAIN_POLICIES else f"RmPVMRL={number:#x}")
 
 
 def _short_address(address: str) -> str:

@@ -1,0 +1,11 @@
+# The GPU as seven MIG slices.
+# To compare the ways of sharing: vgpubench run sharing-whole sharing-mig sharing-mps sharing-time-slice
+name: sharing-mig
+platform: bare-metal
+tenants:
+  - {profile: 1g, count: 7}
+workloads:
+  - {model: resnet50, modes: [offline, server]}
+  - {model: bert, accuracy: 99.9, modes: [offline, server]}
+repeats: 3
+only_by_name: true
