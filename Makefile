@@ -7,7 +7,7 @@ BASE_IMAGE := .tools/rehearsal-base.tar
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-isolation bench-inventory
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-isolation bench-inventory bench-lanes
 
 install: .venv/.installed
 
@@ -60,6 +60,9 @@ bench-memory bench-report bench-verdicts bench-explore bench-isolation: bench-%:
 
 bench-busy: install
 	$(BIN)/python -m benchmarks.busy_half_way
+
+bench-lanes: test-servers
+	$(BIN)/python -m benchmarks.lanes
 
 bench-inventory: install $(LABSIM)
 	$(BIN)/python -m benchmarks.inventory

@@ -3,12 +3,20 @@
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 """Windows has no SIGHUP."""
 _REPEAT_AFTER_S = 0.01
+
+
+class _ThreadsStop(threading.local):
+    event: threading.Event | None = None
+
+
+_stop = _ThreadsStop()
 
 
 def interrupt_on_termination() -> None:
@@ -58,3 +66,22 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
         if held:
             signal.raise_signal(held[0])
+
+
+@contextmanager
+def interrupted_by(event: threading.Event) -> Iterator[None]:
+    """Let another thread interrupt this one, which no signal reaches. The interrupt strikes in `pause`."""
+    _stop.event = event
+    try:
+        yield
+    finally:
+        _stop.event = None
+
+
+def pause(seconds: float) -> None:
+    """Sleep. A thread that is told to stop gets a `KeyboardInterrupt`, but only once, so that it can clean up."""
+    if _stop.event is None:
+        time.sleep(seconds)
+    elif _stop.event.wait(seconds):
+        _stop.event = None
+        raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """Progress on standard error: bars on a terminal, plain lines elsewhere."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ class Progress:
 
     def __init__(self, *, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, soft_wrap=True)
+        self._changing_bars = threading.Lock()
         self._bars = Bars(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -49,14 +51,16 @@ class Progress:
             self.note(f"{description} ...")
             yield _PlainTask(description, self.note).update
             return
-        task = self._bars.add_task(description, total=None)
-        self._bars.start()
+        with self._changing_bars:
+            task = self._bars.add_task(description, total=None)
+            self._bars.start()
         try:
             yield lambda done, total: self._bars.update(task, completed=done, total=total)
         finally:
-            self._bars.remove_task(task)
-            if not self._bars.tasks:
-                self._bars.stop()
+            with self._changing_bars:
+                self._bars.remove_task(task)
+                if not self._bars.tasks:
+                    self._bars.stop()
 
 
 class _PlainTask:

@@ -5,7 +5,7 @@ import math
 import pytest
 from scipy import stats
 
-from benchmarks.verdicts import UNPAIRED, simulate
+from benchmarks.verdicts import QUIET, SERVER, UNPAIRED, UNROTATED, simulate
 from tests.support.records import analyse, compared_result, in_rounds, repeats, swept
 from vgpubench.analysis.change import against_earlier
 from vgpubench.analysis.statistics import Family, RepeatValues, mean_of, ratio_of
@@ -201,3 +201,13 @@ def test_the_best_of_layouts_from_different_days_is_named_with_that_doubt():
 
     assert TIME in analyse(records).opening_findings[1].sentence
     assert TIME not in layouts([120, 121, 119], [110, 111, 109]).opening_findings[1].sentence
+
+
+@pytest.mark.parametrize(("noise", "cards"), [("steady", 2), (QUIET, 3), (SERVER, 3)])
+def test_simulated_cards_pass_for_a_difference_only_without_rotation(noise, cards):
+    rotated = simulate(noise, scenarios=cards, method="6 repeats", cards=cards, campaigns=100)
+    unrotated = simulate(noise, scenarios=cards, method=UNROTATED, cards=cards, campaigns=100)
+
+    assert rotated.false_claims <= 0.06 < 0.2 < unrotated.false_claims
+    assert rotated.covered >= 0.9
+    assert rotated.found >= 0.9

@@ -80,7 +80,7 @@ func pciDevice(g *gpu) types.HostPciDevice {
 }
 
 func gpuAddress(position int) string {
-	return fmt.Sprintf("0000:%02x:00.0", 0x31+0x20*position)
+	return fmt.Sprintf("0000:%02x:00.0", (0x31+0x20*position)%0x100)
 }
 
 // virtualFunctions have their GPU's class and ids.

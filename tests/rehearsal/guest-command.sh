@@ -35,11 +35,21 @@ nvidia-smi)
     elif [ "$1" = -L ]; then
         echo "GPU 0: stand-in (UUID: GPU-0)"
         sed 's/^/  MIG /' "$GUEST_GPU/mig" 2>/dev/null || true
+        [ ! -d "$GUEST_GPU/second" ] || echo "GPU 1: stand-in (UUID: GPU-1)"
+        sed 's/^/  MIG /' "$GUEST_GPU/second/mig" 2>/dev/null || true
+    elif [ "${1%%,*}" = --query-gpu=pci.bus_id ]; then
+        card="0x20B510DE, NVIDIA A100 80GB PCIe, 570.00-stand-in, 300.00 W, Enabled"
+        echo "00000000:31:00.0, $card"
+        [ ! -d "$GUEST_GPU/second" ] || echo "00000000:32:00.0, $card"
     elif [ -e "$GUEST_GPU/unlicensed" ]; then
         echo "        License Status                    : Unlicensed (Restricted)"
     else
         echo "        License Status                    : Licensed (Expiry: N/A)"
     fi
+    ;;
+lscpu)
+    [ -e "$GUEST_GPU/lscpu" ] || real lscpu "$@"
+    cat "$GUEST_GPU/lscpu"
     ;;
 dpkg-query) echo "install ok installed" ;;
 nvidia-*) ;;

@@ -44,11 +44,11 @@ class Rehearsal(ExitStack):
             "GUEST_NVML": build_nvml(folder),
             "LD_LIBRARY_PATH": build_cuda(folder / "cuda"),
         }
-        self.guests = []
-        for slot in range(1, 9):
-            self.guests.append(Guest(folder / f"guests/{slot}", f"127.0.0.{10 + slot}", self.port, self.key, variables))
-            self.callback(self.guests[-1].stop)
-        self.bare_metal = self.guests.pop()
+        self._machines = 0
+        self._folder = folder
+        self._variables = variables
+        self.guests = [self.spare_machine() for _ in range(7)]
+        self.bare_metal = self.spare_machine()
         addresses = ",".join(guest.address for guest in self.guests)
         self.vcenter = self.enter_context(closing(Simulator("-addresses", addresses, "-guests", folder / "guests")))
         self.weights = tiny.distilbert(folder / "weights", width=192, layers=2)
@@ -60,6 +60,14 @@ class Rehearsal(ExitStack):
             "VGPUBENCH_DISTURBANCE_LIMIT": "off",  # the guests and the servers all share this computer's cores
             "XDG_STATE_HOME": str(folder / "state"),
         }
+
+    def spare_machine(self):
+        """Start one more machine, which no lab file names yet."""
+        self._machines += 1
+        home = self._folder / f"guests/{self._machines}"
+        machine = Guest(home, f"127.0.0.{10 + self._machines}", self.port, self.key, self._variables)
+        self.callback(machine.stop)
+        return machine
 
     def write_lab(self, timeout_s=120, **changes):
         """Write `./lab.yaml`. `changes` replace its top-level keys."""

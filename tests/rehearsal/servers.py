@@ -11,7 +11,7 @@ from tests.support.sshd import Sshd
 
 HERE = Path(__file__).parent
 BASE_IMAGE = ROOT / ".tools/rehearsal-base.tar"
-_STAND_INS = ("docker", "date", "dpkg-query", "apt-get", "systemctl", "install")
+_STAND_INS = ("docker", "date", "dpkg-query", "apt-get", "systemctl", "install", "lscpu")
 _STAND_INS += ("nvidia-smi", "nvidia-gridd", "nvidia-ctk", "nvidia-container-runtime-hook")
 
 
@@ -44,6 +44,11 @@ class Guest(Sshd):
         self.gpu = home / "gpu"
         self.gpu.mkdir(parents=True)
         super().__init__(home, address, port, key, {"GUEST_GPU": self.gpu, **(environment or {})})
+
+    def confine_to(self, core):
+        """Make this core the only one that the guest lists, and the one on which its commands run."""
+        (self.gpu / "lscpu").write_text(f"{core},0,0\n")
+        self._server.cpu_affinity([core])
 
     def shift_clock(self, seconds):
         """Make the guest and its containers read a time that is this far off."""

@@ -32,8 +32,9 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab, brisk,
     assert "Pushing the image" in done.stderr
     assert "Building the image" not in done.stderr
     assert re.search(r"Skipped baseline-vgpu: .*vgpubench host mig-off", done.stderr)
-    assert [(m.scenario.name, m.purpose) for m in counted("result", "drift")] == [
-        ("baseline-bare-metal", "result"),
+    (bare,) = [m for m in counted("result") if m.scenario.platform == "bare-metal"]  # it has a lane of its own
+    in_vms = [m for m in counted("result", "drift") if m.scenario.platform == "vsphere"]
+    assert [(m.scenario.name, m.purpose) for m in in_vms] == [
         ("scenario1", "result"),
         ("scenario5", "result"),
         ("scenario1", "drift"),
@@ -42,7 +43,7 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab, brisk,
     assert [(row["valid"], "rehearsal" in row["label"]) for row in csv_rows()] == [("true", True)] * 3
     assert "not a GPU result" in done.stdout
     assert "not a GPU result" in next(Path("results").glob("*/report.html")).read_text()
-    bare, _, guest = counted("result")
+    guest = in_vms[1]
     assert (bare.tenants[0].cores, guest.tenants[0].device.name) == (1, "GRID A100D-1-10C")
     assert bare.jobs[0].telemetry.mean["board_power_w"] == 50
     assert guest.jobs[0].telemetry.missing["board_power_w"] == "Not Supported"

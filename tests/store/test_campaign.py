@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.product import vgpubench
-from tests.support.records import repeats, store
+from tests.support.records import measurement, repeats, store
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.store.campaign import Campaign
 
@@ -43,6 +43,19 @@ def test_an_interrupted_measurement_leaves_no_trace(campaign):
         raise KeyboardInterrupt
 
     assert len(list((campaign.folder / "measurements").iterdir())) == 2
+
+
+def test_two_drafts_keep_their_own_logs(campaign):
+    one, other = (measurement(name, [1]) for name in ("one", "other"))
+
+    with campaign.draft() as first:
+        (first / "log").write_text("one")
+        with campaign.draft() as second:
+            (second / "log").write_text("other")
+            campaign.commit(second, other)
+        campaign.commit(first, one)
+
+    assert [(campaign.folder_of(each) / "log").read_text() for each in (one, other)] == ["one", "other"]
 
 
 def test_two_runs_cannot_write_to_one_campaign(campaign):

@@ -1,10 +1,10 @@
 """Decides a comparison: better, worse, equal within a tolerance, or still open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from vgpubench.analysis.statistics import Estimate, RatioStatistics, Variance
+from vgpubench.analysis.statistics import Estimate, RatioStatistics
 from vgpubench.schema.records import MAX_ROUNDS
 
 DEFAULT_TOLERANCE_PERCENT = 3.0
@@ -25,10 +25,8 @@ class Decision:
     @property
     def is_held_open_by_brackets(self) -> bool:
         """Whether it would be open even without noise, because the Server rates were not found closely enough."""
-        without_noise = replace(self.statistics, noise=Variance(0, degrees_of_freedom=1))
-        return (
-            self.outcome == "open" and self.statistics.brackets != (1, 1) and self._outcome_of(without_noise) == "open"
-        )
+        has_brackets = self.statistics.brackets != (1, 1)
+        return self.outcome == "open" and has_brackets and self._outcome_of(self.statistics.at_best()) == "open"
 
     @property
     def needs_another_round(self) -> bool:

@@ -13,6 +13,7 @@ from vgpubench.schema.counting import AccuracyScores, Assessment, Status
 from vgpubench.schema.records import ISOLATION, Purpose
 
 _NOTABLE_DRIFT = 0.02
+_CHANGE_WITH_THE_CARD = ("host", "NUMA")
 _BEFORE_A_RESULT = ("calibration", "probe", "reference")
 
 _Key = tuple[object, ...]
@@ -139,7 +140,7 @@ def _only_prepares_isolation(attempt: WorkloadJobs) -> bool:
 def _under_equal_conditions(attempts: Sequence[WorkloadJobs]) -> dict[tuple[tuple[str, str], ...], list[WorkloadJobs]]:
     """The repeats that may be averaged, by their conditions. A series of which none counts keeps its failures."""
     counted = [attempt for attempt in attempts if not attempt.reasons]
-    all_conditions = [_conditions_and_place(repeat) for repeat in counted]
+    all_conditions = _joined_over_places(counted, [_conditions_and_place(repeat) for repeat in counted])
     undisputed = _undisputed_host_conditions(all_conditions)
 
     alike = defaultdict(list)
@@ -168,6 +169,19 @@ def _conditions_and_place(repeat: WorkloadJobs) -> dict[str, str]:
         "host": ", ".join(hosts),
         "series": measurement.series,
     }
+
+
+def _joined_over_places(repeats: Sequence[WorkloadJobs], all_conditions: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Give the repeats of a series that rotates over cards one value for what changes with the card."""
+    rotating = {repeat.measurement.series for repeat in repeats if repeat.measurement.place is not None}
+    for series in rotating:
+        of_series = [conditions for conditions in all_conditions if conditions["series"] == series]
+        for name in _CHANGE_WITH_THE_CARD:
+            values = sorted({conditions[name] for conditions in of_series if name in conditions})
+            if values:
+                for conditions in of_series:
+                    conditions[name] = ", ".join(values)
+    return all_conditions
 
 
 def _undisputed_host_conditions(all_conditions: Sequence[Mapping[str, str]]) -> list[str]:
@@ -214,7 +228,7 @@ def _with_drift_notes(results: Sequence[Result], assessments: Sequence[Assessmen
     for key, checks in _by_series_and_mode(assessments, "drift").items():
         later = checks[-1]
         subject = (later.measurement.base_series, later.workload.point)
-        note = _drift_note(later, _values_before_drift(key, results, calibrations))
+        note = _drift_note(later, _values_before_drift(key, later.measurement.place, results, calibrations))
         if note is not None:
             notes[subject] = note
 
@@ -229,19 +243,23 @@ def _with_drift_notes(results: Sequence[Result], assessments: Sequence[Assessmen
 
 
 def _values_before_drift(
-    drift_check: _Key, results: Sequence[Result], calibrations: Mapping[_Key, Sequence[WorkloadJobs]]
+    drift_check: _Key, card: str | None, results: Sequence[Result], calibrations: Mapping[_Key, Sequence[WorkloadJobs]]
 ) -> Sequence[float]:
-    """What a drift check has measured again: the result of its mode, or if there is none, its series' calibration."""
+    """What a drift check has measured again: the result of its mode, or if there is none, its series' calibration.
+
+    Only what was measured on the same card counts.
+    """
     for result in reversed(results):
         key = (result.evidence.latest.series, result.subject.mode, result.subject.workload.point)
         if key == drift_check and result.counts:
-            return result.summary.repeat_values.values
+            repeats = result.summary.repeat_values
+            return [value for value, own_card in zip(repeats.values, repeats.cards, strict=True) if own_card == card]
 
     series, _, point = drift_check
     values = []
     for (own_series, _, own_point), calibrated in calibrations.items():
         if (own_series, own_point) == (series, point):
-            values += [calibration.total for calibration in calibrated]
+            values += [calibration.total for calibration in calibrated if calibration.measurement.place == card]
     return values
 
 

@@ -9,6 +9,8 @@ from statistics import fmean
 
 from scipy.special import fdtri, stdtrit
 
+from vgpubench.analysis.cards import CardEffects, Observation, fit_cards
+
 _ERROR_RATE = 0.05
 """The chance that an interval misses, or for the intervals of one `Family`, that any of them does."""
 
@@ -18,6 +20,8 @@ _UNUSUAL_NOISE = 0.97
 """A pair of results is taken to be noisier than the others if its variance is above this quantile."""
 _MAX_LOG_WIDTH = math.log(1000)
 """Two rounds can give an interval too wide for a float. A factor of 1,000 says just as little."""
+_CARD_MARGIN = 1.05
+"""How far two Server rates may differ because they were confirmed on different cards of one model."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class RepeatValues:
     """In Server mode, the true highest rate lies between the chosen rate and this many times it."""
     rounds: Sequence[str | None] = ()
     """For each value, the round in which it was measured. Imports and older records have none."""
+    cards: Sequence[str | None] = ()
+    """For each value, the card on which it was measured, if the run chose among several."""
 
     def scaled(self, factor: float) -> "RepeatValues":
         return replace(self, values=[value * factor for value in self.values])
@@ -71,6 +77,27 @@ class RepeatValues:
         return {round_id: fmean(values) for round_id, values in values_by_round.items()}
 
     @cached_property
+    def card_by_round(self) -> dict[str, str]:
+        """The card of each round that had one, and only one."""
+        cards_by_round = defaultdict(set)
+        for round_id, card in zip(self.rounds, self.cards, strict=False):
+            cards_by_round[round_id].add(card)
+        card_by_round = {}
+        for round_id, (card, *others) in cards_by_round.items():
+            if round_id is not None and card is not None and not others:
+                card_by_round[round_id] = card
+        return card_by_round
+
+    @property
+    def known_cards(self) -> set[str]:
+        return {card for card in self.cards if card is not None}
+
+    @property
+    def is_a_chosen_rate(self) -> bool:
+        """Such a value is the same on every card that can keep it up, so it says nothing of the card."""
+        return self.bracket != 1
+
+    @cached_property
     def variance_of_log_mean(self) -> float:
         """The variance of the mean of its logarithms. It is kept, because one baseline enters many ratios."""
         return _variance([math.log(value) for value in self.values]) / len(self.values)
@@ -83,6 +110,9 @@ class Family:
     size: int = 1
     pooled: Variance | None = None
     """The variance of the logarithm of one round's ratio, estimated from all the family's results."""
+    cards: CardEffects | None = None
+    """How much the cards differ, if its results have rotated over them for long enough to tell."""
+    card_count: int = 0
 
     @classmethod
     def of(cls, results: Sequence[RepeatValues]) -> "Family":
@@ -93,7 +123,12 @@ class Family:
         with_interval = [result for result in results if len(result.values) > 1 and min(result.values) > 0]
         if not any(result.by_round for result in with_interval):
             return cls()
-        return cls(size=max(len(with_interval) - 1, 1), pooled=_pooled_variance(with_interval))
+        return cls(
+            size=max(len(with_interval) - 1, 1),
+            pooled=_pooled_variance(with_interval),
+            cards=fit_cards(_observations(with_interval)),
+            card_count=len(set().union(*(result.known_cards for result in results))),
+        )
 
 
 @dataclass(frozen=True)
@@ -110,6 +145,10 @@ class RatioStatistics:
     family: Family = field(default_factory=Family)
     is_sequential: bool = False
     """Whether rounds are added until it is decided. Its interval must then hold after every round."""
+    card_margin: float = 1.0
+    """Widens the interval both ways, if these are Server rates that hold on different sets of cards."""
+    cards_may_explain_it: bool = False
+    """Whether the two had no card in common, and nothing allows for that."""
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -119,7 +158,7 @@ class RatioStatistics:
         if self.is_sequential and self.rounds:
             error_rate = error_rate_after(self.rounds)
         quantile = _t_quantile(self.noise.degrees_of_freedom, error_rate / self.family.size)
-        factor = math.exp(min(quantile * math.sqrt(self.noise.value), _MAX_LOG_WIDTH))
+        factor = math.exp(min(quantile * math.sqrt(self.noise.value), _MAX_LOG_WIDTH)) * self.card_margin
         top_bracket, bottom_bracket = self.brackets
         return Estimate(self.value, low=self.value / factor / bottom_bracket, high=self.value * factor * top_bracket)
 
@@ -133,7 +172,13 @@ class RatioStatistics:
             value=self.noise.value * self.rounds / rounds,
             degrees_of_freedom=self.noise.degrees_of_freedom * (rounds - 1) / (self.rounds - 1),
         )
-        return replace(self, rounds=rounds, noise=noise, is_sequential=True)
+        card_margin = 1.0 if self.rounds < self.family.card_count <= rounds else self.card_margin
+        return replace(self, rounds=rounds, noise=noise, is_sequential=True, card_margin=card_margin)
+
+    def at_best(self) -> "RatioStatistics":
+        """What no number of rounds could improve on: it has no noise, and any rotation that has begun is complete."""
+        card_margin = 1.0 if self.rounds < self.family.card_count else self.card_margin
+        return replace(self, noise=Variance(0, degrees_of_freedom=1), card_margin=card_margin)
 
 
 def error_rate_after(rounds: int) -> float:
@@ -170,13 +215,19 @@ def ratio_of(
 
     Results that share two rounds or more are paired: only those rounds are used, and what changed from one round to
     the next cancels. Others get Welch's interval. Both intervals are on logarithms.
+
+    If the family knows how its cards differ, paired values are first freed of that. Until then the cards are noise.
     """
     family = family or Family()
     shared_rounds = [round_id for round_id in top.by_round if round_id in bottom.by_round]
     has_repeats = len(top.values) > 1 and len(bottom.values) > 1
     has_logarithms = min(top.values) > 0
     noise = None
-    if len(shared_rounds) > 1:
+    without_cards = _without_cards(top, bottom, shared_rounds, family.cards)
+    if without_cards is not None:
+        value, noise = without_cards
+        rounds = len(shared_rounds)
+    elif len(shared_rounds) > 1:
         top_values = [top.by_round[round_id] for round_id in shared_rounds]
         bottom_values = [bottom.by_round[round_id] for round_id in shared_rounds]
         value = fmean(top_values) / fmean(bottom_values)
@@ -188,7 +239,54 @@ def ratio_of(
         rounds = 0 if has_repeats else len(shared_rounds)
         if has_repeats and has_logarithms:
             noise = _welch_noise(top, bottom)
-    return RatioStatistics(value, rounds, noise, (top.bracket, bottom.bracket), family, is_sequential)
+    ratio = RatioStatistics(value, rounds, noise, (top.bracket, bottom.bracket), family, is_sequential)
+    return ratio if without_cards is not None else _with_doubt_of_cards(ratio, top, bottom)
+
+
+def _observations(results: Sequence[RepeatValues]) -> list[Observation]:
+    observations = []
+    for position, result in enumerate(results):
+        if not result.is_a_chosen_rate:
+            for round_id, card in result.card_by_round.items():
+                observations.append(Observation(position, round_id, card, result.by_round[round_id]))
+    return observations
+
+
+def _without_cards(
+    top: RepeatValues, bottom: RepeatValues, shared_rounds: Sequence[str], cards: CardEffects | None
+) -> tuple[float, Variance] | None:
+    """A paired ratio as it would be on one card, with its noise. None if that cannot be told."""
+    if cards is None or len(shared_rounds) < 2 or min(top.values) <= 0:
+        return None
+    top_cards = [top.card_by_round.get(round_id) for round_id in shared_rounds]
+    bottom_cards = [bottom.card_by_round.get(round_id) for round_id in shared_rounds]
+    uncertainty = cards.uncertainty(top_cards, bottom_cards)
+    if uncertainty is None:
+        return None
+
+    def on_one_card(side: RepeatValues) -> list[float]:
+        return [side.by_round[round_id] / cards.factor(side.card_by_round[round_id]) for round_id in shared_rounds]
+
+    top_values = on_one_card(top)
+    bottom_values = on_one_card(bottom)
+    chosen = Variance(2 * cards.variance, cards.degrees_of_freedom)
+    own = _variance_of_log_ratios(top_values, bottom_values)
+    if _is_unusual(own, chosen):
+        chosen = own
+    noise = Variance(chosen.value / len(shared_rounds) + cards.variance * uncertainty, chosen.degrees_of_freedom)
+    return fmean(top_values) / fmean(bottom_values), noise
+
+
+def _with_doubt_of_cards(ratio: RatioStatistics, top: RepeatValues, bottom: RepeatValues) -> RatioStatistics:
+    """Allow for cards whose differences are not known.
+
+    A Server rate holds on the slowest card that has confirmed it, so two are alike only if they had the same cards.
+    """
+    if not top.known_cards or not bottom.known_cards or top.known_cards == bottom.known_cards:
+        return ratio
+    if top.is_a_chosen_rate or bottom.is_a_chosen_rate:
+        return replace(ratio, card_margin=_CARD_MARGIN)
+    return replace(ratio, cards_may_explain_it=top.known_cards.isdisjoint(bottom.known_cards))
 
 
 def _paired_noise(top: Sequence[float], bottom: Sequence[float], pooled: Variance | None) -> Variance:
@@ -196,14 +294,21 @@ def _paired_noise(top: Sequence[float], bottom: Sequence[float], pooled: Varianc
 
     A few rounds say little of a variance, so the family's is used, unless this pair is clearly noisier than that.
     """
-    log_ratios = [math.log(upper / lower) for upper, lower in zip(top, bottom, strict=True)]
-    own = Variance(_variance(log_ratios), len(log_ratios) - 1)
+    own = _variance_of_log_ratios(top, bottom)
     chosen = own
-    if pooled is not None and pooled.degrees_of_freedom > own.degrees_of_freedom:
-        usual_limit = pooled.value * _f_quantile(own.degrees_of_freedom, pooled.degrees_of_freedom)
-        if own.value <= usual_limit:
-            chosen = pooled
-    return Variance(chosen.value / len(log_ratios), chosen.degrees_of_freedom)
+    if pooled is not None and pooled.degrees_of_freedom > own.degrees_of_freedom and not _is_unusual(own, pooled):
+        chosen = pooled
+    return Variance(chosen.value / len(top), chosen.degrees_of_freedom)
+
+
+def _variance_of_log_ratios(top: Sequence[float], bottom: Sequence[float]) -> Variance:
+    log_ratios = [math.log(upper / lower) for upper, lower in zip(top, bottom, strict=True)]
+    return Variance(_variance(log_ratios), len(log_ratios) - 1)
+
+
+def _is_unusual(own: Variance, pooled: Variance) -> bool:
+    """Whether a pair is clearly noisier than its family."""
+    return own.value > pooled.value * _f_quantile(own.degrees_of_freedom, pooled.degrees_of_freedom)
 
 
 def _pooled_variance(results: Iterable[RepeatValues]) -> Variance | None:

@@ -130,7 +130,8 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
         return Summary()
     used = _official_repeats(repeats)
     rounds = [repeat.measurement.round_id for repeat in used]
-    repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs), rounds)
+    cards = [repeat.measurement.place for repeat in used]
+    repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs), rounds, cards)
     return Summary(
         repeats=len(repeats),
         repeat_values=repeat_values,
@@ -265,14 +266,14 @@ def _per_tenant(repeats: Sequence[WorkloadJobs]) -> tuple[TenantResult, ...]:
 
 def _per_profile(repeats: Sequence[WorkloadJobs]) -> dict[str, ProfileResult]:
     repeats_by_profile: dict[str, list[list[JobRecord]]] = defaultdict(list)
-    rounds = [repeat.measurement.round_id for repeat in repeats]
     for repeat in repeats:
         for profile, jobs in repeat.by_profile().items():
             repeats_by_profile[profile].append(jobs)
-    return {profile: _profile_result(own_repeats, rounds) for profile, own_repeats in repeats_by_profile.items()}
+    measurements = [repeat.measurement for repeat in repeats]
+    return {profile: _profile_result(own_repeats, measurements) for profile, own_repeats in repeats_by_profile.items()}
 
 
-def _profile_result(repeats: Sequence[Sequence[JobRecord]], rounds: Sequence[str | None]) -> ProfileResult:
+def _profile_result(repeats: Sequence[Sequence[JobRecord]], measurements: Sequence[Measurement]) -> ProfileResult:
     """`repeats` holds, for each repeat, the jobs of one profile."""
     values = []
     for jobs in repeats:
@@ -282,8 +283,10 @@ def _profile_result(repeats: Sequence[Sequence[JobRecord]], rounds: Sequence[str
         values.append(value)
     metrics = _combined_metrics(repeats)
     latest = repeats[-1]
+    rounds = [measurement.round_id for measurement in measurements]
+    cards = [measurement.place for measurement in measurements]
     return ProfileResult(
-        repeat_values=RepeatValues(values, _bracket(latest), rounds),
+        repeat_values=RepeatValues(values, _bracket(latest), rounds, cards),
         p99s_ms={name: metrics[key].value for name, key in P99_METRICS.items() if key in metrics},
         bounds=latest[0].bounds,
     )

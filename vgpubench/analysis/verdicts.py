@@ -14,6 +14,7 @@ from vgpubench.kinds.reader import LATENCY
 from vgpubench.schema.records import BEST_EFFORT, MAX_ROUNDS
 
 _TIME_MAY_EXPLAIN_IT = "They were not measured in the same rounds, so time may explain it."
+_CARDS_MAY_EXPLAIN_IT = "They had no card in common, which may explain a few percent."
 
 
 def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline: str) -> str | None:
@@ -169,6 +170,8 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     is_unpaired = comparison.decision is not None and comparison.decision.statistics.rounds == 0
     if is_unpaired and not result.evidence.is_imported:
         sentence += f" {_TIME_MAY_EXPLAIN_IT}"
+    if comparison.decision is not None and comparison.decision.statistics.cards_may_explain_it:
+        sentence += f" {_CARDS_MAY_EXPLAIN_IT}"
     return sentence
 
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from vgpubench.errors import InputError
-from vgpubench.store.activity import read_activity
+from vgpubench.store.activity import Activity, read_activity
 from vgpubench.store.campaign import Campaign
 
 
 def run_status(results: Path | None) -> list[str]:
-    """A line on the named campaign's run, or on the newest one's. Empty if there is no campaign at all."""
+    """A line on the named or the newest campaign's run, and one for each lane. Empty if there is no campaign."""
     try:
         campaign = Campaign.existing(results)
     except InputError:
@@ -18,10 +18,22 @@ def run_status(results: Path | None) -> list[str]:
     activity = read_activity(campaign)
     if activity is None:
         return [f"{campaign.folder}: no run has begun measuring."]
-    turn = f"turn {activity.turn} of {activity.turns} ({activity.doing})"
     finish = f"{activity.finish.astimezone():%Y-%m-%d %H:%M}"
     if activity.ended:
         return [f"{campaign.folder}: {activity.doing} at {finish}."]
+    turn = f"turn {activity.turn} of {activity.turns}"
+    lanes = _lane_lines(activity)
+    if not lanes:
+        turn += f" ({activity.doing})"
     if campaign.in_use:
-        return [f"{campaign.folder}: running as process {activity.pid}, at {turn}. It should finish around {finish}."]
-    return [f"{campaign.folder}: stopped at {turn}. `vgpubench run --resume` goes on."]
+        state = f"running as process {activity.pid}, at {turn}. It should finish around {finish}."
+    else:
+        state = f"stopped at {turn}. `vgpubench run --resume` goes on."
+    return [f"{campaign.folder}: {state}", *lanes]
+
+
+def _lane_lines(activity: Activity) -> list[str]:
+    """A line for each lane. None for a run that has only one, at no named place."""
+    if len(activity.lanes) == 1 and activity.lanes[0].place is None:
+        return []
+    return [f"  [{lane.place}] {lane.doing}" if lane.place else f"  {lane.doing}" for lane in activity.lanes]

@@ -44,6 +44,7 @@ def run(
     progress: bool = False,
     latency_bound_ms: float | None = None,
     latency_percentile: float | None = None,
+    parallel: int | None = None,
 ) -> CampaignResults:
     """Provision and measure scenarios, as `vgpubench run` does, and return the campaign.
 
@@ -73,6 +74,7 @@ def run(
         accuracy_only=accuracy_only,
         added_kinds=kinds_flagged(training=training, llm=llm),
         budget_s=None if budget is None else parse_budget_s(budget),
+        parallel=parallel,
     )
     lab_file = None if lab is None else expanded_path(lab)
     return run_request(request, load_lab(lab_file), Progress(quiet=not progress))

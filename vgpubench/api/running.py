@@ -55,16 +55,11 @@ def run_scenarios(
             return PlannedScenario(scenario, software, plan, begun.run_id if begun else new_run_id, was_requested)
 
         scenarios = [planned(each, plans[each.name]) for each in selection.scenarios if each.name in plans]
-        planned_turns = [turn for turn in selection.rounds.planned if turn.scenario in plans]
-        estimates_s = [turn.estimate_s for turn in planned_turns]
-        if selection.drift is not None:
-            estimates_s.append(selection.drift_check_s)
-        tracker = Tracker(campaign, estimates_s)
-        recorder = Recorder(campaign, contents.measurements, progress, tracker, disturbance_limit)
+        recorder = Recorder(campaign, contents.measurements, progress, Tracker(campaign, ()), disturbance_limit)
 
         with Turns(platforms, recorder) as turns:
-            study = Study(scenarios, selection.rounds, turns, recorder, contents)
-            study.take_planned_turns(planned_turns)
+            study = Study(scenarios, selection.rounds, selection.lanes, turns, recorder, contents)
+            study.take_planned_rounds(after_s=[selection.drift_check_s] if selection.drift else ())
             if not selection.accuracy_only:
                 study.add_rounds(deadline=began + (selection.budget_s or math.inf))
             if selection.drift is not None and drift_plan is not None:
@@ -111,6 +106,7 @@ def _store_run(campaign: Campaign, selection: Selection) -> str:
         scenarios=tuple(new_keys),
         overrides=asdict(selection.overrides),
         resumes=resumes,
+        parallel=selection.parallel,
         vgpubench=__version__,
     )
     if new_keys and not selection.accuracy_only:

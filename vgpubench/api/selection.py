@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from vgpubench.campaign import schedule
-from vgpubench.campaign.resuming import BegunScenario, begun_scenarios
+from vgpubench.campaign.lanes import Lanes
+from vgpubench.campaign.resuming import BegunScenario, begun_scenarios, rounds_made
 from vgpubench.campaign.rounds import Rounds
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.hosts.places import Place
 from vgpubench.kinds.interface import Kind, open_kinds
 from vgpubench.platforms.interface import Platform
 from vgpubench.progress import Progress
@@ -44,6 +46,8 @@ class Request:
     """The kinds of work that `everything` includes, although it leaves them out by default."""
     budget_s: float | None = None
     """How long after its start the run may still be in a round that `until` adds."""
+    parallel: int | None = None
+    """The most scenarios that may run at once. None leaves it to the lab, or to the run that is resumed."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Selection:
     drift_check_s: float
     """Roughly how long the drift check takes. 0 if there is none."""
     budget_s: float | None
+    lanes: Lanes
+    rounds_before: int
+    """How many rounds the run that is resumed has made."""
+    parallel: int | None
 
 
 def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progress: Progress) -> Selection:
@@ -105,6 +113,11 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
     else:
         rounds = schedule.measuring_rounds(chosen, kinds, repeats_made)
         drift = _drift_baseline(chosen, finished, kinds)
+    parallel = request.parallel or earlier.parallel
+    # Finished scenarios count too, so that a resumed run divides a computer as the first one did.
+    platforms_in_use = {scenario.platform for scenario in chosen}
+    beside_them = [scenario for scenario in finished if scenario.platform in platforms_in_use]
+    places = _find_places([*chosen, *beside_them], platforms, parallel)
     return Selection(
         scenarios=tuple(chosen),
         overrides=request.overrides.falling_back_on(earlier.flags),
@@ -116,6 +129,9 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
         rounds=rounds,
         drift_check_s=schedule.single_pass_s(drift, kinds[drift.kind]) if drift else 0,
         budget_s=request.budget_s,
+        lanes=Lanes(places, rounds.work_s(), parallel),
+        rounds_before=earlier.rounds,
+        parallel=parallel,
     )
 
 
@@ -126,6 +142,21 @@ def _check_request(request: Request) -> None:
         raise InputError("Name the scenarios to run, or give --all, but not both.")
     if request.accuracy_only and request.resume:
         raise InputError("--accuracy-only repeats nothing finished, so leave out --resume.")
+    if request.parallel is not None and request.parallel < 1:
+        raise InputError(f"--parallel is the most scenarios to run at once, so it cannot be {request.parallel}.")
+
+
+def _find_places(
+    scenarios: Sequence[Scenario], platforms: Mapping[str, Platform], parallel: int | None
+) -> dict[str, Sequence[Place]]:
+    """Each scenario's places, by its name."""
+    by_platform = defaultdict(list)
+    for scenario in scenarios:
+        by_platform[scenario.platform].append(scenario)
+    places: dict[str, Sequence[Place]] = {}
+    for name, own in by_platform.items():
+        places.update(platforms[name].places(own, parallel))
+    return places
 
 
 @dataclass(frozen=True)
@@ -138,6 +169,8 @@ class _EarlierWork:
     begun: Mapping[str, BegunScenario] = field(default_factory=dict)
     flags: Mapping[str, Any] = field(default_factory=dict)
     """The overrides of the last run."""
+    rounds: int = 0
+    parallel: int | None = None
 
 
 def _read_earlier_work(request: Request) -> _EarlierWork:
@@ -153,7 +186,13 @@ def _read_earlier_work(request: Request) -> _EarlierWork:
     if not begun and not request.names and not request.everything:
         problem = f"{campaign.folder} has no run to resume. Name the scenarios."
         raise InputError("\n".join([*contents.damaged, problem]))
-    return _EarlierWork(campaign.folder, begun=begun, flags=contents.runs[-1].overrides if contents.runs else {})
+    if not contents.runs:
+        return _EarlierWork(campaign.folder, begun=begun)
+    last_run = contents.runs[-1]
+    rounds = rounds_made(contents.measurements)
+    return _EarlierWork(
+        campaign.folder, begun=begun, flags=last_run.overrides, rounds=rounds, parallel=last_run.parallel
+    )
 
 
 def _find_scenarios(request: Request, earlier: _EarlierWork) -> tuple[list[Scenario], Overrides]:

@@ -4,13 +4,15 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.api.reporting import REPORT_FILE, analyse_campaign, write_report
+from vgpubench.api.side_by_side import Due, SideBySide
 from vgpubench.api.turns import PlannedScenario, Turns
 from vgpubench.api.until import OpenComparisons, UntilRule
+from vgpubench.campaign.lanes import Lanes, gaps_between_ends_s
 from vgpubench.campaign.measuring import Recorder
+from vgpubench.campaign.resuming import rounds_made
 from vgpubench.campaign.rounds import PlannedTurn, Rounds
 from vgpubench.kinds.turn import Turn
 from vgpubench.schema.records import MAX_ROUNDS
@@ -22,10 +24,20 @@ class Study:
     """Takes a run's scenarios through their rounds."""
 
     def __init__(
-        self, scenarios: Sequence[PlannedScenario], rounds: Rounds, turns: Turns, recorder: Recorder, earlier: Contents
+        self,
+        scenarios: Sequence[PlannedScenario],
+        rounds: Rounds,
+        lanes: Lanes,
+        turns: Turns,
+        recorder: Recorder,
+        earlier: Contents,
     ) -> None:
         """`earlier` is what the campaign held when the run began."""
         self._scenarios = {planned.scenario.name: planned for planned in scenarios}
+        self._lanes = lanes
+        self._side_by_side = SideBySide(lanes, turns, recorder)
+        # The rotation goes on where earlier runs left it, so that a resumed series gets the cards that it lacks.
+        self._rotation = rounds_made(earlier.measurements)
         self._rounds = rounds
         self._turns = turns
         self._recorder = recorder
@@ -44,13 +56,20 @@ class Study:
             self._analysis = analyse_campaign(self._recorder.campaign, contents=contents)
         return self._analysis
 
-    def take_planned_turns(self, planned_turns: Sequence[PlannedTurn]) -> None:
-        """Make the repeats that the scenarios ask for."""
-        for number, turns in groupby(planned_turns, key=lambda turn: turn.round_number):
+    def take_planned_rounds(self, after_s: Sequence[float] = ()) -> None:
+        """Make the repeats that the scenarios ask for. `after_s` has an estimate for each turn that will follow."""
+        planned_rounds = {}
+        estimates_s = []
+        for position, (number, turns) in enumerate(self._rounds.by_round().items()):
+            planned_rounds[number] = [turn for turn in turns if turn.scenario in self._scenarios]
+            timetable = self._lanes.timetable(planned_rounds[number], self._rotation + position)
+            estimates_s += gaps_between_ends_s(timetable)
+        self._recorder.tracker.add_turns([*estimates_s, *after_s])
+
+        for number, turns in planned_rounds.items():
             if len(self._scenarios) > 1 and self._rounds.count > 1:
                 self._progress.note(f"Round {number} of {self._rounds.count}")
-            for turn in turns:
-                self._take(turn)
+            self._take_round(turns)
 
     def add_rounds(self, deadline: float) -> None:
         """Add rounds for the comparisons that `until` wants decided, while one would end by the monotonic deadline."""
@@ -64,34 +83,38 @@ class Study:
             if not still_open.count:
                 return
             comparisons = "1 open comparison" if still_open.count == 1 else f"{still_open.count} open comparisons"
-            turns = self._rounds.added(number, still_open.scenarios)
-            estimates_s = [self._added_turn_s(turn, still_open) for turn in turns]
+            turns = [self._as_timed(turn, still_open) for turn in self._rounds.added(number, still_open.scenarios)]
+            estimates_s = gaps_between_ends_s(self._lanes.timetable(turns, self._rotation))
             if time.monotonic() + sum(estimates_s) > deadline:
                 self._progress.note(f"The budget has no room for another round, which leaves {comparisons}.")
                 return
             self._progress.note(f"Round {number}, for {comparisons}")
             self._recorder.tracker.add_turns(estimates_s)
-            for turn in turns:
-                self._take(turn, still_open.measurement_ids)
+            self._take_round(turns, still_open.measurement_ids)
 
     def check_drift(self, baseline: PlannedScenario) -> None:
-        self._turns.take(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
-        self._after_turn()
+        """Measure the baseline once more, on the card of the campaign's first round."""
+        due = Due(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
+        self._side_by_side.take_round([due], rotation=0, after_turns=self._after_turn)
 
     def report_problems(self) -> list[str]:
         """Write the report unless it is current. Returns a sentence if that fails."""
         problem = None if self._report_is_current else self._write_report()
         return [problem] if problem else []
 
-    def _added_turn_s(self, turn: PlannedTurn, still_open: OpenComparisons) -> float:
+    def _as_timed(self, turn: PlannedTurn, still_open: OpenComparisons) -> PlannedTurn:
+        """An added turn, with an estimate from how long its repeats have taken."""
         platform = keys_of(self._scenarios[turn.scenario].scenario.platform)
-        return platform.provision_s + still_open.measuring_s(turn.scenario)
+        return replace(turn, estimate_s=platform.provision_s + still_open.measuring_s(turn.scenario))
 
-    def _take(self, planned_turn: PlannedTurn, open_measurements: frozenset[str] = frozenset()) -> None:
-        round_id = f"{self._prefix_of_round_ids}-{planned_turn.round_number}"
-        turn = Turn(round_id, planned_turn.repeats_due, planned_turn.is_backwards, open_measurements)
-        self._turns.take(self._scenarios[planned_turn.scenario], turn)
-        self._after_turn()
+    def _take_round(self, turns: Sequence[PlannedTurn], open_measurements: frozenset[str] = frozenset()) -> None:
+        all_due = []
+        for planned_turn in turns:
+            round_id = f"{self._prefix_of_round_ids}-{planned_turn.round_number}"
+            turn = Turn(round_id, planned_turn.repeats_due, planned_turn.is_backwards, open_measurements)
+            all_due.append(Due(self._scenarios[planned_turn.scenario], turn))
+        self._side_by_side.take_round(all_due, self._rotation, self._after_turn)
+        self._rotation += 1
 
     def _after_turn(self) -> None:
         self._analysis = None

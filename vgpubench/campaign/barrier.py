@@ -1,6 +1,5 @@
 """Runs jobs on several tenants at once, and keeps them in step."""
 
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self
 from vgpubench.campaign.agent_connection import AgentConnection
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.tenants import ReadyTenant
-from vgpubench.interrupts import uninterrupted
+from vgpubench.interrupts import pause, uninterrupted
 from vgpubench.kinds.step import EndedJob
 from vgpubench.progress import Update
 from vgpubench.schema.control import Stage
@@ -49,8 +48,14 @@ class Barrier:
             for agent in agents:
                 agent.abort()
         while not all(self._has_ended(agent) for agent in agents):
-            time.sleep(_POLL_S)
+            pause(_POLL_S)
         return [self._collect(tenant, job, failed, folder) for tenant, job in zip(tenants, jobs, strict=True)]
+
+    def restart_lost_agents(self) -> None:
+        """Start those anew that were lost. Raises `Unreachable` if their host is gone."""
+        for tenant in self._tenants:
+            if tenant.info.name in self._connections:
+                self._connect(tenant)
 
     def _connect(self, tenant: ReadyTenant) -> AgentConnection:
         """The connection to a tenant's agent. A new agent is started if there is none, or if it was lost."""
@@ -97,7 +102,7 @@ class Barrier:
                 expected_s = max(agent.status.expected_s or 0 for agent in agents)
                 elapsed_s = max(agent.status.elapsed_s for agent in agents)
                 update(min(elapsed_s, expected_s), expected_s)
-            time.sleep(_POLL_S)
+            pause(_POLL_S)
 
     def _stage(self, agent: AgentConnection) -> Stage:
         """The stage that the agent has reached in the current job."""

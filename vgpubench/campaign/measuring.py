@@ -1,5 +1,8 @@
 """Makes a scenario's measurements: asks its plan for a step, runs it, has it judged, and stores the record."""
 
+import threading
+from bisect import insort
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -7,6 +10,7 @@ from vgpubench._version import __version__
 from vgpubench.campaign.barrier import Barrier
 from vgpubench.campaign.disturbance import with_disturbance_check
 from vgpubench.campaign.neighbours import with_neighbour_check
+from vgpubench.campaign.searches import SharedSearches
 from vgpubench.campaign.tracker import Tracker
 from vgpubench.hosts.tenants import Deployment, ReadyTenant
 from vgpubench.kinds.history import History, ScenarioState
@@ -18,11 +22,11 @@ from vgpubench.progress import Progress
 from vgpubench.schema.counting import Status, assess_alone
 from vgpubench.schema.records import Measurement, ScenarioInfo, Tenant
 from vgpubench.spec.scenario import Scenario
-from vgpubench.store.campaign import Campaign
+from vgpubench.store.campaign import Campaign, record_id
 
 
 class Recorder:
-    """Adds measurements to a campaign that is locked for writing."""
+    """Adds measurements to a campaign that is locked for writing. Several lanes may use it at once."""
 
     def __init__(
         self,
@@ -40,41 +44,97 @@ class Recorder:
         self.progress = progress
         self.tracker = tracker
         self._disturbance_limit = disturbance_limit
+        self._searches = SharedSearches(progress)
+        self._lock = threading.Lock()
         self._earlier = earlier
         self._recent: list[Measurement] = []
+        """In the order of their ids, which is that in which they began."""
+        self._excused: set[str] = set()
+        self._made: Counter[str] = Counter()
+        self._next_number = campaign.next_number("measurements")
+        campaign.remove_abandoned_drafts()
 
     @property
     def measurements(self) -> tuple[Measurement, ...]:
         """Every record of the campaign, oldest first."""
-        return (*self._earlier, *self._recent)
+        with self._lock:
+            return (*self._earlier, *self._recent)
+
+    def made_for(self, scenario: str) -> int:
+        """How many measurements of this scenario it has made."""
+        return self._made[scenario]
+
+    def made_in_round(self, scenario: str, round_id: str) -> bool:
+        """Whether the scenario has a repeat in this round."""
+        return any(each.scenario.name == scenario and each.round_id == round_id for each in self.measurements)
 
     def measure_turn(
         self, plan: Plan, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment, barrier: Barrier
     ) -> list[str]:
         """Make the measurements of one turn, on tenants that are ready. Returns the plan's problems so far."""
-        before_turn = len(self._recent)
-        while True:
-            history = History(run_id, self._earlier, self._recent, before_turn)
-            state = ScenarioState(scenario, deployment, history, self.campaign.folder_of, turn)
-            step = plan.next_step(state)
-            if step is None:
-                return plan.problems(state)
-            plan.after_step(self._measure(step, state, barrier))
+        of_turn: list[Measurement] = []
+
+        def state() -> ScenarioState:
+            return ScenarioState(scenario, deployment, self._history(run_id, of_turn), self.campaign.folder_of, turn)
+
+        try:
+            while True:
+                step = self._searches.next_step(scenario.name, lambda: plan.next_step(state()))
+                if step is None:
+                    return plan.problems(state())
+                of_turn.append(self._measure(step, scenario, run_id, turn, deployment, barrier))
+                plan.after_step(of_turn[-1])
+        finally:
+            self._searches.leave(scenario.name)
 
     def has_work(self, plan: Plan, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment) -> bool:
         """Whether the plan would make any measurement if this turn began now."""
-        history = History(run_id, self._earlier, self._recent, before_turn=len(self._recent))
-        return plan.next_step(ScenarioState(scenario, deployment, history, self.campaign.folder_of, turn)) is not None
+        state = ScenarioState(scenario, deployment, self._history(run_id, ()), self.campaign.folder_of, turn)
+        step = self._searches.next_step(scenario.name, lambda: plan.next_step(state))
+        self._searches.leave(scenario.name)
+        return step is not None
 
-    def _measure(self, step: Step, state: ScenarioState, barrier: Barrier) -> Measurement:
-        scenario = state.scenario
-        deployment = state.deployment
-        measurement_id = self.campaign.next_id(
-            "measurements", scenario.name, step.workload_title, step.mode, step.purpose
-        )
+    def excuse_last_fault(self, scenario: str) -> None:
+        """If the scenario's last measurement went wrong, its place is to blame. It is made again, as on resuming."""
+        with self._lock:
+            own = [measurement for measurement in self._recent if measurement.scenario.name == scenario]
+            if own and assess_alone(own[-1]).status is Status.FAULT:
+                self._excused.add(own[-1].id)
+
+    def _history(self, run_id: str, of_turn: Sequence[Measurement]) -> History:
+        """The records so far, with those of other lanes. `of_turn` are those of the turn that asks."""
+        ids_of_turn = {measurement.id for measurement in of_turn}
+        earlier = list(self._earlier)
+        before_turn = []
+        with self._lock:
+            for measurement in self._recent:
+                if measurement.id in self._excused:
+                    earlier.append(measurement)
+                elif measurement.id not in ids_of_turn:
+                    before_turn.append(measurement)
+        return History(run_id, earlier, [*before_turn, *of_turn], len(before_turn))
+
+    def _new_id(self, *words: str) -> str:
+        with self._lock:
+            number = self._next_number
+            self._next_number += 1
+        return record_id(number, *words)
+
+    def _add(self, measurement: Measurement) -> None:
+        with self._lock:
+            insort(self._recent, measurement, key=lambda each: each.id)
+            self._made[measurement.scenario.name] += 1
+
+    def _measure(
+        self, step: Step, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment, barrier: Barrier
+    ) -> Measurement:
+        measurement_id = self._new_id(scenario.name, step.workload_title, step.mode, step.purpose)
         jobs = step.write_jobs(measurement_id)
         title = f"{scenario.name}, {step.workload_title}, {step.title}"
-        self.tracker.announce(title)
+        self.tracker.announce(scenario.name, title)
+        place = deployment.tenants[0].info.place
+        if place is not None:
+            title = f"[{place}] {title}"
 
         with self.campaign.draft() as folder, self.progress.task(title) as update:
             started = datetime.now(UTC)
@@ -86,12 +146,12 @@ class Recorder:
             job_records = [with_disturbance_check(job, ended_jobs, self._disturbance_limit) for job in job_records]
             measurement = Measurement(
                 id=measurement_id,
-                run=state.history.run_id,
+                run=run_id,
                 series=step.series,
                 purpose=step.purpose,
                 mode=step.mode,
                 repeat=step.repeat,
-                round_id=state.turn.round_id if step.purpose == "result" else None,
+                round_id=turn.round_id if step.purpose == "result" else None,
                 started=started,
                 ended=ended,
                 hardware=deployment.hardware,
@@ -104,7 +164,7 @@ class Recorder:
                 vgpubench=__version__,
             )
             self.campaign.commit(folder, measurement)
-        self._recent.append(measurement)
+        self._add(measurement)
         self.progress.note(f"{title}: {_progress_text(measurement)}")
         return measurement
 

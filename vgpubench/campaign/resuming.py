@@ -78,5 +78,9 @@ def begun_scenarios(runs: Sequence[Run], measurements: Sequence[Measurement]) ->
     return begun
 
 
+def rounds_made(measurements: Sequence[Measurement]) -> int:
+    return len({measurement.round_id for measurement in measurements if measurement.round_id is not None})
+
+
 def _files_of(workload: WorkloadInfo) -> tuple[str | None, ...]:
     return workload.title, workload.weights, workload.dataset

@@ -4,7 +4,7 @@ Every second round runs backwards. So each pair of scenarios is measured in both
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +30,8 @@ class ScenarioWork:
     """What comes before its first repeat, such as tuning."""
     repeats_made: int = 0
     """The repeats that all its results had before the run was resumed."""
+    shared_searches_s: float = 0
+    """The searches that it needs, and that are counted in the `searches_s` of an earlier scenario."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class PlannedTurn:
     repeats_due: int
     """How many repeats each of its results should have afterwards."""
     estimate_s: float
+    beside_s: float = 0
+    """How much longer it takes if it starts beside the turns before it, and must wait for the searches it shares."""
 
     @property
     def is_backwards(self) -> bool:
@@ -84,13 +88,29 @@ class Rounds:
                 if new_repeats <= 0:
                     continue
                 estimate_s = new_repeats * work.repeat_s
+                beside_s = 0.0
                 if repeats_made[work.name] == 0:
                     estimate_s += work.searches_s
+                    beside_s = work.shared_searches_s
                 if not turns or turns[-1].scenario != work.name:
                     estimate_s += work.provision_s
-                turns.append(PlannedTurn(number, work.name, repeats_due, estimate_s))
+                turns.append(PlannedTurn(number, work.name, repeats_due, estimate_s, beside_s))
                 repeats_made[work.name] = repeats_due
         return turns
+
+    def by_round(self) -> dict[int, list[PlannedTurn]]:
+        """The planned turns, by the number of their round. A resumed run may have none in the first rounds."""
+        turns = defaultdict(list)
+        for turn in self.planned:
+            turns[turn.round_number].append(turn)
+        return dict(turns)
+
+    def work_s(self) -> dict[str, float]:
+        """By scenario, roughly how long its planned turns and one added round take."""
+        work_s = {work.name: work.provision_s + work.repeat_s for work in self._work.values()}
+        for turn in self.planned:
+            work_s[turn.scenario] += turn.estimate_s
+        return work_s
 
     def added(self, number: int, scenarios: Collection[str]) -> list[PlannedTurn]:
         """The turns of these scenarios in a round that `until` adds. The estimates allow for all their results."""

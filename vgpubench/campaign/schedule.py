@@ -63,6 +63,7 @@ def measuring_rounds(
     for scenario in scenarios:
         platform = keys_of(scenario.platform)
         repeat_s = _repeat_s(scenario, kinds[scenario.kind])
+        (alone_s,) = kinds[scenario.kind].estimates_s([scenario])
         work = ScenarioWork(
             name=scenario.name,
             platform=scenario.platform,
@@ -72,6 +73,7 @@ def measuring_rounds(
             provision_s=platform.provision_s,
             searches_s=measuring_s[scenario.name] - scenario.repeats * repeat_s,
             repeats_made=repeats_made.get(scenario.name, 0),
+            shared_searches_s=alone_s - measuring_s[scenario.name],
         )
         all_work.append(work)
     return Rounds(all_work)

@@ -39,6 +39,9 @@ def run(
     llm: Annotated[bool, typer.Option("--llm", help="Let --all include the language models' scenarios.")] = False,
     latency_bound_ms: LatencyBound = None,
     latency_percentile: LatencyPercentile = None,
+    parallel: Annotated[
+        int | None, typer.Option(help="Run at most this many scenarios at once. Default: as many as the lab can.")
+    ] = None,
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
@@ -70,6 +73,7 @@ def run(
         accuracy_only=accuracy_only,
         added_kinds=kinds_flagged(training=training, llm=llm),
         budget_s=None if budget is None else parse_budget_s(budget),
+        parallel=parallel,
     )
     lab = load_lab(lab_file)
     progress = Progress()

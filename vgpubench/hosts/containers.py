@@ -50,6 +50,8 @@ class DockerHost:
         self._with_gpus = with_gpus
         self.prefix = f"vgpubench-{fingerprint(workspace.path)[:8]}"
         """Starts the name of every container that works in this workspace."""
+        self.lane = ""
+        """Starts the names of its tenants' containers and folders, where other lanes have tenants on the machine."""
 
     def start(self, name: str, module: Sequence[str], gpus: Sequence[str], more: Sequence[str]) -> None:
         """Start a detached container that runs a Python module on these GPUs or slices.

@@ -3,12 +3,13 @@
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeVar
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.tenants import Unreachable
+from vgpubench.interrupts import pause
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,6 +18,7 @@ TIMED_OUT = 124
 """The exit status with which `timeout` reports that it ended a command."""
 _COULD_NOT_RUN = 127
 _LINES_IN_A_MESSAGE = 8
+_WAKE_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def retry_while_unreachable(action: Callable[[], Result], timeout_s: float) -> R
                 deadline = time.monotonic() + timeout_s
             if time.monotonic() > deadline:
                 raise
-            time.sleep(min(2, timeout_s / 10))
+            pause(min(2, timeout_s / 10))
 
 
 def on_each(items: Sequence[Item], action: Callable[[Item], Result]) -> list[Result]:
@@ -124,11 +126,14 @@ def on_each(items: Sequence[Item], action: Callable[[Item], Result]) -> list[Res
     pool = ThreadPoolExecutor(max(len(items), 1))
     try:
         futures = [pool.submit(action, item) for item in items]
+        while wait(futures, _WAKE_S).not_done:
+            pause(0)
         outcomes = [future.exception() for future in futures]
     finally:
         pool.shutdown(wait=False)
     errors = [error for error in outcomes if error is not None]
     if len(errors) > 1 and all(isinstance(error, VgpubenchError) for error in errors):
         distinct_messages = dict.fromkeys(str(error) for error in errors)
-        raise VgpubenchError("\n".join(distinct_messages))
+        error_type = Unreachable if all(isinstance(error, Unreachable) for error in errors) else VgpubenchError
+        raise error_type("\n".join(distinct_messages))
     return [future.result() for future in futures]

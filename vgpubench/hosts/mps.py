@@ -169,8 +169,8 @@ class ContainerMpsDaemon(MpsDaemon):
         self._machine = machine
         self._workspace = machine.workspace
         self._clients = clients
-        self._container_name = f"{machine.prefix}-{self._NAME}"
-        self._folder = agent_folder(self._NAME)
+        self._container_name = f"{machine.prefix}-{machine.lane}{self._NAME}"
+        self._folder = agent_folder(machine.lane + self._NAME)
         self._folder_on_host = f"{self._workspace.path}/{self._folder}"
 
     @property

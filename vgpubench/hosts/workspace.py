@@ -12,6 +12,7 @@ from typing import TypeVar
 from vgpubench.cache import file_digest
 from vgpubench.hosts.host import TIMED_OUT, CommandResult, retry_while_unreachable, script
 from vgpubench.hosts.ssh import SshHost
+from vgpubench.interrupts import pause
 from vgpubench.progress import Progress, Update
 from vgpubench.schema.base import fingerprint
 
@@ -64,7 +65,6 @@ class Workspace:
         """Make the folder. `patience_s` is how long to wait for this first contact, if not the lab's timeout."""
         self.host = host
         self._progress = progress
-        self._copying = threading.Lock()
         self._copied: set[str] = set()
         if patience_s is None:
             patience_s = host.settings.timeout_s
@@ -99,7 +99,7 @@ class Workspace:
         contents = [(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files]
         name = f"files/{fingerprint(contents)}"
         folder = f"{self.path}/{name}"
-        with self._copying:
+        with _copying_lock(self.host.name, self.path):
             if name not in self._copied:
                 is_there = self.run(["test", "-d", folder]).ok
                 if not is_there:
@@ -143,7 +143,7 @@ class Workspace:
                 self.run(["rm", "-f", status_file])
                 status, _, log = poll.text.partition("\n")
                 return CommandResult(self.host.name, int(status), out=log.encode(), err="")
-            time.sleep(pause_s)
+            pause(pause_s)
             pause_s = min(pause_s * 1.5, 5)
         return CommandResult(self.host.name, TIMED_OUT, out=b"", err="it never ended. Did the machine restart?")
 
@@ -155,8 +155,15 @@ def read_in_chunks(file: Path, update: Update, before: int = 0, total: int | Non
             chunk = source.read(_CHUNK_BYTES)
             if not chunk:
                 return
+            pause(0)  # a lane must be able to stop in a copy of many minutes
             yield chunk
             update(before + source.tell(), total or file.stat().st_size)
+
+
+@cache
+def _copying_lock(host: str, workspace: str) -> threading.Lock:
+    """One for each workspace, however many lanes are logged in to it."""
+    return threading.Lock()
 
 
 @cache

@@ -116,6 +116,8 @@ def rule_values(ruleset: Ruleset | Mapping[str, Any], paths: Iterable[RulePath])
 def lasting_facts(tenant: Tenant) -> dict[str, object]:
     """What is known of a tenant, and stays the same when its scenario is provisioned again."""
     facts = tenant.model_dump(include=_TENANT_FACTS, exclude_none=True)
+    if tenant.peer_hosts:
+        facts["host"] = tenant.peer_hosts
     if tenant.device is not None:
         for name, value in tenant.device.model_dump(include=_DEVICE_FACTS, exclude_none=True).items():
             facts[f"device {name}"] = value
@@ -126,7 +128,15 @@ def lasting_facts(tenant: Tenant) -> dict[str, object]:
 
 def facts_agree(ours: Mapping[str, object], theirs: Mapping[str, object]) -> bool:
     """Whether all that is known on both sides is equal. An agent cannot always read what its platform can."""
-    return all(theirs.get(name, value) == value for name, value in ours.items())
+    if "host" in ours and "host" in theirs and _hosts(ours).isdisjoint(_hosts(theirs)):
+        return False
+    return all(theirs.get(name, value) == value for name, value in ours.items() if name != "host")
+
+
+def _hosts(facts: Mapping[str, object]) -> set[object]:
+    """A tenant's host, or all the alike hosts over which it rotates. One of them may have been lost since."""
+    host = facts["host"]
+    return set(host) if isinstance(host, tuple) else {host}
 
 
 def _lacks_a_device(measurement: Measurement, members: Sequence[Member]) -> bool:

@@ -54,6 +54,8 @@ class Step(ABC):
     repeat: int | None = None
     gpus: int | None = None
     """The physical GPUs in use, if not all of the scenario's."""
+    search: str | None = None
+    """Names a search that other scenarios may share, if it is part of one. Only one lane at a time works on that."""
 
     @property
     @abstractmethod

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from vgpubench.gpus.boards import Board
+from vgpubench.hosts.places import ALL_OF_IT, Place
 from vgpubench.hosts.sites import Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant
@@ -98,13 +99,28 @@ class Platform(ABC):
         """Why the lab cannot host this scenario, or None if it can."""
         return None
 
-    def resources(self, scenario: Scenario) -> Sequence[str]:
-        """The names of what the scenario would hold. Two scenarios that share none can run side by side."""
-        return [f"the platform {scenario.platform}"]
+    def places(self, scenarios: Sequence[Scenario], parallel: int | None) -> Mapping[str, Sequence[Place]]:
+        """By name, where each of a run's scenarios could run, from the best place to the last. It changes nothing.
+
+        The last has no name, and stands for `deploy`. By default it is the only one, and nothing runs beside it.
+        `parallel` is the most scenarios that will run at once, if the user has limited that.
+        """
+        places = {}
+        for scenario in scenarios:
+            platform = f"the platform {scenario.platform}"
+            places[scenario.name] = [Place(holds={platform: ALL_OF_IT}, scope=platform)]
+        return places
 
     @abstractmethod
     def deploy(self, scenario: Scenario, software: Software) -> AbstractContextManager[Deployment]:
         """Make the scenario's tenants ready, and hold them until the block ends."""
+
+    def deploy_at(self, scenario: Scenario, software: Software, place: Place) -> AbstractContextManager[Deployment]:
+        """As `deploy`, at one of its named `places`. Other threads may be at any places that fit together with it.
+
+        Raises `Unreachable` if the place's host is lost. After another error, the scenario tries its next place.
+        """
+        raise NotImplementedError
 
     def power_off(self) -> None:
         """Switch off what this run has switched on. It is called after a run of the whole lab."""

@@ -93,16 +93,22 @@ class MachineSetup:
 
     def set_up(self, machines: Sequence[DockerHost], scenario: Scenario, software: Software) -> None:
         """Apply the playbooks that do not hold yet, and bring the image, on all machines at once."""
-        playbooks = self.playbooks(scenario.profiles[0])
         image = self.image(_image_to_bring(software))
 
         def set_up_machine(machine: DockerHost) -> None:
-            for playbook in playbooks:
-                ensure(playbook, machine.workspace, self._progress)
+            self.ensure_playbooks(machine, scenario)
             machine.clear()
             self.bring_image(machine, image)
 
         on_each(machines, set_up_machine)
+
+    def ensure_playbooks(self, machine: DockerHost, scenario: Scenario) -> None:
+        """Apply those that do not hold yet."""
+        for playbook in self.playbooks(scenario.profiles[0]):
+            ensure(playbook, machine.workspace, self._progress)
+
+    def bring_image_of(self, machine: DockerHost, software: Software) -> None:
+        self.bring_image(machine, self.image(_image_to_bring(software)))
 
     def set_up_rdma(self, machines: Sequence[DockerHost], scenario: Scenario) -> None:
         """Prepare the fast network adapters of all the scenario's machines, if it uses them."""
@@ -153,7 +159,8 @@ class MachineSetup:
         if mps is not None:
             options += mps.client_options
         uuids = tuple(device.uuid for device in devices if device.uuid)
-        link = ContainerAgent(machine, tenant.name, setup.runtime, uuids, options, shared_gpu_setup(tenant, mps))
+        name = machine.lane + tenant.name
+        link = ContainerAgent(machine, name, setup.runtime, uuids, options, shared_gpu_setup(tenant, mps))
 
         engines = f"{MOUNT}/engines/{setup.engines}" if setup.engines else None
         return ReadyTenant(tenant, link, on_gpu, engines, machine.workspace.host.address)

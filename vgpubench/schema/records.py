@@ -129,6 +129,10 @@ class Tenant(Frozen):
     """Its part of the scenario's physical GPUs, or of the usable cores."""
     device: Device | None = None
     host_facts: HostFacts | None = None
+    place: str | None = None
+    """Its card, or on CPUs its host, if the run chose that among several. Cards of one model differ a little."""
+    peer_hosts: tuple[str, ...] = ()
+    """The alike hosts over which its series may go on, its own among them. Empty if there is no other."""
     sharing: Sharing | None = None
     """None if the device that `profile` names is its own."""
 
@@ -309,6 +313,10 @@ class Measurement(Frozen):
         return next((job.hold.pair for job in self.jobs if job.hold is not None), None)
 
     @property
+    def place(self) -> str | None:
+        return self.tenants[0].place if self.tenants else None
+
+    @property
     def base_series(self) -> str:
         """Its series without the branch. It is equal for all modes."""
         return self.series.partition("/")[0]
@@ -324,4 +332,6 @@ class Run(Frozen):
     overrides: dict[str, Any] = {}
     resumes: dict[str, str] = {}
     """For each of its scenarios that an earlier run began, the id of that run. Their repeats count together."""
+    parallel: int | None = 1
+    """The most scenarios that might run at once, or None for any number. Before there were lanes, it was 1."""
     vgpubench: str

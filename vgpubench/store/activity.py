@@ -11,17 +11,26 @@ from vgpubench.store.campaign import Campaign, write_atomically
 _FILE = "activity.json"
 
 
+class LaneActivity(Frozen):
+    """One of the turns that are being taken."""
+
+    place: str | None
+    """None if its platform chose it."""
+    doing: str
+
+
 class Activity(Frozen):
     """How far a run has come, for `status` to show from another process."""
 
     pid: int
     doing: str
     turn: int = Field(validation_alias=AliasChoices("turn", "scenario"))
-    """The number of the turn that is being taken, out of `turns`. Before there were rounds, a scenario had one."""
+    """The number of the latest turn to begin, out of `turns`. Before there were rounds, a scenario had one."""
     turns: int = Field(validation_alias=AliasChoices("turns", "scenarios"))
     finish: datetime
     """When the run ends: an estimate, until it has `ended`."""
     ended: bool = False
+    lanes: tuple[LaneActivity, ...] = ()
 
 
 def write_activity(campaign: Campaign, activity: Activity) -> None:

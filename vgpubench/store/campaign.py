@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -151,13 +152,20 @@ class Campaign:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """A folder for a measurement's logs. It is removed unless `commit` makes it a measurement."""
-        folder = self.folder / "measurements" / _DRAFT
-        shutil.rmtree(folder, ignore_errors=True)
+        """A folder for a measurement's logs. It is removed unless `commit` makes it a measurement.
+
+        Any number may be open at once.
+        """
+        folder = self.folder / "measurements" / f"{_DRAFT}-{uuid.uuid4().hex}"
         folder.mkdir(parents=True)
         try:
             yield folder
         finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def remove_abandoned_drafts(self) -> None:
+        """Remove the drafts that a killed writer left. Call it under the lock, before opening any."""
+        for folder in self.folder.glob(f"measurements/{_DRAFT}*"):
             shutil.rmtree(folder, ignore_errors=True)
 
     def commit(self, draft: Path, measurement: Measurement) -> None:

@@ -26,7 +26,6 @@ def test_vcenter_is_not_contacted_until_it_is_needed(simulator, open_platform):
     lab.calls()
 
     with open_platform() as platform:
-        assert platform.resources(load_scenario("scenario1")) == [f"the pool mine at {lab.url}"]
         assert platform.secrets() == {}
         platform.power_off()
         assert lab.calls() == []

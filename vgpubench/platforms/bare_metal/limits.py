@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 from vgpubench.hosts.host import script
 from vgpubench.hosts.workspace import Workspace
-from vgpubench.platforms.cores import cores_of_tenants, takes_turns_on_cores, threads_of
+from vgpubench.platforms.cores import Cores, cores_of_tenants, takes_turns_on_cores, threads_of
 from vgpubench.platforms.size import Size, fitting_size
 from vgpubench.spec.files import most_vsphere_tenants
 from vgpubench.spec.lab import Lab
@@ -50,10 +50,11 @@ def read_capacity(workspace: Workspace) -> Capacity:
     return Capacity(list(by_core.values()), memory_kib // _KIB_IN_GB)
 
 
-def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
+def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity, own_cores: Cores | None = None) -> Limits:
     """Each tenant gets a VM's size. CPU tenants that are given no size share the whole machine instead.
 
     Tenants that take turns on the cores each get all those that they would otherwise have divided.
+    `own_cores` are those of the scenario's lane, if it does not have the whole machine.
     """
     count = len(scenario.per_host)
     take_turns = takes_turns_on_cores(scenario.profiles[0])
@@ -62,7 +63,7 @@ def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
         equal_part = Size(max(capacity.threads // count, 1), max(capacity.memory_gb // count, 1))
         return Limits(equal_part, cores_of_tenants(capacity.cores, scenario.per_host))
     size = fitting_size(scenario, lab, len(capacity.cores), capacity.memory_gb, most_vsphere_tenants())
-    threads = cycle(_first_threads_first(capacity.cores))
+    threads = cycle(_first_threads_first(own_cores or capacity.cores))
     threads_each = min(size.vcpus, capacity.threads)
     shares = []
     for _ in range(count):
@@ -74,7 +75,7 @@ def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity) -> Limits:
     return Limits(size, shares)
 
 
-def _first_threads_first(cores: list[list[int]]) -> list[int]:
+def _first_threads_first(cores: Cores) -> list[int]:
     """All hardware threads in the order in which ESXi uses them: a core's second only when every core is taken."""
     ordered = []
     for rank in range(max(map(len, cores))):

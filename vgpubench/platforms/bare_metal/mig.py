@@ -1,6 +1,6 @@
 """Sets the MIG state of a machine's GPUs for a scenario, and puts the earlier one back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
@@ -10,7 +10,7 @@ from vgpubench.gpus.boards import how_to_name
 from vgpubench.gpus.profiles import Profile, ProfileError
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.platforms.bare_metal.geometry import TenantSlice, plan_slices
-from vgpubench.platforms.devices import allowed_gpus, gpus_of_tenant
+from vgpubench.platforms.devices import gpus_of_tenant
 from vgpubench.schema.gpu_state import GpuState, MigState
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.sharing import Sharing
@@ -34,14 +34,14 @@ class GpuShare:
     """The PCI address of its first GPU."""
 
 
-def free_gpus(machine: DockerHost, scenario: Scenario, address: str | None) -> list[GpuState]:
-    """As many of the machine's GPUs as the scenario needs, each of its board and not in use."""
+def free_gpus(machine: DockerHost, scenario: Scenario, addresses: Collection[str]) -> list[GpuState]:
+    """As many GPUs as the scenario needs, each of its board and not in use. They are among any `addresses` given."""
     if scenario.on_cpu:
         return []
     host = machine.docker.host.name
     needed = physical_gpus(scenario.devices_per_host) or 0
     gpus = machine.gpus()
-    allowed = allowed_gpus(gpus, address)
+    allowed = [gpu for gpu in gpus if not addresses or gpu.address in addresses]
     suitable = [gpu for gpu in allowed if _suits(gpu, scenario)]
     if len(suitable) < needed:
         present = ", ".join(f"{gpu.device.name} at {gpu.address}" for gpu in gpus) or "none"
@@ -145,7 +145,11 @@ def _gpus_by_uuid(machine: DockerHost) -> dict[str, GpuState]:
 
 
 def _save(machine: DockerHost, gpus: Sequence[GpuState]) -> None:
-    machine.workspace.write(_SAVED, _STATES.dump_json([gpu.mig for gpu in gpus]))
+    """Add these GPUs to the saved states. Other lanes' stay, and so does an earlier one that is yet to be restored."""
+    states = {state.uuid: state for state in saved_states(machine)}
+    for gpu in gpus:
+        states.setdefault(gpu.mig.uuid, gpu.mig)
+    machine.workspace.write(_SAVED, _STATES.dump_json(list(states.values())))
 
 
 def saved_states(machine: DockerHost) -> list[MigState]:
@@ -154,9 +158,10 @@ def saved_states(machine: DockerHost) -> list[MigState]:
     return _STATES.validate_json(reading.out) if reading.ok else []
 
 
-def restore(machine: DockerHost) -> None:
-    """Put back the MIG states that we changed, in this run or in one that crashed."""
-    states = saved_states(machine)
+def restore(machine: DockerHost, only: Sequence[GpuState] | None = None) -> None:
+    """Put back the MIG states that we changed, in this run or in one that crashed: of all GPUs, or `only` of some."""
+    saved = saved_states(machine)
+    states = [state for state in saved if only is None or any(gpu.mig.uuid == state.uuid for gpu in only)]
     if not states:
         return
     current = _gpus_by_uuid(machine)
@@ -170,4 +175,8 @@ def restore(machine: DockerHost) -> None:
                 "be restored. When it is free, run `vgpubench teardown`."
             )
         machine.arrange(state)
-    machine.workspace.run(["rm", f"{machine.workspace.path}/{_SAVED}"])
+    others = [state for state in saved if state not in states]
+    if others:
+        machine.workspace.write(_SAVED, _STATES.dump_json(others))
+    else:
+        machine.workspace.run(["rm", f"{machine.workspace.path}/{_SAVED}"])

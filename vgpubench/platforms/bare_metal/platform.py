@@ -1,14 +1,15 @@
 """One container for each tenant, held to the cores and memory that its VM would have."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import DockerHost
-from vgpubench.hosts.host import script
+from vgpubench.hosts.host import on_each, script
 from vgpubench.hosts.mps import ContainerMpsDaemon
+from vgpubench.hosts.places import Place
 from vgpubench.hosts.sites import Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.ssh import SshHost
@@ -18,7 +19,9 @@ from vgpubench.platforms.bare_metal.checks import PlacementCheck, settings_check
 from vgpubench.platforms.bare_metal.finding import find_hardware
 from vgpubench.platforms.bare_metal.instructions import machine_instructions
 from vgpubench.platforms.bare_metal.limits import limits_of, read_capacity
-from vgpubench.platforms.claims import claim
+from vgpubench.platforms.bare_metal.places import MachinePlace, Survey, all_machines, machine_name, named_places, survey
+from vgpubench.platforms.bare_metal.shared_machine import SharedMachine
+from vgpubench.platforms.cores import Cores
 from vgpubench.platforms.host_facts import read_host_settings
 from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
@@ -26,7 +29,7 @@ from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
 from vgpubench.platforms.shared_gpu import refuse_unfit_gpu
 from vgpubench.progress import Progress
-from vgpubench.schema.base import Check
+from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.gpu_state import GpuState
 from vgpubench.schema.instructions import Instruction
 from vgpubench.schema.records import Tenant
@@ -34,6 +37,7 @@ from vgpubench.spec.lab import Lab, Machine, hardware_of
 from vgpubench.spec.scenario import Scenario
 
 _FIND_NVIDIA_GPU = "command -v nvidia-smi || grep -qs 0x10de /sys/bus/pci/devices/*/vendor"
+_ANY_TIME = nullcontext()
 
 _FreeGpus = dict[DockerHost, list[GpuState]]
 """A scenario's machines, each with the GPUs that the scenario takes there."""
@@ -45,34 +49,92 @@ class BareMetalPlatform(Platform):
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
         self._machine_setup = MachineSetup(lab, progress, are_vms=False)
+        self._shared: dict[Machine, SharedMachine] = {}
+        for listed in lab.bare_metal:
+            self._shared[listed] = SharedMachine(machine_name(listed, lab), self._machine_setup)
 
     # Running a scenario
 
     def obstacle(self, scenario: Scenario, software: Software) -> str | None:
         return self._machine_setup.image_obstacle(scenario.board, software) or self._too_few_machines(scenario)
 
-    def resources(self, scenario: Scenario) -> list[str]:
-        """All the lab's machines, by address. Which of them it takes shows only when they are asked."""
-        return [listed.address for listed in self.lab.bare_metal]
+    def places(self, scenarios: Sequence[Scenario], parallel: int | None) -> Mapping[str, Sequence[Place]]:
+        surveys = self._surveys() if self._may_have_a_choice(scenarios, parallel) else []
+        if len(self.lab.bare_metal) == 1 and all(len(machine.cards) < 2 for machine in surveys):
+            surveys = []
+        places = {}
+        for scenario in scenarios:
+            places[scenario.name] = [*named_places(scenario, self.lab, surveys), all_machines(self.lab)]
+        return places
+
+    def _may_have_a_choice(self, scenarios: Sequence[Scenario], parallel: int | None) -> bool:
+        """Whether it is worth asking the machines what they have."""
+        if len(self.lab.bare_metal) != 1:
+            return True
+        on_gpus = [scenario for scenario in scenarios if not scenario.on_cpu]
+        return len(on_gpus) > 1 and parallel != 1 and self.lab.bare_metal[0].gpu_address is None
+
+    def _surveys(self) -> list[Survey]:
+        """Of the machines that answer."""
+
+        def ask(listed: Machine) -> Survey | None:
+            try:
+                with self._logged_in(listed) as machine:
+                    return survey(listed, machine.workspace)
+            except VgpubenchError as error:
+                self.progress.warn(f"a machine is passed over: {error}")
+                return None
+
+        return [machine for machine in on_each(self.lab.bare_metal, ask) if machine is not None]
 
     @contextmanager
     def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
-        with self._provisioned(scenario, software) as free_gpus, ExitStack() as changes:
+        with self._provisioned(scenario, software) as free_gpus, self._deployed(free_gpus, scenario, software) as ready:
+            yield ready
+
+    @contextmanager
+    def deploy_at(self, scenario: Scenario, software: Software, place: Place) -> Iterator[Deployment]:
+        assert isinstance(place, MachinePlace)
+        shared = self._shared[place.listed]
+        with self.claimed(place.listed) as machine, ExitStack() as held:
+            shared.set_up(machine, scenario, software)
+            own_cores = None
+            if place.cores is not None:
+                machine.lane = f"{fingerprint(place.name)[:6]}-"
+                own_cores = held.enter_context(shared.cores(machine, place.cores, place.gpu_addresses[0]))
+            with shared.changing:
+                self._machine_setup.set_up_rdma([machine], scenario)
+                free_gpus = {machine: mig.free_gpus(machine, scenario, place.gpu_addresses)}
+                ready = held.enter_context(self._deployed(free_gpus, scenario, software, shared.changing, own_cores))
+            yield ready
+
+    @contextmanager
+    def _deployed(
+        self,
+        free_gpus: _FreeGpus,
+        scenario: Scenario,
+        software: Software,
+        gpu_access: AbstractContextManager[object] = _ANY_TIME,
+        own_cores: Cores | None = None,
+    ) -> Iterator[Deployment]:
+        """Make tenants on these GPUs. A lane has `own_cores`, and touches the GPUs later only under `gpu_access`."""
+        with ExitStack() as changes:
             tenants: list[ReadyTenant] = []
             placements = []
             daemons = []
             for machine, gpus in free_gpus.items():
-                changes.callback(self._restore_mig, machine)
+                changes.callback(self._restore_mig, machine, gpus, gpu_access)
                 shares = mig.share_out(machine, gpus, scenario)
                 daemon = _prepare_sharing(machine, shares, scenario, changes)
                 if daemon is not None:
                     daemons.append(daemon)
-                tenants += self._tenants(machine, shares, scenario, software, len(tenants), daemon)
+                tenants += self._tenants(machine, shares, scenario, software, own_cores, len(tenants), daemon)
                 if gpus:
                     placements.append(PlacementCheck(machine, gpus))
 
             def check_placements() -> list[Check]:
-                return [placement.check() for placement in placements]
+                with gpu_access:
+                    return [placement.check() for placement in placements]
 
             def checks_before() -> list[Check]:
                 for daemon in daemons:
@@ -92,13 +154,14 @@ class BareMetalPlatform(Platform):
         shares: Sequence[mig.GpuShare],
         scenario: Scenario,
         software: Software,
+        own_cores: Cores | None,
         first_position: int,
         mps: ContainerMpsDaemon | None,
     ) -> list[ReadyTenant]:
         """One machine's tenants. `first_position` is that of the first of them among all the scenario's."""
         host = machine.docker.host
         capacity = read_capacity(machine.workspace)
-        limits = limits_of(scenario, self.lab, capacity)
+        limits = limits_of(scenario, self.lab, capacity, own_cores)
         if len(shares) * limits.size.vcpus > capacity.threads:
             vcpus = f"{len(shares)} × {limits.size.vcpus} vCPUs"
             self.progress.warn(f"{vcpus} oversubscribe the {capacity.threads} threads of {host.name}.")
@@ -128,9 +191,12 @@ class BareMetalPlatform(Platform):
             tenants.append(self._machine_setup.ready_tenant(machine, info, share.devices, software, options, mps))
         return tenants
 
-    def _restore_mig(self, machine: DockerHost) -> None:
+    def _restore_mig(
+        self, machine: DockerHost, gpus: Sequence[GpuState], gpu_access: AbstractContextManager[object]
+    ) -> None:
         try:
-            mig.restore(machine)
+            with gpu_access:
+                mig.restore(machine, only=gpus)
         except VgpubenchError as error:
             self.progress.warn(f"{error} `vgpubench teardown` restores the earlier MIG state.")
 
@@ -205,7 +271,7 @@ class BareMetalPlatform(Platform):
             self._machine_setup.set_up([machine], scenario, software)
             try:
                 mig.restore(machine)
-                gpus = mig.free_gpus(machine, scenario, listed.gpu_address)
+                gpus = mig.free_gpus(machine, scenario, [listed.gpu_address] if listed.gpu_address else [])
             except VgpubenchError as error:
                 raise _PassedOver(str(error)) from error
             yield machine, gpus
@@ -297,7 +363,7 @@ class BareMetalPlatform(Platform):
     @contextmanager
     def claimed(self, listed: Machine) -> Iterator[DockerHost]:
         """Log in to a machine, and keep other runs off it."""
-        with claim(listed.address), self._logged_in(listed) as machine:
+        with self._shared[listed].claim.held(), self._logged_in(listed) as machine:
             yield machine
 
     @contextmanager

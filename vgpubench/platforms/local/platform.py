@@ -12,57 +12,71 @@ from vgpubench.gpus.software import DRIVER_FOR_CUDA, newest_cuda
 from vgpubench.hosts.host import ThisComputer
 from vgpubench.hosts.local_agent import LocalAgent
 from vgpubench.hosts.mps import LocalMpsDaemon, abandoned_processes, end_processes
+from vgpubench.hosts.places import Place
 from vgpubench.hosts.sites import THIS_COMPUTER, one_tenant_scenario
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
 from vgpubench.hosts.this_computer import LocalGpu, usable_cores, visible_gpus
-from vgpubench.platforms.claims import claim
-from vgpubench.platforms.cores import cores_of_tenants, threads_of
+from vgpubench.platforms.claims import SharedClaim, claim
+from vgpubench.platforms.cores import Cores, cores_of_tenants, threads_of
 from vgpubench.platforms.devices import gpus_of_tenant
 from vgpubench.platforms.host_checks import governor_check, numa_check
 from vgpubench.platforms.host_facts import read_host_settings
 from vgpubench.platforms.instructions import process_instructions
 from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest, Teardown
+from vgpubench.platforms.local.places import CORES, LocalPlace, local_places
 from vgpubench.platforms.local.site import NO_GPU, LocalSite
 from vgpubench.platforms.machine_checks import until_first_error
 from vgpubench.platforms.shared_gpu import refuse_unfit_gpu, shared_gpu_setup
+from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.control import Runtime
 from vgpubench.schema.instructions import Instruction
 from vgpubench.schema.records import Tenant
-from vgpubench.spec.lab import hardware_of, uses_gpu
+from vgpubench.spec.lab import Lab, hardware_of, uses_gpu
 from vgpubench.spec.scenario import Scenario
-
-_CORES = "this computer's cores"
 
 
 class LocalPlatform(Platform):
     """Runs each tenant as a process of this computer, with its software in the user's cache."""
 
+    def __init__(self, lab: Lab, progress: Progress) -> None:
+        super().__init__(lab, progress)
+        # Every local run needs the cores, so runs take turns on them. A GPU that is taken is refused.
+        self._cores = SharedClaim(CORES, waiting=progress)
+
     def obstacle(self, scenario: Scenario, software: Software) -> str | None:
         return software.local_obstacle() or _cores_obstacle(scenario) or _gpus_obstacle(scenario, software)
 
-    def resources(self, scenario: Scenario) -> list[str]:
-        """Its GPUs, and all the cores: tenants on GPUs share those too."""
-        gpus = [f"the GPU {gpu.uuid}" for gpu in _gpus_of(scenario)]
-        return [*gpus, _CORES]
+    def places(self, scenarios: Sequence[Scenario], parallel: int | None) -> Mapping[str, Sequence[Place]]:
+        gpus = visible_gpus() if any(scenario.gpus for scenario in scenarios) else []
+        return local_places(scenarios, gpus, usable_cores(), socket.gethostname(), parallel)
+
+    def deploy(self, scenario: Scenario, software: Software) -> AbstractContextManager[Deployment]:
+        return self._deployed(scenario, software, _gpus_of(scenario), usable_cores())
+
+    def deploy_at(self, scenario: Scenario, software: Software, place: Place) -> AbstractContextManager[Deployment]:
+        assert isinstance(place, LocalPlace)
+        return self._deployed(scenario, software, [place.gpu], place.cores)
 
     @contextmanager
-    def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
+    def _deployed(
+        self, scenario: Scenario, software: Software, gpus: Sequence[LocalGpu], cores: Cores
+    ) -> Iterator[Deployment]:
         runtime = software.install_locally()
         with ExitStack() as claims:
-            for resource in self.resources(scenario):
-                # Every local run needs the cores, so runs take turns on them. A GPU that is taken is refused.
-                waiting = self.progress if resource == _CORES else None
-                claims.enter_context(claim(resource, waiting))
-            daemon = _prepare_gpu(scenario, claims)
+            for gpu in gpus:
+                claims.enter_context(claim(f"the GPU {gpu.uuid}"))
+            claims.enter_context(self._cores.held())
+            daemon = _prepare_gpu(scenario, gpus, claims)
 
             def checks_before() -> list[Check]:
                 if daemon is not None:
                     daemon.ensure_running()
                 return []
 
-            yield Deployment(self._tenants(scenario, runtime, daemon), hardware_of(scenario, self.lab), checks_before)
+            tenants = self._tenants(scenario, runtime, gpus, cores, daemon)
+            yield Deployment(tenants, hardware_of(scenario, self.lab), checks_before)
 
     def plan(self, scenario: Scenario, software: Software, vms_only: bool) -> list[str]:
         return [f"{scenario.name} runs on this computer, and needs no provisioning."]
@@ -102,10 +116,10 @@ class LocalPlatform(Platform):
             return {}
         return {THIS_COMPUTER: lambda: nullcontext(LocalSite(self))}
 
-    def _tenants(self, scenario: Scenario, runtime: Runtime, mps: LocalMpsDaemon | None) -> tuple[ReadyTenant, ...]:
+    def _tenants(
+        self, scenario: Scenario, runtime: Runtime, gpus: Sequence[LocalGpu], cores: Cores, mps: LocalMpsDaemon | None
+    ) -> tuple[ReadyTenant, ...]:
         profiles = scenario.profiles
-        gpus = _gpus_of(scenario)
-        cores = usable_cores()
         shares = cores_of_tenants(cores, profiles)
         settings = read_host_settings(ThisComputer())
         tenants = []
@@ -167,14 +181,14 @@ def _gpus_of(scenario: Scenario) -> list[LocalGpu]:
     return visible_gpus()[: scenario.gpus]
 
 
-def _prepare_gpu(scenario: Scenario, held: ExitStack) -> LocalMpsDaemon | None:
+def _prepare_gpu(scenario: Scenario, gpus: Sequence[LocalGpu], held: ExitStack) -> LocalMpsDaemon | None:
     """Clear the GPU of what a killed run has left. Under MPS, start a daemon that ends with `held`."""
     if scenario.on_cpu:
         return None
     end_processes(abandoned_processes())
     if scenario.sharing is None:
         return None
-    (gpu,) = _gpus_of(scenario)
+    (gpu,) = gpus
     refuse_unfit_gpu(ThisComputer(), gpu.device, scenario.sharing)
     if scenario.sharing != "mps":
         return None

@@ -1,14 +1,17 @@
 """One VM for each tenant."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import chain
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.boards import board_of_card
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import on_each
+from vgpubench.hosts.places import Place
 from vgpubench.hosts.sites import Lacking, Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.tenants import Deployment, ReadyTenant, tenant_name
@@ -24,6 +27,7 @@ from vgpubench.platforms.vsphere.instructions import vm_instructions
 from vgpubench.platforms.vsphere.ownership import pool_name_for
 from vgpubench.platforms.vsphere.planning.gpu_choice import Unsuitable
 from vgpubench.platforms.vsphere.planning.lookup import find_hosts
+from vgpubench.platforms.vsphere.planning.places import HostPlace, whole_pool
 from vgpubench.platforms.vsphere.planning.plan import outline
 from vgpubench.platforms.vsphere.pool import Pool, Provisioned, enforce
 from vgpubench.platforms.vsphere.state import VmState
@@ -47,6 +51,7 @@ class VspherePlatform(Platform):
         self._machine_setup = MachineSetup(lab, progress, are_vms=True)
         self._held = ExitStack()
         self._open_pool: Pool | None = None
+        self._claiming = threading.Lock()
         self._is_claimed = False
 
     # Running a scenario
@@ -67,16 +72,36 @@ class VspherePlatform(Platform):
             pass  # the lab suits the scenario and has a fault, which provisioning reports if it is still there
         return None
 
-    def resources(self, scenario: Scenario) -> Sequence[str]:
-        """The whole pool, because provisioning powers off those of its VMs that the scenario does not use."""
-        if self.lab.vsphere is None:
-            return super().resources(scenario)
-        return [_describe_pool(self.lab.vsphere)]
+    def places(self, scenarios: Sequence[Scenario], parallel: int | None) -> Mapping[str, Sequence[Place]]:
+        try:
+            named = self._pool().named_places(scenarios)
+        except VgpubenchError:
+            named = {}  # provisioning reports the fault, if it is still there
+        all_named = list(chain.from_iterable(named.values()))
+        has_several_hosts = len({place.host for place in all_named}) > 1
+        can_have_lanes = len({place.name for place in all_named}) > 1 and len(scenarios) > 1 and parallel != 1
+        if not has_several_hosts and not can_have_lanes:
+            named = {}
+        return {scenario.name: [*named.get(scenario.name, ()), whole_pool()] for scenario in scenarios}
 
     @contextmanager
     def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
-        pool = self._claimed_pool()
-        provisioned = pool.provision(scenario)
+        provisioned = self._claimed_pool().provision(scenario)
+        with self._deployed(provisioned, scenario, software) as deployment:
+            yield deployment
+
+    @contextmanager
+    def deploy_at(self, scenario: Scenario, software: Software, place: Place) -> Iterator[Deployment]:
+        assert isinstance(place, HostPlace)
+        with (
+            self._claimed_pool().provisioned_at(scenario, place) as provisioned,
+            self._deployed(provisioned, scenario, software) as deployment,
+        ):
+            yield deployment
+
+    @contextmanager
+    def _deployed(self, provisioned: Provisioned, scenario: Scenario, software: Software) -> Iterator[Deployment]:
+        pool = self._pool()
         cpu_ready = CpuReady(pool.session)
 
         def check_vms(timed_s: float = 0) -> list[Check]:
@@ -307,9 +332,10 @@ class VspherePlatform(Platform):
     def _claimed_pool(self) -> Pool:
         """Our pool, with other runs kept off it until `close`."""
         pool = self._pool()
-        if not self._is_claimed:
-            self._held.enter_context(claim(_describe_pool(pool.config)))
-            self._is_claimed = True
+        with self._claiming:
+            if not self._is_claimed:
+                self._held.enter_context(claim(_describe_pool(pool.config)))
+                self._is_claimed = True
         return pool
 
     @contextmanager

@@ -1,18 +1,22 @@
 """Our numbered VMs in one vCenter: reads them, plans for them, and has the plans carried out."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.keys import public_keys
+from vgpubench.hosts.places import Place
+from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.vsphere import ownership
 from vgpubench.platforms.vsphere.changes import CLONE_LIMIT_S, Changes
 from vgpubench.platforms.vsphere.host_facts import read_host_facts
 from vgpubench.platforms.vsphere.inventory import read_inventory
 from vgpubench.platforms.vsphere.planning.gpu_choice import nvlink_checks
 from vgpubench.platforms.vsphere.planning.placement import placement_checks
+from vgpubench.platforms.vsphere.planning.places import HostPlace, PlaceFinder
 from vgpubench.platforms.vsphere.planning.plan import HostPlan
 from vgpubench.platforms.vsphere.planning.planner import Planner
 from vgpubench.platforms.vsphere.session import Session, wait_until
@@ -50,6 +54,9 @@ class Pool:
         self._progress = progress
         self._changes = Changes(self.session, self.name, progress)
         self._provisioned_hosts: set[MoRef] = set()
+        self._planning = threading.Lock()
+        self._held_numbers: set[int] = set()
+        """Of the VMs that lanes hold."""
 
     def close(self) -> None:
         """Log out."""
@@ -128,17 +135,30 @@ class Pool:
 
     # Planning
 
-    def plans(self, scenario: Scenario, inventory: Inventory) -> list[HostPlan]:
-        """A plan for each of the scenario's hosts. Raises `Unsuitable` if the lab is not set up for it."""
+    def plans(self, scenario: Scenario, inventory: Inventory, lab: Lab | None = None) -> list[HostPlan]:
+        """A plan for each of the scenario's hosts. Raises `Unsuitable` if the lab is not set up for it.
+
+        `lab` is that of a place, which names one host and GPU.
+        """
         vcpus = self._lab.vm.vcpus or scenario.vm.vcpus
         memory_gb = self._lab.vm.memory_gb or scenario.vm.memory_gb
         # Counting loads every scenario file, and only a size that is not given depends on it.
         most_tenants = len(scenario.per_host) if vcpus and memory_gb else self._most_tenants
-        return Planner(scenario, self._lab, inventory, self.name, self._ssh_keys, most_tenants).plans()
+        return Planner(
+            scenario, lab or self._lab, inventory, self.name, self._ssh_keys, most_tenants, self._held_numbers
+        ).plans()
 
-    def checked_plans(self, scenario: Scenario) -> list[HostPlan]:
+    def named_places(self, scenarios: Sequence[Scenario]) -> dict[str, list[Place]]:
+        """By scenario, each host and GPU that could take it now."""
+        inventory = self.inventory()
+        ours = [vm for vm in inventory.vms if ownership.pool_of(vm) == self.name or vm.name in self.config.vms]
+        finder = PlaceFinder(self._lab, inventory, ours, self._most_tenants)
+        return {scenario.name: finder.named_places(scenario) for scenario in scenarios}
+
+    def checked_plans(self, scenario: Scenario, lab: Lab | None = None) -> list[HostPlan]:
         """Plans that can be carried out now. Raises if one of their preflight checks fails."""
-        plans = self.plans(scenario, self.settled_inventory())
+        tasks_are_ours = bool(self._held_numbers)
+        plans = self.plans(scenario, self.inventory() if tasks_are_ours else self.settled_inventory(), lab)
         if not self._ssh_keys and not self.config.vms:
             self._progress.warn("no SSH key was found, so nobody can log in to the VMs. Set `ssh.key_file`.")
         checks: list[Check] = []
@@ -159,7 +179,51 @@ class Pool:
 
     def provision(self, scenario: Scenario) -> Provisioned:
         """Make the pool match the scenario, and check that its VMs run where they should."""
-        plans = self.checked_plans(scenario)
+        return self._carry_out(self.checked_plans(scenario))
+
+    @contextlib.contextmanager
+    def provisioned_at(self, scenario: Scenario, place: HostPlace) -> Iterator[Provisioned]:
+        """Give the scenario VMs of its own at this place, beside those of other lanes. They go off at the end."""
+        plan = self._hold_vms(scenario, place)
+        numbers = {desired.number for desired in plan.desired_vms}
+        try:
+            provisioned = self._carry_out([plan])
+            if place.is_pinned:
+                _refuse_unknown_gpu(provisioned.checks)
+            yield provisioned
+        except VgpubenchError:
+            self._power_off_lane(numbers)
+            raise
+        else:
+            self._power_off_lane(numbers)
+        finally:
+            with self._planning:
+                self._held_numbers -= numbers
+
+    def _hold_vms(self, scenario: Scenario, place: HostPlace) -> HostPlan:
+        """Plan for one lane, and keep its VMs from the others."""
+        with self._planning:
+            self._refuse_lost_host(place)
+            (plan,) = self.checked_plans(scenario, place.lab)
+            # Those that are left running go off now, or another lane would find them on its GPU, or take them first.
+            self._changes.power_off([vm for vm in plan.to_power_off if ownership.pool_of(vm) == self.name])
+            self._held_numbers.update(desired.number for desired in plan.desired_vms)
+        own_refs = [desired.existing.ref for desired in plan.desired_vms if desired.existing]
+        return replace(plan, to_power_off=tuple(vm for vm in plan.to_power_off if vm.ref in own_refs))
+
+    def _refuse_lost_host(self, place: HostPlace) -> None:
+        for host in self.inventory().hosts:
+            if host.name == place.host and host.unusable_because:
+                raise Unreachable(f"The host {host.name} {host.unusable_because}.")
+
+    def _power_off_lane(self, numbers: Collection[int]) -> None:
+        try:
+            vms = [vm for vm in self.members(self.inventory()) if ownership.number_of(vm) in numbers]
+            self._changes.power_off(vms)
+        except VgpubenchError as error:  # the next plan tries again
+            self._progress.warn(f"the VMs are still on: {error}")
+
+    def _carry_out(self, plans: Sequence[HostPlan]) -> Provisioned:
         self._provisioned_hosts.update(plan.host.ref for plan in plans)
         refs = self._changes.apply(plans)
 
@@ -202,6 +266,13 @@ def enforce(checks: Sequence[Check], consequence: str, progress: Progress) -> No
     for check in checks:
         if check.outcome != "pass":
             progress.warn(check.detail)
+
+
+def _refuse_unknown_gpu(checks: Sequence[Check]) -> None:
+    """Two lanes could share a GPU unnoticed, on a host that does not say where their VMs are."""
+    for check in checks:
+        if check.name == "placement" and check.outcome == "unverified":
+            raise VgpubenchError(f"No other scenario can run beside it: {check.detail}")
 
 
 def _placement_checks(vms: Sequence[VmState], plans: Sequence[HostPlan], inventory: Inventory) -> list[Check]:

@@ -16,6 +16,7 @@ from pyVim.connect import SmartStubAdapter
 from pyVmomi import vim, vmodl
 
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.interrupts import pause
 from vgpubench.platforms.vsphere.certificates import ssl_context
 from vgpubench.platforms.vsphere.faults import error_for
 from vgpubench.platforms.vsphere.state import MoRef
@@ -191,7 +192,7 @@ def wait_until(condition: Callable[[], bool], limit_s: float) -> bool:
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(pause_s)
+        pause(pause_s)
         pause_s = min(pause_s * 1.5, 3)
     return True
 

@@ -141,6 +141,7 @@ class _ProfileSearch:
             series=self._series,
             workload_title=first.prepared.info.title,
             purpose="tuning",
+            search=self._key,
             mode=self._mode,
             title=f"{self._mode}, tuning {first.tenant.info.profile}, {number} ({serving})",
             workloads=[replace(each, serving=serving, tuning=Tuning(key=self._key)) for each in self._workloads],

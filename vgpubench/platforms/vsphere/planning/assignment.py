@@ -28,7 +28,7 @@ def assign_clones(
 ) -> list[AssignedVm]:
     """Assign the pool's VMs for this host, and then new clones with the lowest free numbers.
 
-    `taken_numbers` are those of the VMs on the scenario's other hosts.
+    `taken_numbers` are those of the VMs on the scenario's other hosts, and in other lanes.
     """
     available = [vm for vm in members(inventory.vms, pool_name) if number_of(vm) not in taken_numbers]
     assigned = []
@@ -53,9 +53,9 @@ def assign_clones(
 
 
 def assign_listed_vms(
-    config: Vsphere, inventory: Inventory, pool_name: str, host: EsxiHost, needed: int
+    config: Vsphere, inventory: Inventory, pool_name: str, host: EsxiHost, needed: int, taken_numbers: Collection[int]
 ) -> list[AssignedVm]:
-    """Assign the first of `vsphere.vms` that are on this host. A VM's number is its place in that list."""
+    """Assign the first of `vsphere.vms` that are free on this host. A VM's number is its place in that list."""
     on_host = []
     for number, name in enumerate(config.vms, 1):
         vm = find_vm(name, "vms", inventory)
@@ -63,7 +63,7 @@ def assign_listed_vms(
             raise VgpubenchError(f"`vsphere.vms`: {name} is a template.")
         if pool_of(vm) not in (None, pool_name):
             raise VgpubenchError(f"`vsphere.vms`: {name} belongs to the pool {pool_of(vm)}.")
-        if vm.host == host.ref:
+        if vm.host == host.ref and number not in taken_numbers:
             on_host.append(AssignedVm(name, number, vm))
     if len(on_host) < needed:
         raise VgpubenchError(f"This needs {needed} VMs, and `vsphere.vms` names {len(on_host)} on {host.name}.")

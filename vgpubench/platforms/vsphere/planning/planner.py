@@ -46,6 +46,7 @@ class Planner:
     """Makes the plans for one scenario from one reading of the inventory.
 
     `most_tenants` is the most that any scenario puts on a host, which decides a VM size that is not given.
+    `held_numbers` are those of the VMs that other lanes hold. Those are neither used nor powered off.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Planner:
         pool_name: str,
         ssh_keys: Sequence[str],
         most_tenants: int,
+        held_numbers: Collection[int] = (),
     ) -> None:
         assert lab.vsphere is not None
         self._scenario = scenario
@@ -65,7 +67,8 @@ class Planner:
         self._pool_name = pool_name
         self._ssh_keys = tuple(ssh_keys)
         self._most_tenants = most_tenants
-        self._members = members(inventory.vms, pool_name)
+        self._held_numbers = held_numbers
+        self._members = [vm for vm in members(inventory.vms, pool_name) if number_of(vm) not in held_numbers]
         self._listed_vms = [vm for vm in inventory.vms if vm.name in self._config.vms]
         to_adopt = [vm for vm in self._listed_vms if pool_of(vm) is None]
         self._ours = [*self._members, *to_adopt]
@@ -74,7 +77,7 @@ class Planner:
         """A plan for each of the scenario's hosts."""
         refuse_colleagues_pool(self._members, self._config, self._ssh_keys)
         plans = []
-        taken_numbers: set[int] = set()
+        taken_numbers = set(self._held_numbers)
         choices = choose_gpus(
             self._scenario, self._config, self._inventory, self._ours, self._lowest_hardware_version()
         )
@@ -138,7 +141,7 @@ class Planner:
     def _assign_vms(self, host: EsxiHost, taken_numbers: Collection[int]) -> list[AssignedVm]:
         needed = len(self._scenario.per_host)
         if self._config.vms:
-            return assign_listed_vms(self._config, self._inventory, self._pool_name, host, needed)
+            return assign_listed_vms(self._config, self._inventory, self._pool_name, host, needed, taken_numbers)
         return assign_clones(self._config, self._inventory, self._pool_name, host, needed, taken_numbers)
 
     def _network_for(self, vm: VmState | None, cloning: Cloning | None, host: EsxiHost) -> VirtualNetwork | None:

@@ -18,13 +18,18 @@ _EFI_MEND = (
 )
 
 
-def host_memory_check(size: Size, vm_count: int, host: EsxiHost, other_vms: Sequence[VmState]) -> Check:
-    """Whether the host can reserve all our VMs' memory, beside what the other running VMs have reserved."""
+def reservable_gb(host: EsxiHost, other_vms: Sequence[VmState]) -> int:
+    """The memory that the host can reserve for our VMs, beside what the other running VMs have reserved."""
     reserved_mb = 0
     for vm in other_vms:
         reserved_mb += vm.memory_mb if vm.reserves_all_memory else vm.reserved_mb
     reserved_gb = math.ceil(reserved_mb / 1024)
-    free_gb = max(usable_gb(host.memory_mb // 1024) - reserved_gb, 0)
+    return max(usable_gb(host.memory_mb // 1024) - reserved_gb, 0)
+
+
+def host_memory_check(size: Size, vm_count: int, host: EsxiHost, other_vms: Sequence[VmState]) -> Check:
+    """Whether the host can reserve all our VMs' memory."""
+    free_gb = reservable_gb(host, other_vms)
     needed_gb = vm_count * size.memory_gb
     if needed_gb <= free_gb:
         return Check(name="memory", outcome="pass", detail=f"{needed_gb} GB to reserve, of {free_gb} GB")

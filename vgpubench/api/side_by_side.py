@@ -1,0 +1,167 @@
+"""Takes the turns of one round, side by side where their places have room."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from functools import partial
+
+from vgpubench.api.turns import PlaceFailed, PlannedScenario, Turns
+from vgpubench.campaign.lanes import Lanes
+from vgpubench.campaign.measuring import Recorder
+from vgpubench.hosts.places import THE_LAB, Place
+from vgpubench.interrupts import interrupted_by
+from vgpubench.kinds.turn import Turn
+
+_WAKE_S = 0.5
+"""Windows delivers Ctrl-C only between waits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Due:
+    """A turn that a scenario is to take."""
+
+    planned: PlannedScenario
+    turn: Turn
+
+    @property
+    def name(self) -> str:
+        return self.planned.scenario.name
+
+
+class SideBySide:
+    """Gives each lane a thread. Only the thread that calls it decides what starts where."""
+
+    def __init__(self, lanes: Lanes, turns: Turns, recorder: Recorder) -> None:
+        self._lanes = lanes
+        self._turns = turns
+        self._tracker = recorder.tracker
+        self._progress = recorder.progress
+        self._stop = threading.Event()
+        self._running: dict[Future[None], tuple[Due, Place]] = {}
+        self._unfinished: set[Future[None]] = set()
+
+    def take_round(self, round_of_turns: Sequence[Due], rotation: int, after_turns: Callable[[], None]) -> None:
+        """Start the turns in their order, as their places have room, and return when all have ended.
+
+        `rotation` is the number of earlier rounds. `after_turns` is called whenever turns have ended, unless it
+        would take cores from those that still run.
+        """
+        waiting = []
+        for due in round_of_turns:
+            if self._turns.has_given_up(due.planned):
+                self._tracker.end_turn(due.name)
+            else:
+                waiting.append(due)
+        try:
+            has_news = False
+            while waiting or self._running:
+                starting = self._choose(waiting, rotation)
+                if has_news and not self._running and len(starting) == 1:
+                    after_turns()
+                    has_news = False
+                self._release_others(starting)
+                self._start(starting, is_the_last_batch=not waiting)
+                if has_news and all(place.scope == THE_LAB for _, place in self._running.values()):
+                    after_turns()
+                waiting[:0] = self._collect()
+                has_news = True
+            if has_news:
+                after_turns()
+        except BaseException:
+            self._interrupt_lanes()
+            raise
+
+    def _choose(self, waiting: list[Due], rotation: int) -> list[tuple[Due, Place]]:
+        """Take the turns that can start now out of those that are waiting."""
+        in_use = [place for _, place in self._running.values()]
+        starting = []
+        for due in list(waiting):
+            place = self._lanes.place_of(due.name, rotation)
+            if self._lanes.has_room(place, in_use):
+                in_use.append(place)
+                starting.append((due, place))
+                waiting.remove(due)
+        return starting
+
+    def _release_others(self, starting: Sequence[tuple[Due, Place]]) -> None:
+        """Release the tenants that are left from earlier turns, but for those that are needed again where they are."""
+        if not starting:
+            return
+        needed = [(due.planned, place) for due, place in [*starting, *self._running.values()]]
+        idle = [planned for planned, place in self._turns.deployed.items() if (planned, place) not in needed]
+        is_alone = len(idle) == 1
+        releases = [self._begin(partial(self._turns.release, planned), is_alone) for planned in idle]
+        self._wait_for_all(releases)
+        for release in releases:
+            release.result()
+
+    def _start(self, starting: Sequence[tuple[Due, Place]], is_the_last_batch: bool) -> None:
+        is_alone = len(starting) == 1 and not self._running
+        for due, place in starting:
+            peer_hosts = self._lanes.peer_hosts(due.name, place)
+            take = partial(self._take, due, place, peer_hosts, stays_ready=is_the_last_batch)
+            self._running[self._begin(take, is_alone)] = (due, place)
+
+    def _take(self, due: Due, place: Place, peer_hosts: Sequence[str], stays_ready: bool) -> None:
+        """Tenants stay ready at a round's end, as the next round may begin with them."""
+        self._turns.take_at(due.planned, due.turn, place, peer_hosts)
+        if not stays_ready:
+            self._turns.release(due.planned)
+        self._tracker.end_turn(due.name)
+
+    def _collect(self) -> list[Due]:
+        """Wait for a turn to end. Returns those that must go on at another place."""
+        while not any(future.done() for future in self._running):
+            wait(self._running, _WAKE_S, FIRST_COMPLETED)
+        to_move = []
+        for future in [future for future in self._running if future.done()]:
+            due, place = self._running.pop(future)
+            try:
+                future.result()
+            except PlaceFailed as failure:
+                self._avoid(due.name, place, failure)
+                to_move.append(due)
+        return to_move
+
+    def _avoid(self, scenario: str, place: Place, failure: PlaceFailed) -> None:
+        cause = str(failure.__cause__).rstrip(".")
+        if failure.host_is_lost and place.host is not None:
+            self._progress.warn(f"{place.host} is lost, and {scenario} goes on elsewhere if it can: {cause}.")
+            self._lanes.lose_host(place.host)
+        else:
+            self._progress.warn(f"{scenario} cannot use {place.name}, and goes on elsewhere if it can: {cause}.")
+            self._lanes.refuse(scenario, place)
+
+    def _begin(self, work: Callable[[], None], is_alone: bool) -> Future[None]:
+        """Work that has nothing beside it is done at once, on this thread, where Ctrl-C ends any wait."""
+        future: Future[None] = Future()
+
+        def run(caught: type[BaseException]) -> None:
+            try:
+                work()
+            except caught as error:
+                future.set_exception(error)
+            else:
+                future.set_result(None)
+
+        def run_in_lane() -> None:
+            with interrupted_by(self._stop):
+                run(caught=BaseException)
+
+        if is_alone:
+            run(caught=PlaceFailed)
+        else:
+            threading.Thread(target=run_in_lane, daemon=True).start()
+            self._unfinished.add(future)
+            future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def _interrupt_lanes(self) -> None:
+        """Have every lane end as Ctrl-C would end it, and wait for that. A further Ctrl-C does not wait."""
+        self._stop.set()
+        self._wait_for_all(self._unfinished.copy())
+
+    def _wait_for_all(self, futures: Iterable[Future[None]]) -> None:
+        while wait(futures, _WAKE_S).not_done:
+            pass
