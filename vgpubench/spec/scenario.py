@@ -80,9 +80,9 @@ class TenantGroup(Section):
     """Whole GPUs for each of them, for training."""
     model: ModelName | None = None
     """The one workload that these tenants run. Without it, every tenant runs each workload in turn."""
-    thread_percent: Annotated[int, with_unit("%"), Field(ge=1, le=100)] | None = None
+    thread_percent: Annotated[int, Field(ge=1, le=100), with_unit("%")] | None = None
     """Under `sharing: mps`, the most that each may use of the device's threads. An equal part, unless set."""
-    memory_percent: Annotated[float, with_unit("%"), Field(ge=1, le=100)] | None = None
+    memory_percent: Annotated[float, Field(ge=1, le=100), with_unit("%")] | None = None
     """Under `sharing: mps`, the most that each may use of the device's memory. An equal part, unless set."""
 
 
