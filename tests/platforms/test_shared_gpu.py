@@ -73,12 +73,18 @@ def deploy(sharing, quiet):
 
 def child(module):
     """Our newest child that runs this module."""
-    running = [process for process in alive(psutil.Process().children()) if module in process.cmdline()]
-    return max(running, key=psutil.Process.create_time)
+
+    def running():
+        return [process for process in alive(psutil.Process().children()) if module in process.cmdline()]
+
+    wait_for(running)  # a new process shows its command a moment after it has started
+    return max(running(), key=psutil.Process.create_time)
 
 
-def waiting_process(**options):
-    return psutil.Popen(["cat"], stdin=subprocess.PIPE, **options)
+def waiting_process():
+    process = psutil.Popen(["sh", "-c", "echo; read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
 
 
 def client_process(client):
@@ -252,7 +258,7 @@ def test_a_keeper_that_was_killed_is_replaced_with_all_that_it_had_started(daemo
 @pytest.mark.parametrize("keeper_is_killed", [False, True])
 def test_a_killed_runs_daemon_ends_by_itself_or_else_by_teardown(quiet, keeper_is_killed):
     program = (
-        "from vgpubench.hosts.mps import *;"
+        "from vgpubench.hosts.mps import LocalMpsDaemon; from vgpubench.schema.jobs import Device;"
         f"daemon = LocalMpsDaemon({A100!r}); daemon.ensure_running(); print(flush=True); input()"
     )
     with psutil.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
