@@ -64,6 +64,7 @@ def run_scenarios(
                 study.add_rounds(deadline=began + (selection.budget_s or math.inf))
             if selection.drift is not None and drift_plan is not None:
                 study.check_drift(planned(selection.drift, drift_plan, was_requested=False))
+            study.release_tenants()
 
         if selection.power_off_at_end:
             _power_off([platforms[each.scenario.platform] for each in scenarios], progress)

@@ -1,8 +1,9 @@
 """Takes the turns of one round, side by side where their places have room."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -53,14 +54,15 @@ class SideBySide:
                 self._tracker.end_turn(due.name)
             else:
                 waiting.append(due)
-        try:
+        with self._ending_lanes_on_error():
             has_news = False
             while waiting or self._running:
                 starting = self._choose(waiting, rotation)
                 if has_news and not self._running and len(starting) == 1:
                     after_turns()
                     has_news = False
-                self._release_others(starting)
+                if starting:
+                    self._release_idle(but_for=starting)
                 self._start(starting, is_the_last_batch=not waiting)
                 if has_news and all(place.scope == THE_LAB for _, place in self._running.values()):
                     after_turns()
@@ -68,9 +70,6 @@ class SideBySide:
                 has_news = True
             if has_news:
                 after_turns()
-        except BaseException:
-            self._interrupt_lanes()
-            raise
 
     def _choose(self, waiting: list[Due], rotation: int) -> list[tuple[Due, Place]]:
         """Take the turns that can start now out of those that are waiting."""
@@ -84,11 +83,14 @@ class SideBySide:
                 waiting.remove(due)
         return starting
 
-    def _release_others(self, starting: Sequence[tuple[Due, Place]]) -> None:
-        """Release the tenants that are left from earlier turns, but for those that are needed again where they are."""
-        if not starting:
-            return
-        needed = [(due.planned, place) for due, place in [*starting, *self._running.values()]]
+    def release_all(self) -> None:
+        """Release the tenants that the last round has left, in all lanes at once."""
+        with self._ending_lanes_on_error():
+            self._release_idle(but_for=())
+
+    def _release_idle(self, but_for: Sequence[tuple[Due, Place]]) -> None:
+        """Release the tenants that are left from earlier turns, unless they are needed again where they are."""
+        needed = [(due.planned, place) for due, place in [*but_for, *self._running.values()]]
         idle = [planned for planned, place in self._turns.deployed.items() if (planned, place) not in needed]
         is_alone = len(idle) == 1
         releases = [self._begin(partial(self._turns.release, planned), is_alone) for planned in idle]
@@ -157,10 +159,15 @@ class SideBySide:
             future.add_done_callback(self._unfinished.discard)
         return future
 
-    def _interrupt_lanes(self) -> None:
+    @contextmanager
+    def _ending_lanes_on_error(self) -> Iterator[None]:
         """Have every lane end as Ctrl-C would end it, and wait for that. A further Ctrl-C does not wait."""
-        self._stop.set()
-        self._wait_for_all(self._unfinished.copy())
+        try:
+            yield
+        except BaseException:
+            self._stop.set()
+            self._wait_for_all(self._unfinished.copy())
+            raise
 
     def _wait_for_all(self, futures: Iterable[Future[None]]) -> None:
         while wait(futures, _WAKE_S).not_done:

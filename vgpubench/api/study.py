@@ -97,6 +97,9 @@ class Study:
         due = Due(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
         self._side_by_side.take_round([due], rotation=0, after_turns=self._after_turn)
 
+    def release_tenants(self) -> None:
+        self._side_by_side.release_all()
+
     def report_problems(self) -> list[str]:
         """Write the report unless it is current. Returns a sentence if that fails."""
         problem = None if self._report_is_current else self._write_report()

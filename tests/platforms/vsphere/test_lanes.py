@@ -87,6 +87,15 @@ def test_gpus_in_different_modes_are_lanes_only_if_the_host_says_which_is_which(
     assert [place.name for place in [*whole, *sliced]] == ([f"{HOST} {FIRST}", f"{HOST} {SECOND}"] if is_known else [])
 
 
+def test_gpus_with_different_vgpu_schedulers_are_unlike(simulator, places_of):
+    option = f"NVreg_RegistryDwordsPerDevice=pci={SECOND};RmPVMRL=0x01"
+    simulator("-gpus", "time-sliced,time-sliced,time-sliced", "-driver-options", option)
+
+    (first, second, third), _ = places_of("time-sliced-4", "baseline-vgpu")
+
+    assert first.likeness == third.likeness != second.likeness
+
+
 def test_lanes_are_provisioned_at_once_on_their_own_vms_and_swap_their_gpus(simulator, quiet):
     lab = simulator("-gpus", "mig,mig")
     lab.write_lab(SMALL_VMS)

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.hosts.keys import public_keys
@@ -12,7 +12,7 @@ from vgpubench.hosts.places import Place
 from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.vsphere import ownership
 from vgpubench.platforms.vsphere.changes import CLONE_LIMIT_S, Changes
-from vgpubench.platforms.vsphere.host_facts import read_host_facts
+from vgpubench.platforms.vsphere.host_facts import read_host_facts, read_scheduler
 from vgpubench.platforms.vsphere.inventory import read_inventory
 from vgpubench.platforms.vsphere.planning.gpu_choice import nvlink_checks
 from vgpubench.platforms.vsphere.planning.placement import placement_checks
@@ -152,7 +152,7 @@ class Pool:
         """By scenario, each host and GPU that could take it now."""
         inventory = self.inventory()
         ours = [vm for vm in inventory.vms if ownership.pool_of(vm) == self.name or vm.name in self.config.vms]
-        finder = PlaceFinder(self._lab, inventory, ours, self._most_tenants)
+        finder = PlaceFinder(self._lab, inventory, ours, self._most_tenants, partial(read_scheduler, self.session))
         return {scenario.name: finder.named_places(scenario) for scenario in scenarios}
 
     def checked_plans(self, scenario: Scenario, lab: Lab | None = None) -> list[HostPlan]:

@@ -1,6 +1,6 @@
 """The places that the lab's hosts offer a scenario: one for each GPU that its VMs can be pinned to. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from vgpubench.errors import VgpubenchError
@@ -32,15 +32,26 @@ def whole_pool() -> Place:
 
 
 class PlaceFinder:
-    """Finds places in one reading of the inventory. `ours` are the VMs that we may power off."""
+    """Finds places in one reading of the inventory.
 
-    def __init__(self, lab: Lab, inventory: Inventory, ours: Sequence[VmState], most_tenants: int) -> None:
+    `ours` are the VMs that we may power off. `scheduler_of` gives the vGPU scheduler of a host's GPU, by its address.
+    """
+
+    def __init__(
+        self,
+        lab: Lab,
+        inventory: Inventory,
+        ours: Sequence[VmState],
+        most_tenants: int,
+        scheduler_of: Callable[[EsxiHost, str | None], Hashable],
+    ) -> None:
         assert lab.vsphere is not None
         self._lab = lab
         self._config = lab.vsphere
         self._inventory = inventory
         self._ours = ours
         self._most_tenants = most_tenants
+        self._scheduler_of = scheduler_of
 
     def named_places(self, scenario: Scenario) -> list[Place]:
         """None for a scenario that spans hosts or GPUs, or has a fast adapter: those cannot be pinned."""
@@ -72,11 +83,13 @@ class PlaceFinder:
             lab = _narrowed(self._lab, host.name, address)
             if not self._can_hold(scenario, lab):
                 continue
+            is_time_sliced = scenario.per_host[0].type == "time-sliced"
+            scheduler = self._scheduler_of(host, address) if is_time_sliced else None
             place = HostPlace(
                 name=f"{host.name} {address}" if address else host.name,
                 host=host.name,
                 holds=holds | {f"the GPU {gpu.address} of {host.name}": ALL_OF_IT for gpu in gpus},
-                likeness=(host.build, host.power_policy, host.cores, host.threads, size, _device_ids(gpus)),
+                likeness=(host.build, host.power_policy, host.cores, host.threads, size, _device_ids(gpus), scheduler),
                 lab=lab,
                 is_pinned=address is not None and len(host.shared_gpus) > 1 and not gpus[0].is_passthrough,
             )
