@@ -16,7 +16,7 @@ from itertools import combinations_with_replacement
 from statistics import fmean
 
 from vgpubench.analysis.exploring.candidates import Candidate, Choices, Entry
-from vgpubench.analysis.exploring.choosing import Round, next_round
+from vgpubench.analysis.exploring.choosing import next_round
 from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.recommendation import Recommendation, recommend
 from vgpubench.analysis.exploring.timetable import Timetable
@@ -211,16 +211,12 @@ def explore(board: SimulatedBoard, lab: SimulatedLab, budget_s: float) -> Recomm
     while True:
         measured = Measured(board.choices, _RUN, lab.records, platforms={})
         timetable = Timetable(lab, list(measured.results), lab.records)
-        entries = next_round(measured, (), partial(_ends_within, budget_s - lab.spent_s, timetable))
+        entries = next_round(measured, (), partial(timetable.fits, budget_s - lab.spent_s))
         if not entries:
             return recommend(measured)
         round_id = f"round at {lab.spent_s}"
         for entry in entries:
             lab.take_turn(entry, round_id)
-
-
-def _ends_within(left_s: float, timetable: Timetable, rounds: Sequence[Round]) -> bool:
-    return timetable.expected_s(rounds) < left_s
 
 
 def measure_every_layout(board: SimulatedBoard, seed: str) -> Candidate:

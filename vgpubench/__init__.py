@@ -1,7 +1,8 @@
 """Measures how to split an NVIDIA GPU and what virtualizing it costs.
 
-`run` measures scenarios, `load` reads a campaign, and `layouts` lists the ways to split a board. Every expected
-failure is a `VgpubenchError`. The manual's page on the Python API has examples.
+`explore` finds the best way to share a GPU for a model, `run` measures scenarios, `load` reads a campaign, and
+`layouts` lists the ways to split a board. Every expected failure is a `VgpubenchError`. The manual's page on the Python
+API has examples.
 
 Each name is imported when it is first used. That keeps `import vgpubench` quick, and lets the agent run from this
 package inside tenants that have none of the controller's libraries.
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from vgpubench.analysis.advice import Service, ServicePlan
     from vgpubench.analysis.change import Regressions
     from vgpubench.api.advising import Advice
+    from vgpubench.api.explore import explore
+    from vgpubench.api.exploring.exploration import Exploration
     from vgpubench.api.layouts import layouts
     from vgpubench.api.results import CampaignResults, load
     from vgpubench.api.run import run
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Advice",
     "CampaignResults",
+    "Exploration",
     "InputError",
     "Regressions",
     "Row",
@@ -30,6 +34,7 @@ __all__ = [
     "ServicePlan",
     "VgpubenchError",
     "__version__",
+    "explore",
     "layouts",
     "load",
     "run",
@@ -38,12 +43,14 @@ __all__ = [
 _MODULE_BY_NAME = {
     "Advice": "vgpubench.api.advising",
     "CampaignResults": "vgpubench.api.results",
+    "Exploration": "vgpubench.api.exploring.exploration",
     "InputError": "vgpubench.errors",
     "Regressions": "vgpubench.analysis.change",
     "Row": "vgpubench.report.columns",
     "Service": "vgpubench.analysis.advice",
     "ServicePlan": "vgpubench.analysis.advice",
     "VgpubenchError": "vgpubench.errors",
+    "explore": "vgpubench.api.explore",
     "layouts": "vgpubench.api.layouts",
     "load": "vgpubench.api.results",
     "run": "vgpubench.api.run",

@@ -46,6 +46,42 @@ def is_disguised_interrupt(error: Exception) -> bool:
 
 
 @contextmanager
+def cut_off_at(deadline: float) -> Iterator[threading.Event]:
+    """End the block as Ctrl-C would if it lasts to a monotonic deadline, and go on after it. The event says if it did.
+
+    Where Ctrl-C could not end it, such as on another thread than the main one, the block is left to run.
+    """
+    was_cut_off = threading.Event()
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield was_cut_off
+        return
+    main_thread = threading.get_ident()
+
+    def interrupt() -> None:
+        was_cut_off.set()
+        if hasattr(signal, "pthread_kill"):
+            signal.pthread_kill(main_thread, signal.SIGINT)  # only this ends a wait in the operating system
+        else:
+            signal.raise_signal(signal.SIGINT)
+
+    timer = threading.Timer(min(max(deadline - time.monotonic(), _REPEAT_AFTER_S), threading.TIMEOUT_MAX), interrupt)
+    try:
+        try:
+            timer.start()
+            yield was_cut_off
+        finally:
+            timer.cancel()
+            timer.join()
+    except KeyboardInterrupt:
+        if not was_cut_off.is_set():
+            raise
+    except Exception as error:
+        if not (was_cut_off.is_set() and is_disguised_interrupt(error)):
+            raise
+
+
+@contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold back an interrupt until a short clean-up is over."""
     if threading.current_thread() is not threading.main_thread():

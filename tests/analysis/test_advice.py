@@ -11,6 +11,7 @@ from tests.support.records import repeats, store
 from vgpubench.analysis.packing import pack
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.gpus.placement import full_layouts
+from vgpubench.schema.sharing import Sharing
 from vgpubench.spec.files import load_scenario
 from vgpubench.store.campaign import Campaign
 
@@ -83,6 +84,9 @@ def test_advice_is_marked_as_a_prediction_and_comes_with_its_error_its_cost_and_
 
     assert text.startswith("Prediction, not a measurement: 1 × A100 80 GB (vsphere), with 20% headroom.")
     assert "+11.1%" in text
+    assert "To apply 4g.40gb + 3 × 1g.10gb:" in text
+    assert "\nVM 1: grid_a100d-4-40c\nVM 2: grid_a100d-1-10c\n" in text
+    assert advice["layouts"][0]["instructions"][1]["text"].endswith("VM 4: grid_a100d-1-10c")
     assert [one["capacity"] for one in advice["services"]] == [500, 2700]
     assert sum(one["cost_per_million"] * one["rate"] * 3600 / 1e6 for one in advice["services"]) == pytest.approx(3.6)
     assert [(tenant.profile.name, tenant.model) for tenant in load_scenario("check.yaml").planned_tenants] == [
@@ -125,6 +129,31 @@ def test_the_confirming_scenario_is_the_sweep_point_that_was_measured():
     vgpubench("advise", "--service", "bert:50", "--output", "check.yaml")
 
     assert [point.values for point in load_scenario("check.yaml").points] == [{"dataset": "/data/b.json"}]
+
+
+def shared(record, mode):
+    """The record, as if its tenants had equal parts of one GPU."""
+    part = 1 / len(record.tenants)
+    threads = round(100 * part) if mode == "mps" else None
+    sharing = Sharing(mode=mode, compute_share=part, memory_percent=100 * part, thread_percent=threads)
+    tenants = tuple(tenant.model_copy(update={"sharing": sharing}) for tenant in record.tenants)
+    return record.model_copy(update={"tenants": tenants})
+
+
+@pytest.mark.parametrize(("mode", "advised"), [("mps", "THREAD_PERCENTAGE=50"), ("time-slice", "Run 2 servers")])
+def test_a_shared_gpu_is_advised_by_its_own_number_of_tenants_and_can_be_confirmed(mode, advised):
+    records = []
+    for total, count in ((1000, 2), (600, 4)):
+        (record,) = repeats(f"by {count}", [total], ["whole"] * count, platform="bare-metal")
+        records.append(shared(record, mode))
+    store(Campaign.for_writing(None), records)
+
+    text = vgpubench("advise", "--service", "bert:900", "--headroom", "0", "--output", "check.yaml").stdout
+
+    confirming = load_scenario("check.yaml")
+    assert text.startswith("Prediction, not a measurement: 1 × A100")
+    assert advised in text
+    assert (confirming.sharing, len(confirming.profiles), confirming.gpus) == (mode, 2, 1)
 
 
 def test_a_bound_on_p90_is_not_taken_for_one_on_p99():

@@ -12,6 +12,7 @@ from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.placement import full_layouts
 from vgpubench.kinds.reader import BOUND, EACH_TOKEN, FIRST_TOKEN, LATENCY, TOKENS_PER_S
+from vgpubench.schema.records import Tenant
 
 _MODEL_CONDITIONS = ("data", "precision", "provider", "weights")
 """These must be equal among one service's results, but may differ between services."""
@@ -129,6 +130,14 @@ class Prediction:
         return results
 
     @property
+    def measured_tenants(self) -> dict[str, Tenant]:
+        """A tenant of each profile that was measured, by the name that its plans give that profile."""
+        tenants = {}
+        for result in self.results:
+            tenants.update({_profile_name(tenant): tenant for tenant in result.allocation.all_tenants})
+        return tenants
+
+    @property
     def only_measured_layouts(self) -> bool:
         """Whether slices were measured that the catalogue lacks, so that no other layout of them is known to fit."""
         return any(_has_unlisted_slices(result) for result in self.results)
@@ -175,6 +184,13 @@ def _under_one_scheduler(results: Sequence[Result]) -> Sequence[Result]:
     if not policies:
         return results
     return [result for result in results if result.scheduling in (None, usual_scheduling(policies))]
+
+
+def _profile_name(tenant: Tenant) -> str:
+    """A name that is equal for tenants of equal rate. That of a time slice depends on how many take turns."""
+    if tenant.sharing is not None and tenant.sharing.mode == "time-slice":
+        return f"1/{round(1 / tenant.sharing.compute_share)} {profile_title(tenant)}"
+    return profile_title(tenant)
 
 
 def _summed(by_profile: Mapping[str, float], profiles: Sequence[str]) -> float:
@@ -313,7 +329,7 @@ def _widest_of_one_model(results: Sequence[Result]) -> list[Result]:
 def _count_profiles(results: Sequence[Result]) -> int:
     profiles: set[str] = set()
     for result in results:
-        profiles.update(result.summary.per_profile)
+        profiles.update(map(_profile_name, result.allocation.tenants))
     return len(profiles)
 
 
@@ -324,12 +340,13 @@ def _rates(service: Service, results: Sequence[Result]) -> dict[str, float]:
     """
     rates_by_profile_and_bound: dict[tuple[str, object], list[float]] = defaultdict(list)
     for result in results:
-        for profile, measured in result.summary.per_profile.items():
+        names = {profile_title(tenant): _profile_name(tenant) for tenant in result.allocation.tenants}
+        for title, measured in result.summary.per_profile.items():
             limits_ms = service.bounds_ms.items()
             if not all(measured.is_known_to_keep(name, limit_ms, service.percentile) for name, limit_ms in limits_ms):
                 continue
             bounds = tuple((bound.limit_ms, bound.percentile) for bound in measured.bounds)
-            rates_by_profile_and_bound[profile, bounds].append(fmean(measured.repeat_values.values))
+            rates_by_profile_and_bound[names[title], bounds].append(fmean(measured.repeat_values.values))
 
     best_rates: dict[str, float] = {}
     for (profile, _), rates in rates_by_profile_and_bound.items():
@@ -355,7 +372,7 @@ def _sizes(results: Sequence[Result]) -> dict[str, float]:
     sizes = {}
     for result in results:
         for tenant in result.allocation.tenants:
-            sizes[profile_title(tenant)] = result.allocation.part_of_one_gpu(tenant)
+            sizes[_profile_name(tenant)] = result.allocation.part_of_one_gpu(tenant)
     return sizes
 
 
@@ -373,7 +390,7 @@ def _layouts(results: Sequence[Result]) -> list[Profiles]:
         is_in_catalogue = board is not None and allocation.is_mig
         if _has_unlisted_slices(result) or (is_full and not is_in_catalogue):
             tenants = allocation.on_one_gpu(allocation.all_tenants)
-            layouts.append(tuple(profile_title(tenant) for tenant in tenants))
+            layouts.append(tuple(_profile_name(tenant) for tenant in tenants))
     return list(dict.fromkeys(layouts))
 
 
@@ -396,7 +413,7 @@ def _backtests(plan: ServicePlan) -> list[Backtest]:
             continue
         other_scenarios = [other for other in plan.results if other.scenario != result.scenario]
         rates = _rates(plan.service, other_scenarios)
-        profiles = [profile_title(tenant) for tenant in result.allocation.tenants]
+        profiles = [_profile_name(tenant) for tenant in result.allocation.tenants]
         if all(profile in rates for profile in profiles):
             backtests.append(Backtest(result, _summed(rates, profiles), result.throughput))
     return backtests

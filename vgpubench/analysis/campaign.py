@@ -81,6 +81,8 @@ class Analysis:
     """The scenario or the earlier campaign that the user asked to compare with."""
     telemetry: Callable[[Measurement], Readings] = lambda _: {}
     """Reads the telemetry of a measurement's first tenant. Only the charts need it."""
+    screened: tuple[Result, ...] = ()
+    """The results by which `explore` chose its leaders. They would flatter those, so they enter no comparison."""
 
     @property
     def compared(self) -> list[ComparedResult]:
@@ -125,7 +127,9 @@ def analyse(
 ) -> Analysis:
     """Sum up and compare a campaign's measurements. `baseline` names a scenario to compare all others with."""
     assessments = assess(measurements)
-    results = gather_results(assessments, platforms)
+    gathered = gather_results(assessments, platforms)
+    screened = [result for result in gathered if result.evidence.latest.is_screening]
+    results = [result for result in gathered if not result.evidence.latest.is_screening]
     scenarios = [result.scenario for result in results]
     if baseline is not None and baseline not in scenarios:
         raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(scenarios, 50)}.")
@@ -140,7 +144,7 @@ def analyse(
         if should_have_counted(assessment):
             measurement = assessment.measurement
             not_counted.append(NotCounted(measurement.id, measurement.scenario.name, assessment.reasons))
-    return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline)
+    return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline, screened=tuple(screened))
 
 
 def _group_title(subject: Subject) -> str:

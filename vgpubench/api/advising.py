@@ -10,11 +10,13 @@ from vgpubench.analysis.advice import USUAL_PERCENTILE, Prediction, Service, Ser
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.result import Result
 from vgpubench.api.arguments import AnyPath, RememberedFolder, checked, checking_arguments, expanded_path
-from vgpubench.api.confirming import write_scenarios
+from vgpubench.api.confirming import layout_scenario, write_scenarios
 from vgpubench.errors import InputError
 from vgpubench.gpus.placement import describe
+from vgpubench.platforms.registry import platform_type
 from vgpubench.progress import Progress
 from vgpubench.report.advice import advice_json, advice_notes, advice_text
+from vgpubench.schema.instructions import Instruction
 from vgpubench.spec.fields import choose
 from vgpubench.spec.scenario import GPU_NAMES, catalogue_name
 
@@ -75,12 +77,22 @@ class Advice:
     @checking_arguments
     def as_text(self, scenario_files: Iterable[AnyPath] = ()) -> str:
         """What the command `advise` prints."""
-        return advice_text(self.prediction, self.price, [str(file) for file in scenario_files])
+        return advice_text(self.prediction, self.price, [str(file) for file in scenario_files], self._instructions())
 
     @checking_arguments
     def as_json(self, scenario_files: Iterable[AnyPath] = ()) -> str:
         """What `advise --json` prints."""
-        return advice_json(self.prediction, self.price, [str(file) for file in scenario_files])
+        return advice_json(self.prediction, self.price, [str(file) for file in scenario_files], self._instructions())
+
+    def _instructions(self) -> dict[str, Sequence[Instruction]]:
+        """By layout, how its platform applies it."""
+        by_layout = {}
+        for gpu_plan in self.prediction.gpu_plans:
+            scenario = layout_scenario(gpu_plan, self.prediction)
+            if scenario is not None:
+                layout = describe(use.profile for use in gpu_plan)
+                by_layout[layout] = platform_type(scenario.platform).instructions(scenario)
+        return by_layout
 
     def __str__(self) -> str:
         return self.as_text()
@@ -110,7 +122,7 @@ def advise(
     if not demand:
         raise InputError("Advice needs at least one service, such as bert:2000:130.")
 
-    results = analysis.results
+    results = [*analysis.results, *analysis.screened]
     if gpu:
         results = _of_board(results, gpu)
     if platform is not None:

@@ -4,10 +4,15 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
+from vgpubench.api.exploring.request import ExploreRequest
+from vgpubench.api.exploring.start import prepare
 from vgpubench.api.selection import Request, select
 from vgpubench.errors import VgpubenchError
+from vgpubench.kinds.interface import open_kinds
+from vgpubench.platforms.interface import Platform
 from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress
 from vgpubench.spec.lab import Lab
@@ -22,13 +27,30 @@ _WINDOWS_FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess
 
 def detach(request: Request, arguments: Sequence[str], lab: Lab, progress: Progress) -> str:
     """Check the request, and start `vgpubench` with its arguments in a session of its own. Returns what to say."""
-    secrets: dict[str, str] = {}
     with open_platforms(lab, progress) as platforms:
         selection = select(request, lab, platforms, progress)
-        for platform in platforms.values():
-            secrets |= platform.secrets()
+        secrets = _secrets(platforms.values())
+    return _start(arguments, selection.results_folder, secrets)
 
-    campaign = Campaign.for_writing(selection.results_folder)
+
+def detach_exploration(request: ExploreRequest, arguments: Sequence[str], lab: Lab, progress: Progress) -> str:
+    """The same for an exploration. Its answer ends the log."""
+    with open_platforms(lab, progress) as platforms:
+        start = prepare(request, platforms, open_kinds(lab, progress))
+        start.checked_budget_s()
+        secrets = _secrets(platforms.values())
+    return _start(arguments, start.results_folder, secrets)
+
+
+def _secrets(platforms: Iterable[Platform]) -> dict[str, str]:
+    secrets: dict[str, str] = {}
+    for platform in platforms:
+        secrets |= platform.secrets()
+    return secrets
+
+
+def _start(arguments: Sequence[str], results_folder: Path | None, secrets: dict[str, str]) -> str:
+    campaign = Campaign.for_writing(results_folder)
     with campaign.locked():  # refuses a campaign that another run is writing to
         log = campaign.folder / _LOG
     with log.open("ab") as output:

@@ -1,27 +1,24 @@
-"""The scenario files that would confirm a piece of advice."""
+"""A piece of advice as scenarios: the files that would confirm it, and the layouts to apply."""
 
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
 
 from vgpubench.analysis.advice import BOUND_KEYS, USUAL_PERCENTILE, Prediction, ServicePlan
 from vgpubench.analysis.allocation import is_mig_profile
 from vgpubench.analysis.packing import GpuPlan
 from vgpubench.analysis.result import Result
-from vgpubench.api.reporting import write_output
-from vgpubench.errors import InputError
+from vgpubench.api.scenario_files import ADVICE_FOLDER, refuse_foreign_file, write_scenario
 from vgpubench.plugins import kind_module
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
-from vgpubench.schema.records import ScenarioInfo
+from vgpubench.schema.records import Tenant
 from vgpubench.spec.points import points_of
 from vgpubench.spec.scenario import Scenario
-from vgpubench.spec.workload import parse_workload
+from vgpubench.spec.workload import default_workload_type, parse_workload
 
 _HEADER = b"# Written by `vgpubench advise`. It confirms one GPU's part of a prediction.\n"
 
@@ -36,7 +33,7 @@ def write_scenarios(
     scenarios_by_path = {}
     for number, scenario in enumerate(_scenarios(prediction, progress), start=1):
         if output is None:
-            path = campaign_folder / "advice" / f"{scenario.name}.yaml"
+            path = campaign_folder / ADVICE_FOLDER / f"{scenario.name}.yaml"
         elif number == 1:
             path = output
         else:
@@ -44,21 +41,20 @@ def write_scenarios(
         scenarios_by_path[path] = scenario
 
     for path in scenarios_by_path:
-        _refuse_foreign_file(path)
+        refuse_foreign_file(path, _HEADER)
     for path, scenario in scenarios_by_path.items():
-        text = io.StringIO()
-        YAML().dump(scenario.resolved(), text)
-        write_output(path, _HEADER + text.getvalue().encode())
+        write_scenario(path, scenario, _HEADER)
     return list(scenarios_by_path)
 
 
-def _refuse_foreign_file(path: Path) -> None:
+def layout_scenario(gpu_plan: GpuPlan, prediction: Prediction) -> Scenario | None:
+    """A scenario with all the GPU's shares, spare ones too, and any workload. None if no scenario can have them."""
+    tenants = [_tenant_keys(use.profile, prediction.measured_tenants) for use in gpu_plan]
+    keys = {"name": "layout", "tenants": tenants, "workloads": {"model": default_workload_type().MODELS[0]}}
     try:
-        is_foreign = path.is_file() and not path.read_bytes().startswith(_HEADER)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
-    if is_foreign:
-        raise InputError(f"{path} exists. Remove it, or name another --output.")
+        return Scenario.model_validate(_set_up_keys(gpu_plan, prediction) | keys)
+    except ValidationError:
+        return None
 
 
 def _scenarios(prediction: Prediction, progress: Progress) -> list[Scenario]:
@@ -80,29 +76,21 @@ def _scenario_keys(gpu_plan: GpuPlan, prediction: Prediction) -> list[_Keys]:
         plan = prediction.service_plans[service]
         plans_by_kind[plan.results[0].subject.kind][service] = plan
 
-    measured = prediction.results[0].evidence.latest.scenario
     scenarios = []
     for plans in plans_by_kind.values():
-        scenarios += _keys_of_one_kind(gpu_plan, plans, measured)
+        scenarios += _keys_of_one_kind(gpu_plan, plans, prediction)
     return scenarios
 
 
-def _keys_of_one_kind(gpu_plan: GpuPlan, plans: Mapping[int, ServicePlan], measured: ScenarioInfo) -> list[_Keys]:
+def _keys_of_one_kind(gpu_plan: GpuPlan, plans: Mapping[int, ServicePlan], prediction: Prediction) -> list[_Keys]:
     """A scenario for each mode of these services, which are given by their positions."""
     online_first = sorted(plans, key=lambda service: list(plans[service].service.bounds_ms.values()), reverse=True)
     workloads = {service: _workload(plans[service], plans.values()) for service in online_first}
     workloads_by_model = {workload["model"]: workload for workload in workloads.values()}
     modes = dict.fromkeys(plans[service].service.mode for service in online_first)
 
-    shared_keys: _Keys = {
-        "platform": measured.platform,
-        "gpu": measured.gpu,
-        "tenants": _tenants(gpu_plan, workloads, is_on_gpu=bool(measured.gpus)),
-    }
-    for key in ("vm", "ruleset"):
-        if measured.resolved.get(key):
-            shared_keys[key] = measured.resolved[key]
-
+    tenants = _tenants(gpu_plan, workloads, prediction.measured_tenants)
+    shared_keys = _set_up_keys(gpu_plan, prediction) | {"tenants": tenants}
     scenarios = []
     for mode in modes:
         in_this_mode = [workload | {"modes": mode} for workload in workloads_by_model.values()]
@@ -110,16 +98,42 @@ def _keys_of_one_kind(gpu_plan: GpuPlan, plans: Mapping[int, ServicePlan], measu
     return scenarios
 
 
-def _tenants(gpu_plan: GpuPlan, workloads: Mapping[int, _Keys], is_on_gpu: bool) -> list[_Keys]:
+def _set_up_keys(gpu_plan: GpuPlan, prediction: Prediction) -> _Keys:
+    """Where and how the GPU's tenants were measured."""
+    measured = prediction.results[0].evidence.latest.scenario
+    keys: _Keys = {"platform": measured.platform, "gpu": measured.gpu}
+    for key in ("vm", "ruleset"):
+        if measured.resolved.get(key):
+            keys[key] = measured.resolved[key]
+    tenant = prediction.measured_tenants.get(gpu_plan[0].profile)
+    if tenant is not None and tenant.sharing is not None:
+        keys["sharing"] = tenant.sharing.mode
+    return keys
+
+
+def _tenant_keys(profile: str, measured: Mapping[str, Tenant]) -> _Keys:
+    """A profile of a plan as a scenario spells it. One that was not measured is a spare MIG slice."""
+    tenant = measured.get(profile)
+    if tenant is None:
+        return {"profile": profile}
+    keys: _Keys = {"profile": tenant.profile}
+    if tenant.sharing is not None and tenant.sharing.mode == "mps":
+        keys["thread_percent"] = tenant.sharing.thread_percent
+        keys["memory_percent"] = tenant.sharing.memory_percent
+    return keys
+
+
+def _tenants(gpu_plan: GpuPlan, workloads: Mapping[int, _Keys], measured: Mapping[str, Tenant]) -> list[_Keys]:
     """A tenant for each slice of these services. Other shares get a load too, or neighbours would take their time."""
     first_workload = next(iter(workloads.values()))
     tenants = []
     for use in gpu_plan:
         workload = None if use.service is None else workloads.get(use.service)
-        if workload is None and is_on_gpu and is_mig_profile(use.profile):
+        keys = _tenant_keys(use.profile, measured)
+        is_shared = use.profile in measured and measured[use.profile].sharing is not None
+        if workload is None and is_mig_profile(keys["profile"]) and not is_shared:
             continue
-        model = (workload or first_workload)["model"]
-        tenants.append({"profile": use.profile if is_on_gpu else "cpu", "model": model})
+        tenants.append(keys | {"model": (workload or first_workload)["model"]})
     return tenants
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vgpubench.api.arguments import AnyPath, checking_arguments, expanded_path
+from vgpubench.api.exploring.request import resumed_by_run
+from vgpubench.api.exploring.session import explore_request
 from vgpubench.api.results import CampaignResults
 from vgpubench.api.running import run_request
 from vgpubench.api.selection import Request, kinds_flagged
@@ -77,6 +79,9 @@ def run(
         parallel=parallel,
     )
     lab_file = None if lab is None else expanded_path(lab)
+    exploring = resumed_by_run(request)
+    if exploring is not None:
+        return explore_request(exploring, load_lab(lab_file), Progress(quiet=not progress)).campaign
     return run_request(request, load_lab(lab_file), Progress(quiet=not progress))
 
 

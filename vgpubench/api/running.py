@@ -67,7 +67,7 @@ def run_scenarios(
             study.release_tenants()
 
         if selection.power_off_at_end:
-            _power_off([platforms[each.scenario.platform] for each in scenarios], progress)
+            power_off([platforms[each.scenario.platform] for each in scenarios], progress)
         problems = (*turns.problems, *study.report_problems())
         recorder.tracker.finish(len(problems))
         return CampaignResults(campaign, study.analysis, problems)
@@ -115,7 +115,7 @@ def _store_run(campaign: Campaign, selection: Selection) -> str:
     return run_record.id
 
 
-def _power_off(platforms: Sequence[Platform], progress: Progress) -> None:
+def power_off(platforms: Sequence[Platform], progress: Progress) -> None:
     for platform in dict.fromkeys(platforms):
         try:
             platform.power_off()

@@ -142,8 +142,12 @@ def _check_request(request: Request) -> None:
         raise InputError("Name the scenarios to run, or give --all, but not both.")
     if request.accuracy_only and request.resume:
         raise InputError("--accuracy-only repeats nothing finished, so leave out --resume.")
-    if request.parallel is not None and request.parallel < 1:
-        raise InputError(f"--parallel is the most scenarios to run at once, so it cannot be {request.parallel}.")
+    check_parallel(request.parallel)
+
+
+def check_parallel(parallel: int | None) -> None:
+    if parallel is not None and parallel < 1:
+        raise InputError(f"--parallel is the most scenarios to run at once, so it cannot be {parallel}.")
 
 
 def _find_places(

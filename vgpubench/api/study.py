@@ -92,6 +92,13 @@ class Study:
             self._recorder.tracker.add_turns(estimates_s)
             self._take_round(turns, still_open.measurement_ids)
 
+    def take_due(self, all_due: Sequence[Due]) -> None:
+        """Take these turns as the next round."""
+        self._report_is_current = False
+        self._analysis = None
+        self._side_by_side.take_round(all_due, self._rotation, self._after_turn)
+        self._rotation += 1
+
     def check_drift(self, baseline: PlannedScenario) -> None:
         """Measure the baseline once more, on the card of the campaign's first round."""
         due = Due(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
@@ -116,8 +123,7 @@ class Study:
             round_id = f"{self._prefix_of_round_ids}-{planned_turn.round_number}"
             turn = Turn(round_id, planned_turn.repeats_due, planned_turn.is_backwards, open_measurements)
             all_due.append(Due(self._scenarios[planned_turn.scenario], turn))
-        self._side_by_side.take_round(all_due, self._rotation, self._after_turn)
-        self._rotation += 1
+        self.take_due(all_due)
 
     def _after_turn(self) -> None:
         self._analysis = None

@@ -39,10 +39,19 @@ class Lanes:
         `limit` is the most turns that may run at once.
         """
         self._places = {name: list(own) for name, own in places.items()}
-        self._all_places = places
+        self._all_places = dict(places)
+        self._lost_hosts: set[str] = set()
         self._work_s = work_s
         self._limit = limit
         self._refusals: dict[str, int] = defaultdict(int)
+        self._seating = self._best_seating()
+
+    def seat(self, places: Mapping[str, Sequence[Place]], work_s: Mapping[str, float]) -> None:
+        """Seat these scenarios anew, for a run that chooses them round by round. Lost places stay lost."""
+        for name, own in places.items():
+            self._all_places.setdefault(name, own)
+            self._places.setdefault(name, [place for place in own if place.host not in self._lost_hosts])
+        self._work_s = work_s
         self._seating = self._best_seating()
 
     def place_of(self, scenario: str, rotation: int) -> Place:
@@ -66,6 +75,7 @@ class Lanes:
 
     def lose_host(self, host: str) -> None:
         """Use none of its places again."""
+        self._lost_hosts.add(host)
         for name, places in self._places.items():
             self._places[name] = [place for place in places if place.host != host]
         self._seating = self._best_seating()

@@ -62,7 +62,7 @@ def measuring_rounds(
     all_work = []
     for scenario in scenarios:
         platform = keys_of(scenario.platform)
-        repeat_s = _repeat_s(scenario, kinds[scenario.kind])
+        repeat_s = one_repeat_s(scenario, kinds[scenario.kind])
         (alone_s,) = kinds[scenario.kind].estimates_s([scenario])
         work = ScenarioWork(
             name=scenario.name,
@@ -88,7 +88,7 @@ def scoring_round(scenarios: Sequence[Scenario], kinds: Mapping[str, Kind]) -> R
     return Rounds(all_work)
 
 
-def _repeat_s(scenario: Scenario, kind: Kind) -> float:
+def one_repeat_s(scenario: Scenario, kind: Kind) -> float:
     """Roughly how much longer a scenario takes with one more repeat."""
     with_one_more = scenario.model_copy(update={"repeats": scenario.repeats + 1})
     (longer_s,) = kind.estimates_s([with_one_more])

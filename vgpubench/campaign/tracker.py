@@ -19,8 +19,12 @@ class Tracker:
     Safe to use from several threads.
     """
 
-    def __init__(self, campaign: Campaign, estimates_s: Sequence[float]) -> None:
-        """`estimates_s` has one figure for each turn: the time from the end of the one before it to its own end."""
+    def __init__(self, campaign: Campaign, estimates_s: Sequence[float], ends_by: float = 0) -> None:
+        """`estimates_s` has one figure for each turn: the time from the end of the one before it to its own end.
+
+        A run that chooses its turns as it goes gives the monotonic time that it `ends_by`.
+        """
+        self._ends_by = ends_by
         self._campaign = campaign
         self._estimates_s = list(estimates_s)
         self._lock = threading.Lock()
@@ -63,6 +67,8 @@ class Tracker:
         self._write("; ".join(lane.doing for lane in self._lanes.values()), self._left_s(), ended=False)
 
     def _left_s(self) -> float:
+        if self._ends_by:
+            return max(self._ends_by - time.monotonic(), 0)
         pace = self._pace(self._estimates_s[: self._turns_ended])
         next_s, *later_s = self._estimates_s[self._turns_ended :] or [0]
         spent_s = time.monotonic() - self._last_turn_ended

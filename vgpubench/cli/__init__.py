@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from vgpubench._version import __version__
-from vgpubench.cli import labs, reports, runs, scenarios, selftest
+from vgpubench.cli import exploring, labs, reports, runs, scenarios, selftest
 from vgpubench.errors import VgpubenchError, os_error_message
 from vgpubench.interrupts import interrupt_on_termination, is_disguised_interrupt
 from vgpubench.wording import printable_lines
@@ -24,6 +24,7 @@ _COMMANDS = (
     labs.status,
     labs.teardown,
     labs.host,
+    exploring.explore,
     runs.run,
     runs.fetch,
     reports.import_,

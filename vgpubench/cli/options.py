@@ -43,3 +43,8 @@ Scenarios = Annotated[
     list[str] | None,
     typer.Argument(metavar="[SCENARIO]...", help="Scenario files or names.", autocompletion=scenario_names),
 ]
+Detach = Annotated[bool, typer.Option("--detach", help="Run in the background, surviving logout.")]
+Parallel = Annotated[
+    int | None,
+    typer.Option("--parallel", help="Run at most this many scenarios at once. Default: as many as the lab can."),
+]

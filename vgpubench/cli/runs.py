@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vgpubench.cli.options import DryRun, Gpu, LabFile, LatencyBound, LatencyPercentile, Results, Scenarios
+from vgpubench.cli.exploring import carry_out
+from vgpubench.cli.options import (
+    Detach,
+    DryRun,
+    Gpu,
+    LabFile,
+    LatencyBound,
+    LatencyPercentile,
+    Parallel,
+    Results,
+    Scenarios,
+)
 from vgpubench.errors import VgpubenchError
 
 if TYPE_CHECKING:
@@ -21,7 +32,7 @@ def run(
         bool, typer.Option("--accuracy-only", help="Add accuracy to the campaign's results, and time nothing.")
     ] = False,
     dry_run: DryRun = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Run in the background, surviving logout.")] = False,
+    detach: Detach = False,
     ruleset: Annotated[str | None, typer.Option(help="mlperf-v1.1, mlperf-v4.1, screen or quick.")] = None,
     repeats: Annotated[int | None, typer.Option(help="Repeats of each measurement.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="Run this model. Can be repeated.")] = None,
@@ -39,12 +50,11 @@ def run(
     llm: Annotated[bool, typer.Option("--llm", help="Let --all include the language models' scenarios.")] = False,
     latency_bound_ms: LatencyBound = None,
     latency_percentile: LatencyPercentile = None,
-    parallel: Annotated[
-        int | None, typer.Option(help="Run at most this many scenarios at once. Default: as many as the lab can.")
-    ] = None,
+    parallel: Parallel = None,
 ) -> None:
     """Provision, measure and compare."""
     from vgpubench.api import background
+    from vgpubench.api.exploring.request import resumed_by_run
     from vgpubench.api.preview import preview
     from vgpubench.api.running import run_request
     from vgpubench.api.selection import Request, kinds_flagged
@@ -75,6 +85,10 @@ def run(
         budget_s=None if budget is None else parse_budget_s(budget),
         parallel=parallel,
     )
+    exploring = resumed_by_run(request)
+    if exploring is not None:
+        carry_out(exploring, lab_file, dry_run=dry_run, detach=detach)
+        return
     lab = load_lab(lab_file)
     progress = Progress()
     if dry_run:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from vgpubench.analysis.advice import Prediction, Service, ServicePlan
@@ -11,16 +11,23 @@ from vgpubench.analysis.packing import GpuPlan
 from vgpubench.gpus.placement import describe
 from vgpubench.kinds.reader import TOKENS_PER_S
 from vgpubench.report.blocks import Table
+from vgpubench.report.instructions import add_instructions
 from vgpubench.report.terminal import PlainText
 from vgpubench.report.wording import MISSING, number, percent, sentence
+from vgpubench.schema.instructions import Instruction
 
 _UNLISTED_SLICES = (
     "Note: these slices are not in the catalogue, so only the layouts that were measured are considered. "
     "Measure full layouts to widen the choice."
 )
 
+_Instructions = Mapping[str, Sequence[Instruction]]
+"""How to apply each layout."""
 
-def advice_text(prediction: Prediction, price: float | None, scenario_files: Sequence[str]) -> str:
+
+def advice_text(
+    prediction: Prediction, price: float | None, scenario_files: Sequence[str], instructions: _Instructions
+) -> str:
     """The advice for a reader. `price` is that of a GPU-hour, and the files would confirm the prediction."""
     allocation = prediction.results[0].allocation
     text = PlainText()
@@ -41,16 +48,29 @@ def advice_text(prediction: Prediction, price: float | None, scenario_files: Seq
         text.add_line("Its error is unknown: no measured split can be predicted from the other scenarios.")
     for note in advice_notes(prediction):
         text.add_line(note)
+    for layout, own_instructions in instructions.items():
+        if own_instructions:
+            text.add_line()
+            text.add_line(f"To apply {layout}:")
+            add_instructions(text, own_instructions)
     for file in scenario_files:
         text.add_line(f"To confirm it: vgpubench run {file}")
     return str(text)
 
 
-def advice_json(prediction: Prediction, price: float | None, scenario_files: Sequence[str]) -> str:
+def advice_json(
+    prediction: Prediction, price: float | None, scenario_files: Sequence[str], instructions: _Instructions
+) -> str:
     """The same for programs."""
     layouts = []
     for gpu_plan, count in prediction.gpu_plans.items():
-        layouts.append({"count": count, "slices": [use._asdict() for use in gpu_plan]})
+        own_instructions = instructions.get(describe(use.profile for use in gpu_plan), ())
+        layout = {
+            "count": count,
+            "slices": [use._asdict() for use in gpu_plan],
+            "instructions": [instruction.model_dump() for instruction in own_instructions],
+        }
+        layouts.append(layout)
     services = []
     for plan in prediction.service_plans:
         figures = {

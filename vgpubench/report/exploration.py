@@ -135,10 +135,13 @@ def _gain_sentence(best: Finalist, baseline: str) -> str:
     gain = f"It gives {ratio.value - 1:+.1%} against {baseline}"
     if ratio.low is None or ratio.high is None:
         return f"{gain}, in one round, which gives no interval."
-    rounds = comparison.decision.statistics.rounds
+    statistics = comparison.decision.statistics
+    basis = f"over {statistics.rounds} paired rounds" if statistics.rounds else "unpaired, so time may explain it"
+    if statistics.cards_may_explain_it:
+        basis += ", on different cards, which may explain it"
     meanings = {"open": "no clear difference", "equal": wording.decision(comparison)}
     meaning = meanings.get(comparison.decision.outcome, f"clearly {comparison.decision.outcome}")
-    return f"{gain} ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%} over {rounds} paired rounds): {meaning}."
+    return f"{gain} ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%}, {basis}): {meaning}."
 
 
 def _with_its_doubt(rival: Finalist) -> str:

@@ -11,6 +11,8 @@ from vgpubench.schema.sharing import Sharing
 
 FORMAT_VERSION = 3
 MAX_ROUNDS = 100
+SCREENING = "screening"
+"""How the id of a round begins in which `explore` looks for its leaders."""
 
 Purpose = Literal["result", "calibration", "probe", "drift", "tuning", "ceiling", "accuracy", "reference"]
 Better = Literal["higher", "lower"]
@@ -317,6 +319,10 @@ class Measurement(Frozen):
         return self.tenants[0].place if self.tenants else None
 
     @property
+    def is_screening(self) -> bool:
+        return self.round_id is not None and self.round_id.startswith(SCREENING)
+
+    @property
     def base_series(self) -> str:
         """Its series without the branch. It is equal for all modes."""
         return self.series.partition("/")[0]
@@ -334,4 +340,6 @@ class Run(Frozen):
     """For each of its scenarios that an earlier run began, the id of that run. Their repeats count together."""
     parallel: int | None = 1
     """The most scenarios that might run at once, or None for any number. Before there were lanes, it was 1."""
+    exploration: dict[str, Any] | None = None
+    """What `explore` was asked for. Such a run lists no scenarios, since it chooses them as it goes."""
     vgpubench: str

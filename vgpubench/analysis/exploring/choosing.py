@@ -72,9 +72,7 @@ def _screening(
     """The candidates that would give the parts their first rates, as far as they leave time for the rounds."""
     needed, further = _screening_order(measured, usable, failed)
     screened = [entry.candidate for entry in measured.results if entry.is_screening]
-    rounds_to_come = []
-    if measured.rounds_of(measured.choices.baseline) < FEWEST_ROUNDS:
-        rounds_to_come = _fewest_rounds(list(dict.fromkeys([measured.choices.baseline, *screened, *needed])))
+    rounds_to_come = _fewest_rounds(list(dict.fromkeys([measured.choices.baseline, *screened, *needed])))
 
     has_a_rival = any(candidate in screened for candidate in usable[1:])
     chosen = [] if has_a_rival else needed
@@ -120,7 +118,7 @@ def _screening_order(
 def _covering(layouts: Sequence[Candidate], known: Collection[str]) -> list[Candidate]:
     """A few layouts that hold every profile that is not known yet. Among equals, the first of the list is taken."""
     covered = set(known)
-    chosen = []
+    chosen: list[Candidate] = []
     while True:
         best = max(layouts, key=lambda layout: len(layout.parts.keys() - covered))
         if best.parts.keys() <= covered:
@@ -140,7 +138,7 @@ def _fewest_rounds(stand_ins: Sequence[Candidate]) -> list[Round]:
 def _worth_a_turn(measured: Measured, usable: Sequence[Candidate]) -> list[Candidate]:
     """The candidates to measure beside the baseline, the most important first."""
     baseline = measured.choices.baseline
-    forecast = Forecast(measured)
+    forecast = Forecast(measured.results_to_choose_by)
     ranked = forecast.best_first(usable)
     rivals = [candidate for candidate in ranked if candidate != baseline]
     if not rivals or measured.rounds_of(baseline) >= MAX_ROUNDS:

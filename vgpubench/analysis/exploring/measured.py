@@ -37,10 +37,24 @@ class Measured:
         self.candidates = self._read_candidates()
         """Those that have no part that is ruled out. The baseline comes first."""
 
-        compared = [result for entry, result in self.results.items() if not entry.is_screening]
+        compared = list(self.results_of_rounds.values())
         family = Baselines(compared).family
         # A candidate that left after one round had its chance to win as well.
         self._family = replace(family, size=max(family.size, len(compared) - 1))
+
+    @property
+    def results_of_rounds(self) -> dict[Entry, Result]:
+        return {entry: result for entry, result in self.results.items() if not entry.is_screening}
+
+    @property
+    def results_to_choose_by(self) -> dict[Entry, Result]:
+        """Those of the rounds, and of each screening that they have not replaced. A mixed layout's bears on others."""
+        kept = {}
+        for entry, result in self.results.items():
+            is_replaced = entry.is_screening and Entry(entry.candidate) in self.results
+            if not is_replaced or len(entry.candidate.parts) > 1:
+                kept[entry] = result
+        return kept
 
     def in_rounds(self, candidate: Candidate) -> Result | None:
         """Its result from the rounds after the screening."""
@@ -60,7 +74,7 @@ class Measured:
 
     def screened_rates(self) -> dict[str, float]:
         """By part, the mean rate of one tenant in the screening."""
-        rates = defaultdict(list)
+        rates: dict[str, list[float]] = defaultdict(list)
         for entry, result in self.results.items():
             if entry.is_screening:
                 for part, values in rates_by_part(entry.candidate, result).items():
@@ -97,10 +111,10 @@ class Measured:
         return len(attempts) > 1 and all(attempt.status is Status.OUT_OF_MEMORY for attempt in attempts[-2:])
 
     def _rule_out_smallest(self, candidate: Candidate, reason: str) -> None:
-        """Blame the parts with the least memory."""
+        """Blame its part with the least memory, and with a MIG profile, all others that have no more."""
         least_gb = min(map(self.choices.memory_gb, candidate.parts))
-        for part in candidate.parts:
-            if self.choices.memory_gb(part) == least_gb:
+        for part in self.choices.slices if candidate.is_mig else candidate.parts:
+            if self.choices.memory_gb(part) <= least_gb:
                 self.ruled_out.setdefault(part, reason)
 
 

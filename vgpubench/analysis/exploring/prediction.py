@@ -1,14 +1,15 @@
 """Predicts the throughput of every candidate from those that were measured."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy.special import ndtr
 
 from vgpubench.analysis.exploring.candidates import Candidate, Entry
-from vgpubench.analysis.exploring.measured import Measured, rates_by_part
-from vgpubench.analysis.statistics import Family
+from vgpubench.analysis.exploring.measured import rates_by_part
+from vgpubench.analysis.result import Result
+from vgpubench.analysis.statistics import Family, RepeatValues
 
 # How far each effect is thought to move the logarithm of a tenant's rate, as a standard deviation.
 _PART = 1.0
@@ -16,6 +17,7 @@ _EACH_TENANT = 0.005
 _LAYOUT = 0.015
 _PART_IN_LAYOUT = 0.01
 _ROUND = 0.1
+_CARD = 0.03
 _USUAL_NOISE = 0.02
 _USUAL_NOISE_DEGREES = 4
 """The measured noise takes over once it rests on more degrees of freedom than this."""
@@ -32,25 +34,25 @@ def summed_rate(candidate: Candidate, rates: Mapping[str, float]) -> float | Non
 
 
 class Forecast:
-    """What all measurements so far say of each candidate, measured or not. It only chooses: no interval rests on it.
+    """What some results say of each candidate, measured or not. It only chooses: no interval rests on it.
 
     It is a Bayesian linear model of the logarithm of a tenant's rate. That is the sum of its part's own rate, an
-    effect of the number of tenants, the layout's interference, the round's level, and noise.
+    effect of the number of tenants, the layout's interference, the round's level, the card's, and noise.
     """
 
-    def __init__(self, measured: Measured) -> None:
-        noise = _noise(measured)
+    def __init__(self, results: Mapping[Entry, Result]) -> None:
+        noise = _noise(results.values())
         self._first_logs: dict[str, float] = {}
         """By part, the logarithm that was seen first. The effects are counted from there."""
         observed: list[_Effects] = []
         deviations = []
-        for entry, result in measured.results.items():
+        for entry, result in results.items():
             for part, rates in rates_by_part(entry.candidate, result).items():
                 for round_id, rate in rates.by_round.items():
                     if rate > 0:
                         first_log = self._first_logs.setdefault(part, math.log(rate))
                         deviations.append(math.log(rate) - first_log)
-                        observed.append(_in_one_round(entry, part, round_id, noise, rates.bracket))
+                        observed.append(_in_one_round(entry, part, rates, round_id, noise))
 
         self._columns: dict[tuple[object, ...], int] = {}
         for effects in observed:
@@ -121,18 +123,19 @@ def _lasting(candidate: Candidate, part: str) -> _Effects:
     }
 
 
-def _in_one_round(entry: Entry, part: str, round_id: str, noise: float, bracket: float) -> _Effects:
+def _in_one_round(entry: Entry, part: str, rates: RepeatValues, round_id: str, noise: float) -> _Effects:
     """The effects on one measurement of a tenant. A Server rate is found once, so its error is in all its rounds."""
     return _lasting(entry.candidate, part) | {
         ("round", round_id): _ROUND,
+        ("card", rates.card_by_round.get(round_id)): _CARD,
         ("noise", entry, round_id): noise,
-        ("rate search", entry): math.log(bracket),
+        ("rate search", entry): math.log(rates.bracket),
     }
 
 
-def _noise(measured: Measured) -> float:
+def _noise(results: Iterable[Result]) -> float:
     """The standard deviation of the logarithm of one measurement."""
-    pooled = Family.of([result.summary.repeat_values for result in measured.results.values()]).pooled
+    pooled = Family.of([result.summary.repeat_values for result in results]).pooled
     if pooled is None:
         return _USUAL_NOISE
     sum_of_squares = _USUAL_NOISE_DEGREES * _USUAL_NOISE**2 + pooled.degrees_of_freedom * pooled.value / 2

@@ -34,7 +34,7 @@ class Finalist:
 
     @property
     def may_be_better(self) -> bool:
-        """Whether it could beat the recommended one by more than the tolerance. False for that one itself."""
+        """Whether it is not known to be worse than the recommended one, or equal. False for that one itself."""
         if self.against_best.baseline is self.result or not self.throughput:
             return False
         decision = self.against_best.decision
@@ -72,10 +72,10 @@ class Recommendation:
 
 
 def recommend(measured: Measured) -> Recommendation | None:
-    """None unless the baseline has a result in the rounds, and serves the model."""
+    """Choose by the rounds alone. None unless the baseline has a result in them, and serves the model."""
     baseline = measured.choices.baseline
     in_rounds = [candidate for candidate in measured.candidates if measured.rounds_of(candidate)]
-    ranked = Forecast(measured).best_first(in_rounds)
+    ranked = Forecast(measured.results_of_rounds).best_first(in_rounds)
     if baseline not in ranked or baseline.parts.keys() & measured.ruled_out:
         return None
     with_an_interval = [candidate for candidate in ranked if measured.rounds_of(candidate) >= ROUNDS_TO_RECOMMEND]

@@ -44,6 +44,9 @@ class Timetable:
         self._first_turns_s = [_first_turn_s(by_scenario[entry.scenario]) for entry in begun]
         self._repeats_s = {entry: _repeat_s(by_scenario[entry.scenario]) for entry in begun}
 
+    def fits(self, left_s: float, rounds: Sequence[Round]) -> bool:
+        return self.expected_s(rounds) < left_s
+
     def expected_s(self, rounds: Sequence[Round]) -> float:
         begun = list(self._begun)
         total_s = 0.0

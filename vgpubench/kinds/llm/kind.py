@@ -8,6 +8,7 @@ from vgpubench.kinds.common.serving import estimates
 from vgpubench.kinds.common.serving.keys import describe_isolation
 from vgpubench.kinds.interface import Kind, Plan
 from vgpubench.kinds.llm.keys import ASSUMED_TOKENS, LlmWorkload
+from vgpubench.kinds.llm.models.forecast import first_misfit
 from vgpubench.kinds.llm.models.prepared import PreparedLlm, Preparer
 from vgpubench.kinds.llm.software import LlmSoftware, cpu_image, vllm_image
 from vgpubench.kinds.llm.steps.plans import DriftPlan, ResultsPlan
@@ -54,6 +55,9 @@ class LlmKind(Kind):
             inputs = self._preparer.describe(point, scenario)
             lines.append(f"{point.title}: {', '.join(point.workload.modes)}; {inputs}")
         return lines + describe_isolation(scenario)
+
+    def misfit(self, scenario: Scenario) -> str | None:
+        return first_misfit(scenario, self.lab)
 
     def fetch(self, scenario: Scenario) -> None:
         for point in scenario.points_as(LlmWorkload):

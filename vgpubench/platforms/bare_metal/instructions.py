@@ -14,7 +14,10 @@ _REMOVE_SLICES = "sudo nvidia-smi mig -i 0 -dci; sudo nvidia-smi mig -i 0 -dgi"
 def machine_instructions(scenario: Scenario) -> list[Instruction]:
     """The MIG state of GPU 0, and how the tenants' processes get their shares."""
     if scenario.profiles[0].type == "mig":
-        return _mig_instructions(scenario)
+        if scenario.sharing is not None:
+            return [*_mig_instructions(scenario), *process_instructions(scenario)]
+        sentence = "Give each server one of the MIG UUIDs that `nvidia-smi -L` lists, in CUDA_VISIBLE_DEVICES."
+        return [*_mig_instructions(scenario), Instruction(sentence=sentence)]
     if scenario.board is None or not scenario.board.slices:
         return process_instructions(scenario)
     mig_off = Instruction(sentence="If MIG is on, turn it off:", text=f"{_REMOVE_SLICES}\nsudo nvidia-smi -i 0 -mig 0")
@@ -22,7 +25,7 @@ def machine_instructions(scenario: Scenario) -> list[Instruction]:
 
 
 def _mig_instructions(scenario: Scenario) -> list[Instruction]:
-    """Two ways to make the scenario's slices on GPU 0, and how a tenant is given one."""
+    """Two ways to make the scenario's slices on GPU 0."""
     commands = (
         "sudo nvidia-smi -i 0 -mig 1",
         _REMOVE_SLICES,
@@ -32,14 +35,11 @@ def _mig_instructions(scenario: Scenario) -> list[Instruction]:
     return [
         Instruction(sentence="Replace the slices of GPU 0, while nothing runs on it:", text="\n".join(commands)),
         Instruction(sentence=f"Or save this as mig.yaml, and run `{applying}`:", text=_mig_parted_config(scenario)),
-        Instruction(
-            sentence="Give each tenant one of the MIG UUIDs that `nvidia-smi -L` lists, in CUDA_VISIBLE_DEVICES."
-        ),
     ]
 
 
 def _slice_names(scenario: Scenario) -> list[str]:
-    return [profile.name for profile in scenario.per_host]
+    return [profile.name for profile in scenario.devices_per_host]
 
 
 def _profile_tuples(scenario: Scenario) -> list[str]:

@@ -30,7 +30,7 @@ from vgpubench.platforms.vsphere.planning.lookup import find_hosts
 from vgpubench.platforms.vsphere.planning.places import HostPlace, whole_pool
 from vgpubench.platforms.vsphere.planning.plan import outline
 from vgpubench.platforms.vsphere.pool import Pool, Provisioned, enforce
-from vgpubench.platforms.vsphere.state import VmState
+from vgpubench.platforms.vsphere.state import PhysicalGpu, VmState
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.instructions import Instruction
@@ -225,7 +225,7 @@ class VspherePlatform(Platform):
             return []
         places = (config, config.mig, config.time_sliced, config.passthrough)
         named = [place.gpu_address for place in places]
-        gpus = []
+        gpus: list[PhysicalGpu] = []
         for host in find_hosts(config.all_hosts, self._pool().inventory()):
             gpus += host.gpus
         if not gpus:

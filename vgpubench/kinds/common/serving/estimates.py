@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from vgpubench.kinds.common.serving.keys import ServedWorkload
 from vgpubench.kinds.common.serving.serving_search import FINALISTS
 from vgpubench.schema.loadgen import OFFLINE_SLACK
+from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.scenario import Scenario
 
 _SHORTEST_RUN_S = 5
@@ -30,7 +31,12 @@ class TimeGuesses:
 def estimates_s(scenarios: Sequence[Scenario], guesses_for: Callable[[Scenario], TimeGuesses]) -> list[float]:
     """A figure for each scenario. It allows for every trial and probe, and for one INVALID Server repeat."""
     tuned: set[tuple[str, str, str]] = set()
-    return [_measuring_s(scenario, guesses_for(scenario), tuned) for scenario in scenarios]
+    built: set[tuple[str, str, str]] = set()
+    seconds = []
+    for scenario in scenarios:
+        guesses = guesses_for(scenario)
+        seconds.append(guesses.build_s * _builds(scenario, built) + _measuring_s(scenario, guesses, tuned))
+    return seconds
 
 
 def single_pass_s(scenario: Scenario, guesses: TimeGuesses) -> float:
@@ -59,6 +65,20 @@ def _measurement_s(scenario: Scenario, guesses: TimeGuesses) -> dict[str, float]
     return {name: guesses.server_s + rules.warmup_s + seconds for name, seconds in timed_s.items()}
 
 
+def _builds(scenario: Scenario, built: set[tuple[str, str, str]]) -> int:
+    """How many engines it builds. Every VM builds its own. Other tenants reuse those that `built` gathers."""
+    if keys_of(scenario.platform).uses_vms:
+        return sum(map(len, scenario.assignments))
+    points = scenario.points
+    engines = set()
+    for positions in scenario.assignments:
+        for profile, position in zip(scenario.profiles, positions, strict=True):
+            engines.add((scenario.platform, profile.title, points[position].title))
+    new_engines = engines - built
+    built |= engines
+    return len(new_engines)
+
+
 def _measuring_s(scenario: Scenario, guesses: TimeGuesses, tuned: set[tuple[str, str, str]]) -> float:
     """`tuned` gathers each platform, profile and workload that has been tuned, since later scenarios reuse those."""
     rules = scenario.rules
@@ -69,7 +89,6 @@ def _measuring_s(scenario: Scenario, guesses: TimeGuesses, tuned: set[tuple[str,
     for positions in scenario.assignments:
         workload = points[positions[0]].workload
         modes = workload.modes
-        total_s += guesses.build_s * len(positions)
         total_s += length_s["calibration"] * (1 + len(_modes_with_a_ceiling(modes)))
         total_s += sum(scenario.repeats * length_s[mode] for mode in modes if mode != "isolation")
         trial_s = length_s["calibration"] + guesses.build_s / 3  # a third of the trials need a new engine

@@ -40,7 +40,30 @@ def fit_lines(scenario: Scenario, lab: Lab) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def first_misfit(scenario: Scenario, lab: Lab) -> str | None:
+    """Why the first profile that cannot hold its model cannot. None if all can, as far as is known."""
+    for point in scenario.points_as(LlmWorkload):
+        checkpoint = open_checkpoint(point.workload, Progress(quiet=True), lab.download_proxy)
+        _, fits = _precision_and_fits(point, checkpoint, scenario, lab)
+        for fit in fits.values():
+            if fit.sequences == 0:
+                return f"the model does not fit. {fit.why}"
+    return None
+
+
 def _lines_of(point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: Lab) -> list[str]:
+    workload = point.workload
+    precision, fits = _precision_and_fits(point, checkpoint, scenario, lab)
+    caveat = "" if workload.input_tokens and workload.output_tokens else " The data set's lengths may differ."
+    return [
+        f"{workload.model} in {precision} on {name}: {_verdict(fit)}{fit.why}{caveat}" for name, fit in fits.items()
+    ]
+
+
+def _precision_and_fits(
+    point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: Lab
+) -> tuple[str, dict[str, Fit]]:
+    """The precision that the point is served in, and by the title of each profile that runs it, what that holds."""
     workload = point.workload
     engine = workload.engine_on("cpu" if scenario.on_cpu else "gpu")
     check_lengths(workload, checkpoint.config.longest_context)
@@ -52,17 +75,16 @@ def _lines_of(point: LlmPoint, checkpoint: Checkpoint, scenario: Scenario, lab: 
     for lengths in (workload.input_tokens, workload.output_tokens):
         tokens += lengths.longest if lengths else ASSUMED_TOKENS
     need = memory_need(checkpoint, precision, min(tokens, checkpoint.config.longest_context or MAX_TOKENS))
-    caveat = "" if workload.input_tokens and workload.output_tokens else " The data set's lengths may differ."
     memory_limit_gb = (lab.vm.memory_gb or scenario.vm.memory_gb) if scenario.uses_containers else None
 
-    lines = []
+    fits = {}
     for profile in _profiles_that_run(workload, scenario):
         if scenario.on_cpu:
             fit = need.on_cpu(memory_limit_gb)
         else:
             fit = fit_on_profile(need, profile, scenario.board, keys_of(scenario.platform).uses_vms)
-        lines.append(f"{workload.model} in {precision} on {profile.title}: {_verdict(fit)}{fit.why}{caveat}")
-    return lines
+        fits[profile.title] = fit
+    return precision, fits
 
 
 def _profiles_that_run(workload: LlmWorkload, scenario: Scenario) -> list[Profile]:
