@@ -22,6 +22,7 @@ _BUILT_IN = {
     "vgpubench.platforms": {
         "vsphere": "vgpubench.platforms.vsphere",
         "bare-metal": "vgpubench.platforms.bare_metal",
+        "kubernetes": "vgpubench.platforms.kubernetes",
         "local": "vgpubench.platforms.local",
     },
 }
