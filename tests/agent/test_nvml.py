@@ -14,7 +14,7 @@ import pytest
 from tests.rehearsal.servers import build_nvml
 from tests.support.product import wait_for
 from tests.support.records import measurement
-from vgpubench.agent import gpu_tool
+from vgpubench.agent import given_gpus, gpu_tool
 from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.runners import JobContext
@@ -37,6 +37,7 @@ def state(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlLib", ctypes.CDLL(build_nvml(tmp_path_factory.mktemp("nvml"))))
     monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
     monkeypatch.setattr("vgpubench.agent.telemetry._INTERVAL_S", 0.01)
+    monkeypatch.setattr("vgpubench.agent.devices._ROOT_PID_NAMESPACE", Path("/proc/self/ns/pid").stat().st_ino)
     return tmp_path
 
 
@@ -83,7 +84,6 @@ def test_a_lack_of_memory_is_a_disturbance_if_a_stranger_was_on_the_gpu_througho
             (state / "pids").write_text(f"{os.getpid()} {at_end}")
             raise MemoryError
 
-    monkeypatch.setattr("vgpubench.agent.devices._ROOT_PID_NAMESPACE", Path("/proc/self/ns/pid").stat().st_ino)
     (state / "pids").write_text(f"{os.getpid()} {at_start}")
 
     outcome = run_stages(LacksMemory(), JobContext(None, state, ("GPU-0",), SimpleNamespace(tick_in_job=None), None))
@@ -93,7 +93,7 @@ def test_a_lack_of_memory_is_a_disturbance_if_a_stranger_was_on_the_gpu_througho
 
 @pytest.mark.parametrize(
     ("shares_process_ids", "expected"),
-    [(True, {"device": "fail", "no-stranger": "fail"}), (False, {"device": "unverified"})],
+    [(True, {"device": "fail", "no-stranger": "fail"}), (False, {"device": "unverified", "no-stranger": "unverified"})],
 )
 def test_a_gpu_with_only_other_processes_fails_unless_a_container_hides_ours(
     state, monkeypatch, shares_process_ids, expected
@@ -103,6 +103,34 @@ def test_a_gpu_with_only_other_processes_fails_unless_a_container_hides_ours(
     (state / "pids").write_text("1")
 
     assert watched(state)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("others", "outcome"),
+    [([], "unverified"), ([2**22 + 1], "unverified"), ([1], "fail")],
+    ids=["none is listed", "an id that is not the container's", "one in the container"],
+)
+def test_a_container_with_its_own_process_ids_cannot_vouch_that_it_was_alone(state, monkeypatch, others, outcome):
+    monkeypatch.setattr("vgpubench.agent.devices._ROOT_PID_NAMESPACE", 0)
+    (state / "pids").write_text(" ".join(map(str, [os.getpid(), *others])))
+
+    assert watched(state)[0] == {"device": "pass", "no-stranger": outcome}
+
+
+def test_a_container_tells_what_it_was_given_and_on_which_gpu(state, monkeypatch):
+    (state / "second").mkdir()
+    (state / "second/mig").write_text("9 0 4 2\n9 4 4 2\n")
+    (state / "occupied").touch()
+
+    def given(visible):
+        monkeypatch.setenv("NVIDIA_VISIBLE_DEVICES", visible)
+        devices = given_gpus.describe().devices
+        return [(each.device.uuid, each.board_uuid, each.lacks_slice, each.allocated_mib) for each in devices]
+
+    assert given("GPU-0") == [("GPU-0", "GPU-0", False, 4096)]
+    assert given("MIG-104") == [("MIG-104", "GPU-1", False, 1)]
+    (state / "second/mig").write_text("")
+    assert given("GPU-1") == [("GPU-1", "GPU-1", True, 1)]
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is no other core to stray to")

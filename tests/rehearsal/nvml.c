@@ -4,6 +4,7 @@
  *   pids        processes that compute on it
  *   unlicensed, hot, broken, stuck   the licence is lost; it throttles; readings fail; the MIG mode cannot change
  *   renumbered, unlisted, no-mig     its profiles have other ids; it is a made-up four-way board; it has no MIG
+ *   occupied, exclusive              4 GB of its memory are in use; its compute mode is EXCLUSIVE_PROCESS
  *   second/     a second GPU, with files of its own
  * As under NVIDIA's container runtime, slices in $NVIDIA_VISIBLE_DEVICES hide all others.
  * Built with OLD_DRIVER it has only the deprecated temperature and throttling calls, and otherwise only their successors.
@@ -130,6 +131,8 @@ int nvmlDeviceGetMemoryInfo(handle h, u64 *memory) {
     memory[0] = ((u64)gb << 30) / 20 * 19, memory[2] = 1 << 20;
     return OK;
 }
+int nvmlDeviceGetMemoryInfo_v2(handle h, u64 *memory) { h = on(h); memory[4] = (u64)(has("occupied") ? 4096 : 1) << 20; return OK; }
+int nvmlDeviceGetComputeMode(handle h, unsigned *mode) { h = on(h); *mode = has("exclusive") ? 3 : 0; return OK; }
 int nvmlDeviceGetAttributes_v2(handle h, unsigned *attributes) {
     h = on(h);
     int slices, gb;

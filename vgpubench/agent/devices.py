@@ -19,6 +19,11 @@ from vgpubench.schema.jobs import Device, Telemetry
 
 _ROOT_PID_NAMESPACE = 0xEFFFFFFC
 """The inode that Linux gives the machine's own namespace of process ids: `PROC_PID_INIT_INO`."""
+_OUTSIDERS_UNSEEN = Check(
+    name="no-stranger",
+    outcome="unverified",
+    detail="from a container with its own process ids, other processes on the GPU cannot be seen",
+)
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,7 @@ class DeviceWatch:
 
         ours = self._own_processes()
         strangers = on_gpu - ours - self._neighbours()
-        alone = _stranger_check(strangers)
+        alone = _stranger_check(strangers) if _sees_the_machines_process_ids() else _stranger_check_within(strangers)
         if self._worker.on_cpu:
             return [alone]
         if on_gpu.isdisjoint(ours):
@@ -146,7 +151,8 @@ class DeviceWatch:
                 return [Check(name="device", outcome="fail", detail=absent), alone]
             # A worker refuses to start without its GPU, so it has not fallen back to the CPU: NVML cannot see it.
             why = f"NVML does not show {self._worker.name} on the GPU, as in a container with its own process ids"
-            return [Check(name="device", outcome="unverified", detail=why)]
+            unseen = Check(name="device", outcome="unverified", detail=why)
+            return [unseen] if _sees_the_machines_process_ids() else [unseen, _OUTSIDERS_UNSEEN]
         return [Check(name="device", outcome="pass", detail=f"{self._worker.name} computed on the GPU"), alone]
 
     def _mps_checks(self, gpu: NvmlDevice) -> list[Check]:
@@ -177,6 +183,16 @@ def _cores_of(process: psutil.Process) -> set[int]:
 def _stranger_check(strangers: set[int]) -> Check:
     shared = f"other processes used the GPU: {sorted(strangers)}"
     return Check.that("no-stranger", not strangers, shared, cause=Cause.DISTURBANCE)
+
+
+def _stranger_check_within(strangers: set[int]) -> Check:
+    """The same in a container with its own process ids, such as a pod.
+
+    A recent driver lists only the container's processes there, by the container's ids (`os_find_ns_pid` in NVIDIA's
+    kernel module). An older one lists all by the machine's ids, and an id that is not of this container may be ours.
+    """
+    in_this_container = {pid for pid in strangers if psutil.pid_exists(pid)}
+    return _stranger_check(in_this_container) if in_this_container else _OUTSIDERS_UNSEEN
 
 
 def _refuse_other_slices(gpu: NvmlDevice) -> None:

@@ -23,8 +23,11 @@ class NoAnswer(Exception):
 class MpsControl:
     """The control daemon whose pipes are in one folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self.environment = _without_mps_settings() | folder_variables(str(folder))
+    def __init__(self, folder: Path | None) -> None:
+        """With None, it is the daemon that our own environment names."""
+        self.environment = dict(os.environ)
+        if folder is not None:
+            self.environment = _without_mps_settings() | folder_variables(str(folder))
 
     def ask(self, command: str) -> str:
         """The daemon's answer to one command. Raises `NoAnswer`."""

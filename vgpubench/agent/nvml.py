@@ -77,6 +77,21 @@ class NvmlDevice:
         return str(pynvml.nvmlDeviceGetName(self._board))
 
     @property
+    def board_uuid(self) -> str:
+        """That of the whole GPU, also for a slice."""
+        return str(pynvml.nvmlDeviceGetUUID(self._board))
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether the board lets only one process, or one MPS server, compute on it."""
+        return bool(pynvml.nvmlDeviceGetComputeMode(self._board) == pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
+
+    @property
+    def allocated_mib(self) -> int:
+        """The memory in use, without the part that the driver reserves."""
+        return int(pynvml.nvmlDeviceGetMemoryInfo(self.handle, version=pynvml.nvmlMemory_v2).used // _MIB)
+
+    @property
     def pci_id(self) -> int:
         """The board's PCI device id, without the vendor's id that NVML puts in the low half."""
         return int(pynvml.nvmlDeviceGetPciInfo(self._board).pciDeviceId >> 16)
@@ -130,15 +145,20 @@ class NvmlDevice:
         """The UUIDs of the board's other MIG slices that this process can reach. Empty for a whole GPU."""
         if not self._is_slice:
             return []
+        return [mig_slice.uuid for mig_slice in self.reachable_slices() if mig_slice.uuid != self.uuid]
+
+    def reachable_slices(self) -> list["NvmlDevice"]:
+        """The board's MIG slices that this process can reach. It needs no privilege."""
         most_slices = self._read("other slices", lambda: pynvml.nvmlDeviceGetMaxMigDeviceCount(self._board))
         reachable = []
         for index in range(most_slices or 0):
             try:
                 handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(self._board, index)
-                reachable.append(pynvml.nvmlDeviceGetUUID(handle))
+                pynvml.nvmlDeviceGetUUID(handle)
+                reachable.append(NvmlDevice(handle))
             except pynvml.NVMLError:
                 continue  # there is no such slice, or it is hidden from this container
-        return [uuid for uuid in reachable if uuid != self.uuid]
+        return reachable
 
     def readings(self) -> dict[str, float | None]:
         """One row of telemetry."""

@@ -1,4 +1,4 @@
-"""What the GPU tool, which runs in our container on a lab machine, reads and sets."""
+"""What our tools, which run in a container on a lab machine or in a pod, read of its GPUs and set."""
 
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.jobs import Device
@@ -60,3 +60,28 @@ class Gpus(Frozen):
     """All GPUs of a machine, as the tool prints them."""
 
     gpus: tuple[GpuState, ...]
+
+
+class GivenDevice(Frozen):
+    """A GPU or slice as an unprivileged container sees it. What could not be read is None."""
+
+    device: Device
+    board_uuid: str | None
+    """That of the whole GPU."""
+    address: str | None
+    """The whole GPU's, on the PCI bus."""
+    lacks_slice: bool = False
+    """Whether it is a GPU in MIG mode, of which the container has no slice. Nothing can compute on that."""
+    is_exclusive: bool | None = None
+    """Whether its compute mode is EXCLUSIVE_PROCESS."""
+    allocated_mib: int | None = None
+
+
+class GivenGpus(Frozen):
+    """All that a container was given of its machine's GPUs."""
+
+    devices: tuple[GivenDevice, ...]
+    has_mps_pipe: bool = False
+    """Whether its environment leads CUDA to an MPS daemon."""
+    mps_thread_percent: float | None = None
+    """What that daemon gives each client, if it could be asked."""

@@ -6,6 +6,7 @@ They meet in one folder, which holds the daemon's pipes and logs, and the files 
 from vgpubench.schema.base import Frozen
 
 CONTROL_PROGRAM = "nvidia-cuda-mps-control"
+PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
 KEEPER_MODULE = "vgpubench.agent.mps_keeper"
 """A keeper is `python -m` of this module, with the folder as the only argument."""
 OWNER_VARIABLE = "VGPUBENCH_MPS_OWNER"
@@ -46,7 +47,7 @@ class MpsClient(Frozen):
 
 def folder_variables(folder: str) -> dict[str, str]:
     """The environment variables that lead MPS's programs and clients to the daemon of this folder."""
-    return {"CUDA_MPS_PIPE_DIRECTORY": f"{folder}/pipe", "CUDA_MPS_LOG_DIRECTORY": f"{folder}/log"}
+    return {PIPE_VARIABLE: f"{folder}/pipe", "CUDA_MPS_LOG_DIRECTORY": f"{folder}/log"}
 
 
 def limit_variables(thread_percent: int, memory_limit_mib: int) -> dict[str, str]:
