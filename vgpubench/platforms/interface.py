@@ -68,6 +68,10 @@ class FoundHardware:
     """None for cores, and for a GPU that the catalogue lacks."""
     cores: int | None = None
     """How many physical cores there are. None for a GPU."""
+    layouts: tuple[tuple[str, ...], ...] | None = None
+    """The only MIG layouts that it can have, each largest first. None if the platform can make any."""
+    tenant_counts: tuple[int, ...] = ()
+    """Numbers of tenants for which it is set up to be shared, by time or under MPS."""
 
     @classmethod
     def gpu(cls, card_name: str, board: Board | None) -> "FoundHardware":

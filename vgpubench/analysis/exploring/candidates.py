@@ -71,6 +71,8 @@ class Choices:
     """The MIG profiles that can be used, largest first."""
     equal_shares: tuple[Candidate, ...] = ()
     """The candidates without MIG, in the order in which they are screened."""
+    layouts: tuple[tuple[str, ...], ...] | None = None
+    """The only MIG layouts that the lab has, if it cannot make every one."""
 
     def candidates(self, without: Collection[str] = ()) -> list[Candidate]:
         """The baseline and then the others, but for those with one of these parts.
@@ -91,6 +93,9 @@ class Choices:
     def _mig_layouts(self, names: Collection[str]) -> list[Candidate]:
         if self.board is None or not names:
             return []
+        if self.layouts is not None:
+            usable_parts = [tuple(name for name in layout if name in names) for layout in self.layouts]
+            return [Candidate(profiles) for profiles in usable_parts if profiles]
         board = BOARDS[self.board]
         largest, *smaller = board.slices  # the largest gives the board its size, so it always stays
         usable = [mig_slice for mig_slice in smaller if mig_slice.name in names]

@@ -48,6 +48,7 @@ def plan_exploration(
         board=setting.gpu,
         slices=tuple(candidate.profiles[0] for candidate in usable_slices),
         equal_shares=tuple(sieve.usable(_equal_shares(hardware))),
+        layouts=hardware.layouts,
     )
     left_out = sieve.left_out()
     if hardware.board is None and hardware.cores is None:
@@ -128,7 +129,7 @@ def _equal_shares(hardware: FoundHardware) -> list[Candidate]:
             candidates += [Candidate(("cpu",) * count, sharing) for sharing in (None, "time-slice")]
         return candidates
 
-    for count in _TENANTS_ON_A_GPU:
+    for count in dict.fromkeys([*hardware.tenant_counts, *_TENANTS_ON_A_GPU]):
         candidates += [Candidate(("whole",) * count, sharing) for sharing in ("mps", "time-slice")]
     if hardware.board is not None:
         size_by_count_gb = {hardware.board.memory_gb // size_gb: size_gb for size_gb in hardware.board.vgpu_sizes_gb}
