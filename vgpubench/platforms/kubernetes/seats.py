@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from vgpubench.errors import VgpubenchError
+from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.host import Host
 from vgpubench.schema.base import Check
 from vgpubench.schema.control import SharedGpuSetup
@@ -70,6 +71,8 @@ class Seat:
     share: float | None = None
     """Its part of the scenario's GPUs, if that is known better than `Scenario.share` knows it."""
     shared_gpu: SharedGpuSetup | None = None
+    profile: Profile | None = None
+    """What to record in place of the scenario's: a slice with its size, or the part that the plugin's MPS gives."""
 
 
 class Seating(Protocol):

@@ -88,9 +88,12 @@ class Cluster:
             if refusal.code not in (404, 409):
                 raise
 
-    def may(self, verb: str, resource: Resource, subresource: str = "", namespace: str | None = None) -> bool:
-        """Whether the user's roles allow this. `namespace` may be `ALL_NAMESPACES`."""
+    def may(
+        self, verb: str, resource: Resource, subresource: str = "", namespace: str | None = None, name: str = ""
+    ) -> bool:
+        """Whether the user's roles allow this, on all objects or the named one. `namespace` may be `ALL_NAMESPACES`."""
         attributes = {"verb": verb, "group": resource.group, "resource": resource.name, "subresource": subresource}
+        attributes["name"] = name
         if resource.is_namespaced and namespace != ALL_NAMESPACES:
             attributes["namespace"] = namespace or self.namespace
         review = {"spec": {"resourceAttributes": attributes}}

@@ -1,0 +1,211 @@
+"""Putting tenants on one GPU, and verifying what their pods were given."""
+
+import pytest
+
+from tests.platforms.kubernetes.gpus.nvidia import BALANCED, SEVEN, SPLIT, WHOLE, Gpus
+from tests.platforms.kubernetes.gpus.starter import Node, Pod
+from vgpubench.errors import VgpubenchError
+from vgpubench.schema.gpu_state import GivenDevice
+
+GPU = "nvidia.com/gpu"
+ONE_G = "nvidia.com/mig-1g.10gb"
+
+
+def outcomes(seating):
+    return {check.name: check.outcome for check in seating.checks()}
+
+
+def uuids(seating):
+    return [seat.devices[0].uuid for seat in seating.seats]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "profiles", "sharing", "units_of_a_card"),
+    [
+        (Gpus([SPLIT] * 4), SPLIT, None, 4),
+        (Gpus([SEVEN] * 2, "single"), SEVEN, None, 7),
+        (Gpus([BALANCED] * 2), ["1g.10gb"], None, 4),
+        (Gpus([SEVEN, BALANCED, WHOLE]), ["3g", "1g", "1g"], None, 4),
+        (Gpus([WHOLE] * 3, replicas={GPU: 4}), ["whole"] * 2, "time-slice", 4),
+        (Gpus([WHOLE] * 2, sharing="mps", replicas={GPU: 3}), ["whole"] * 3, "mps", 3),
+        (Gpus([SPLIT] * 2, replicas={"nvidia.com/mig-2g.20gb": 2}), ["2g"] * 2, "time-slice", 7),
+    ],
+)
+def test_the_tenants_get_one_gpu_whose_other_units_are_held_while_other_gpus_are_left_free(
+    gpus, profiles, sharing, units_of_a_card
+):
+    node = Node(gpus)
+    seating = node.seat(profiles, sharing=sharing)
+
+    assert list(node.cards_in_use().values()) == [units_of_a_card]
+    assert len(set(uuids(seating))) == (1 if sharing else len(profiles))
+    assert set(outcomes(seating).values()) == {"pass"}
+    assert all((seat.shared_gpu is not None) == bool(sharing) for seat in seating.seats)
+    seating.close()
+    assert node.pods == []
+
+
+def test_the_shares_are_those_of_the_board_and_the_plugin():
+    split = Node(Gpus([SPLIT])).seat(["2g", "1g"], gpu=None)
+    shared = Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 7})).seat(["whole"] * 7, sharing="mps")
+
+    assert [(seat.profile.name, seat.share) for seat in split.seats] == [("2g.20gb", 2 / 7), ("1g.10gb", 1 / 7)]
+    assert {(seat.profile.title, seat.share) for seat in shared.seats} == {("14% MPS share of the GPU", 1 / 7)}
+
+
+def test_a_split_that_no_single_gpu_has_is_refused():
+    with pytest.raises(VgpubenchError, match=r"no single GPU of gpu1 has .* Its GPUs have: 3 × 2g.20gb; 7 × 1g.10gb"):
+        Node(Gpus([SPLIT[:3], SEVEN])).seat(SPLIT)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "resource", "profiles", "sharing"),
+    [
+        (Gpus([SPLIT] * 2, entry="all-split"), ONE_G, ["2g"], None),
+        (Gpus([SEVEN] * 2, "single"), GPU, ["1g"], None),
+        (Gpus([WHOLE] * 2, replicas={GPU: 4}), GPU, ["whole"] * 2, "time-slice"),
+    ],
+)
+def test_a_gpu_with_another_pod_is_passed_over(gpus, resource, profiles, sharing):
+    node = Node(gpus)
+    stranger = node.stranger(resource)
+
+    seating = node.seat(profiles, sharing=sharing)
+
+    assert {seat.gpu_address for seat in seating.seats} == {"0000:31:00.0"}
+    assert outcomes(seating)["no-stranger"] == "pass"
+    seating.close()
+    assert node.pods == [stranger]
+
+
+def test_the_only_gpu_is_refused_if_another_pod_has_a_slice_of_it():
+    node = Node(Gpus([SPLIT]))
+    node.stranger(ONE_G)
+
+    with pytest.raises(VgpubenchError, match="other pods hold 1 of its slices or replicas"):
+        node.seat(["2g"])
+
+
+def test_another_pod_whose_gpu_cannot_be_told_is_stated():
+    node = Node(Gpus([["2g.20gb"], ["1g.10gb"]]))
+    node.stranger(ONE_G)
+
+    assert outcomes(node.seat(["2g"]))["no-stranger"] == "unverified"
+
+
+def test_a_tenant_that_lands_on_a_unit_just_freed_elsewhere_is_placed_again():
+    node = Node(Gpus([SEVEN] * 2, entry="all-1g.10gb"))
+    strangers = [node.stranger(ONE_G)]
+    for _ in range(7):  # so that the plugin prefers the stranger's card
+        node.pods.append(Pod(node, [node.gpus.units()[ONE_G][-1]._replace(id="none")]))
+    attempts = []
+
+    def stranger_leaves():
+        attempts.append(1)
+        strangers[0].delete()
+
+    node.before_a_tenant = stranger_leaves
+
+    seating = node.seat(["1g"])
+
+    assert len(attempts) == 2
+    assert outcomes(seating) == {"placement": "pass", "no-stranger": "pass"}
+
+
+def with_device(**fields):
+    def alter(given):
+        (first,) = given.devices
+        own = {key: value for key, value in fields.items() if key in GivenDevice.model_fields}
+        device = first.device.model_copy(update={key: fields[key] for key in fields.keys() - own.keys()})
+        return given.model_copy(update={"devices": (first.model_copy(update={"device": device, **own}),)})
+
+    return alter
+
+
+@pytest.mark.parametrize(
+    ("alter", "message"),
+    [
+        (with_device(mig_slices=7), r"\(7g slice\), not whole"),
+        (with_device(lacks_slice=True), "in MIG mode, and no slice of it"),
+        (with_device(pci_id=0x2335), "which is not the A100 80 GB"),
+        (with_device(virtual=True, name="GRID A100D-20C"), "it sees GRID A100D-20C"),
+        (with_device(uuid="GPU-0"), "some have the same device"),
+        (lambda given: given.model_copy(update={"devices": given.devices * 2}), "asked for 1 of .*, and sees 2"),
+        (lambda given: given.model_copy(update={"has_mps_pipe": True}), "a client of an MPS daemon"),
+    ],
+)
+def test_what_a_pod_sees_counts_over_what_the_labels_say(alter, message):
+    node = Node(Gpus([WHOLE] * 2))
+    node.alter = alter
+
+    with pytest.raises(VgpubenchError, match=message):
+        node.seat(["whole"] * 2)
+
+
+def test_a_split_whose_gpus_cannot_be_read_is_refused_unless_there_is_only_one():
+    one, two = Node(Gpus([SPLIT])), Node(Gpus([SPLIT] * 2))
+    one.alter = two.alter = with_device(board_uuid=None, address=None)
+
+    assert len(one.seat(SPLIT).seats) == 4
+    with pytest.raises(VgpubenchError, match="cannot read which GPU its slice is on"):
+        two.seat(SPLIT)
+
+
+def test_the_limits_of_the_plugins_mps_daemon_are_verified_or_said_not_to_be():
+    def seat(thread_percent):
+        node = Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 2}))
+        node.alter = lambda given: given.model_copy(update={"mps_thread_percent": thread_percent})
+        return node.seat(["whole"] * 2, sharing="mps")
+
+    assert outcomes(seat(None))["mps"] == "unverified"
+    with pytest.raises(VgpubenchError, match="gives it 100% of the threads, not 50%"):
+        seat(100)
+
+
+def test_memory_that_was_in_use_before_is_stated():
+    node = Node(Gpus([WHOLE]))
+    node.alter = with_device(allocated_mib=4096)
+
+    assert outcomes(node.seat(["whole"]))["no-stranger"] == "warn"
+
+
+def test_the_checks_notice_a_lost_holder_and_a_changed_node():
+    node = Node(Gpus([SPLIT]))
+    seating = node.seat(["2g"])
+
+    node.pods[0].end = "was evicted"
+    node.gpus.replicas = {"nvidia.com/mig-2g.20gb": 2}
+
+    assert outcomes(seating) == {"placement": "fail", "no-stranger": "unverified"}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "profiles", "sharing"),
+    [
+        (Gpus([SEVEN] * 2), ["1g"] * 3, None),
+        (Gpus([WHOLE] * 4), ["whole"] * 3, None),
+        (Gpus([WHOLE] * 2, replicas={GPU: 4}), ["whole"] * 3, "time-slice"),
+    ],
+)
+def test_tenants_whose_pods_ended_get_their_devices_back(gpus, profiles, sharing):
+    node = Node(gpus)
+    seating = node.seat(profiles, sharing=sharing)
+    devices_before, in_use_before = uuids(seating), node.cards_in_use()
+    seating.seats[0].pod.delete()
+    seating.seats[2].pod.delete()
+
+    seating.reseat([0, 2])
+
+    assert (uuids(seating), node.cards_in_use()) == (devices_before, in_use_before)
+    assert all(seat.pod in node.pods for seat in seating.seats)
+
+
+def test_a_tenant_whose_device_was_taken_is_not_moved_to_another():
+    node = Node(Gpus([WHOLE] * 2))
+    seating = node.seat(["whole"])
+    seating.seats[0].pod.delete()
+    stranger = node.stranger(GPU)
+
+    with pytest.raises(VgpubenchError, match="tenant1 cannot have its device on gpu1 back"):
+        seating.reseat([0])
+    assert node.pods == [stranger]
