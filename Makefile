@@ -4,6 +4,7 @@ LABSIM := .tools/bin/labsim
 PERF_ANALYZER := .tools/bin/perf_analyzer
 LLM_PEERS := .tools/llm-peers/.installed
 BASE_IMAGE := .tools/rehearsal-base.tar
+KUBERNETES := .tools/kubernetes/.installed
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
@@ -71,12 +72,16 @@ $(BASE_IMAGE): tests/rehearsal/base-image.sh $(EMBEDDED)/triton-cpu.txt $(EMBEDD
 	sh scripts/apt-install.sh mmdebstrap
 	sh tests/rehearsal/base-image.sh $@
 
+$(KUBERNETES): scripts/install-kubernetes.py | install
+	$(BIN)/python $< $(@D)
+
 test-packages: | $(UV)
 	sh scripts/apt-install.sh openssh-client openssh-server gcc libc6-dev
 	$(if $(AS_ROOT),command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io)
+	$(if $(AS_ROOT),sh scripts/apt-install.sh catatonit containernetworking-plugins iproute2 openssl)
 	sh scripts/apt-install.sh chromium || echo "The browser test will be skipped."
 
-test-servers: $(if $(AS_ROOT),$(BASE_IMAGE)) $(LABSIM) install test-packages
+test-servers: $(if $(AS_ROOT),$(BASE_IMAGE) $(KUBERNETES)) $(LABSIM) install test-packages
 
 rehearsal: test-servers
 	$(BIN)/python -m tests.rehearsal
@@ -100,7 +105,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	sh scripts/apt-install.sh shellcheck
-	shellcheck .ci/run scripts/*.sh playbooks/*/*.sh tests/rehearsal/*.sh
+	shellcheck .ci/run scripts/*.sh playbooks/*/*.sh tests/cluster/*.sh tests/rehearsal/*.sh
 
 COMPILE := $(UV) pip compile --quiet --generate-hashes --no-header --no-annotate
 FOR_TRITON := --python-version 3.11 --python-platform x86_64-manylinux_2_35 --no-deps

@@ -4,6 +4,8 @@ import subprocess
 import pytest
 from hypothesis import settings
 
+from tests.cluster.cluster import Cluster
+from tests.cluster.programs import Unavailable
 from tests.support import tiny
 from tests.support.simulator import LABSIM, PASSWORD, Simulator
 from vgpubench.kinds.common.pytorch import own_pytorch
@@ -27,6 +29,10 @@ def pytest_collection_modifyitems(items):
         if "rehearsal" in item.fixturenames:
             # Training needs an image of its own anyway, so a lab of its own costs little.
             item.add_marker(pytest.mark.xdist_group("training lab" if "pytorch" in item.fixturenames else "lab"))
+        elif "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cluster"))
+        elif "control_plane" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("control plane"))
         elif "pytorch" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("pytorch"))
         elif "llama_cpp" in item.fixturenames:
@@ -38,9 +44,9 @@ def _turn(item):
     """When a test starts. If the longest came last, the other workers would be idle until it ended."""
     if item.get_closest_marker("first"):
         return 0
-    if "rehearsal" in item.fixturenames:
+    if {"rehearsal", "cluster"} & set(item.fixturenames):
         return 1
-    if {"triton", "pytorch", "llama_cpp"} & set(item.fixturenames):
+    if {"control_plane", "triton", "pytorch", "llama_cpp"} & set(item.fixturenames):
         return 2
     return 3
 
@@ -126,6 +132,43 @@ def simulator(monkeypatch):
     yield start
     for one in started:
         one.close()
+
+
+def _cluster_with(nodes):
+    try:
+        return Cluster(nodes)
+    except Unavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A Kubernetes cluster with two real nodes."""
+    with _cluster_with(nodes=2) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def _cluster_without_nodes():
+    with _cluster_with(nodes=0) as started:
+        yield started
+
+
+@pytest.fixture
+def control_plane(_cluster_without_nodes):
+    """A Kubernetes cluster with only the nodes that the test makes up."""
+    yield _cluster_without_nodes
+    _cluster_without_nodes.delete_made_up_nodes()
+
+
+@pytest.fixture
+def namespace(request, monkeypatch):
+    """A new namespace in the `cluster` or `control_plane` that the test also asks for. `KUBECONFIG` names its user."""
+    (name,) = {"cluster", "control_plane"} & set(request.fixturenames)
+    made = request.getfixturevalue(name).new_namespace()
+    monkeypatch.setenv("KUBECONFIG", str(made.kubeconfig))
+    yield made
+    made.delete()
 
 
 @pytest.fixture(scope="session")
