@@ -10,7 +10,7 @@ from typing import Self
 
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.enclosure import Enclosure
-from tests.cluster.images import Image, pause_image, triton_image, write_layer
+from tests.cluster.images import Image, make_layer, pause_image, triton_image
 from tests.cluster.kubectl import Kubectl, Object, new_object
 from tests.cluster.namespace import SHIPPED_ROLE, Namespace
 from tests.cluster.node import Node
@@ -39,7 +39,7 @@ class Cluster(Kubectl):
             super().__init__(self.kubeconfig)
             self.nodes = [Node(self._enclosure, number, kubelet or {}) for number in range(1, nodes + 1)]
             with ThreadPoolExecutor() as threads:
-                loading = threads.submit(self._load, pause_image(self.folder), triton_image())
+                loading = threads.submit(self._load_stand_ins)
                 self._control_plane.start()
                 loading.result()
             self._enclosure.wait_for(self._nodes_are_ready)
@@ -70,9 +70,8 @@ class Cluster(Kubectl):
 
     def add_image(self, name: str, files: Mapping[str, Path], environment: Mapping[str, str] | None = None) -> None:
         """Give each node an image: the Triton stand-in, and this computer's `files` at the paths that are the keys."""
-        layer = write_layer(self.folder / f"layer-{secrets.token_hex(4)}.tar", files)
-        self._load(triton_image(name, layer, environment=environment))
-        layer.unlink()
+        layer = make_layer(self.folder / f"layer-{secrets.token_hex(4)}", files)
+        self._load(Image(name, [*self._triton.layers, layer], {**self._triton.environment, **(environment or {})}))
 
     def add_volume(self, node: str, size_gb: int = 10) -> Path:
         """Make a PersistentVolume of `STORAGE_CLASS` on a node, for one claim, and return its folder."""
@@ -113,10 +112,15 @@ class Cluster(Kubectl):
         patch = json.dumps({"status": {"capacity": offered, "allocatable": offered}})
         self.kubectl("patch", "node", node, "--subresource=status", "--type=merge", f"--patch={patch}")
 
-    def _load(self, *images: Image) -> None:
+    def _load_stand_ins(self) -> None:
+        if self.nodes:
+            self._triton = triton_image(self.folder)
+            self._load(self._triton)
+            self._load(pause_image(self.folder))
+
+    def _load(self, image: Image) -> None:
         for node in self.nodes:
-            for image in images:
-                node.load(image)
+            node.load(image)
 
     def _nodes_are_ready(self) -> bool:
         return sum(map(_is_ready, self.get("nodes"))) == len(self.nodes)

@@ -1,6 +1,7 @@
 """A real node: containerd, runc and a kubelet."""
 
 import json
+import shutil
 import subprocess
 
 from tests.cluster.control_plane import SERVICE_ADDRESS
@@ -66,6 +67,9 @@ class Node:
     def load(self, image: Image) -> None:
         self._enclosure.wait_for(self._socket.exists)
         command = ["ctr", f"--address={self._socket}", "--namespace=k8s.io", "images", "import", "-"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={"PATH": PATH}) as ctr:
-            image.write_to(ctr.stdin)
-        assert ctr.returncode == 0, f"{self.name} cannot import {image.name}"
+        subprocess.run(command, input=image.archive(), stdout=subprocess.DEVNULL, env={"PATH": PATH}, check=True)
+        snapshots = self.folder / "containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
+        for layer in image.layers:
+            for marker in list(snapshots.glob(f"*/fs/{layer.name}")):
+                shutil.rmtree(marker.parent)
+                marker.parent.symlink_to(layer)

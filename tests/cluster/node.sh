@@ -53,9 +53,8 @@ mount_cgroups() {
 }
 
 mount_folders() {
-    mkdir lib log containerd
+    mkdir lib log
     mount -t tmpfs tmpfs /run
-    mount -t tmpfs tmpfs containerd
     mount --bind lib /var/lib
     mount --bind log /var/log
     mount --make-rshared /
