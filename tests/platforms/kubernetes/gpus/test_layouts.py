@@ -14,8 +14,9 @@ from vgpubench.platforms.kubernetes.gpus.assignments import CannotHost, assign
 from vgpubench.platforms.kubernetes.gpus.changes import ConfigLocation
 from vgpubench.platforms.kubernetes.gpus.finding import found_hardware
 from vgpubench.platforms.kubernetes.gpus.instructions import instructions
-from vgpubench.platforms.kubernetes.gpus.layouts import ManagerConfig, layout_for
+from vgpubench.platforms.kubernetes.gpus.layouts import ManagerConfig, is_laid_out, layout_for
 from vgpubench.platforms.kubernetes.gpus.mig_config import layouts_of_entries, with_entry, without_entry
+from vgpubench.platforms.kubernetes.gpus.offers import read_node_gpus
 
 A100 = BOARDS["a100-80gb"]
 LOCATION = ConfigLocation(namespace="gpu-operator", config_map="custom", key="config.yaml")
@@ -71,6 +72,23 @@ def test_an_entry_of_the_clusters_is_preferred(profiles, strategy, entry):
 def test_a_change_that_would_not_help_is_not_planned(gpus, profiles, config, reason):
     with pytest.raises(CannotHost, match=reason):
         layout_for(scenario_of(profiles), gpus.read(), config)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (Gpus([WHOLE] * 2, "single"), Gpus([["3g.40gb"] * 2] * 2, "single")),
+        (Gpus([["7g.80gb"], WHOLE]), Gpus([WHOLE] * 2)),
+        (Gpus([SPLIT[1:]]), Gpus([SPLIT])),
+    ],
+)
+def test_a_change_is_complete_only_when_both_labels_and_resources_have_followed(before, after):
+    def is_complete(labels, resources):
+        return is_laid_out(read_node_gpus("gpu1", labels.labels(), resources.resources()), Counter(after.cards[0]))
+
+    assert is_complete(labels=after, resources=after)
+    assert not is_complete(labels=after, resources=before)
+    assert not is_complete(labels=before, resources=before)
 
 
 def layouts(*nodes, config=None):

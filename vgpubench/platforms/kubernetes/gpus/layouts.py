@@ -68,7 +68,9 @@ def is_laid_out(node: NodeGpus, slices: Slices) -> bool:
         return sum(offer.devices for offer in node.offers if not offer.is_slice) == node.cards
     if {offer.device for offer in node.offers} != set(slices):
         return False
-    return node.cards is None or all(offer.devices == node.cards * slices[offer.device] for offer in node.offers)
+    if node.cards is None:
+        return all(offer.devices == node.equal_slices for offer in node.offers)
+    return all(offer.devices == node.cards * slices[offer.device] for offer in node.offers)
 
 
 def possible_layouts(node: NodeGpus, config: ManagerConfig | None) -> set[tuple[str, ...]] | None:

@@ -56,6 +56,8 @@ class NodeGpus:
     """`single` or `mixed`. With any other, the plugin offers no slices."""
     cards: int | None = None
     """How many GPUs it has. Under `single`, the labels of a split node do not say."""
+    equal_slices: int | None = None
+    """How many slices it has in all, which they say instead."""
     offers: tuple[Offer, ...] = ()
     slices_of_each_gpu: Counter[str] | None = None
     """By `Offer.device`. None unless all GPUs with slices are known to be split alike."""
@@ -98,12 +100,14 @@ def read_node_gpus(name: str, labels: Mapping[str, str], allocatable: Mapping[st
 
     product, single_profile = _split_product(full_product)
     memory_mib = None if single_profile else _number(labels, names.GPU_RESOURCE + names.MEMORY_MIB)
+    count = _number(labels, names.GPU_RESOURCE + names.COUNT)
     node = NodeGpus(
         name,
         product=product,
         board=board_of_product(product, memory_mib, single_profile),
         strategy=labels.get(names.STRATEGY_LABEL),
-        cards=None if single_profile else _number(labels, names.GPU_RESOURCE + names.COUNT),
+        cards=None if single_profile else count,
+        equal_slices=count if single_profile else None,
         runs_mps=labels.get(names.MPS_CAPABLE_LABEL) == "true",
         driver=labels.get(names.DRIVER_LABEL),
     )

@@ -44,6 +44,10 @@ def why_unchangeable(labels: dict[str, str]) -> str | None:
     return None
 
 
+class _OtherOffers(VgpubenchError):
+    """The node does not offer what the entry that was applied should give."""
+
+
 class Reconfigurer:
     """Changes and restores the layout of one node."""
 
@@ -96,7 +100,10 @@ class Reconfigurer:
         elif last_state is None:
             self._manager.await_idle()
         earlier = gpus_before(self._name, change)
-        self._await_offers(lambda now: all(map(now.still_has, earlier.offers)), earlier.offered)
+        try:
+            self._await_offers(lambda now: set(now.offers) >= set(earlier.offers), earlier.offered)
+        except _OtherOffers as difference:  # a GPU may have failed since, and asking again would not mend that
+            self._progress.warn(str(difference))
 
     def _note_change(self, layout: Layout, added_to: ConfigLocation | None, run_id: str) -> Change:
         """Write the note, which also keeps other runs off the node."""
@@ -143,7 +150,7 @@ class Reconfigurer:
             if time.monotonic() > deadline:
                 cause = f", because {now.problem}" if now.problem else ""
                 offers = f"{self._name} offers {now.offered}{cause}"
-                raise VgpubenchError(f"The MIG manager has succeeded, but in place of {wanted}, {offers}.")
+                raise _OtherOffers(f"The MIG manager has succeeded, but in place of {wanted}, {offers}.")
             pause(mig_manager.POLL_S)
 
 
