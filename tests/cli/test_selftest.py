@@ -11,7 +11,7 @@ import pytest
 from tests.support.product import vgpubench
 from vgpubench.api.selftest.redaction import Redactor
 from vgpubench.hosts import this_computer
-from vgpubench.kinds.common.installer import InstallFailed
+from vgpubench.hosts.installer import InstallFailed
 from vgpubench.kinds.inference import self_test as inference_self_test
 from vgpubench.kinds.inference import software
 from vgpubench.kinds.inference.keys import InferenceWorkload

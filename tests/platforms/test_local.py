@@ -13,8 +13,8 @@ import pytest
 from vgpubench.agent.devices import this_cpu
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
+from vgpubench.hosts.installer import uv
 from vgpubench.hosts.this_computer import LocalGpu, usable_cores
-from vgpubench.kinds.common.installer import uv
 from vgpubench.kinds.inference.models.built_in import built_in_model
 from vgpubench.platforms.cores import share_cores
 from vgpubench.platforms.local.platform import LocalPlatform

@@ -84,10 +84,7 @@ class ContainerAgent:
         machine_clock, _, status_json = answer.partition(" ")
         self._check_alive(status_json)
         status = AgentStatus.model_validate_json(status_json) if status_json else None
-        # The machine read its clock at some time during the round trip. Take the middle, as NTP does.
-        midpoint = (sent_at + received_at) / 2
-        half_round_trip_s = abs(received_at - sent_at) / 2
-        return PollReply(status, ClockOffset(float(machine_clock) - midpoint, error_s=half_round_trip_s))
+        return PollReply(status, ClockOffset.from_round_trip(float(machine_clock), sent_at, received_at))
 
     def collect(self, number: int, destination: Path) -> None:
         folder = f"{self._folder_on_host}/{job_folder(number)}"

@@ -139,16 +139,24 @@ class Image:
         building.check("build the image")
 
 
-def build_context(recipe: ImageRecipe) -> dict[str, str]:
-    """The files that Docker builds from, by their path."""
-    context = {}
+def tenants_sources() -> dict[str, str]:
+    """The text of each file of vgpubench that runs in a tenant, by a path that begins with `vgpubench/`."""
+    sources = {}
     for pattern in _TENANTS_SOURCES:
         for path in sorted(PACKAGE.glob(pattern)):
-            context[path.relative_to(PACKAGE.parent).as_posix()] = path.read_text(encoding="utf-8")
+            sources[path.relative_to(PACKAGE.parent).as_posix()] = path.read_text(encoding="utf-8")
+    return sources
+
+
+def build_context(recipe: ImageRecipe) -> dict[str, str]:
+    """The files that Docker builds from, by their path."""
+    context = tenants_sources()
     context["agent.txt"] = recipe.requirements.read_text(encoding="utf-8")
     dockerfile = (shipped("templates") / "Dockerfile").read_text(encoding="utf-8")
     if recipe.extra_layers:
         dockerfile = dockerfile.replace(_BASE_LINE, f"{_BASE_LINE}\n\n{recipe.extra_layers}")
+    if not recipe.keeps_entrypoint:
+        dockerfile = dockerfile.replace(_BASE_LINE, f"{_BASE_LINE}\n\nENTRYPOINT []")
     context["Dockerfile"] = dockerfile
     return context
 

@@ -9,6 +9,24 @@ from vgpubench.schema.control import Runtime
 
 
 @dataclass(frozen=True)
+class ExtraPackage:
+    """A Python package that an engine needs, and that its image may lack."""
+
+    module: str
+    requirement: str
+    requirement_for_cuda_12: str | None = None
+    """What an image with CUDA 12 gets instead."""
+
+
+@dataclass(frozen=True)
+class ExtraPackages:
+    """Packages that are installed into a folder of their own, with all that they need."""
+
+    folder: str
+    packages: tuple[ExtraPackage, ...]
+
+
+@dataclass(frozen=True)
 class ImageRecipe:
     """What a container image is built from, beside the agent itself."""
 
@@ -20,6 +38,10 @@ class ImageRecipe:
     """The scenarios that run in it, as messages name them."""
     extra_layers: str = ""
     """Dockerfile lines that come before the agent's, so that a new vgpubench does not build them again."""
+    extra_packages: ExtraPackages | None = None
+    """What those lines install, for a platform that builds no image."""
+    keeps_entrypoint: bool = True
+    """False if the base starts a server, which would take the agent's command for its own arguments."""
 
 
 @dataclass(frozen=True)

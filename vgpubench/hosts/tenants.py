@@ -31,6 +31,12 @@ class ClockOffset:
     error_s: float = 0.0
     """How far that may be off, either way."""
 
+    @classmethod
+    def from_round_trip(cls, its_clock: float, sent_at: float, received_at: float) -> "ClockOffset":
+        """The tenant read its clock at some time during the round trip. Take the middle, as NTP does."""
+        midpoint = (sent_at + received_at) / 2
+        return cls(its_clock - midpoint, error_s=abs(received_at - sent_at) / 2)
+
 
 @dataclass(frozen=True)
 class PollReply:
@@ -75,8 +81,8 @@ class ReadyTenant:
     """False on CPU cores, and in a rehearsal."""
     engines: str | None = None
     """A folder that outlives the agent, for TensorRT's engines."""
-    address: str = "127.0.0.1"
-    """How the other tenants reach it."""
+    find_address: Callable[[], str] = lambda: "127.0.0.1"
+    """Says how the other tenants reach it. That may change between two measurements."""
 
 
 @dataclass(frozen=True)

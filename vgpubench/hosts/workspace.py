@@ -95,9 +95,8 @@ class Workspace:
 
     def copy(self, source: Path) -> str:
         """Copy a file, or a folder's files, unless their content is there. Return their folder, relative to ours."""
-        files = sorted(source.glob("[!.]*")) if source.is_dir() else [source]
-        contents = [(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files]
-        name = f"files/{fingerprint(contents)}"
+        files = files_to_copy(source)
+        name = f"files/{content_name(files)}"
         folder = f"{self.path}/{name}"
         with _copying_lock(self.host.name, self.path):
             if name not in self._copied:
@@ -146,6 +145,16 @@ class Workspace:
             pause(pause_s)
             pause_s = min(pause_s * 1.5, 5)
         return CommandResult(self.host.name, TIMED_OUT, out=b"", err="it never ended. Did the machine restart?")
+
+
+def files_to_copy(source: Path) -> list[Path]:
+    """A file itself, or those of a folder that are not hidden."""
+    return sorted(source.glob("[!.]*")) if source.is_dir() else [source]
+
+
+def content_name(files: Sequence[Path]) -> str:
+    """A name that is equal for files with the same names and content."""
+    return fingerprint([(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files])
 
 
 def read_in_chunks(file: Path, update: Update, before: int = 0, total: int | None = None) -> Iterator[bytes]:

@@ -36,6 +36,15 @@ def claim(resource: str, waiting: Progress | None = None) -> Iterator[None]:
         lock.release()
 
 
+def is_claimed(resource: str) -> bool:
+    """Whether a run that still lives holds the resource."""
+    try:
+        with claim(resource):
+            return False
+    except VgpubenchError:
+        return True
+
+
 def _try_to_acquire(lock: BaseFileLock) -> bool:
     try:
         lock.acquire(timeout=0)

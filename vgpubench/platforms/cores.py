@@ -14,6 +14,14 @@ def threads_of(cores: Cores) -> list[int]:
     return list(chain.from_iterable(cores))
 
 
+def first_threads_first(cores: Cores) -> list[int]:
+    """All hardware threads in the order in which ESXi uses them: a core's second only when every core is taken."""
+    ordered = []
+    for rank in range(max(map(len, cores))):
+        ordered += [threads[rank] for threads in cores if rank < len(threads)]
+    return ordered
+
+
 def takes_turns_on_cores(profile: Profile) -> bool:
     """Whether the device that a tenant shares with its neighbours is the cores."""
     return profile.type == "cpu" and profile.sharing is not None

@@ -163,7 +163,8 @@ class MachineSetup:
         link = ContainerAgent(machine, name, setup.runtime, uuids, options, shared_gpu_setup(tenant, mps))
 
         engines = f"{MOUNT}/engines/{setup.engines}" if setup.engines else None
-        return ReadyTenant(tenant, link, on_gpu, engines, machine.workspace.host.address)
+        address = machine.workspace.host.address
+        return ReadyTenant(tenant, link, on_gpu, engines, lambda: address)
 
 
 def _image_to_bring(software: Software) -> ImageRecipe:

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from vgpubench.errors import InputError
+from vgpubench.hosts.installer import InstallFailed, uv
 from vgpubench.hosts.this_computer import LocalGpu
 from vgpubench.kinds.common import pytorch as pytorch_module
-from vgpubench.kinds.common.installer import InstallFailed, uv
 from vgpubench.kinds.common.interpreters import describe_interpreter
 from vgpubench.kinds.common.pytorch import (
     BUILD_VARIABLE,

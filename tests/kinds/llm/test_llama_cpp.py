@@ -16,8 +16,8 @@ from tokenizers import Tokenizer, models, normalizers
 
 from tests.support import llm, tiny
 from vgpubench.errors import InputError
+from vgpubench.hosts.installer import InstallFailed
 from vgpubench.hosts.workspace import _tar_stream
-from vgpubench.kinds.common.installer import InstallFailed
 from vgpubench.kinds.llm.install import conda
 from vgpubench.kinds.llm.install.llama_cpp import PACKAGES, SERVER
 from vgpubench.kinds.llm.steps.greedy import Continuations, greedy_check

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from vgpubench.campaign.single_tenant import under_test
 from vgpubench.errors import VgpubenchError
+from vgpubench.hosts.installer import InstallFailed
 from vgpubench.hosts.sites import Lacking, Site
 from vgpubench.hosts.software import ImageRecipe
-from vgpubench.kinds.common.installer import InstallFailed
 from vgpubench.kinds.interface import Kind
 from vgpubench.kinds.self_test import Part, PartContext, TenantUnderTest, notes_on
 from vgpubench.schema.jobs import Job

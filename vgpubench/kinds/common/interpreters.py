@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
-from vgpubench.kinds.common.installer import InstallFailed, uv
+from vgpubench.hosts.installer import InstallFailed, uv
 from vgpubench.proxy import NO_PROXY, Proxy
 from vgpubench.schema.base import Frozen
 from vgpubench.schema.control import TorchInstall

@@ -10,8 +10,8 @@ from typing import Literal
 from vgpubench.cache import cache_root, cached, is_cached
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.software import PYTORCH_FOR_CUDA, newest_cuda
+from vgpubench.hosts.installer import VENV_PYTHON, InstallFailed, uv
 from vgpubench.hosts.this_computer import LocalGpu
-from vgpubench.kinds.common.installer import VENV_PYTHON, InstallFailed, uv
 from vgpubench.kinds.common.interpreters import (
     Interpreter,
     describe_interpreter,

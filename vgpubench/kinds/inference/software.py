@@ -6,9 +6,9 @@ from jinja2 import Template
 
 from vgpubench.gpus.boards import Board
 from vgpubench.gpus.software import PYTORCH_FOR_CUDA, TURING
-from vgpubench.hosts.software import ContainerSetup, ImageRecipe, Software
+from vgpubench.hosts.installer import InstallFailed
+from vgpubench.hosts.software import ContainerSetup, ExtraPackage, ExtraPackages, ImageRecipe, Software
 from vgpubench.hosts.this_computer import LocalGpu, visible_gpus
-from vgpubench.kinds.common.installer import InstallFailed
 from vgpubench.kinds.common.pytorch import has_pytorch, pytorch_for
 from vgpubench.kinds.inference.install.embedded import embedded_triton, embedded_triton_with, why_unavailable
 from vgpubench.kinds.inference.keys import providers_of
@@ -117,7 +117,10 @@ def triton_image_with_pytorch(lab: Lab) -> ImageRecipe:
     """The same with a PyTorch for Triton's Python backend."""
     template: Template = Template((shipped("templates") / "pytorch.Dockerfile.j2").read_text(encoding="utf-8"))
     layer = template.render(for_cuda=PYTORCH_FOR_CUDA, folder=_PYTORCH_IN_IMAGE)
-    return replace(triton_image(lab), extra_layers=layer, used_by="a scenario with `provider: pytorch`")
+    torch = ExtraPackage("torch", f"torch=={PYTORCH_FOR_CUDA[13]}", f"torch=={PYTORCH_FOR_CUDA[12]}")
+    packages = ExtraPackages(_PYTORCH_IN_IMAGE, (torch, ExtraPackage("numpy", "numpy")))
+    used_by = "a scenario with `provider: pytorch`"
+    return replace(triton_image(lab), extra_layers=layer, extra_packages=packages, used_by=used_by)
 
 
 def all_images(lab: Lab) -> list[ImageRecipe]:

@@ -13,9 +13,6 @@ from vgpubench.shipped import shipped
 from vgpubench.spec.lab import Lab, hardware_of
 from vgpubench.spec.scenario import Scenario
 
-_NO_ENTRYPOINT = "ENTRYPOINT []"
-"""An engine's image starts its server, which would take the agent's command for its own arguments."""
-
 
 class LlmSoftware(Software):
     """The engines of one scenario. Jobs say how to start them, so the agent is told nothing."""
@@ -78,7 +75,7 @@ def cpu_image(lab: Lab) -> ImageRecipe:
 
 
 def _with_the_agent(base: str, used_by: str) -> ImageRecipe:
-    return ImageRecipe(base, shipped("templates") / "llm.txt", used_by, extra_layers=_NO_ENTRYPOINT)
+    return ImageRecipe(base, shipped("templates") / "llm.txt", used_by, keeps_entrypoint=False)
 
 
 def _local_obstacle(engine: str | OwnEngine) -> str | None:

@@ -110,7 +110,7 @@ class TrainingStep(Step):
                 nodes=self.shape.nodes,
                 node=node,
                 ranks=self.shape.ranks,
-                master=self.nodes[master].address if self.shape.nodes > 1 else "127.0.0.1",
+                master=self.nodes[master].find_address() if self.shape.nodes > 1 else "127.0.0.1",
                 port=RENDEZVOUS_PORTS[(first_port + master) % len(RENDEZVOUS_PORTS)],
                 interface=self.interface,
                 rdma=None if rdma is None else rdma == "on",

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 from vgpubench.hosts.host import script
 from vgpubench.hosts.workspace import Workspace
-from vgpubench.platforms.cores import Cores, cores_of_tenants, takes_turns_on_cores, threads_of
+from vgpubench.platforms.cores import Cores, cores_of_tenants, first_threads_first, takes_turns_on_cores, threads_of
 from vgpubench.platforms.size import Size, fitting_size
 from vgpubench.spec.files import most_vsphere_tenants
 from vgpubench.spec.lab import Lab
@@ -63,7 +63,7 @@ def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity, own_cores: Cores
         equal_part = Size(max(capacity.threads // count, 1), max(capacity.memory_gb // count, 1))
         return Limits(equal_part, cores_of_tenants(capacity.cores, scenario.per_host))
     size = fitting_size(scenario, lab, len(capacity.cores), capacity.memory_gb, most_vsphere_tenants())
-    threads = cycle(_first_threads_first(own_cores or capacity.cores))
+    threads = cycle(first_threads_first(own_cores or capacity.cores))
     threads_each = min(size.vcpus, capacity.threads)
     shares = []
     for _ in range(count):
@@ -73,11 +73,3 @@ def limits_of(scenario: Scenario, lab: Lab, capacity: Capacity, own_cores: Cores
         all_their_threads = tuple(sorted(set(threads_of(shares))))
         shares = [all_their_threads] * count
     return Limits(size, shares)
-
-
-def _first_threads_first(cores: Cores) -> list[int]:
-    """All hardware threads in the order in which ESXi uses them: a core's second only when every core is taken."""
-    ordered = []
-    for rank in range(max(map(len, cores))):
-        ordered += [threads[rank] for threads in cores if rank < len(threads)]
-    return ordered

@@ -10,6 +10,8 @@ from vgpubench.spec.lab_fields import Text
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.platforms import PlatformKeys
 
+NAME = "kubernetes"
+
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _LABEL_VALUE = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _OBJECT_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
-from vgpubench.kinds.common.installer import VENV_PYTHON, uv
+from vgpubench.hosts.installer import VENV_PYTHON, uv
 from vgpubench.kinds.common.interpreters import Interpreter, python_for_triton
 from vgpubench.kinds.inference.runner.job import TritonInstall
 from vgpubench.kinds.inference.runner.pytorch.files import PATH_VARIABLE

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vgpubench.cache import file_digest
-from vgpubench.kinds.common.installer import InstallFailed
+from vgpubench.hosts.installer import InstallFailed
 from vgpubench.proxy import Proxy
 
 if sys.version_info >= (3, 14):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from vgpubench.cache import cached
 from vgpubench.errors import VgpubenchError
-from vgpubench.kinds.common.installer import InstallFailed
+from vgpubench.hosts.installer import InstallFailed
 from vgpubench.kinds.llm.install.conda import Package, unpack
 from vgpubench.progress import Progress, Update
 from vgpubench.proxy import NO_PROXY, Proxy

@@ -20,7 +20,8 @@ Result = TypeVar("Result")
 
 ALL_NAMESPACES = "*"
 
-_FIRST_CONTACT_S = 5
+_JSON = "application/json"
+_SHORTEST_WAIT_S = 3
 _STARTING_S = 20
 """An API server that has just started denies everything, until it has read the roles."""
 _BUSY = (429, 500, 502, 503, 504)
@@ -42,11 +43,16 @@ class Cluster:
         self.namespace = self._login.namespace
         self._has_answered = False
         self._last_outage = -math.inf
+        self._away_since: float | None = None
         self._is_closing = False
 
     def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
         """None if there is no such object."""
-        return self._unless_missing("GET", resource.path(namespace or self.namespace, name), f"read {name}")
+        return self.patiently(lambda: self.get_at_once(resource, name, namespace))
+
+    def get_at_once(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
+        """The same, with one attempt."""
+        return self._unless_missing(resource.path(namespace or self.namespace, name), f"read {name}")
 
     def find(
         self,
@@ -103,18 +109,22 @@ class Cluster:
         return str(self._request("GET", "/version", "read the cluster's version")["gitVersion"])
 
     def has_api_group(self, group: str) -> bool:
-        return self._unless_missing("GET", f"/apis/{group}", f"look for {group}") is not None
+        return self.patiently(lambda: self._unless_missing(f"/apis/{group}", f"look for {group}")) is not None
 
     def stream(self, pod: str, container: str, command: Sequence[str], has_input: bool, limit_s: float) -> "Stream":
-        """Start a command in a pod. This alone is not repeated."""
+        """Start a command in a pod, with one attempt."""
         from vgpubench.platforms.kubernetes.api.streams import Stream
 
         return self._attempt(lambda: Stream(self._login, pod, container, command, has_input, limit_s))
 
     def patiently(self, action: Callable[[], Result]) -> Result:
         """Call an action, and repeat it while the cluster is unreachable. It must be safe to repeat."""
-        is_worth_waiting = self._has_answered and not self._is_closing
-        return retry_while_unreachable(action, self.settings.timeout_s if is_worth_waiting else _FIRST_CONTACT_S)
+        patience_s = 0.0
+        away_since = self._away_since
+        if self._has_answered and not self._is_closing:
+            away_s = 0 if away_since is None else time.monotonic() - away_since
+            patience_s = self.settings.timeout_s - away_s
+        return retry_while_unreachable(action, max(patience_s, _SHORTEST_WAIT_S))
 
     def stop_waiting(self) -> None:
         """From now on, give up soon if the API server is away. What is left then ends by itself."""
@@ -123,29 +133,29 @@ class Cluster:
     def close(self) -> None:
         self._login.close()
 
-    def _unless_missing(self, method: str, path: str, doing: str) -> Json | None:
+    def _unless_missing(self, path: str, doing: str) -> Json | None:
         try:
-            return self._request(method, path, doing)
+            return self._attempt(lambda: self._send("GET", path, doing, None, _JSON))
         except Refused as refusal:
             if refusal.code != 404:
                 raise
             return None
 
-    def _request(
-        self, method: str, path: str, doing: str, body: Json | None = None, content_type: str = "application/json"
-    ) -> Json:
-        def send() -> Json:
-            code, answer = self._login.send(method, path, body, content_type)
-            if code >= 300:
-                raise Refused(doing, code, answer)
-            try:
-                thing: Json = json.loads(answer)
-            except ValueError as error:
-                raise Refused(doing, code, f"{self.server} does not answer as an API server does".encode()) from error
-            self._has_answered = True
-            return thing
+    def _request(self, method: str, path: str, doing: str, body: Json | None = None, form: str = _JSON) -> Json:
+        return self.patiently(lambda: self._attempt(lambda: self._send(method, path, doing, body, form)))
 
-        return self.patiently(lambda: self._attempt(send))
+    def _send(self, method: str, path: str, doing: str, body: Json | None, form: str) -> Json:
+        code, answer = self._login.send(method, path, body, form)
+        if code not in _BUSY:
+            self._away_since = None
+        if code >= 300:
+            raise Refused(doing, code, answer)
+        try:
+            thing: Json = json.loads(answer)
+        except ValueError as error:
+            raise Refused(doing, code, f"{self.server} does not answer as an API server does".encode()) from error
+        self._has_answered = True
+        return thing
 
     def _attempt(self, action: Callable[[], Result]) -> Result:
         """Call an action, and raise as `Unreachable` those refusals that will pass."""
@@ -153,6 +163,7 @@ class Cluster:
             return action()
         except Unreachable:
             self._last_outage = time.monotonic()
+            self._away_since = self._away_since or self._last_outage
             raise
         except Refused as refusal:
             may_be_starting = time.monotonic() - self._last_outage < _STARTING_S

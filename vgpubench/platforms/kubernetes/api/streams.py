@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+import ssl
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
-from kubernetes.stream.ws_client import create_websocket
-from websocket import ABNF, WebSocketBadStatusException, WebSocketException
+from kubernetes.stream.ws_client import websocket_proxycare
+from websocket import ABNF, WebSocket, WebSocketBadStatusException, WebSocketException
 
 from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.kubernetes.api.login import Login
@@ -17,13 +18,15 @@ _STDIN = b"\x00"
 _STDOUT = b"\x01"
 _STDERR = b"\x02"
 _STATUS = b"\x03"
+_PROTOCOL = "v4.channel.k8s.io"
+_CONNECT_S = 30
 _COULD_NOT_RUN = 127
 
 
 class Stream:
     """One command. Each method raises `Unreachable` if the connection drops, or nothing moves for `limit_s`.
 
-    Before Kubernetes 1.30 standard input cannot be closed, so a command must know by itself where its input ends.
+    The protocol that every cluster has cannot close standard input, so a command must know where its input ends.
     """
 
     def __init__(
@@ -38,9 +41,7 @@ class Stream:
         query = {"container": container, "command": command, "stdin": int(has_input), "stdout": 1, "stderr": 1}
         address = f"{login.server.replace('http', 'ws', 1)}{PODS.path(login.namespace, pod)}/exec"
         try:
-            self._socket = create_websocket(
-                login.configuration, f"{address}?{urlencode(query, doseq=True)}", login.headers()
-            )
+            self._socket = _connect(login, f"{address}?{urlencode(query, doseq=True)}")
         except WebSocketBadStatusException as error:
             raise Refused(f"run a command in the pod {pod}", error.status_code, error.resp_body or b"") from error
         except (WebSocketException, OSError) as error:
@@ -71,7 +72,7 @@ class Stream:
     def close(self) -> None:
         with contextlib.suppress(WebSocketException, OSError):
             self._socket.close(timeout=0)
-        self._socket.shutdown()
+        self._socket.shutdown()  # type: ignore[no-untyped-call]
 
     def _receive(self) -> bytes:
         try:
@@ -91,3 +92,20 @@ class Stream:
             case _:
                 self.status = _COULD_NOT_RUN
                 self.errors += str(status.get("message")).encode()
+
+
+def _connect(login: Login, address: str) -> WebSocket:
+    """The library's own function for this has no time limit, and would wait for ever on a server that hangs."""
+    headers = login.headers()
+    configuration = login.configuration
+    tls = {
+        "cert_reqs": ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
+        "ca_certs": configuration.ssl_ca_cert,
+        "certfile": configuration.cert_file,
+        "keyfile": configuration.key_file,
+        "server_hostname": configuration.tls_server_name,
+    }
+    socket = WebSocket(sslopt={key: value for key, value in tls.items() if value is not None})
+    options = {"header": headers, "subprotocols": [_PROTOCOL], "timeout": _CONNECT_S, "redirect_limit": 0}
+    socket.connect(address, **websocket_proxycare(options, configuration, address, headers))  # type: ignore[no-untyped-call]
+    return socket
