@@ -2,9 +2,9 @@
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -68,6 +68,28 @@ class Cluster(Kubectl):
         self.stop_api_server()
         self.start_api_server()
 
+    @contextmanager
+    def cut_off(self, node: str) -> Iterator[None]:
+        """Take a node off the network, and mark it as the node lifecycle controller would. Its pods go on running."""
+        self._enclosure.run("ip", "link", "set", node, "down")
+        try:
+            self._set_ready("Unknown", "node", node)
+            for pod in self.get("pods", "--all-namespaces", f"--field-selector=spec.nodeName={node}"):
+                self._set_ready("False", "pod", pod["metadata"]["name"], f"--namespace={pod['metadata']['namespace']}")
+            yield
+        finally:
+            self._enclosure.run("ip", "link", "set", node, "up")
+            self._enclosure.wait_for(self._nodes_are_ready)
+
+    @contextmanager
+    def drained(self, node: str) -> Iterator[None]:
+        """Evict a node's pods and keep new ones off it, as an admin does before maintenance."""
+        try:
+            self.kubectl("drain", node, "--delete-emptydir-data", "--force")
+            yield
+        finally:
+            self.kubectl("uncordon", node)
+
     def add_image(self, name: str, files: Mapping[str, Path], environment: Mapping[str, str] | None = None) -> None:
         """Give each node an image: the Triton stand-in, and this computer's `files` at the paths that are the keys."""
         layer = make_layer(self.folder / f"layer-{secrets.token_hex(4)}", files)
@@ -112,6 +134,11 @@ class Cluster(Kubectl):
         patch = json.dumps({"status": {"capacity": offered, "allocatable": offered}})
         self.kubectl("patch", "node", node, "--subresource=status", "--type=merge", f"--patch={patch}")
 
+    def _set_ready(self, status: str, *target: str) -> None:
+        patch = json.dumps({"status": {"conditions": [{"type": "Ready", "status": status}]}})
+        done = self.kubectl("patch", *target, "--subresource=status", f"--patch={patch}", check=False)
+        assert done.returncode == 0 or "NotFound" in done.stderr, done.stderr
+
     def _load_stand_ins(self) -> None:
         if self.nodes:
             self._triton = triton_image(self.folder)
@@ -123,7 +150,8 @@ class Cluster(Kubectl):
             node.load(image)
 
     def _nodes_are_ready(self) -> bool:
-        return sum(map(_is_ready, self.get("nodes"))) == len(self.nodes)
+        ready = {node["metadata"]["name"] for node in self.get("nodes") if _is_ready(node)}
+        return all(node.name in ready for node in self.nodes)
 
 
 def _is_ready(node: Object) -> bool:

@@ -40,11 +40,9 @@ class Enclosure:
 
     def start(self, name: str, *command: object, folder: Path | None = None, pass_fds: Sequence[int] = ()) -> None:
         """Start a server inside, with its output in `NAME.log`."""
-        entering = ["nsenter", f"--target={self._first_process.pid}", "--mount", "--net", "--pid"]
-        entering += ["env", f"--chdir={folder or self.folder}"]
         with self._log(name).open("a") as log:
             self._servers[name] = psutil.Popen(
-                [*entering, *map(str, command)],
+                self._inside(command, folder or self.folder),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -52,6 +50,9 @@ class Enclosure:
                 pass_fds=pass_fds,
                 start_new_session=True,
             )
+
+    def run(self, *command: object) -> None:
+        subprocess.run(self._inside(command, self.folder), env={"PATH": PATH}, check=True)
 
     def kill(self, name: str) -> None:
         """End a server as a crash would."""
@@ -74,6 +75,10 @@ class Enclosure:
         self._holder.communicate(timeout=120)
         for server in self._servers.values():
             server.wait(60)
+
+    def _inside(self, command: Sequence[object], folder: Path) -> list[str]:
+        entering = ["nsenter", f"--target={self._first_process.pid}", "--mount", "--net", "--pid"]
+        return [*entering, "env", f"--chdir={folder}", *map(str, command)]
 
     def _log(self, name: str) -> Path:
         return self.folder / f"{name}.log"

@@ -44,7 +44,7 @@ def names_in(namespace, kinds="pods,jobs,pvc"):
 
 
 def pod_of(namespace, role):
-    (pod,) = [pod for pod in namespace.get("pods") if pod["metadata"]["labels"].get("vgpubench/role") == role]
+    (pod,) = namespace.get("pods", f"--selector=vgpubench/role={role}")
     return pod
 
 
