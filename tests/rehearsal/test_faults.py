@@ -144,7 +144,7 @@ def test_after_kill_9_resume_repeats_nothing_and_the_mig_state_comes_back(lab):
         assert mig.read_text() == split
     assert mig.read_text() == split
     (first,) = results()
-    assert "stopped at step 1" in lab.vgpubench("status").stdout
+    assert "stopped at turn" in lab.vgpubench("status").stdout
     assert "ruleset changed" in lab.vgpubench("run", "--all", "--resume", "--ruleset", "screen", status=2).stderr
     lab.write_lab(vsphere=None)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from vgpubench.api.validating import validate_file
 from vgpubench.errors import InputError
 from vgpubench.spec.files import all_scenarios, load_scenario
 from vgpubench.spec.scenario import set_up_keys
@@ -61,7 +62,11 @@ def test_each_host_has_one_shared_gpu():
     [
         ({"tenants": "{profile: cpu, count: 2}"}, r"yaml:3.*cpu tenants have none. Use `sharing: time-slice`"),
         ({"tenants": "{profile: whole}", "sharing": "time-slice"}, "nobody to take turns with"),
-        ({"tenants": "{profile: whole}", "sharing": "mig"}, "'mig' is not known"),
+        ({"tenants": "{profile: whole}", "sharing": "mig"}, "remove this line.* the MIG profile"),
+        ({"tenants": "{profile: whole}", "sharing": "turns"}, "'turns' is not known"),
+        ({"tenants": "{profile: whole, sharing: mps}"}, "'sharing'. It belongs at the top"),
+        ({"tenants": "{profile: whole}", "more": "thread_percent: 50"}, "It belongs in one of the `tenants`"),
+        ({"tenants": "{profile: nvidia-20c, count: 2}", "more": "gpu: a100-80gb"}, "is a vGPU type.*`profile: whole`"),
         ({"tenants": "{profile: 3g}, {profile: 4g}"}, "one profile, not 4g and 3g"),
         ({"tenants": "{profile: whole, count: 49}"}, "at most 48 clients"),
         ({"tenants": "{profile: 1g, count: 7}"}, "at most 6 clients"),
@@ -100,3 +105,10 @@ def test_a_scenario_that_shares_nothing_has_the_set_up_that_it_had():
 def test_the_shipped_ways_of_sharing_run_only_by_name():
     assert load_scenario("local-cpu-time-slice").sharing == "time-slice"
     assert not any(scenario.sharing for scenario in all_scenarios())
+
+
+@pytest.mark.parametrize(("sharing", "is_said"), [("null", True), ("mps", False)])
+def test_validate_says_that_whole_tenants_without_sharing_need_a_gpu_each(sharing, is_said):
+    load("{profile: whole, count: 4}", sharing)
+
+    assert ("it needs 4 GPUs" in validate_file("s.yaml", gpu=None).description) == is_said

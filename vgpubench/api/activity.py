@@ -1,5 +1,6 @@
 """What `status` says of a run."""
 
+import shlex
 from pathlib import Path
 
 from vgpubench.errors import InputError
@@ -22,13 +23,20 @@ def run_status(results: Path | None) -> list[str]:
     if activity.ended:
         return [f"{campaign.folder}: {activity.doing} at {finish}."]
     turn = f"turn {activity.turn} of {activity.turns}"
+    command = "run"
+    outlook = f"It should finish around {finish}."
+    if activity.is_exploration:
+        turn = f"turn {activity.turn} of an exploration"
+        command = "explore"
+        outlook = f"Its budget ends at {finish}."
     lanes = _lane_lines(activity)
     if not lanes:
         turn += f" ({activity.doing})"
     if campaign.in_use:
-        state = f"running as process {activity.pid}, at {turn}. It should finish around {finish}."
+        state = f"running as process {activity.pid}, at {turn}. {outlook}"
     else:
-        state = f"stopped at {turn}. `vgpubench run --resume` goes on."
+        option = f" --results {shlex.quote(str(results))}" if results else ""
+        state = f"stopped at {turn}. `vgpubench {command} --resume{option}` goes on."
     return [f"{campaign.folder}: {state}", *lanes]
 
 

@@ -39,6 +39,8 @@ def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
     if lanes > 1:
         serial = duration(sum(turn.estimate_s for turn in turns) + selection.drift_check_s)
         lines.append(f"Up to {lanes} scenarios run side by side. One after another they would take about {serial}.")
+    elif selection.parallel not in (None, 1) and len(selection.scenarios) > 1:
+        lines.append("The lab has room for only one of these scenarios at a time, so --parallel changes nothing.")
     total = duration(sum(map(length_s, timetables.values())) + selection.drift_check_s)
     lines.append(f"About {total} in all, searches and tuning included, first installs not.")
     if not selection.accuracy_only and any(scenario.until for scenario in selection.scenarios):

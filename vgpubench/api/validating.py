@@ -29,6 +29,8 @@ def validate_file(file: str, gpu: str | None) -> ValidFile:
     if scenario.board is not None:
         layout += f", on the {scenario.board.title}" if scenario.sharing else f" of the {scenario.board.title}"
     lines = [f"{file}: valid. {scenario.name} is {layout}, on {scenario.platform}."]
+    if scenario.sharing is None and scenario.profiles[0].type == "whole" and len(scenario.per_host) > 1:
+        lines.append(f"{file}: it needs {scenario.gpus} GPUs. To put its tenants on one, set `sharing`.")
     if scenario.board is None and scenario.profiles[0].type == "mig":
         lines.append(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")
     return ValidFile(scenario, "\n".join(lines))

@@ -91,5 +91,6 @@ class Tracker:
             finish=datetime.now(UTC) + timedelta(seconds=left_s),
             ended=ended,
             lanes=tuple(self._lanes.values()),
+            is_exploration=bool(self._ends_by),
         )
         write_activity(self._campaign, activity)

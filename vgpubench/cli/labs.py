@@ -41,7 +41,10 @@ def status(lab: LabFile = None, results: Results = None) -> None:
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab
 
-    for line in activity.run_status(results):
+    run_lines = activity.run_status(results)
+    if not run_lines:
+        Progress().note("There is no campaign under results/. --results names one elsewhere.")
+    for line in run_lines:
         print(line, flush=True)
     for line in labs.status(load_lab(lab), Progress()):
         print(line, flush=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
@@ -26,6 +26,9 @@ class Section(BaseModel):
         str_strip_whitespace=True,
         use_attribute_docstrings=True,
     )
+
+    misplaced_keys: ClassVar[Mapping[str, str]] = {}
+    """Keys of other sections that are often put here, each with a sentence that says where it belongs."""
 
     @classmethod
     def known_keys(cls) -> list[str]:

@@ -116,7 +116,8 @@ def _sentence(model: type[Section], location: Location, problem: ErrorDetails) -
     own_error = validators_error(problem)
     if error_type == "extra_forbidden":
         section = _section_at(model, location[:-1])
-        return f"unknown key {key!r}. {nearest(key, section.known_keys())}"
+        hint = section.misplaced_keys.get(key) or nearest(key, section.known_keys())
+        return f"unknown key {key!r}. {hint}"
     if error_type == "missing":
         return f"the key {key!r} is missing."
     if own_error is not None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 from pydantic_core import to_jsonable_python
 
 from vgpubench.gpus.boards import AUTO, BOARDS, SHORT_NAMES, Board
@@ -38,6 +38,9 @@ GPU_NAMES = (*BOARDS, *SHORT_NAMES, AUTO)
 """What `gpu` and `--gpu` accept."""
 
 _SHARING_ALIASES = {"timeslicing": "time-slice", "timesliced": "time-slice"}
+_SharingKey = Annotated[
+    SharingMode, one_of(get_args(SharingMode), _SHARING_ALIASES), BeforeValidator(shared.refuse_mig)
+]
 _Verbatim = Annotated[str, StringConstraints(strip_whitespace=False)]
 _OWN_SETTINGS = ("vgpubench.", "guestinfo.metadata", "guestinfo.userdata", "pcipassthru0.cfg.gpu-pci-id")
 """How the advanced VM settings that vgpubench writes itself begin, in lower case."""
@@ -72,6 +75,8 @@ def _advanced_settings(settings: dict[str, str]) -> dict[str, str]:
 
 class TenantGroup(Section):
     """Tenants that are alike."""
+
+    misplaced_keys = {"sharing": "It belongs at the top of the file."}
 
     profile: str
     """A MIG profile, a vGPU type, `passthrough`, `whole` or `cpu`."""
@@ -116,6 +121,8 @@ class PlannedTenant:
 class Scenario(Section):
     """One way to share a GPU, and what to run on it."""
 
+    misplaced_keys = dict.fromkeys(("thread_percent", "memory_percent"), "It belongs in one of the `tenants`.")
+
     name: Name
     platform: Annotated[str, one_of(platform_names())]
     gpu: Annotated[str, one_of(GPU_NAMES), AfterValidator(catalogue_name)] | None = None
@@ -130,7 +137,7 @@ class Scenario(Section):
     """`mlperf-v4.1` on GPUs and `quick` on CPUs, unless set."""
     until: Tolerance | None = None
     """After the repeats, add rounds until each comparison is better, worse, or equal within this, such as `3%`."""
-    sharing: Annotated[SharingMode, one_of(get_args(SharingMode), _SHARING_ALIASES)] | None = None
+    sharing: _SharingKey | None = None
     """Puts all tenants on one GPU, one MIG slice or the same cores. Without it, each has a device of its own."""
     only_by_name: bool = False
     """Keeps it out of `run --all`."""

@@ -65,6 +65,13 @@ def _equal_memory_percent(requests: Sequence[Request], hosts: int) -> float:
     return equal_percent
 
 
+def refuse_mig(mode: object) -> object:
+    """MIG is the third way to share a GPU, but the tenants' profiles choose it."""
+    if isinstance(mode, str) and mode.lower() in ("mig", "none"):
+        raise ValueError("remove this line. Each tenant then has a device of its own, such as the MIG profile 1g.10gb.")
+    return mode
+
+
 def check_requests(mode: SharingMode | None, requests: Sequence[Request]) -> None:
     """Refuse a limit that nothing would enforce."""
     if mode == "mps":
@@ -94,6 +101,10 @@ def check_tenants(mode: SharingMode, board: Board | None, profiles: Sequence[Pro
     if len(names) > 1:
         problem = f"with `sharing`, all tenants are on one device, so they need one profile, not {' and '.join(names)}."
         raise Located(_TENANTS, problem)
+    if profiles[0].type == "time-sliced":
+        raise Located(
+            _TENANTS, f"{names[0]} is a vGPU type, which only a VM has. With `sharing`, use `profile: whole`."
+        )
     if any(profile.gpus > 1 for profile in profiles):
         raise Located(_TENANTS, "with `sharing`, all tenants are on one device. Remove `gpus`.")
     if mode == "mps" and profiles[0].type == "cpu":

@@ -31,6 +31,8 @@ class Activity(Frozen):
     """When the run ends: an estimate, until it has `ended`."""
     ended: bool = False
     lanes: tuple[LaneActivity, ...] = ()
+    is_exploration: bool = False
+    """It chooses its turns as it goes, so `turns` are only those so far, and `finish` is the end of its budget."""
 
 
 def write_activity(campaign: Campaign, activity: Activity) -> None:

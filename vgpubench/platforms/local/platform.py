@@ -46,7 +46,7 @@ class LocalPlatform(Platform):
         self._cores = SharedClaim(CORES, waiting=progress)
 
     def obstacle(self, scenario: Scenario, software: Software) -> str | None:
-        return software.local_obstacle() or _cores_obstacle(scenario) or _gpus_obstacle(scenario, software)
+        return software.local_obstacle() or _gpus_obstacle(scenario, software) or _cores_obstacle(scenario)
 
     def places(self, scenarios: Sequence[Scenario], parallel: int | None) -> Mapping[str, Sequence[Place]]:
         gpus = visible_gpus() if any(scenario.gpus for scenario in scenarios) else []
