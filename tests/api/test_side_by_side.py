@@ -20,6 +20,7 @@ from vgpubench.hosts.tenants import Deployment, ReadyTenant, Unreachable
 from vgpubench.interrupts import pause
 from vgpubench.kinds.step import EndedJob
 from vgpubench.platforms.local.platform import LocalPlatform
+from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.schema.jobs import JobOutcome
 from vgpubench.schema.records import Tenant
@@ -38,6 +39,8 @@ class LabOfCards(MadeUpLab):
         self.speeds = {"a": 1, "b": 1.08, "c": 0.95}
         self.value = lambda name: self.levels[name] * self.speeds[_lane.card] * self._noise(name)
         self.while_measuring = lambda name, card: None
+        self.while_releasing = lambda card: None
+        self.has_guests = False
         self.lost = set()
         self.in_use = []
         self.most_in_use = 0
@@ -52,7 +55,7 @@ def lab(monkeypatch):
     lab = install(LabOfCards(), monkeypatch)
 
     def places(self, scenarios, parallel):
-        named = [Place(name=card, host=card, holds={card: ALL_OF_IT}) for card in lab.speeds]
+        named = [Place(name=card, host=card, holds={card: ALL_OF_IT}, has_guests=lab.has_guests) for card in lab.speeds]
         anywhere = Place(holds=dict.fromkeys(lab.speeds, ALL_OF_IT))
         return {scenario.name: [*named, anywhere] for scenario in scenarios}
 
@@ -69,6 +72,7 @@ def lab(monkeypatch):
             yield Deployment((ReadyTenant(tenant, link=scenario.name, on_gpu=False),), "cpu")
         finally:
             lab.in_use.remove(place.name)
+            lab.while_releasing(place.name)
 
     def deploy(self, scenario, software):
         raise VgpubenchError("no machine will have it")
@@ -166,6 +170,53 @@ def test_a_card_that_refuses_a_scenario_is_passed_over_and_a_scenario_that_all_r
     assert Counter(lab.measured) == {"whole": 3, "better": 3}
 
 
+def test_one_guest_that_does_not_answer_costs_its_host_no_other_turn(lab, capsys):
+    def hang_once(name, card):
+        if (name, card) == ("whole", "a"):
+            raise Unreachable("Its VM does not answer.")
+
+    lab.has_guests = True
+    lab.before_deploying = hang_once
+
+    campaign = vgpubench.run(scenarios(*NAMES), progress=True)
+
+    assert campaign.problems == ()
+    assert "a" in cards_of("same") + cards_of("better")
+    assert "is lost" not in capsys.readouterr().err
+
+
+def test_lanes_that_end_together_share_one_report(lab, monkeypatch):
+    reports = []
+    monkeypatch.setattr("vgpubench.api.study.write_report", lambda analysis, _: reports.append(analysis))
+    monkeypatch.setattr("vgpubench.api.side_by_side._REPORT_DELAY_S", 3600)
+
+    campaign = vgpubench.run(scenarios(*NAMES), repeats=2)
+
+    assert reports == [campaign.analysis]
+    assert [row.repeats for row in campaign.rows] == [2] * 3
+
+
+def test_a_finished_turn_is_reported_while_other_lanes_go_on(lab, monkeypatch):
+    was_reported = threading.Event()
+    seen = []
+    monkeypatch.setattr("vgpubench.api.study.write_report", lambda *_: was_reported.set())
+    monkeypatch.setattr("vgpubench.api.side_by_side._REPORT_DELAY_S", 0.1)
+    lab.while_measuring = lambda name, card: name == "whole" or seen.append(was_reported.wait(PATIENCE_S))
+
+    vgpubench.run(scenarios(*NAMES), repeats=1)
+
+    assert seen == [True, True]
+
+
+def test_the_last_rounds_tenants_are_released_in_all_lanes_at_once(lab):
+    together = threading.Barrier(3, timeout=PATIENCE_S)
+    lab.while_releasing = lambda card: together.wait()
+
+    campaign = vgpubench.run(scenarios(*NAMES), repeats=1)
+
+    assert (campaign.problems, lab.in_use) == ((), [])
+
+
 @pytest.fixture
 def ctrl_c():
     """A shell makes its background jobs ignore the signal."""
@@ -194,9 +245,29 @@ def test_status_shows_every_lane_and_ctrl_c_ends_them_all(lab, ctrl_c):
     vgpubench.run(resume=True, results="results/three")
 
     assert (left_in_use, len(kept)) == ([], 3)
-    assert "stopped at turn 6 of 9." in status
+    assert "stopped at turn 6 of 9. `vgpubench run --resume --results results/three` goes on." in status
     assert all(f"\n  [{card}] " in status for card in "abc")
     assert all(sorted(cards_of(name)) == ["a", "b", "c"] for name in NAMES)
+
+
+def test_ctrl_c_says_that_it_waits_for_a_lane_that_is_slow_to_stop(lab, ctrl_c, monkeypatch):
+    together = threading.Barrier(3, timeout=PATIENCE_S)
+    was_said = threading.Event()
+    stopped = []
+
+    def release_slowly(card):
+        if together.wait() == 0:
+            ctrl_c()
+        stopped.append(was_said.wait(PATIENCE_S))
+
+    lab.while_releasing = release_slowly
+    monkeypatch.setattr("vgpubench.api.side_by_side._QUICK_STOP_S", 0)
+    monkeypatch.setattr(Progress, "note", lambda _, message: "lanes to stop" in message and was_said.set())
+
+    with pytest.raises(KeyboardInterrupt):
+        vgpubench.run(scenarios(*NAMES), repeats=1)
+
+    assert stopped == [True] * 3
 
 
 def test_a_crash_in_one_lane_ends_the_others(lab):
@@ -240,6 +311,29 @@ def test_one_lane_at_a_time_works_on_a_search_that_scenarios_share(lab, monkeypa
     trials = product.measurements(purpose="tuning")
     assert (len(trials), len({trial.place for trial in trials})) == (4, 1)
     assert len(product.counted("result")) == 3
+
+
+def test_the_searches_that_a_mixed_scenario_needs_are_made_at_the_same_time(lab, monkeypatch):
+    """The estimate of a round counts on that."""
+    needs = {"whole": ["small"], "same": ["large"], "better": ["small", "large"]}
+    next_repeat = MadeUpPlan.next_step
+    together = threading.Barrier(2, timeout=PATIENCE_S)
+    is_searching = {}
+
+    def tune_first(plan, state):
+        name = state.scenario.name
+        step = next_repeat(plan, state)
+        tuned = {trial.measurement.series for trial in state.history.with_purpose("tuning")}
+        untuned = [search for search in needs[name] if search not in tuned]
+        is_searching[name] = bool(untuned)
+        return replace(step, purpose="tuning", search=untuned[0], series=untuned[0]) if untuned else step
+
+    monkeypatch.setattr(MadeUpPlan, "next_step", tune_first)
+    lab.while_measuring = lambda name, card: is_searching[name] and together.wait()
+
+    vgpubench.run(scenarios(*NAMES), repeats=1)
+
+    assert sorted(trial.series for trial in product.measurements(purpose="tuning")) == ["large", "small"]
 
 
 def test_a_killed_runs_drafts_are_removed_by_the_next(lab):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vgpubench.campaign.lanes import Lanes, length_s, most_at_once
-from vgpubench.campaign.rounds import PlannedTurn
+from vgpubench.campaign.rounds import PlannedTurn, Rounds, ScenarioWork
 from vgpubench.hosts.places import ALL_OF_IT, THE_CONTROLLER, Place, fit_together
 
 ANYWHERE = Place(holds={"the cores of a": ALL_OF_IT, "the cores of b": ALL_OF_IT})
@@ -113,3 +113,47 @@ def test_a_scenario_that_every_card_refuses_does_not_try_them_all():
 
 def test_nothing_in_the_lab_runs_beside_a_scenario_on_the_controller():
     assert not fit_together([*cards(1), Place(holds={"its cores": ALL_OF_IT}, scope=THE_CONTROLLER)])
+
+
+def test_refusals_with_finished_turns_between_them_do_not_make_a_scenario_run_alone():
+    lanes = lanes_of("xy", cards(8))
+
+    for _ in range(3):
+        lanes.refuse("x", lanes.place_of("x", 0))
+        lanes.confirm("x", lanes.place_of("x", 0))
+
+    assert lanes.place_of("x", 0) is not ANYWHERE
+
+
+def test_a_host_is_blamed_for_two_silent_guests_in_a_row_and_at_once_for_its_own_silence():
+    with_guests = Place(name="a0", host="a", holds={}, has_guests=True)
+    lanes = lanes_of("x", [with_guests])
+
+    first = lanes.blames_host(with_guests)
+    lanes.confirm("x", with_guests)
+
+    assert (first, lanes.blames_host(with_guests), lanes.blames_host(with_guests)) == (False, False, True)
+    assert lanes.blames_host(cards(1, "b")[0])
+
+
+@pytest.mark.parametrize(("count", "expected_s"), [(1, 1000 + 1060), (2, 1060)])
+def test_a_scenario_that_ends_one_round_and_begins_the_next_is_provisioned_again_if_it_moves(count, expected_s):
+    rounds = Rounds([ScenarioWork(name, "any", repeats=2, repeat_s=1000, provision_s=60) for name in "xy"])
+
+    slots = lanes_of("xy", cards(count)).timetable(rounds.by_round()[2], rotation=1)
+
+    assert (length_s(slots), slots[0].end_s) == (expected_s, 1000 if count == 1 else 1060)
+
+
+@pytest.mark.parametrize(
+    ("order", "count", "mixed_s"),
+    [("xym", 3, 10 + 30), ("xym", 1, 10), ("mxy", 1, 10 + 20 + 30)],
+    ids=["beside both", "after both", "before both"],
+)
+def test_a_turn_waits_for_the_longest_of_the_searches_that_others_make_beside_it(order, count, mixed_s):
+    turns = {name: PlannedTurn(1, name, 1, estimate_s=40) for name in "xy"}
+    turns["m"] = PlannedTurn(1, "m", 1, estimate_s=10, shared_searches_s={"x": 20, "y": 30})
+
+    slots = lanes_of("xym", cards(count)).timetable([turns[name] for name in order], rotation=0)
+
+    assert [slot.end_s - slot.start_s for slot in slots if slot.turn.scenario == "m"] == [mixed_s]

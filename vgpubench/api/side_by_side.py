@@ -1,6 +1,8 @@
 """Takes the turns of one round, side by side where their places have room."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
@@ -11,11 +13,14 @@ from vgpubench.api.turns import PlaceFailed, PlannedScenario, Turns
 from vgpubench.campaign.lanes import Lanes
 from vgpubench.campaign.measuring import Recorder
 from vgpubench.hosts.places import THE_LAB, Place
-from vgpubench.interrupts import interrupted_by
+from vgpubench.interrupts import interrupted_by, uninterrupted
 from vgpubench.kinds.turn import Turn
 
 _WAKE_S = 0.5
 """Windows delivers Ctrl-C only between waits."""
+_QUICK_STOP_S = 2
+_REPORT_DELAY_S = 60
+"""Lanes often end together. One report then serves them all, and none waits for it to be given its next turn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,11 @@ class Due:
 class SideBySide:
     """Gives each lane a thread. Only the thread that calls it decides what starts where."""
 
-    def __init__(self, lanes: Lanes, turns: Turns, recorder: Recorder) -> None:
+    def __init__(self, lanes: Lanes, turns: Turns, recorder: Recorder, write_report: Callable[[], None]) -> None:
+        """`write_report` is called after turns have ended, unless it would take cores from those that still run."""
+        self._write_report = write_report
+        self._report_due_at = math.inf
+        """Monotonic. Infinite while no turn has ended since the last report."""
         self._lanes = lanes
         self._turns = turns
         self._tracker = recorder.tracker
@@ -42,11 +51,10 @@ class SideBySide:
         self._running: dict[Future[None], tuple[Due, Place]] = {}
         self._unfinished: set[Future[None]] = set()
 
-    def take_round(self, round_of_turns: Sequence[Due], rotation: int, after_turns: Callable[[], None]) -> None:
+    def take_round(self, round_of_turns: Sequence[Due], rotation: int) -> None:
         """Start the turns in their order, as their places have room, and return when all have ended.
 
-        `rotation` is the number of earlier rounds. `after_turns` is called whenever turns have ended, unless it
-        would take cores from those that still run.
+        `rotation` is the number of earlier rounds. The report may be left to the next round, or to the caller.
         """
         waiting = []
         for due in round_of_turns:
@@ -55,21 +63,29 @@ class SideBySide:
             else:
                 waiting.append(due)
         with self._ending_lanes_on_error():
-            has_news = False
             while waiting or self._running:
                 starting = self._choose(waiting, rotation)
-                if has_news and not self._running and len(starting) == 1:
-                    after_turns()
-                    has_news = False
+                is_alone = len(starting) == 1 and not self._running
+                if is_alone and self._report_due_at < math.inf:
+                    self._report()  # this thread is about to be busy for the whole turn
                 if starting:
                     self._release_idle(but_for=starting)
-                self._start(starting, is_the_last_batch=not waiting)
-                if has_news and all(place.scope == THE_LAB for _, place in self._running.values()):
-                    after_turns()
+                self._start(starting, is_alone, is_the_last_batch=not waiting)
+                delay_s = _REPORT_DELAY_S if not is_alone and self._all_run_in_the_lab() else 0
                 waiting[:0] = self._collect()
-                has_news = True
-            if has_news:
-                after_turns()
+                self._report_due_at = min(self._report_due_at, time.monotonic() + delay_s)
+            self._report_if_due()
+
+    def _all_run_in_the_lab(self) -> bool:
+        return all(place.scope == THE_LAB for _, place in self._running.values())
+
+    def _report_if_due(self) -> None:
+        if time.monotonic() >= self._report_due_at and self._all_run_in_the_lab():
+            self._report()
+
+    def _report(self) -> None:
+        self._report_due_at = math.inf
+        self._write_report()
 
     def _choose(self, waiting: list[Due], rotation: int) -> list[tuple[Due, Place]]:
         """Take the turns that can start now out of those that are waiting."""
@@ -98,8 +114,7 @@ class SideBySide:
         for release in releases:
             release.result()
 
-    def _start(self, starting: Sequence[tuple[Due, Place]], is_the_last_batch: bool) -> None:
-        is_alone = len(starting) == 1 and not self._running
+    def _start(self, starting: Sequence[tuple[Due, Place]], is_alone: bool, is_the_last_batch: bool) -> None:
         for due, place in starting:
             peer_hosts = self._lanes.peer_hosts(due.name, place)
             take = partial(self._take, due, place, peer_hosts, stays_ready=is_the_last_batch)
@@ -115,6 +130,7 @@ class SideBySide:
     def _collect(self) -> list[Due]:
         """Wait for a turn to end. Returns those that must go on at another place."""
         while not any(future.done() for future in self._running):
+            self._report_if_due()
             wait(self._running, _WAKE_S, FIRST_COMPLETED)
         to_move = []
         for future in [future for future in self._running if future.done()]:
@@ -124,11 +140,13 @@ class SideBySide:
             except PlaceFailed as failure:
                 self._avoid(due.name, place, failure)
                 to_move.append(due)
+            else:
+                self._lanes.confirm(due.name, place)
         return to_move
 
     def _avoid(self, scenario: str, place: Place, failure: PlaceFailed) -> None:
         cause = str(failure.__cause__).rstrip(".")
-        if failure.host_is_lost and place.host is not None:
+        if failure.is_unreachable and place.host is not None and self._lanes.blames_host(place):
             self._progress.warn(f"{place.host} is lost, and {scenario} goes on elsewhere if it can: {cause}.")
             self._lanes.lose_host(place.host)
         else:
@@ -154,9 +172,10 @@ class SideBySide:
         if is_alone:
             run(caught=PlaceFailed)
         else:
-            threading.Thread(target=run_in_lane, daemon=True).start()
-            self._unfinished.add(future)
-            future.add_done_callback(self._unfinished.discard)
+            with uninterrupted():  # or Ctrl-C could leave a lane that nobody waits for
+                threading.Thread(target=run_in_lane, daemon=True).start()
+                self._unfinished.add(future)
+                future.add_done_callback(self._unfinished.discard)
         return future
 
     @contextmanager
@@ -166,7 +185,10 @@ class SideBySide:
             yield
         except BaseException:
             self._stop.set()
-            self._wait_for_all(self._unfinished.copy())
+            unfinished = self._unfinished.copy()
+            if wait(unfinished, _QUICK_STOP_S).not_done:
+                self._progress.note("Waiting for the lanes to stop. Press Ctrl-C to go on without them.")
+            self._wait_for_all(unfinished)
             raise
 
     def _wait_for_all(self, futures: Iterable[Future[None]]) -> None:

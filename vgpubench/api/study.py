@@ -35,7 +35,7 @@ class Study:
         """`earlier` is what the campaign held when the run began."""
         self._scenarios = {planned.scenario.name: planned for planned in scenarios}
         self._lanes = lanes
-        self._side_by_side = SideBySide(lanes, turns, recorder)
+        self._side_by_side = SideBySide(lanes, turns, recorder, self._after_turn)
         # The rotation goes on where earlier runs left it, so that a resumed series gets the cards that it lacks.
         self._rotation = rounds_made(earlier.measurements)
         self._rounds = rounds
@@ -46,14 +46,17 @@ class Study:
         # A resumed run has rounds of its own, because any time may have passed since the last one.
         self._prefix_of_round_ids = uuid.uuid4().hex[:12]
         self._analysis: Analysis | None = None
-        self._report_is_current = False
+        self._analysed_records = 0
+        self._reported: Analysis | None = None
 
     @property
     def analysis(self) -> Analysis:
         """Of all records so far."""
-        if self._analysis is None:
-            contents = replace(self._earlier, measurements=self._recorder.measurements)
+        measurements = self._recorder.measurements
+        if self._analysis is None or len(measurements) != self._analysed_records:
+            contents = replace(self._earlier, measurements=measurements)
             self._analysis = analyse_campaign(self._recorder.campaign, contents=contents)
+            self._analysed_records = len(measurements)
         return self._analysis
 
     def take_planned_rounds(self, after_s: Sequence[float] = ()) -> None:
@@ -94,22 +97,20 @@ class Study:
 
     def take_due(self, all_due: Sequence[Due]) -> None:
         """Take these turns as the next round."""
-        self._report_is_current = False
-        self._analysis = None
-        self._side_by_side.take_round(all_due, self._rotation, self._after_turn)
+        self._side_by_side.take_round(all_due, self._rotation)
         self._rotation += 1
 
     def check_drift(self, baseline: PlannedScenario) -> None:
         """Measure the baseline once more, on the card of the campaign's first round."""
         due = Due(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
-        self._side_by_side.take_round([due], rotation=0, after_turns=self._after_turn)
+        self._side_by_side.take_round([due], rotation=0)
 
     def release_tenants(self) -> None:
         self._side_by_side.release_all()
 
     def report_problems(self) -> list[str]:
         """Write the report unless it is current. Returns a sentence if that fails."""
-        problem = None if self._report_is_current else self._write_report()
+        problem = self._write_report()
         return [problem] if problem else []
 
     def _as_timed(self, turn: PlannedTurn, still_open: OpenComparisons) -> PlannedTurn:
@@ -126,17 +127,17 @@ class Study:
         self.take_due(all_due)
 
     def _after_turn(self) -> None:
-        self._analysis = None
         problem = self._write_report()
         if problem is not None:
             self._progress.warn(f"{problem} The run goes on.")
 
     def _write_report(self) -> str | None:
-        """Returns a sentence if it fails."""
-        self._report_is_current = False
+        """Unless it is current. Returns a sentence if it fails."""
         try:
-            write_report(self.analysis, self._recorder.campaign.folder / REPORT_FILE)
+            analysis = self.analysis
+            if analysis is not self._reported:
+                write_report(analysis, self._recorder.campaign.folder / REPORT_FILE)
         except Exception as error:  # no fault in a report is worth the rest of a run of days
             return f"The report could not be written: {str(error).rstrip('.') or type(error).__name__}."
-        self._report_is_current = True
+        self._reported = analysis
         return None

@@ -34,13 +34,13 @@ class PlaceFailed(Exception):
     """A turn could not be finished at a named place, and may be at another. Its `__cause__` says why."""
 
     @property
-    def host_is_lost(self) -> bool:
+    def is_unreachable(self) -> bool:
         return isinstance(self.__cause__, Unreachable)
 
 
 @dataclass(frozen=True)
 class _Deployed:
-    place: Place | None
+    place: Place
     deployment: Deployment
     barrier: Barrier
     held: ExitStack
@@ -83,7 +83,7 @@ class Turns:
         return problems + self._failures
 
     @property
-    def deployed(self) -> dict[PlannedScenario, Place | None]:
+    def deployed(self) -> dict[PlannedScenario, Place]:
         """The scenarios whose tenants are ready, each with its place."""
         return {planned: deployed.place for planned, deployed in dict(self._deployed).items()}
 
@@ -91,29 +91,18 @@ class Turns:
         """Whether the scenario gets no more turns: it has failed, or had nothing left to try in its last one."""
         return planned in self._given_up
 
-    def take(self, planned: PlannedScenario, turn: Turn) -> None:
-        """Make the measurements of one turn, with no other beside it, wherever its platform puts the scenario."""
-        if not self.has_given_up(planned):
-            for other in self.deployed.keys() - {planned}:
-                self.release(other)
-            self.take_at(planned, turn, place=None)
-        self._recorder.tracker.end_turn(planned.scenario.name)
-
-    def take_at(
-        self, planned: PlannedScenario, turn: Turn, place: Place | None, peer_hosts: Collection[str] = ()
-    ) -> None:
+    def take_at(self, planned: PlannedScenario, turn: Turn, place: Place, peer_hosts: Collection[str]) -> None:
         """Make the measurements of one turn at a place that has room. The tenants stay ready.
 
         Raises `PlaceFailed` if another place may do better. Any other failure costs the scenario its remaining turns.
         """
         name = planned.scenario.name
-        place_name = place.name if place else None
-        self._recorder.tracker.begin_turn(name, place_name)
+        self._recorder.tracker.begin_turn(name, place.name)
         try:
             self._measure(planned, turn, self._deploy(planned, place, peer_hosts))
         except VgpubenchError as error:
             may_be_the_place = isinstance(error, Unreachable) or planned not in self._deployed
-            if place_name is not None and may_be_the_place and not isinstance(error, InputError):
+            if place.name is not None and may_be_the_place and not isinstance(error, InputError):
                 self._recorder.excuse_last_fault(name)
                 self.release(planned)
                 raise PlaceFailed from error
@@ -136,7 +125,7 @@ class Turns:
         self._missing_results[planned] = self._recorder.measure_turn(
             planned.plan, planned.scenario, planned.run_id, turn, deployed.deployment, deployed.barrier
         )
-        if deployed.place is not None and deployed.place.name is not None:
+        if deployed.place.name is not None:
             deployed.barrier.restart_lost_agents()  # a host that was lost in the last measurement shows only now
         if self._recorder.made_for(name) == records_before and not self._has_repeats_left(planned, deployed, turn):
             self._given_up.add(planned)
@@ -148,12 +137,12 @@ class Turns:
         last_turn = replace(turn, repeats_due=planned.scenario.repeats)
         return self._recorder.has_work(planned.plan, planned.scenario, planned.run_id, last_turn, deployed.deployment)
 
-    def _deploy(self, planned: PlannedScenario, place: Place | None, peer_hosts: Collection[str]) -> _Deployed:
+    def _deploy(self, planned: PlannedScenario, place: Place, peer_hosts: Collection[str]) -> _Deployed:
         if planned in self._deployed:
             return self._deployed[planned]
         platform = self._platforms[planned.scenario.platform]
         with ExitStack() as held:
-            if place is None or place.name is None:
+            if place.name is None:
                 deployment = held.enter_context(platform.deploy(planned.scenario, planned.software))
             else:
                 deployment = held.enter_context(platform.deploy_at(planned.scenario, planned.software, place))

@@ -15,7 +15,7 @@ from vgpubench.hosts.places import Place, fit_together
 _WORTH_ANOTHER_CARD = 1.05
 """Every further card adds to what the analysis must estimate. Fewer are used if that takes only this much longer."""
 _MAX_REFUSALS = 3
-"""A scenario that so many places have refused probably has a fault of its own."""
+"""A scenario that so many places in a row have refused probably has a fault of its own."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Lanes:
         self._places = {name: list(own) for name, own in places.items()}
         self._all_places = dict(places)
         self._lost_hosts: set[str] = set()
+        self._suspect_hosts: set[str | None] = set()
+        """Those where a guest has not answered, and no turn has been finished since."""
         self._work_s = work_s
         self._limit = limit
         self._refusals: dict[str, int] = defaultdict(int)
@@ -72,6 +74,20 @@ class Lanes:
         """The hosts that may take each other's place in the scenario's series. Empty if there is only one."""
         hosts = {other.host for other in _alike(place, self._all_places[scenario]) if other.host}
         return tuple(sorted(hosts)) if len(hosts) > 1 else ()
+
+    def confirm(self, scenario: str, place: Place) -> None:
+        """Note that the scenario has finished a turn here, which clears both it and the host of suspicion."""
+        self._refusals[scenario] = 0
+        self._suspect_hosts.discard(place.host)
+
+    def blames_host(self, place: Place) -> bool:
+        """Note that a tenant here does not answer, and say whether its host is to be given up for that.
+
+        One guest may have a fault of its own, so it takes two in a row.
+        """
+        was_suspect = place.host in self._suspect_hosts
+        self._suspect_hosts.add(place.host)
+        return was_suspect or not place.has_guests
 
     def lose_host(self, host: str) -> None:
         """Use none of its places again."""
@@ -109,13 +125,28 @@ class Lanes:
             for turn in list(waiting):
                 place = seating.place_of(turn.scenario, rotation)
                 if self.has_room(place, [slot.place for slot in running]):
-                    estimate_s = turn.estimate_s + (turn.beside_s if running and now_s == 0 else 0)
+                    estimate_s = turn.estimate_s + _for_shared_searches_s(turn, running, waiting, now_s)
+                    if seating.rotates(turn.scenario):
+                        estimate_s += turn.moving_s
                     running.append(Slot(turn, place, now_s, now_s + estimate_s))
                     slots.append(running[-1])
                     waiting.remove(turn)
             now_s = min(slot.end_s for slot in running)
             running = [slot for slot in running if slot.end_s > now_s]
         return slots
+
+
+def _for_shared_searches_s(
+    turn: PlannedTurn, running: Sequence[Slot], waiting: Sequence[PlannedTurn], now_s: float
+) -> float:
+    """How much longer a turn takes if it starts before the turns whose searches it needs have ended.
+
+    Those that are running make theirs at the same time, so it waits for the longest. It makes the others' itself.
+    """
+    shared_s = turn.shared_searches_s
+    waits_s = [min(shared_s.get(slot.turn.scenario, 0), slot.end_s - now_s) for slot in running]
+    making_s = sum(shared_s.get(other.scenario, 0) for other in waiting)
+    return max(waits_s, default=0) + making_s
 
 
 def length_s(slots: Sequence[Slot]) -> float:
@@ -154,6 +185,9 @@ class _Seating:
         cards = self._cards[scenario]
         shift = _shifts(len(cards))[rotation % len(cards)]
         return cards[(self._seats[scenario] + shift) % len(cards)]
+
+    def rotates(self, scenario: str) -> bool:
+        return len(self._cards[scenario]) > 1
 
 
 def _alike(place: Place, places: Sequence[Place]) -> list[Place]:

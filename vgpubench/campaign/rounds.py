@@ -5,8 +5,8 @@ Every second round runs backwards. So each pair of scenarios is measured in both
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 _COSTLY_SHARE = 0.25
@@ -30,8 +30,8 @@ class ScenarioWork:
     """What comes before its first repeat, such as tuning."""
     repeats_made: int = 0
     """The repeats that all its results had before the run was resumed."""
-    shared_searches_s: float = 0
-    """The searches that it needs, and that are counted in the `searches_s` of an earlier scenario."""
+    shared_searches_s: Mapping[str, float] = field(default_factory=dict)
+    """By each earlier scenario, the part of that one's `searches_s` that it needs too."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,10 @@ class PlannedTurn:
     repeats_due: int
     """How many repeats each of its results should have afterwards."""
     estimate_s: float
-    beside_s: float = 0
-    """How much longer it takes if it starts beside the turns before it, and must wait for the searches it shares."""
+    shared_searches_s: Mapping[str, float] = field(default_factory=dict)
+    """By scenario, the searches that it needs, and that its estimate leaves to that one's turn."""
+    moving_s: float = 0
+    """How much longer it takes if it moves to another card, where its estimate counts on tenants that stay ready."""
 
     @property
     def is_backwards(self) -> bool:
@@ -88,13 +90,16 @@ class Rounds:
                 if new_repeats <= 0:
                     continue
                 estimate_s = new_repeats * work.repeat_s
-                beside_s = 0.0
+                shared_s: Mapping[str, float] = {}
                 if repeats_made[work.name] == 0:
                     estimate_s += work.searches_s
-                    beside_s = work.shared_searches_s
-                if not turns or turns[-1].scenario != work.name:
+                    shared_s = work.shared_searches_s
+                moving_s = 0.0
+                if turns and turns[-1].scenario == work.name:
+                    moving_s = work.provision_s
+                else:
                     estimate_s += work.provision_s
-                turns.append(PlannedTurn(number, work.name, repeats_due, estimate_s, beside_s))
+                turns.append(PlannedTurn(number, work.name, repeats_due, estimate_s, shared_s, moving_s))
                 repeats_made[work.name] = repeats_due
         return turns
 

@@ -60,10 +60,9 @@ def measuring_rounds(
             measuring_s[scenario.name] = seconds
 
     all_work = []
-    for scenario in scenarios:
+    for position, scenario in enumerate(scenarios):
         platform = keys_of(scenario.platform)
         repeat_s = one_repeat_s(scenario, kinds[scenario.kind])
-        (alone_s,) = kinds[scenario.kind].estimates_s([scenario])
         work = ScenarioWork(
             name=scenario.name,
             platform=scenario.platform,
@@ -73,10 +72,26 @@ def measuring_rounds(
             provision_s=platform.provision_s,
             searches_s=measuring_s[scenario.name] - scenario.repeats * repeat_s,
             repeats_made=repeats_made.get(scenario.name, 0),
-            shared_searches_s=alone_s - measuring_s[scenario.name],
+            shared_searches_s=_shared_searches_s(scenario, scenarios[:position], kinds[scenario.kind]),
         )
         all_work.append(work)
     return Rounds(all_work)
+
+
+def _shared_searches_s(scenario: Scenario, earlier: Sequence[Scenario], kind: Kind) -> dict[str, float]:
+    """By name, the time that each earlier scenario's searches save this one. A search counts for its first maker."""
+    makers: list[Scenario] = []
+    saved_s = {}
+    (left_s,) = kind.estimates_s([scenario])
+    for other in earlier:
+        if other.kind != scenario.kind:
+            continue
+        after_other_s = kind.estimates_s([*makers, other, scenario])[-1]
+        if after_other_s < left_s:
+            makers.append(other)
+            saved_s[other.name] = left_s - after_other_s
+            left_s = after_other_s
+    return saved_s
 
 
 def scoring_round(scenarios: Sequence[Scenario], kinds: Mapping[str, Kind]) -> Rounds:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import TypeVar
 
 ALL_OF_IT = Fraction(1)
 A_LITTLE = Fraction(1, 10_000)
@@ -31,6 +32,11 @@ class Place:
     """As its tenants' records name it. If the host is lost, so are all its places."""
     likeness: Hashable = None
     """Equal for the places over which a scenario may rotate: one model of card, in machines that are alike."""
+    has_guests: bool = False
+    """Whether its tenants are machines of their own. One that does not answer need not mean that the host is lost."""
+
+
+AnyPlace = TypeVar("AnyPlace", bound=Place)
 
 
 def part_of(needed: int, total: int) -> Fraction:
@@ -49,7 +55,7 @@ def fit_together(places: Sequence[Place]) -> bool:
     return all(part <= ALL_OF_IT for part in held.values())
 
 
-def across_hosts(places_by_host: Sequence[Sequence[Place]]) -> list[Place]:
+def across_hosts(places_by_host: Sequence[Sequence[AnyPlace]]) -> list[AnyPlace]:
     """Every host's first place, then every host's second, and so on. A few lanes then have a host each."""
     most = max(map(len, places_by_host), default=0)
     ordered = []

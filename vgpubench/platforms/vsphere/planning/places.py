@@ -90,6 +90,7 @@ class PlaceFinder:
                 host=host.name,
                 holds=holds | {f"the GPU {gpu.address} of {host.name}": ALL_OF_IT for gpu in gpus},
                 likeness=(host.build, host.power_policy, host.cores, host.threads, size, _device_ids(gpus), scheduler),
+                has_guests=True,
                 lab=lab,
                 is_pinned=address is not None and len(host.shared_gpus) > 1 and not gpus[0].is_passthrough,
             )
