@@ -203,11 +203,21 @@ def test_mig_instances_are_made_where_asked_and_told_apart(state):
     assert "not the H200" in mismatch(gpu.device, parse_profile("whole", None), BOARDS["h200"], in_vm=False)
 
 
-def test_a_mode_change_that_needs_a_reset_is_explained(state):
+def test_a_mode_change_that_needs_a_reset_is_explained(state, monkeypatch):
+    monkeypatch.setattr(gpu_tool, "_RETRY_AFTER_S", 0)
     (state / "stuck").touch()
 
     with pytest.raises(SystemExit, match="needs a reset"):
         gpu_tool.arrange(MigState(uuid="GPU-0", enabled=True))
+
+
+def test_a_mode_change_outlasts_a_process_that_has_the_gpu_open_for_a_moment(state, monkeypatch):
+    (state / "stuck").touch()
+    monkeypatch.setattr(gpu_tool, "time", SimpleNamespace(sleep=lambda _: (state / "stuck").unlink()))
+
+    gpu_tool.arrange(MigState(uuid="GPU-0", enabled=True))
+
+    assert gpu_tool.describe().gpus[0].mig.enabled
 
 
 def make_slices(names, board):

@@ -19,6 +19,7 @@ from tests.support.product import alive, wait_for
 from tests.support.records import measurement
 from vgpubench.agent.devices import DeviceWatch, Worker
 from vgpubench.agent.mps import MpsControl, joining
+from vgpubench.agent.mps_keeper import Daemon
 from vgpubench.agent.shared_gpu import SharedGpu
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.mps import LocalMpsDaemon, abandoned_processes
@@ -288,3 +289,24 @@ def test_a_daemon_that_no_agent_uses_ends_itself(state):
         subprocess.run([sys.executable, "-m", KEEPER_MODULE, folder], check=True, timeout=120)
 
     assert (state / "mps-commands").read_text().endswith("MIG-4 quit\n")
+
+
+def test_a_keeper_that_knows_its_server_does_not_search_the_machines_processes(tmp_path_factory, monkeypatch):
+    daemon = Daemon(KeeperSetup(device_uuid="GPU-0", owner="a test"), tmp_path_factory.mktemp("mps"))
+    daemon.start()
+    try:
+        daemon.is_running()  # it has answered, so the stand-in has its server
+        with monkeypatch.context() as patches:
+            patches.setattr(psutil.Process, "children", lambda *_, **__: pytest.fail("It searched."))
+            assert daemon.is_running()
+    finally:
+        daemon.stop()
+
+
+def test_a_missing_gpu_is_named_before_missing_cores(quiet, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    software = SimpleNamespace(local_obstacle=lambda: None)
+    keys = {"name": "s", "platform": "local", "sharing": "mps", "tenants": {"profile": "whole", "count": 4}}
+    scenario = Scenario.model_validate(keys | {"workloads": {"model": "resnet50"}})
+
+    assert "GPU" in LocalPlatform(Lab(), quiet).obstacle(scenario, software)

@@ -6,8 +6,10 @@ In MIG's terms a slice is a GPU instance, which owns memory and SMs, with comput
 work. Each is made from a profile.
 """
 
+import contextlib
 import ctypes
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +19,9 @@ from vgpubench.agent.nvml import MigMode, NvmlDevice, list_gpus
 from vgpubench.schema.gpu_state import Gpus, GpuState, Instance, MigProfile, MigState
 
 _NO_SUCH_PROFILE = (nvml.NVMLError_NotSupported, nvml.NVMLError_InvalidArgument)
+_MODE_CHANGE_ATTEMPTS = 10
+"""Any process that has the GPU open blocks the change. NVIDIA's runtime opens all GPUs as it starts a container."""
+_RETRY_AFTER_S = 1
 
 
 def describe() -> Gpus:
@@ -46,12 +51,16 @@ def _set_mig_mode(gpu: NvmlDevice, wanted: MigState) -> None:
     if mode == MigMode(current=wanted.enabled, pending=wanted.enabled):
         return
     flag = nvml.NVML_DEVICE_MIG_ENABLE if wanted.enabled else nvml.NVML_DEVICE_MIG_DISABLE
-    nvml.nvmlDeviceSetMigMode(gpu.handle, flag)
-    if gpu.mig_enabled != wanted.enabled:
-        sys.exit(
-            f"the GPU needs a reset before MIG is {'on' if wanted.enabled else 'off'}. Stop what holds it "
-            f"(such as DCGM), or run `nvidia-smi -i {wanted.uuid} -mig {flag}` and reboot"
-        )
+    for _ in range(_MODE_CHANGE_ATTEMPTS):
+        with contextlib.suppress(nvml.NVMLError_InUse):
+            nvml.nvmlDeviceSetMigMode(gpu.handle, flag)
+        if gpu.mig_enabled == wanted.enabled:
+            return
+        time.sleep(_RETRY_AFTER_S)
+    sys.exit(
+        f"the GPU needs a reset before MIG is {'on' if wanted.enabled else 'off'}. Stop what holds it "
+        f"(such as DCGM), or run `nvidia-smi -i {wanted.uuid} -mig {flag}` and reboot"
+    )
 
 
 def _create_instance(gpu: NvmlDevice, wanted: Instance) -> None:

@@ -71,8 +71,9 @@ class Daemon:
         if self._process is None or self._process.poll() is not None:
             return False
         self._servers = {server for server in self._servers if server.is_running()}
-        with contextlib.suppress(psutil.Error):
-            self._servers.update(psutil.Process(self._process.pid).children(recursive=True))
+        if not self._servers:  # looking reads all of /proc, and would take cores from tenants that are being timed
+            with contextlib.suppress(psutil.Error):
+                self._servers.update(psutil.Process(self._process.pid).children(recursive=True))
         return True
 
     def stop(self) -> None:

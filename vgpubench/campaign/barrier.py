@@ -7,7 +7,7 @@ from typing import Self
 
 from vgpubench.campaign.agent_connection import AgentConnection
 from vgpubench.errors import VgpubenchError
-from vgpubench.hosts.tenants import ReadyTenant
+from vgpubench.hosts.tenants import ReadyTenant, Unreachable
 from vgpubench.interrupts import pause, uninterrupted
 from vgpubench.kinds.step import EndedJob
 from vgpubench.progress import Update
@@ -49,7 +49,10 @@ class Barrier:
                 agent.abort()
         while not all(self._has_ended(agent) for agent in agents):
             pause(_POLL_S)
-        return [self._collect(tenant, job, failed, folder) for tenant, job in zip(tenants, jobs, strict=True)]
+        lost_hosts: dict[str | None, Unreachable] = {}
+        return [
+            self._collect(tenant, job, failed, folder, lost_hosts) for tenant, job in zip(tenants, jobs, strict=True)
+        ]
 
     def restart_lost_agents(self) -> None:
         """Start those anew that were lost. Raises `Unreachable` if their host is gone."""
@@ -123,8 +126,18 @@ class Barrier:
         outcome = self._outcome(agent)
         return outcome is not None and outcome.error is not None
 
-    def _collect(self, tenant: ReadyTenant, job: Job, failed: Sequence[str], folder: Path) -> EndedJob:
-        """Fetch an ended job's files. `failed` names the tenants whose failure stopped the others."""
+    def _collect(
+        self,
+        tenant: ReadyTenant,
+        job: Job,
+        failed: Sequence[str],
+        folder: Path,
+        lost_hosts: dict[str | None, Unreachable],
+    ) -> EndedJob:
+        """Fetch an ended job's files. `failed` names the tenants whose failure stopped the others.
+
+        A host that does not answer is added to `lost_hosts`, so that it is not waited for again for each tenant.
+        """
         name = tenant.info.name
         agent = self._connections[name]
         outcome = self._outcome(agent)
@@ -134,7 +147,11 @@ class Barrier:
 
         (folder / name).mkdir()
         try:
+            if tenant.info.host in lost_hosts:
+                raise lost_hosts[tenant.info.host]
             tenant.link.collect(self._job_number, folder / name)
         except VgpubenchError as loss:
+            if isinstance(loss, Unreachable):
+                lost_hosts[tenant.info.host] = loss
             outcome = outcome.model_copy(update={"error": outcome.error or f"its logs were lost: {loss}"})
         return EndedJob(name, job, outcome, agent.clock, folder / name)

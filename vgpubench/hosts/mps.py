@@ -15,6 +15,7 @@ from vgpubench.cache import cache_root
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.containers import MOUNT, SHARED_MEMORY_GB, DockerHost, agent_folder
 from vgpubench.hosts.host import script
+from vgpubench.interrupts import pause
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.mps import (
@@ -71,7 +72,7 @@ class MpsDaemon(ABC):
             if state or not keeper_runs or time.monotonic() > deadline:
                 reason = state or self._last_words() or "its keeper did not answer"
                 raise VgpubenchError(f"Cannot start an MPS daemon on {self._host_name}: {reason}.")
-            time.sleep(_POLL_S)
+            pause(_POLL_S)
 
     @abstractmethod
     def close(self) -> None:

@@ -28,6 +28,8 @@ class LocalGpu:
     compute_capability: tuple[int, int]
     device: Device
     """What a record says of it."""
+    is_busy: bool = False
+    """Whether some process computed on it when it was read."""
 
 
 def usable_cores() -> list[list[int]]:
@@ -99,6 +101,7 @@ def _all_gpus() -> list[LocalGpu]:
             driver=driver_version(),
             compute_capability=gpu.compute_capability,
             device=gpu.identity(),
+            is_busy=bool(gpu.process_ids()),
         )
         for gpu in list_gpus()
     ]

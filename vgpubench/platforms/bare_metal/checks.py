@@ -1,6 +1,7 @@
 """The checks that are made of a bare-metal machine, and not of a VM."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.tenants import Unreachable
@@ -20,8 +21,11 @@ from vgpubench.spec.scenario import Scenario
 class PlacementCheck:
     """Tells, around each measurement, whether a machine's GPUs still have the MIG instances that they have now."""
 
-    def __init__(self, machine: DockerHost, gpus: Sequence[GpuState]) -> None:
+    def __init__(
+        self, machine: DockerHost, gpus: Sequence[GpuState], gpu_access: AbstractContextManager[object]
+    ) -> None:
         self._machine = machine
+        self._gpu_access = gpu_access
         self._uuids = [gpu.mig.uuid for gpu in gpus]
         self._planned = self._listing()
 
@@ -36,9 +40,11 @@ class PlacementCheck:
 
     def _listing(self) -> list[str]:
         """The lines of `nvidia-smi -L` for our GPUs. A GPU's slices follow its own line."""
+        with self._gpu_access:
+            listing = self._machine.workspace.run(["nvidia-smi", "-L"])
         lines = []
         is_ours = False
-        for line in self._machine.workspace.run(["nvidia-smi", "-L"]).text.splitlines():
+        for line in listing.text.splitlines():
             if line.startswith("GPU"):
                 is_ours = any(uuid in line for uuid in self._uuids)
             if is_ours:

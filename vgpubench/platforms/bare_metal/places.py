@@ -1,8 +1,10 @@
 """The places that the lab's machines offer a scenario: one for each of their cards, or on CPUs for each machine."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vgpubench.hosts.containers import agent_folder
 from vgpubench.hosts.host import script
 from vgpubench.hosts.places import ALL_OF_IT, Place, across_hosts, part_of
 from vgpubench.hosts.workspace import Workspace
@@ -15,7 +17,21 @@ from vgpubench.spec.lab import Lab, Machine
 from vgpubench.spec.scenario import Scenario
 
 _PRINT_PROCESSOR = "grep -m 1 '^model name' /proc/cpuinfo"
-_LIST_BUSY_GPUS = "nvidia-smi --query-compute-apps=gpu_bus_id --format=csv,noheader 2>/dev/null | grep '^[0-9A-Fa-f]*:'"
+
+# If a killed run has left agents, the processes may be theirs, and the next run removes those.
+_LIST_BUSY_GPUS = """
+agents_folder=$1
+test -n "$(ls "$agents_folder" 2>/dev/null)" && exit
+nvidia-smi --query-compute-apps=gpu_bus_id --format=csv,noheader
+"""
+_BUS_ID = re.compile(r"[0-9A-Fa-f]+:[0-9A-Fa-f:.]+")
+
+# A folder on a network file system has one inode number on all its clients.
+_IDENTIFY_FOLDER = """
+folder=$1
+df --local "$folder" >/dev/null 2>&1 && disk="$(cat /proc/sys/kernel/random/boot_id) $(stat -c %d "$folder")"
+echo "$disk $(stat -c %i "$folder") $folder"
+"""
 
 
 @dataclass(frozen=True)
@@ -25,7 +41,11 @@ class Survey:
     listed: Machine
     capacity: Capacity
     cards: Sequence[Card]
-    """Those that the lab file allows. Any that are in use come last."""
+    """Those that the lab file allows."""
+    busy_addresses: frozenset[str]
+    """Of the cards on which others compute."""
+    folder_id: str
+    """Equal for two names of one machine, and for machines that share our folder. Their lanes would mix their files."""
     likeness: tuple[object, ...]
     """Equal for machines that may take each other's place in a series."""
 
@@ -36,6 +56,8 @@ class MachinePlace(Place):
     gpu_addresses: tuple[str, ...] = ()
     cores: int | None = None
     """How many physical cores it needs. None if no other lane can be on its machine."""
+    is_busy: bool = False
+    """Whether others computed on its cards when the run began."""
 
 
 def survey(listed: Machine, workspace: Workspace) -> Survey:
@@ -43,11 +65,12 @@ def survey(listed: Machine, workspace: Workspace) -> Survey:
     capacity = read_capacity(workspace)
     processor = workspace.run(script(_PRINT_PROCESSOR)).text
     governors = frozenset(workspace.patiently(lambda: read_host_settings(workspace.host)).governors.values())
-    busy = {pci_address(line) for line in workspace.run(script(_LIST_BUSY_GPUS)).text.split()}
+    busy_listing = workspace.run(script(_LIST_BUSY_GPUS, f"{workspace.path}/{agent_folder('')}")).text
+    busy_addresses = frozenset(pci_address(line) for line in busy_listing.splitlines() if _BUS_ID.fullmatch(line))
+    folder_id = workspace.run(script(_IDENTIFY_FOLDER, workspace.path)).text.rpartition("\n")[2]
     cards = [card for card in list_cards(workspace) if listed.gpu_address in (None, card.address)]
-    cards.sort(key=lambda card: card.address in busy)
     likeness = (processor, len(capacity.cores), capacity.threads, governors)
-    return Survey(listed, capacity, cards, likeness)
+    return Survey(listed, capacity, cards, busy_addresses, folder_id, likeness)
 
 
 def machine_name(listed: Machine, lab: Lab) -> str:
@@ -63,14 +86,15 @@ def all_machines(lab: Lab) -> Place:
     return Place(holds={_cores_of(machine_name(listed, lab)): ALL_OF_IT for listed in lab.bare_metal})
 
 
-def named_places(scenario: Scenario, lab: Lab, surveys: Sequence[Survey]) -> list[Place]:
-    """None for a scenario that spans machines."""
+def named_places(scenario: Scenario, lab: Lab, surveys: Sequence[Survey]) -> list[MachinePlace]:
+    """None for a scenario that spans machines. Cards that are in use come last, and are unlike the free ones."""
     if scenario.hosts > 1:
         return []
-    return across_hosts([_places_on(machine, scenario, lab) for machine in surveys])
+    places = across_hosts([_places_on(machine, scenario, lab) for machine in surveys])
+    return sorted(places, key=lambda place: place.is_busy)
 
 
-def _places_on(machine: Survey, scenario: Scenario, lab: Lab) -> list[Place]:
+def _places_on(machine: Survey, scenario: Scenario, lab: Lab) -> list[MachinePlace]:
     host = machine_name(machine.listed, lab)
     capacity = machine.capacity
     size = limits_of(scenario, lab, capacity).size
@@ -83,9 +107,11 @@ def _places_on(machine: Survey, scenario: Scenario, lab: Lab) -> list[Place]:
     tenants = len(scenario.per_host)
     cores = min(tenants * size.vcpus, len(capacity.cores))
     memory_gb = tenants * size.memory_gb
-    places: list[Place] = []
-    for cards in _sets_of_cards(machine.cards, scenario):
+    free_cards_first = sorted(machine.cards, key=lambda card: card.address in machine.busy_addresses)
+    places = []
+    for cards in _sets_of_cards(free_cards_first, scenario):
         addresses = tuple(card.address for card in cards)
+        is_busy = not machine.busy_addresses.isdisjoint(addresses)
         holds = {f"the GPU {address} of {host}": ALL_OF_IT for address in addresses}
         holds[_cores_of(host)] = part_of(cores, len(capacity.cores))
         holds[f"the memory of {host}"] = part_of(memory_gb, usable_gb(capacity.memory_gb))
@@ -93,10 +119,11 @@ def _places_on(machine: Survey, scenario: Scenario, lab: Lab) -> list[Place]:
             name=f"{host} {' + '.join(addresses)}",
             host=host,
             holds=holds,
-            likeness=(machine.likeness, size, cards[0].likeness),
+            likeness=(machine.likeness, size, cards[0].likeness, is_busy),
             listed=machine.listed,
             gpu_addresses=addresses,
             cores=cores if len(machine.cards) > 1 else None,
+            is_busy=is_busy,
         )
         places.append(place)
     return places

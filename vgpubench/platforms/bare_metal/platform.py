@@ -1,46 +1,37 @@
 """One container for each tenant, held to the cores and memory that its VM would have."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.profiles import Profile
 from vgpubench.hosts.containers import DockerHost
 from vgpubench.hosts.host import on_each, script
-from vgpubench.hosts.mps import ContainerMpsDaemon
 from vgpubench.hosts.places import Place
 from vgpubench.hosts.sites import Site
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.hosts.ssh import SshHost
-from vgpubench.hosts.tenants import Deployment, ReadyTenant, Unreachable, tenant_name
+from vgpubench.hosts.tenants import Deployment, Unreachable
 from vgpubench.platforms.bare_metal import mig
-from vgpubench.platforms.bare_metal.checks import PlacementCheck, settings_checks
+from vgpubench.platforms.bare_metal.checks import settings_checks
+from vgpubench.platforms.bare_metal.deploying import Deployer, FreeGpus
 from vgpubench.platforms.bare_metal.finding import find_hardware
 from vgpubench.platforms.bare_metal.instructions import machine_instructions
-from vgpubench.platforms.bare_metal.limits import limits_of, read_capacity
 from vgpubench.platforms.bare_metal.places import MachinePlace, Survey, all_machines, machine_name, named_places, survey
 from vgpubench.platforms.bare_metal.shared_machine import SharedMachine
-from vgpubench.platforms.cores import Cores
-from vgpubench.platforms.host_facts import read_host_settings
 from vgpubench.platforms.interface import FoundHardware, OpenSite, Platform, SmokeTest, Teardown
 from vgpubench.platforms.machine_checks import MachineDoctor, until_first_error
 from vgpubench.platforms.machine_setup import FIRST_CONTACT_S, MachineSetup
 from vgpubench.platforms.machine_site import MachineSite
-from vgpubench.platforms.shared_gpu import refuse_unfit_gpu
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.gpu_state import GpuState
 from vgpubench.schema.instructions import Instruction
-from vgpubench.schema.records import Tenant
-from vgpubench.spec.lab import Lab, Machine, hardware_of
+from vgpubench.spec.lab import Lab, Machine
 from vgpubench.spec.scenario import Scenario
 
 _FIND_NVIDIA_GPU = "command -v nvidia-smi || grep -qs 0x10de /sys/bus/pci/devices/*/vendor"
-_ANY_TIME = nullcontext()
-
-_FreeGpus = dict[DockerHost, list[GpuState]]
-"""A scenario's machines, each with the GPUs that the scenario takes there."""
 
 
 class BareMetalPlatform(Platform):
@@ -49,6 +40,7 @@ class BareMetalPlatform(Platform):
     def __init__(self, lab: Lab, progress: Progress) -> None:
         super().__init__(lab, progress)
         self._machine_setup = MachineSetup(lab, progress, are_vms=False)
+        self._deployer = Deployer(lab, progress, self._machine_setup)
         self._shared: dict[Machine, SharedMachine] = {}
         for listed in lab.bare_metal:
             self._shared[listed] = SharedMachine(machine_name(listed, lab), self._machine_setup)
@@ -75,7 +67,7 @@ class BareMetalPlatform(Platform):
         return len(on_gpus) > 1 and parallel != 1 and self.lab.bare_metal[0].gpu_address is None
 
     def _surveys(self) -> list[Survey]:
-        """Of the machines that answer."""
+        """Of the machines that answer, and have a folder of ours to themselves."""
 
         def ask(listed: Machine) -> Survey | None:
             try:
@@ -85,11 +77,22 @@ class BareMetalPlatform(Platform):
                 self.progress.warn(f"a machine is passed over: {error}")
                 return None
 
-        return [machine for machine in on_each(self.lab.bare_metal, ask) if machine is not None]
+        by_folder: dict[str, Survey] = {}
+        for machine in filter(None, on_each(self.lab.bare_metal, ask)):
+            first = by_folder.setdefault(machine.folder_id, machine)
+            if first is not machine:
+                self.progress.warn(
+                    f"{machine.listed.address} gets no lanes, because its folder is also that of "
+                    f"{first.listed.address}. List each machine once, and put `ssh.work_dir` on a local disk."
+                )
+        return list(by_folder.values())
 
     @contextmanager
     def deploy(self, scenario: Scenario, software: Software) -> Iterator[Deployment]:
-        with self._provisioned(scenario, software) as free_gpus, self._deployed(free_gpus, scenario, software) as ready:
+        with (
+            self._provisioned(scenario, software) as free_gpus,
+            self._deployer.deployed(free_gpus, scenario, software) as ready,
+        ):
             yield ready
 
     @contextmanager
@@ -105,100 +108,9 @@ class BareMetalPlatform(Platform):
             with shared.changing:
                 self._machine_setup.set_up_rdma([machine], scenario)
                 free_gpus = {machine: mig.free_gpus(machine, scenario, place.gpu_addresses)}
-                ready = held.enter_context(self._deployed(free_gpus, scenario, software, shared.changing, own_cores))
+                deployed = self._deployer.deployed(free_gpus, scenario, software, shared.changing, own_cores)
+                ready = held.enter_context(deployed)
             yield ready
-
-    @contextmanager
-    def _deployed(
-        self,
-        free_gpus: _FreeGpus,
-        scenario: Scenario,
-        software: Software,
-        gpu_access: AbstractContextManager[object] = _ANY_TIME,
-        own_cores: Cores | None = None,
-    ) -> Iterator[Deployment]:
-        """Make tenants on these GPUs. A lane has `own_cores`, and touches the GPUs later only under `gpu_access`."""
-        with ExitStack() as changes:
-            tenants: list[ReadyTenant] = []
-            placements = []
-            daemons = []
-            for machine, gpus in free_gpus.items():
-                changes.callback(self._restore_mig, machine, gpus, gpu_access)
-                shares = mig.share_out(machine, gpus, scenario)
-                daemon = _prepare_sharing(machine, shares, scenario, changes)
-                if daemon is not None:
-                    daemons.append(daemon)
-                tenants += self._tenants(machine, shares, scenario, software, own_cores, len(tenants), daemon)
-                if gpus:
-                    placements.append(PlacementCheck(machine, gpus))
-
-            def check_placements() -> list[Check]:
-                with gpu_access:
-                    return [placement.check() for placement in placements]
-
-            def checks_before() -> list[Check]:
-                for daemon in daemons:
-                    daemon.ensure_running()
-                return check_placements()
-
-            yield Deployment(
-                tuple(tenants),
-                hardware_of(scenario, self.lab),
-                checks_before=checks_before,
-                checks_after=lambda timed_s: check_placements(),
-            )
-
-    def _tenants(
-        self,
-        machine: DockerHost,
-        shares: Sequence[mig.GpuShare],
-        scenario: Scenario,
-        software: Software,
-        own_cores: Cores | None,
-        first_position: int,
-        mps: ContainerMpsDaemon | None,
-    ) -> list[ReadyTenant]:
-        """One machine's tenants. `first_position` is that of the first of them among all the scenario's."""
-        host = machine.docker.host
-        capacity = read_capacity(machine.workspace)
-        limits = limits_of(scenario, self.lab, capacity, own_cores)
-        if len(shares) * limits.size.vcpus > capacity.threads:
-            vcpus = f"{len(shares)} × {limits.size.vcpus} vCPUs"
-            self.progress.warn(f"{vcpus} oversubscribe the {capacity.threads} threads of {host.name}.")
-        settings = machine.workspace.patiently(lambda: read_host_settings(host))
-        memory = f"{limits.size.memory_gb}g"
-
-        tenants = []
-        for position, (share, threads) in enumerate(zip(shares, limits.cores, strict=True), first_position):
-            fraction = share.fraction
-            if scenario.on_cpu:
-                part_of_its_cores = share.profile.sharing.compute_share if share.profile.sharing else 1
-                fraction = min(fraction, part_of_its_cores * len(threads) / capacity.threads / scenario.hosts)
-            info = Tenant(
-                name=tenant_name(position),
-                profile=share.profile.name,
-                host=host.name,
-                cores=len(threads),
-                memory_gb=limits.size.memory_gb,
-                gpus=share.profile.gpus,
-                share=fraction,
-                device=next(iter(share.devices), None),
-                host_facts=settings.facts(threads, share.gpu_address),
-                sharing=share.profile.sharing,
-            )
-            self._machine_setup.verify(info, scenario.profiles[position], scenario, software)
-            options = ["--cpuset-cpus", ",".join(map(str, threads)), "--memory", memory, "--memory-swap", memory]
-            tenants.append(self._machine_setup.ready_tenant(machine, info, share.devices, software, options, mps))
-        return tenants
-
-    def _restore_mig(
-        self, machine: DockerHost, gpus: Sequence[GpuState], gpu_access: AbstractContextManager[object]
-    ) -> None:
-        try:
-            with gpu_access:
-                mig.restore(machine, only=gpus)
-        except VgpubenchError as error:
-            self.progress.warn(f"{error} `vgpubench teardown` restores the earlier MIG state.")
 
     # Preparing for a scenario
 
@@ -234,12 +146,12 @@ class BareMetalPlatform(Platform):
         return None
 
     @contextmanager
-    def _provisioned(self, scenario: Scenario, software: Software) -> Iterator[_FreeGpus]:
+    def _provisioned(self, scenario: Scenario, software: Software) -> Iterator[FreeGpus]:
         """Set up and hold the first machines that answer and have the GPUs free, one for each of its hosts."""
         reason = self._too_few_machines(scenario)
         if reason is not None:
             raise InputError(f"Cannot provision {scenario.name}: {reason}.")
-        free_gpus: _FreeGpus = {}
+        free_gpus: FreeGpus = {}
         refusals = []
         with ExitStack() as held:
             for listed in self.lab.bare_metal:
@@ -370,22 +282,6 @@ class BareMetalPlatform(Platform):
     def _logged_in(self, listed: Machine) -> Iterator[DockerHost]:
         with closing(SshHost(listed.address, self.lab.ssh, listed)) as host:
             yield self._machine_setup.log_in(host, FIRST_CONTACT_S)
-
-
-def _prepare_sharing(
-    machine: DockerHost, shares: Sequence[mig.GpuShare], scenario: Scenario, changes: ExitStack
-) -> ContainerMpsDaemon | None:
-    """Make sure that the tenants can share their GPU or slice. Under MPS, start a daemon that ends with `changes`."""
-    mode = scenario.sharing
-    if mode is None or scenario.on_cpu:
-        return None
-    (device,) = shares[0].devices
-    machine.workspace.patiently(lambda: refuse_unfit_gpu(machine.docker.host, device, mode))
-    if mode != "mps":
-        return None
-    daemon = changes.enter_context(closing(ContainerMpsDaemon(device, machine, clients=len(shares))))
-    daemon.ensure_running()
-    return daemon
 
 
 class _PassedOver(Exception):

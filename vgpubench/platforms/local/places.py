@@ -35,16 +35,20 @@ def local_places(
 
 def _lanes(
     scenarios: Sequence[Scenario], gpus: Sequence[LocalGpu], cores: Cores, host: str, parallel: int | None
-) -> list[Place]:
-    """A lane's cores do not depend on the number of scenarios, so that a series can go on in a later run."""
+) -> list[LocalPlace]:
+    """A lane for each free GPU, or for each of all if none is free.
+
+    Its cores depend neither on the number of scenarios nor on what is busy, so that a series can go on in a later run.
+    """
     alike = [gpu for gpu in gpus if _likeness(gpu) == _likeness(gpus[0])]
     fewest_cores = max(_FEWEST_CORES, *(len(scenario.profiles) for scenario in scenarios))
     count = min(len(alike), len(cores) // fewest_cores, parallel or len(alike))
     if count < 2:
         return []
     cores_each = len(cores) // count
-    lanes: list[Place] = []
-    in_bus_order = sorted(alike[:count], key=lambda gpu: gpu.address)  # cores, too, are numbered socket by socket
+    lanes = []
+    chosen = sorted(alike, key=lambda gpu: gpu.is_busy)[:count]
+    in_bus_order = sorted(chosen, key=lambda gpu: gpu.address)  # cores, too, are numbered socket by socket
     for position, gpu in enumerate(in_bus_order):
         place = LocalPlace(
             name=f"{host} {gpu.address}",
@@ -55,7 +59,7 @@ def _lanes(
             cores=cores[position * cores_each : (position + 1) * cores_each],
         )
         lanes.append(place)
-    return lanes
+    return [lane for lane in lanes if not lane.gpu.is_busy] or lanes
 
 
 def _likeness(gpu: LocalGpu) -> tuple[object, ...]:
