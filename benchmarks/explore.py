@@ -9,7 +9,7 @@ import math
 import random
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import combinations_with_replacement
@@ -24,10 +24,9 @@ from vgpubench.gpus.boards import BOARDS
 from vgpubench.kinds.inference.details import InferenceDetails
 from vgpubench.schema.records import ChosenRate, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
 
-BOARDS_FOR_EACH_ROW = 400
+BOARDS_FOR_EACH_ROW = 200
+"""The further cases get half as many."""
 CLOSE_ENOUGH = 0.02
-NOISE = 0.02
-"""Of a measurement, shared by its tenants."""
 TENANT_NOISE = 0.01
 DRIFT = 0.95
 """What is left of the speed at the end of the budget, where there is drift."""
@@ -36,14 +35,27 @@ BRACKET = 1.02
 
 LAYOUT_CHANGE_S = 60
 PREPARATION_S = 60
-"""A scenario's calibration and ceiling run. Tuning is left out: it is once for each profile, whoever measures."""
+"""A scenario's calibration and ceiling run."""
 REPEAT_S = 90
+TUNING_S = 240
+TUNING_WITH_ENGINES_S = 900
+"""For each profile. All these times are what `--dry-run` estimates for bare metal, under `screen`."""
 EVERY_LAYOUTS_REPEATS = 3
 """The default of `run`."""
 
 WHOLE = Candidate(("whole",))
 INTERFERENCES = ("neighbours", "host", "pairs", "own")
 _RUN = "000001"
+_HEADINGS = (
+    "Case",
+    "Within 2%",
+    "Mean shortfall",
+    "Cost (most)",
+    "Interval holds",
+    "Gain overstated",
+    "Prediction alone",
+    "Every layout",
+)
 _START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -58,15 +70,21 @@ class Case:
     board: str = "a100-80gb"
     budget: float = 1 / 3
     """As a part of the cost of measuring every layout."""
+    noise: float = 0.02
+    """Of a measurement, shared by its tenants."""
+    tuning_s: float = 0
+    """Of each profile. Exploring pays it once, and so does measuring every layout."""
 
 
-CASES = (
-    *(Case(name, (name,)) for name in INTERFERENCES),
-    Case("all four, and drift", INTERFERENCES, has_drift=True),
-)
+ALL_FOUR = Case("all four, and drift", INTERFERENCES, has_drift=True)
+CASES = (*(Case(name, (name,)) for name in INTERFERENCES), ALL_FOUR)
 FURTHER_CASES = (
-    Case("all four, and drift; Server mode", INTERFERENCES, has_drift=True, mode="server"),
-    Case("all four, and drift; A30", INTERFERENCES, has_drift=True, board="a30", budget=1),
+    replace(ALL_FOUR, title="with tuning", tuning_s=TUNING_S),
+    replace(ALL_FOUR, title="with tuning and TensorRT's builds", tuning_s=TUNING_WITH_ENGINES_S),
+    replace(ALL_FOUR, title="the same, for half the cost", tuning_s=TUNING_WITH_ENGINES_S, budget=1 / 2),
+    replace(ALL_FOUR, title="twice the noise", noise=0.04),
+    replace(ALL_FOUR, title="Server mode", mode="server"),
+    replace(ALL_FOUR, title="an A30, for the full cost", board="a30", budget=1),
 )
 
 
@@ -120,7 +138,7 @@ class SimulatedBoard:
     @property
     def every_layout_s(self) -> float:
         one_layout_s = PREPARATION_S + EVERY_LAYOUTS_REPEATS * (LAYOUT_CHANGE_S + REPEAT_S)
-        return len(self.choices.candidates()) * one_layout_s
+        return len(self.choices.candidates()) * one_layout_s + len(self.shares) * self.case.tuning_s
 
     def _pair_loss(self, profile: str, neighbour: str) -> float:
         return self._pair_losses[frozenset((profile, neighbour))] * self.shares[neighbour]
@@ -131,7 +149,8 @@ class SimulatedLab:
 
     provision_s: float = LAYOUT_CHANGE_S
 
-    def __init__(self, board: SimulatedBoard, seed: str, budget_s: float) -> None:
+    def __init__(self, board: SimulatedBoard, seed: str, budget_s: float, keeps_records: bool = True) -> None:
+        self._keeps_records = keeps_records
         self.records: list[Measurement] = []
         self.spent_s = 0.0
         self._board = board
@@ -140,7 +159,8 @@ class SimulatedLab:
         self._found_rates: dict[Entry, list[float]] = {}
 
     def tuning_s(self, entry: Entry, earlier: Sequence[Entry]) -> float:
-        return 0
+        tuned = {profile for other in earlier for profile in other.candidate.profiles}
+        return len(set(entry.candidate.profiles) - tuned) * self._board.case.tuning_s
 
     def first_turn_s(self, entry: Entry) -> float:
         return PREPARATION_S + REPEAT_S
@@ -153,7 +173,7 @@ class SimulatedLab:
 
     def take_turn(self, entry: Entry, round_id: str) -> float:
         """Returns the total rate. A Server rate is found in the first turn, and later ones only confirm it."""
-        self.spent_s += LAYOUT_CHANGE_S
+        self.spent_s += LAYOUT_CHANGE_S + self.tuning_s(entry, list(self._found_rates))
         rates = self._noisy_rates(entry.candidate)
         if entry not in self._found_rates:
             self._found_rates[entry] = [rate / BRACKET ** self._random.random() for rate in rates]
@@ -164,13 +184,17 @@ class SimulatedLab:
         return sum(rates)
 
     def _noisy_rates(self, candidate: Candidate) -> list[float]:
-        level = math.exp(self._random.gauss(0, NOISE))
+        level = math.exp(self._random.gauss(0, self._board.case.noise))
         if self._board.case.has_drift:
             level *= DRIFT ** (self.spent_s / self._budget_s)
         true_rates = self._board.true_rates(candidate)
         return [rate * level * math.exp(self._random.gauss(0, TENANT_NOISE)) for rate in true_rates]
 
     def _record(self, entry: Entry, purpose: str, round_id: str | None, rates: list[float], length_s: float) -> None:
+        started = _START + timedelta(seconds=self.spent_s)
+        self.spent_s += length_s
+        if not self._keeps_records:
+            return
         case = self._board.case
         tenants = []
         jobs = []
@@ -185,8 +209,6 @@ class SimulatedLab:
                 rate=ChosenRate(qps=rate, limit_qps=rate * BRACKET) if case.mode == "server" else None,
             )
             jobs.append(job.with_details(InferenceDetails()))
-        started = _START + timedelta(seconds=self.spent_s)
-        self.spent_s += length_s
         record = Measurement(
             id=f"{len(self.records):06d}",
             run=_RUN,
@@ -221,7 +243,7 @@ def explore(board: SimulatedBoard, lab: SimulatedLab, budget_s: float) -> Recomm
 
 def measure_every_layout(board: SimulatedBoard, seed: str) -> Candidate:
     """The layout with the best mean, after rounds of all of them."""
-    lab = SimulatedLab(board, f"{seed} every layout", board.every_layout_s)
+    lab = SimulatedLab(board, f"{seed} every layout", board.every_layout_s, keeps_records=False)
     totals = dict.fromkeys(board.choices.candidates(), 0.0)
     for number in range(EVERY_LAYOUTS_REPEATS):
         for candidate in reversed(totals) if number % 2 else totals:
@@ -236,9 +258,12 @@ class Outcome:
     shortfall: float
     cost: float
     """As a part of that of measuring every layout."""
-    holds_the_true_gain: bool
+    holds_the_true_gain: bool | None
+    """None if the whole GPU is recommended, so that no gain is stated."""
     gain_error: float
-    """The stated gain over the true one, less 1."""
+    """The stated ratio over the true one, less 1."""
+    predictions_shortfall: float
+    """That of the layout with the highest prediction, which could have been taken without any round."""
     every_layouts_shortfall: float
 
 
@@ -252,24 +277,29 @@ def simulate(case: Case, seed: str) -> Outcome:
     gain = best.against_baseline.ratio
     assert gain is not None
     true_gain = board.true_total(best.candidate) / board.true_total(WHOLE)
+    predictions = {finalist.candidate: finalist.predicted or 0 for finalist in recommendation.finalists}
+    predictions |= recommendation.predicted_only
     return Outcome(
         shortfall=board.shortfall(best.candidate),
         cost=lab.spent_s / board.every_layout_s,
-        holds_the_true_gain=best.candidate == WHOLE or gain.covers(true_gain),
+        holds_the_true_gain=None if best.candidate == WHOLE else gain.covers(true_gain),
         gain_error=gain.value / true_gain - 1,
+        predictions_shortfall=board.shortfall(max(predictions, key=predictions.__getitem__)),
         every_layouts_shortfall=board.shortfall(measure_every_layout(board, seed)),
     )
 
 
 def _row(title: str, outcomes: Sequence[Outcome]) -> str:
     costs = [outcome.cost for outcome in outcomes]
+    with_a_gain = [outcome for outcome in outcomes if outcome.holds_the_true_gain is not None]
     cells = (
         title,
         f"{fmean(outcome.shortfall <= CLOSE_ENOUGH for outcome in outcomes):.1%}",
         f"{fmean(outcome.shortfall for outcome in outcomes):.2%}",
         f"{fmean(costs):.1%} ({max(costs):.1%})",
-        f"{fmean(outcome.holds_the_true_gain for outcome in outcomes):.1%}",
-        f"{fmean(outcome.gain_error for outcome in outcomes):+.2%}",
+        f"{fmean(bool(outcome.holds_the_true_gain) for outcome in with_a_gain):.1%}",
+        f"{fmean(outcome.gain_error for outcome in with_a_gain):+.2%}",
+        f"{fmean(outcome.predictions_shortfall <= CLOSE_ENOUGH for outcome in outcomes):.1%}",
         f"{fmean(outcome.every_layouts_shortfall <= CLOSE_ENOUGH for outcome in outcomes):.1%}",
     )
     return f"| {' | '.join(cells)} |"
@@ -278,25 +308,24 @@ def _row(title: str, outcomes: Sequence[Outcome]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="final", help="Any word. Another gives other boards.")
-    parser.add_argument("--boards", type=int, default=BOARDS_FOR_EACH_ROW, help="For each row.")
+    parser.add_argument("--boards", type=int, default=BOARDS_FOR_EACH_ROW, help="For each of the first five rows.")
     options = parser.parse_args()
 
-    def outcomes_of(case: Case) -> list[Outcome]:
-        seeds = [f"{options.seeds} {case.title} {number}" for number in range(options.boards)]
+    def outcomes_of(case: Case, boards: int) -> list[Outcome]:
+        seeds = [f"{options.seeds} {case.title} {number}" for number in range(boards)]
         return list(pool.map(partial(simulate, case), seeds, chunksize=10))
 
-    headings = ("Within 2%", "Mean shortfall", "Cost (most)", "Interval holds", "Gain overstated", "Every layout")
-    print(f"| Interference | {' | '.join(headings)} |")
-    print("|---" * (1 + len(headings)) + "|")
+    print(f"| {' | '.join(_HEADINGS)} |")
+    print("|---" * len(_HEADINGS) + "|")
     with ProcessPoolExecutor() as pool:
         together = []
         for case in CASES:
-            outcomes = outcomes_of(case)
+            outcomes = outcomes_of(case, options.boards)
             together += outcomes
             print(_row(case.title, outcomes), flush=True)
         print(_row("**these five together**", together), flush=True)
         for case in FURTHER_CASES:
-            print(_row(case.title, outcomes_of(case)), flush=True)
+            print(_row(case.title, outcomes_of(case, max(options.boards // 2, 1))), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,10 @@ from tests.support.records import analyse, measurement
 from vgpubench.analysis.exploring.candidates import Candidate, Choices, Entry
 from vgpubench.analysis.exploring.choosing import next_round
 from vgpubench.analysis.exploring.measured import Measured
+from vgpubench.analysis.exploring.prediction import Forecast
 from vgpubench.analysis.exploring.recommendation import recommend
 from vgpubench.gpus.boards import BOARDS
-from vgpubench.report.exploration import verdict_sentences
+from vgpubench.report.exploration import Answer, answer_notes, verdict_sentences
 from vgpubench.schema.base import Cause, Check
 
 WHOLE = Candidate(("whole",))
@@ -178,6 +179,15 @@ def test_a_short_budget_leaves_out_the_further_screening_and_says_so():
     assert recommendation.best.rounds >= 2
 
 
+def test_rounds_of_the_leaders_come_before_the_screening_of_the_largest_slice():
+    lab = Lab()
+
+    recommendation = lab.explore(turns=20)
+
+    assert MPS in lab.screened
+    assert recommendation.not_screened == (Candidate(("7g.80gb",)),)
+
+
 def test_the_whole_gpu_is_recommended_if_nothing_beats_it_and_the_exploration_ends_early():
     lab = Lab(rates_of=lambda entry: [1000] if entry.candidate == WHOLE else usual_rates(entry))
 
@@ -201,6 +211,57 @@ def test_a_rival_that_one_round_cannot_rule_out_is_named():
     assert doubt == "Not ruled out: 7 × 1g.10gb (no interval)."
 
 
+def test_a_layout_that_was_measured_to_be_worse_than_another_is_not_recommended():
+    """A 2g slice does so badly in one layout that the model underrates it in another."""
+    mixed = Candidate(("2g.20gb", "1g.20gb", *["1g.10gb"] * 4))
+    poor = Candidate(("2g.20gb", *["1g.10gb"] * 5))
+    rates = {mixed: RATES | {"2g.20gb": 260}, poor: RATES | {"2g.20gb": 20}}
+    lab = Lab(rates_of=lambda entry: usual_rates(entry, rates.get(entry.candidate, RATES)))
+    for _ in range(4):
+        lab.take([Entry(WHOLE), Entry(BEST), Entry(mixed), Entry(poor)])
+
+    recommendation = recommend(lab.measured)
+
+    assert Forecast(lab.measured.results).best_first([BEST, mixed])[0] == BEST
+    assert recommendation.best.candidate == mixed
+    assert not any(finalist.may_be_better for finalist in recommendation.finalists)
+
+
+def test_a_layout_in_no_round_is_named_if_it_may_be_underrated_as_much_as_another_was():
+    """The screening gave the whole GPU half of its 700. By that factor, the 400 of MPS would be 800."""
+    screened_rates = {WHOLE: [350], MPS: [100] * 4}
+    lab = Lab(
+        Choices(WHOLE, equal_shares=(MPS,)),
+        lambda entry: screened_rates[entry.candidate] if entry.is_screening else usual_rates(entry),
+    )
+    lab.take([Entry(WHOLE, is_screening=True), Entry(MPS, is_screening=True)])
+    lab.take([Entry(WHOLE)])
+
+    assert recommend(lab.measured).within_the_error == [MPS]
+
+
+def test_an_interval_that_says_nothing_is_not_quoted():
+    lab = Lab(Choices(WHOLE, equal_shares=(MPS,)), lambda entry: [700] if entry.candidate == WHOLE else next(rates))
+    rates = iter([[200] * 4, [600] * 4])
+    for _ in range(2):
+        lab.take([Entry(WHOLE), Entry(MPS)])
+
+    gain, doubt, _ = verdict_sentences(recommend(lab.measured))
+
+    assert gain.endswith("against the whole GPU, but the rounds so far cannot tell that from noise.")
+    assert doubt == "Not ruled out: whole (too little is known)."
+
+
+def test_a_server_answer_gives_its_tail_and_names_a_rate_that_was_found_only_roughly():
+    record = measurement("whole", [100], mode="server", qps=100, limit_qps=300, bound_ms=20, p99_ms=[18])
+    measured = Measured(A100, "000001", [record.model_copy(update={"round_id": "1"})], platforms={})
+
+    tail, rate, *_ = answer_notes(Answer(recommend(measured), "", (), (), "", ""))
+
+    assert tail == "In the last round, its worst tenant's p99 latency was 18.0 ms. The bound is 20.0 ms."
+    assert rate == "The rate of whole was found only roughly, and may be up to 300 samples/s."
+
+
 def test_nothing_is_recommended_from_the_screening_alone():
     lab = Lab()
 
@@ -214,5 +275,5 @@ def test_on_simulated_boards_it_finds_the_best_for_a_third_of_the_cost():
     outcomes = [simulate(case, f"test {case.title} {number}") for case in CASES for number in range(4)]
 
     assert fmean(outcome.shortfall <= CLOSE_ENOUGH for outcome in outcomes) >= 0.95
-    assert fmean(outcome.holds_the_true_gain for outcome in outcomes) >= 0.95
+    assert fmean(outcome.holds_the_true_gain is not False for outcome in outcomes) >= 0.95
     assert max(outcome.cost for outcome in outcomes) < 1 / 3

@@ -1,6 +1,8 @@
 """Whole explorations of four cores, in which only the tenants are made up."""
 
 import json
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from tests.api.test_side_by_side import lab as lab_of_cards  # noqa: F401 - a fi
 from tests.support import product
 from tests.support.made_up import MadeUpLab, install
 from vgpubench.errors import VgpubenchError
+from vgpubench.platforms.local.platform import LocalPlatform
 from vgpubench.spec.files import load_scenario
 
 LEVELS = {"cpu": 100, "2xcpu": 120, "4xcpu": 150, "2xcpu-time-slice": 90, "4xcpu-time-slice": 80}
@@ -53,10 +56,8 @@ def test_an_interrupted_exploration_goes_on_where_it_stopped(lab, command):
             raise KeyboardInterrupt
 
     lab.before_deploying = interrupt_the_second_round
-    assert (
-        "`explore --resume` goes on"
-        in product.vgpubench("explore", "--model", "bert", "--budget", "1h", status=130).stderr
-    )
+    flags = ["--model", "bert", "--budget", "1h", "--results", "results/mine", "--output", "best.yaml"]
+    assert "`explore --resume --results results/mine` goes" in product.vgpubench("explore", *flags, status=130).stderr
     lab.before_deploying = lambda name: None
 
     planned = product.vgpubench(command, "--resume", "--dry-run").stdout
@@ -64,6 +65,7 @@ def test_an_interrupted_exploration_goes_on_where_it_stopped(lab, command):
 
     assert "The next round is 4 × cpu; 2 × cpu; cpu" in planned
     assert "Recommended: 4 × cpu" in answer
+    assert load_scenario("best.yaml").name == "4xcpu"
     assert [name for name in lab.measured if name == "screen-4xcpu"] == ["screen-4xcpu"]
     assert "keeps its settings" in product.vgpubench("run", "--resume", "--repeats", "5", status=2).stderr
 
@@ -119,6 +121,26 @@ def test_layouts_run_side_by_side_and_a_lost_host_is_tried_in_no_later_round(lab
     assert {record.place for record in product.measurements() if record.scenario.name == "cpu"} == {"a", "c"}
     assert rounds
     assert "is lost" not in rounds
+
+
+def test_each_lane_releases_the_last_rounds_tenants_itself(lab_of_cards, monkeypatch):  # noqa: F811
+    """One after another, they would take longer than the budget keeps for them."""
+    lab_of_cards.levels = WITH_SCREENING
+    deploy_at = LocalPlatform.deploy_at
+    released_by = []
+
+    @contextmanager
+    def watched(*arguments):
+        with deploy_at(*arguments) as deployment:
+            yield deployment
+        released_by.append(threading.current_thread())
+
+    monkeypatch.setattr(LocalPlatform, "deploy_at", watched)
+
+    vgpubench.explore("bert", budget="1h")
+
+    assert len(set(released_by[-2:])) == 2
+    assert lab_of_cards.in_use == []
 
 
 def test_parallel_limits_an_exploration(lab_of_cards):  # noqa: F811

@@ -16,6 +16,7 @@ from vgpubench.spec.files import load_scenario
 from vgpubench.store.campaign import Campaign
 
 RANKER = ["--model", "ranker.onnx", "--latency-bound-ms", "20", "--latency-percentile", "95"]
+LANGUAGE_MODEL = ["--model", "org/model", "--input-tokens", "32", "--output-tokens", "8"]
 
 
 @pytest.fixture(autouse=True)
@@ -37,17 +38,22 @@ def plan(*arguments):
     [
         (["--budget", "1h"], "Name a model"),
         (["--model", "resnet5O"], "Did you mean 'resnet50'?"),
-        (["--model", "resnet50", "--mode", "single-stream"], "--mode: 'single-stream' is not known"),
-        ([*RANKER, "--mode", "offline"], "Offline mode has no bound"),
-        (["--model", "ranker.onnx", "--mode", "server"], "needs `latency_bound_ms`"),
+        (["--model", "resnet50", "--mode", "isolation"], "takes offline or server, not isolation. Explore first"),
+        (["--model", "resnet50", "--mode", "training"], "takes offline or server, not training.\n"),
+        (["--model", "resnet50", "--mode", "sever"], "Did you mean 'server'?"),
+        ([*RANKER, "--mode", "offline"], "no bound. Leave out --latency-bound-ms"),
+        (["--model", "ranker.onnx", "--mode", "server"], "needs --latency-bound-ms for Server mode, or --mode offline"),
         (["--model", "resnet50", "--set", "batch_size=[4, 8]"], "Give one value for batch_size"),
         (["--model", "resnet50", "--set", "batchsize=4"], "Did you mean 'batch_size'?"),
         (["--model", "resnet50", "--set", "batch_size"], "must be KEY=VALUE"),
         (["--model", "resnet50", "--set", "shapes={a: [1"], "not valid YAML"),
-        (["--model", "org/model", "--ttft-ms", "500"], "needs `input_tokens`"),
+        (["--model", "org/model", "--ttft-ms", "500"], "needs --input-tokens"),
+        ([*LANGUAGE_MODEL, "--latency-percentile", "95"], "bounds are --ttft-ms and --tpot-ms"),
+        (["--model", "bert", "--model", "resnet50"], "Give --model once"),
+        (["--model", "bert", "--dry-run", "--json"], "--dry-run has none"),
         (["--model", "resnet50", "--until", "0.02"], "--until: 0.02 is ambiguous"),
         (["--model", "resnet50", "--output", "mine.yaml"], "mine.yaml exists"),
-        (["--resume", "--model", "resnet50"], "keeps its settings. Leave out model"),
+        (["--resume", "--model", "resnet50"], "keeps its settings. Leave out --model"),
         (["--resume"], "There is no campaign"),
     ],
 )
@@ -60,6 +66,8 @@ def test_bad_input_is_refused_before_anything_is_begun(arguments, message):
 
 def test_a_budget_that_cannot_suffice_is_refused_at_once_with_one_that_would(simulator):
     simulator()
+    assert "ranker.onnx does not exist, so it would be refused." in plan(*RANKER)
+    Path("ranker.onnx").touch()
 
     refusal = vgpubench("explore", *RANKER, "--budget", "30m", status=2).stderr
 
@@ -75,7 +83,7 @@ def test_a_host_in_mig_mode_has_its_layouts_set_against_the_largest_slice(simula
 
     lines = plan(*RANKER).splitlines()
 
-    assert lines[0] == "Against 7g.80gb, the A100 80 GB (vsphere) can be shared in 37 ways."
+    assert lines[0] == "There are 37 ways to share the A100 80 GB (vsphere). The baseline is 7g.80gb."
     assert lines[1].startswith("  ranker (bound 20 ms, p95): server")
     assert "Left out 2 × nvidia-40c" in lines[2]
     assert vcenter.changes() == []
@@ -86,7 +94,7 @@ def test_a_host_without_mig_has_its_time_sliced_vgpus_screened(simulator):
 
     text = plan("--model", "bert")
 
-    assert text.startswith("Against whole,")
+    assert "The baseline is whole." in text
     assert "  whole\n  2 × nvidia-40c\n  4 × nvidia-20c\nThen" in text
 
 

@@ -17,7 +17,7 @@ def test_a_dry_run_finds_the_board_and_every_way_to_share_it(lab):
 
     plan = lab.vgpubench("explore", "--model", "distilbert", "--dry-run").stdout
 
-    assert plan.startswith("Against whole, the A100 80 GB (bare-metal) can be shared in 44 ways.")
+    assert plan.startswith("There are 44 ways to share the A100 80 GB (bare-metal). The baseline is whole.")
     assert "  4 × whole (mps)\n  4 × whole (time-slice)\n" in plan
 
 
@@ -37,4 +37,5 @@ def test_every_profile_is_screened_and_the_gpu_is_left_as_it_was(lab, brisk, mon
     assert any("nvidia-smi" in instruction["text"] for instruction in answer["instructions"])
     assert load_scenario(answer["scenario_file"]).gpu == "a100-80gb"
     assert any(note.startswith("Rehearsal on the CPU") for note in answer["notes"])
+    assert any(note.startswith("Each tenant was measured with") for note in answer["notes"])
     assert not (lab.bare_metal.gpu / "mig").exists()

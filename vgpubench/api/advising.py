@@ -138,6 +138,7 @@ def _checked_service(given: str | Service) -> Service:
     if service is None or not _has_positive_numbers(service) or not _has_one_set_of_bounds(service):
         raise InputError(
             f"--service: {given!r} must be MODEL:RATE:BOUND_MS with positive numbers, as in bert:2000:130. "
+            "A percentile may follow, as in bert:2000:130:p95. "
             "A language model takes MODEL:RATE:ttft=MS:tpot=MS, with both bounds."
         )
     if service.percentile != USUAL_PERCENTILE and (service.bound_ms is None or not 50 <= service.percentile <= 99.9):

@@ -1,6 +1,9 @@
 """The `explore` command."""
 
+import re
+import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,9 +17,11 @@ if TYPE_CHECKING:
 
 
 def explore(
-    model: Annotated[
-        str | None,
-        typer.Option(help="A built-in model, an .onnx or .pt2 file, or a language model's hub name or path."),
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model", help="A built-in model, an .onnx or .pt2 file, or a language model's hub name or path."
+        ),
     ] = None,
     budget: Annotated[str | None, typer.Option(help="End within this time, set-up and report included: 4h.")] = None,
     mode: Annotated[str | None, typer.Option(help="offline or server. Default: server if a bound is given.")] = None,
@@ -52,8 +57,12 @@ def explore(
     from vgpubench.api.exploring.request import ExploreRequest
     from vgpubench.spec.stopping import parse_budget_s
 
+    if models and len(models) > 1:
+        raise InputError("An exploration has one model. Give --model once.")
+    if dry_run and as_json:
+        raise InputError("--json gives the answer, and --dry-run has none. Leave out one of them.")
     flags = {
-        "model": model,
+        "model": models[0] if models else None,
         "latency_bound_ms": latency_bound_ms,
         "latency_percentile": latency_percentile,
         "ttft_ms": ttft_ms,
@@ -83,7 +92,10 @@ def explore(
         output=output,
         parallel=parallel,
     )
-    carry_out(request, lab_file, dry_run=dry_run, detach=detach, as_json=as_json)
+    try:
+        carry_out(request, lab_file, dry_run=dry_run, detach=detach, as_json=as_json)
+    except InputError as error:
+        raise InputError(_in_terms_of_flags(str(error), flags)) from error
 
 
 def carry_out(
@@ -108,9 +120,22 @@ def carry_out(
     try:
         exploration = explore_request(request, lab, progress)
     except KeyboardInterrupt:
-        progress.note("Interrupted. Finished measurements are kept, and `explore --resume` goes on.")
+        command = "explore --resume"
+        if request.results_folder is not None:
+            command += f" --results {shlex.quote(str(request.results_folder))}"
+        progress.note(f"Interrupted. Finished measurements are kept, and `{command}` goes on.")
         raise typer.Exit(130) from None
     print(exploration.as_json() if as_json else exploration.as_text(), end="")
+
+
+def _in_terms_of_flags(message: str, keys: Iterable[str]) -> str:
+    """A message about a scenario's workload, for a user who has no file. Each of these keys has a flag."""
+    message = message.replace("`modes: offline`", "--mode offline")
+    message = re.sub(r"^(workloads\[0\]: |workload\.\w+\[0\]: )", "", message, flags=re.MULTILINE)
+    for key in keys:
+        flag = f"--{key.replace('_', '-')}"
+        message = re.sub(rf"`{key}`|^{key}(?=: )|(?<=Leave out ){key}\b", flag, message, flags=re.MULTILINE)
+    return message
 
 
 def _key_and_value(setting: str) -> tuple[str, Any]:

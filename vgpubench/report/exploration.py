@@ -15,6 +15,9 @@ from vgpubench.schema.instructions import Instruction
 from vgpubench.wording import listed
 
 _MOST_LISTED = 5
+_WIDEST_INTERVAL = 10
+"""One whose upper end is more times its lower end than this says nothing, so a sentence leaves it out."""
+_WIDE_BRACKET = 1.25
 
 
 @dataclass(frozen=True)
@@ -102,22 +105,47 @@ def answer_notes(answer: Answer) -> list[str]:
     """The prediction's error, what was left out, the caveats and the labels."""
     recommendation = answer.recommendation
     notes = []
+    notes += _server_notes(recommendation)
     if recommendation.worst_prediction_error is not None:
         notes.append(
             f"The prediction was off by up to {recommendation.worst_prediction_error:.1%}. "
             "It comes from the screening, which enters no ratio."
         )
+    tenant = recommendation.best.result.allocation.tenants[0]
+    if tenant.cores and tenant.memory_gb:
+        notes.append(f"Each tenant was measured with {tenant.cores} vCPUs and {tenant.memory_gb} GB of RAM.")
     for part, reason in recommendation.ruled_out.items():
         notes.append(f"Left out {part}: {reason}.")
     notes += answer.left_out
     if recommendation.not_screened:
         titles = [candidate.title for candidate in recommendation.not_screened]
-        notes.append(f"Neither measured nor predicted: {listed(titles, 2 * _MOST_LISTED)}.")
+        notes.append(
+            f"Neither measured nor predicted, for lack of time or after a failure: {listed(titles, 2 * _MOST_LISTED)}."
+        )
     for finalist in (recommendation.best, recommendation.baseline):
         notes += [f"Note: {finalist.candidate.title}: {note}" for note in finalist.result.evidence.notes]
     if recommendation.best.result.evidence.label:
         notes.append(sentence(recommendation.best.result.evidence.label))
     return list(dict.fromkeys(notes))
+
+
+def _server_notes(recommendation: Recommendation) -> list[str]:
+    """The tails that the recommended layout had, and each Server rate that was found only roughly."""
+    notes = []
+    latest = recommendation.best.result.evidence.latest
+    if latest.mode == "server":
+        for bounds in zip(*(job.bounds for job in latest.jobs), strict=False):
+            worst = max(bounds, key=lambda bound: bound.measured_ms or 0)
+            notes.append(
+                f"In the last round, its worst tenant's p{worst.percentile:g} {worst.name} was "
+                f"{number(worst.measured_ms)} ms. The bound is {number(worst.limit_ms)} ms."
+            )
+    for finalist in recommendation.finalists:
+        bracket = finalist.result.summary.repeat_values.bracket
+        if bracket > _WIDE_BRACKET:
+            highest = f"{number(finalist.throughput * bracket)} {finalist.result.unit}"
+            notes.append(f"The rate of {finalist.candidate.title} was found only roughly, and may be up to {highest}.")
+    return notes
 
 
 def _baseline_name(recommendation: Recommendation) -> str:
@@ -136,6 +164,8 @@ def _gain_sentence(best: Finalist, baseline: str) -> str:
     if ratio.low is None or ratio.high is None:
         return f"{gain}, in one round, which gives no interval."
     statistics = comparison.decision.statistics
+    if comparison.decision.outcome == "open" and ratio.high > _WIDEST_INTERVAL * ratio.low:
+        return f"{gain}, but the rounds so far cannot tell that from noise."
     basis = f"over {statistics.rounds} paired rounds" if statistics.rounds else "unpaired, so time may explain it"
     if statistics.cards_may_explain_it:
         basis += ", on different cards, which may explain it"
@@ -148,6 +178,8 @@ def _with_its_doubt(rival: Finalist) -> str:
     ratio = rival.against_best.ratio
     if ratio is None or ratio.high is None:
         return f"{rival.candidate.title} (no interval)"
+    if ratio.low is not None and ratio.high > _WIDEST_INTERVAL * ratio.low:
+        return f"{rival.candidate.title} (too little is known)"
     return f"{rival.candidate.title} (up to {ratio.high - 1:.1%} better)"
 
 

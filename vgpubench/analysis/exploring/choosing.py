@@ -21,6 +21,8 @@ _MOST_PER_ROUND = 4
 """Beside the baseline."""
 _WORTH_A_TURN = 0.0005
 """A candidate is measured while the expected gain from that is at least this part of the throughput."""
+_LONE_SLICES_WAIT = 3
+"""The largest slice is screened only if that leaves time for so many times the fewest rounds."""
 _MOST_FAILED_SCREENINGS = 2
 """A MIG profile is left out once this many layouts with it have failed."""
 
@@ -49,10 +51,11 @@ def least_plan(measured: Measured) -> list[Round]:
     return [_round_of(needed, is_screening=True), *_fewest_rounds(needed)]
 
 
-def whole_screening(measured: Measured) -> Round:
-    """All that a new exploration screens if it has the time."""
+def plan_with_whole_screening(measured: Measured) -> list[Round]:
+    """All that a new exploration can screen, and the rounds for which that must leave time."""
     needed, further = _screening_order(measured, measured.candidates, failed=())
-    return _round_of([*needed, *further], is_screening=True)
+    everything = [*needed, *further]
+    return [_round_of(everything, is_screening=True), *_rounds_to_leave(everything[-1], needed)]
 
 
 def _has_failed(candidate: Candidate, failed: Collection[str]) -> bool:
@@ -72,13 +75,14 @@ def _screening(
     """The candidates that would give the parts their first rates, as far as they leave time for the rounds."""
     needed, further = _screening_order(measured, usable, failed)
     screened = [entry.candidate for entry in measured.results if entry.is_screening]
-    rounds_to_come = _fewest_rounds(list(dict.fromkeys([measured.choices.baseline, *screened, *needed])))
+    stand_ins = list(dict.fromkeys([measured.choices.baseline, *screened, *needed]))
 
     has_a_rival = any(candidate in screened for candidate in usable[1:])
     chosen = [] if has_a_rival else needed
     for candidate in [*needed, *further]:
         longer = [*chosen, candidate]
-        if candidate not in chosen and has_time_for([_round_of(longer, is_screening=True), *rounds_to_come]):
+        plan = [_round_of(longer, is_screening=True), *_rounds_to_leave(candidate, stand_ins)]
+        if candidate not in chosen and has_time_for(plan):
             chosen = longer
     if usable[0] not in screened and usable[0] not in chosen:
         chosen = [usable[0], *chosen]
@@ -130,6 +134,17 @@ def _covering(layouts: Sequence[Candidate], known: Collection[str]) -> list[Cand
 def _fewest_rounds(stand_ins: Sequence[Candidate]) -> list[Round]:
     """The rounds to keep time for: the baseline, which comes first, and two leaders."""
     return [_round_of(stand_ins[:3])] * FEWEST_ROUNDS
+
+
+def _rounds_to_leave(candidate: Candidate, stand_ins: Sequence[Candidate]) -> list[Round]:
+    """The rounds for which the screening of a candidate must leave time.
+
+    The largest slice alone is the whole GPU less a few SMs. It seldom wins, so further rounds come before it.
+    """
+    is_lone_slice = candidate.is_mig and len(candidate.profiles) == 1
+    if is_lone_slice:
+        return _fewest_rounds(stand_ins) * _LONE_SLICES_WAIT
+    return _fewest_rounds(stand_ins)
 
 
 # The rounds

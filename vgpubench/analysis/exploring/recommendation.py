@@ -1,5 +1,6 @@
 """The end of an exploration: the best candidate that was measured, its gain, and what is still in doubt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from vgpubench.analysis.comparison import Comparison
@@ -66,8 +67,12 @@ class Recommendation:
 
     @property
     def within_the_error(self) -> list[Candidate]:
-        """Those that were in no round, and whose prediction is within its worst error of the recommended one."""
-        margin = 1 + (self.worst_prediction_error or 0)
+        """Those that were in no round, and would reach the recommended one if underrated by the worst factor seen."""
+        margin = 1.0
+        for finalist in self.finalists:
+            if finalist.predicted and finalist.throughput:
+                factor = finalist.predicted / finalist.throughput
+                margin = max(margin, factor, 1 / factor)
         return [candidate for candidate, value in self.predicted_only.items() if value * margin >= self.best.throughput]
 
 
@@ -78,8 +83,7 @@ def recommend(measured: Measured) -> Recommendation | None:
     ranked = Forecast(measured.results_of_rounds).best_first(in_rounds)
     if baseline not in ranked or baseline.parts.keys() & measured.ruled_out:
         return None
-    with_an_interval = [candidate for candidate in ranked if measured.rounds_of(candidate) >= ROUNDS_TO_RECOMMEND]
-    best = with_an_interval[0] if len(with_an_interval) > 1 else ranked[0]
+    best = _best_of(ranked, measured)
 
     rates = measured.screened_rates()
     finalists = {}
@@ -112,3 +116,19 @@ def recommend(measured: Measured) -> Recommendation | None:
         not_screened=tuple(not_screened),
         ruled_out=dict(measured.ruled_out),
     )
+
+
+def _best_of(ranked: Sequence[Candidate], measured: Measured) -> Candidate:
+    """The first that has an interval, and was not measured to be worse than another. The ranking is only a model's."""
+    with_an_interval = [candidate for candidate in ranked if measured.rounds_of(candidate) >= ROUNDS_TO_RECOMMEND]
+    if len(with_an_interval) < 2:
+        return ranked[0]
+    for candidate in with_an_interval:
+        if not any(_is_worse(candidate, other, measured) for other in with_an_interval):
+            return candidate
+    return with_an_interval[0]
+
+
+def _is_worse(candidate: Candidate, other: Candidate, measured: Measured) -> bool:
+    comparison = measured.compare(candidate, other)
+    return comparison is not None and comparison.decision is not None and comparison.decision.outcome == "worse"

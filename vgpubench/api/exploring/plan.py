@@ -68,6 +68,8 @@ class StoredExploration(Frozen):
     """The id that all its measurements carry."""
     budget_s: float
     """Counted from the start of this run."""
+    output: Path | None = None
+    """The file that the user named for the recommended scenario."""
 
 
 class BegunExploration(Frozen):
@@ -78,6 +80,7 @@ class BegunExploration(Frozen):
     left_s: float
     """What that run has not used of its budget."""
     parallel: int | None
+    output: Path | None
 
 
 def last_exploration(contents: Contents) -> BegunExploration | None:
@@ -88,7 +91,11 @@ def last_exploration(contents: Contents) -> BegunExploration | None:
             own = measurements_of(stored.first_run, contents.measurements)
             left_s = stored.budget_s - _seconds_spent(run.started, own)
             return BegunExploration(
-                plan=stored.plan, first_run=stored.first_run, left_s=max(left_s, 0), parallel=run.parallel
+                plan=stored.plan,
+                first_run=stored.first_run,
+                left_s=max(left_s, 0),
+                parallel=run.parallel,
+                output=stored.output,
             )
     return None
 

@@ -9,11 +9,11 @@ from vgpubench.analysis.advice import BOUND_KEYS
 from vgpubench.api.exploring.plan import was_last_explored
 from vgpubench.api.selection import Request
 from vgpubench.errors import InputError
-from vgpubench.spec.fields import Section, choose
+from vgpubench.spec.fields import Section, choose, nearest
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.parsing import parse_keys
 from vgpubench.spec.points import points_of
-from vgpubench.spec.workload import AnyWorkload, Workload
+from vgpubench.spec.workload import AnyWorkload, Workload, all_modes
 
 _MODES = ("offline", "server")
 """Those whose result is a throughput of independent tenants."""
@@ -63,10 +63,7 @@ class ExploreRequest:
         bounds = [key for key in _SERVER_KEYS if key in self.workload_keys]
         if self.mode is None:
             return "server" if bounds else "offline"
-        try:
-            mode = choose(self.mode, _MODES)
-        except ValueError as error:
-            raise InputError(f"--mode: {error}") from error
+        mode = _explorable_mode(self.mode)
         if bounds and mode == "offline":
             raise InputError(f"Offline mode has no bound. Leave out {bounds[0]}, or --mode.")
         return mode
@@ -84,6 +81,19 @@ def resumed_by_run(request: Request) -> ExploreRequest | None:
     )
 
 
+def _explorable_mode(text: str) -> str:
+    try:
+        mode = choose(text, all_modes())
+    except ValueError as error:
+        raise InputError(f"--mode: {text!r} is not known. {nearest(text, _MODES)}") from error
+    if mode in _MODES:
+        return mode
+    problem = f"--mode: `explore` ranks layouts by their throughput, so it takes offline or server, not {mode}."
+    if mode in ("isolation", "single-stream"):
+        problem += f" Explore first, then give the recommended scenario to `vgpubench run FILE --mode {mode}`."
+    raise InputError(problem)
+
+
 class _OneWorkload(Section):
     workload: AnyWorkload
 
@@ -94,4 +104,6 @@ def _parse_workload(keys: Mapping[str, Any]) -> Workload:
         return parse_keys(_OneWorkload, {"workload": dict(keys)}).workload
     except InputError as error:
         problems = [problem.removeprefix("workload: ") for problem in str(error).splitlines()]
+        if any(problem.endswith("this is not for llm.") for problem in problems):
+            problems.append("A language model's bounds are `ttft_ms` and `tpot_ms`, at the ruleset's percentile.")
         raise InputError("\n".join(problems)) from error

@@ -13,7 +13,7 @@ from vgpubench.api.exploring.plan import measurements_of
 from vgpubench.api.exploring.start import Start
 from vgpubench.api.reporting import platform_facts
 from vgpubench.api.results import CampaignResults
-from vgpubench.api.side_by_side import Due
+from vgpubench.api.side_by_side import Due, SideBySide
 from vgpubench.api.study import Study
 from vgpubench.api.turns import PlannedScenario, Turns
 from vgpubench.campaign.lanes import Lanes
@@ -50,24 +50,30 @@ class ExploringRounds:
 
     def take_all(self, deadline: float) -> None:
         """Measure up to the monotonic deadline at most. Whatever is running then is ended, and leaves no record."""
-        with self._turns, cut_off_at(deadline) as was_cut_off:
-            while time.monotonic() < deadline:
-                measured = self.measured
-                timetable = Timetable(self._start.guesses, list(measured.results), self._own_measurements())
-                has_time_for = partial(timetable.fits, deadline - time.monotonic())
-                entries = next_round(measured, self._failed(), has_time_for)
-                if not entries:
-                    break
-                self._announce(entries, measured)
-                self._take(entries, timetable)
-        if was_cut_off.is_set():
-            self._progress.note("The budget is spent, so the round was cut short.")
+        with self._turns:
+            with cut_off_at(deadline) as was_cut_off:
+                self._take_rounds(deadline)
+            if was_cut_off.is_set():
+                self._progress.note("The budget is spent, so the round was cut short.")
+            # The budget keeps the time of one release, so all lanes make theirs at once. The study's may be stopped.
+            SideBySide(self._lanes, self._turns, self._recorder).release_all()
 
     def finish(self) -> CampaignResults:
         """Write the last report, and tell `status` that the run has ended."""
         problems = (*self._turns.problems, *self._study.report_problems())
         self._recorder.tracker.finish(len(problems))
         return CampaignResults(self._recorder.campaign, self._study.analysis, problems)
+
+    def _take_rounds(self, deadline: float) -> None:
+        while time.monotonic() < deadline:
+            measured = self.measured
+            timetable = Timetable(self._start.guesses, list(measured.results), self._own_measurements())
+            has_time_for = partial(timetable.fits, deadline - time.monotonic())
+            entries = next_round(measured, self._failed(), has_time_for)
+            if not entries:
+                return
+            self._announce(entries, measured)
+            self._take(entries, timetable)
 
     def _own_measurements(self) -> list[Measurement]:
         return measurements_of(self._first_run, self._recorder.measurements)

@@ -2,7 +2,6 @@
 
 import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from vgpubench._version import __version__
 from vgpubench.analysis.exploring.candidates import Entry
@@ -55,7 +54,7 @@ def explore_request(request: ExploreRequest, lab: Lab, progress: Progress) -> Ex
             rounds.take_all(deadline)
             power_off([start.platform], progress)
             results = rounds.finish()
-    return _conclude(start, rounds.measured, results, request.output)
+    return _conclude(start, rounds.measured, results)
 
 
 def _prepare_model(start: Start, deadline: float) -> None:
@@ -74,7 +73,8 @@ def _prepare_model(start: Start, deadline: float) -> None:
 def _store_run(campaign: Campaign, start: Start, budget_s: float, spent_s: float) -> str:
     """Store the plan and the budget, so that it can be resumed. Returns the id of the run that began it."""
     run_id = campaign.next_id("runs")
-    stored = StoredExploration(plan=start.plan, first_run=start.first_run or run_id, budget_s=budget_s)
+    output = None if start.output is None else start.output.absolute()
+    stored = StoredExploration(plan=start.plan, first_run=start.first_run or run_id, budget_s=budget_s, output=output)
     run = Run(
         id=run_id,
         started=datetime.now(UTC) - timedelta(seconds=spent_s),
@@ -87,13 +87,13 @@ def _store_run(campaign: Campaign, start: Start, budget_s: float, spent_s: float
     return stored.first_run
 
 
-def _conclude(start: Start, measured: Measured, results: CampaignResults, output: Path | None) -> Exploration:
+def _conclude(start: Start, measured: Measured, results: CampaignResults) -> Exploration:
     """Write the recommended scenario. Raises `VgpubenchError` if there is nothing to recommend."""
     recommendation = recommend(measured)
     if recommendation is None:
         raise VgpubenchError("\n".join([*results.problems, _why_no_answer(measured, results)]))
     scenario = start.plan.setting.scenario_to_keep(recommendation.best.candidate)
-    path = output or results.folder / ADVICE_FOLDER / f"{scenario.name}.yaml"
+    path = start.output or results.folder / ADVICE_FOLDER / f"{scenario.name}.yaml"
     refuse_foreign_file(path, SCENARIO_HEADER)
     write_scenario(path, scenario, SCENARIO_HEADER)
     answer = Answer(

@@ -38,6 +38,7 @@ class Start:
     parallel: int | None
     budget_s: float | None
     results_folder: Path | None
+    output: Path | None
     first_run: str | None = None
     """The id of the run that began it. None for a new one."""
     measurements: tuple[Measurement, ...] = ()
@@ -84,7 +85,7 @@ def prepare(request: ExploreRequest, platforms: Mapping[str, Platform], kinds: M
         kind = kinds[parse_workload(plan.setting.workload).KIND]
         platform = platforms[plan.setting.platform]
         guesses = LabsGuesses(plan, kind, platform, parallel)
-        return Start(plan, kind, platform, guesses, parallel, request.budget_s, request.results_folder)
+        return Start(plan, kind, platform, guesses, parallel, request.budget_s, request.results_folder, request.output)
 
     if not request.resume:
         return start_of(plan_exploration(request, platforms, kinds), request.parallel)
@@ -99,6 +100,7 @@ def prepare(request: ExploreRequest, platforms: Mapping[str, Platform], kinds: M
         start_of(begun.plan, request.parallel or begun.parallel),
         budget_s=request.budget_s or begun.left_s,
         results_folder=campaign.folder,
+        output=request.output or begun.output,
         first_run=begun.first_run,
         measurements=tuple(measurements_of(begun.first_run, contents.measurements)),
     )

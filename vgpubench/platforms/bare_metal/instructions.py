@@ -34,6 +34,7 @@ def _mig_instructions(scenario: Scenario) -> list[Instruction]:
     applying = f"sudo nvidia-mig-parted apply -f mig.yaml -c {_CONFIG_NAME}"
     return [
         Instruction(sentence="Replace the slices of GPU 0, while nothing runs on it:", text="\n".join(commands)),
+        Instruction(sentence="If MIG mode stays pending, reboot and repeat that. Slices do not outlast a reboot."),
         Instruction(sentence=f"Or save this as mig.yaml, and run `{applying}`:", text=_mig_parted_config(scenario)),
     ]
 
