@@ -70,11 +70,12 @@ def test_an_interrupted_exploration_goes_on_where_it_stopped(lab, command):
     assert "keeps its settings" in product.vgpubench("run", "--resume", "--repeats", "5", status=2).stderr
 
 
-def test_a_second_exploration_in_a_campaign_does_not_take_the_first_ones_results(lab):
+def test_a_second_exploration_in_a_campaign_does_not_take_the_first_ones_results(lab, capsys):
     vgpubench.explore("bert", budget="1h", results="both")
     lab.levels = WITH_SCREENING | {"2xcpu": 300, "screen-2xcpu": 300}
 
-    assert vgpubench.explore("bert", budget="1h", results="both").layout == "2 × cpu"
+    assert vgpubench.explore("bert", budget="1h", results="both", progress=True).layout == "2 × cpu"
+    assert "Without --resume, this starts another" in capsys.readouterr().err
 
 
 def test_a_layout_that_fails_is_named_and_the_next_best_is_recommended(lab):

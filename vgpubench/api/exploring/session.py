@@ -46,6 +46,8 @@ def explore_request(request: ExploreRequest, lab: Lab, progress: Progress) -> Ex
             contents = campaign.read()
             for damage in contents.damaged:
                 progress.warn(damage)
+            if start.first_run is None and any(run.exploration for run in contents.runs):
+                progress.warn(f"{campaign.folder} has an exploration. Without --resume, this starts another.")
             first_run = _store_run(campaign, start, budget_s, spent_s=time.monotonic() - began)
             progress.note(f"Exploring {start.plan.hardware}. Results go to {campaign.folder}")
             tracker = Tracker(campaign, (), ends_by=began + budget_s)
