@@ -13,7 +13,7 @@ from vgpubench.api.exploring.plan import measurements_of
 from vgpubench.api.exploring.start import Start
 from vgpubench.api.reporting import platform_facts
 from vgpubench.api.results import CampaignResults
-from vgpubench.api.side_by_side import Due, SideBySide
+from vgpubench.api.side_by_side import Due
 from vgpubench.api.study import Study
 from vgpubench.api.turns import PlannedScenario, Turns
 from vgpubench.campaign.lanes import Lanes
@@ -56,7 +56,7 @@ class ExploringRounds:
             if was_cut_off.is_set():
                 self._progress.note("The budget is spent, so the round was cut short.")
             # The budget keeps the time of one release, so all lanes make theirs at once. The study's may be stopped.
-            SideBySide(self._lanes, self._turns, self._recorder).release_all()
+            self._study.release_tenants()
 
     def finish(self) -> CampaignResults:
         """Write the last report, and tell `status` that the run has ended."""
