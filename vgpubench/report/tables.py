@@ -51,8 +51,8 @@ def results(group: Group, baseline: str | None) -> Table:
 
 
 def further_metrics(group: Group) -> Table:
-    """What a kind of work measures beside its headline. For distributed jobs that is in `scaling`."""
-    shown = [result for result in group.results if result.fits and not result.is_distributed]
+    """What a kind of work measures beside its headline. Distributed jobs and isolation tests have their own tables."""
+    shown = [result for result in group.results if result.fits and not (result.is_distributed or result.pairs)]
     names = _metric_names(shown)
     rows = [[name_in_group(result), *_metric_cells(result, names)] for result in shown]
     return Table(["Scenario", *names.values()], _with_any_value(rows), text_columns=1)
@@ -93,7 +93,7 @@ def isolation(group: Group) -> Table:
             row = (
                 name_in_group(compared.result),
                 f"{test.tenant}, {test.profile}",
-                f"{number(test.qps)} {compared.result.reader.rate_unit} ({test.load_percent:g}%)",
+                f"{number(test.qps)} {compared.result.reader.rate_unit} ({test.load_percent:g}% of Server)",
                 tail_title(tail),
                 number(tail.mean_idle_ms),
                 number(tail.mean_flat_out_ms),

@@ -267,6 +267,7 @@ def test_every_format_has_the_ratio(campaign):
     for text in (vgpubench("report").stdout, Path("out.html").read_text(), Path("out.md").read_text(), pdf):
         assert f"times as long ({row['verdict'].split('(')[1].split(')')[0]})" in text
     assert "Flat out ms" in Path("out.md").read_text()
+    assert "(50% of Server)" in Path("out.md").read_text()
 
 
 def test_a_tenant_alone_is_refused_by_name_and_skipped_among_all():
