@@ -1,5 +1,6 @@
 """Times one rehearsal on one bare-metal machine and on two. Each machine is an SSH server with one of our cores."""
 
+import argparse
 import contextlib
 import json
 import os
@@ -16,12 +17,14 @@ from tests.support.product import COMMAND
 
 SCENARIOS = ["scenario2", "scenario3", "scenario4", "scenario5"]
 """The shipped ones with one slice each, for which a machine's one core is enough."""
-REPEATS = 3
+REPEATS = 8
+"""Changing the MIG state starts containers, for which the two machines share one Docker daemon and both cores. With the
+default of three repeats, which last seconds here and minutes on hardware, that is over a third of the time."""
 TARGET = 0.6
 
 
-def write_scenarios(lab: Rehearsal) -> None:
-    lab.write_scenarios(SCENARIOS, ["offline"], REPEATS)
+def write_scenarios(lab: Rehearsal, repeats: int) -> None:
+    lab.write_scenarios(SCENARIOS, ["offline"], repeats)
     for file in Path("scenarios").iterdir():
         file.write_text(json.dumps(json.loads(file.read_text()) | {"platform": "bare-metal"}))
 
@@ -44,13 +47,16 @@ def timed_run_s(lab: Rehearsal, machines: list) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=REPEATS)
+    repeats = parser.parse_args().repeats
     cores = sorted(os.sched_getaffinity(0))
     reason = DockerDaemon.obstacle() or ("two machines need two cores" if len(cores) < 2 else None)
     if reason:
         sys.exit(f"Cannot rehearse: {reason}.")
     with Rehearsal() as lab, tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         machines = [lab.bare_metal, lab.spare_machine()]
-        write_scenarios(lab)
+        write_scenarios(lab, repeats)
         for machine, core in zip(machines, cores[-2:], strict=True):
             machine.confine_to(core)
             use(lab, [machine])
