@@ -256,10 +256,22 @@ def test_a_server_answer_gives_its_tail_and_names_a_rate_that_was_found_only_rou
     record = measurement("whole", [100], mode="server", qps=100, limit_qps=300, bound_ms=20, p99_ms=[18])
     measured = Measured(A100, "000001", [record.model_copy(update={"round_id": "1"})], platforms={})
 
-    tail, rate, *_ = answer_notes(Answer(recommend(measured), "", (), (), "", ""))
+    tail, _, rate, *_ = answer_notes(Answer(recommend(measured), "", (), (), "", ""))
 
     assert tail == "In the last round, its worst tenant's p99 latency was 18.0 ms. The bound is 20.0 ms."
     assert rate == "The rate of whole was found only roughly, and may be up to 300 samples/s."
+
+
+def test_a_server_answer_says_how_far_the_baselines_two_searches_are_apart():
+    records = []
+    for scenario, round_id, qps in (("screen-whole", "screening-1", 104), ("whole", "1", 100)):
+        record = measurement(scenario, [qps], mode="server", qps=qps, limit_qps=qps * 1.02, bound_ms=20, p99_ms=[18])
+        records.append(record.model_copy(update={"round_id": round_id}))
+    measured = Measured(A100, "000001", records, platforms={})
+
+    _, searches, *_ = answer_notes(Answer(recommend(measured), "", (), (), "", ""))
+
+    assert searches.endswith("The baseline's two searches differ by 4.0%, so do not rely on a gain of that size.")
 
 
 def test_nothing_is_recommended_from_the_screening_alone():

@@ -130,7 +130,7 @@ def answer_notes(answer: Answer) -> list[str]:
 
 
 def _server_notes(recommendation: Recommendation) -> list[str]:
-    """The tails that the recommended layout had, and each Server rate that was found only roughly."""
+    """The tails that the recommended layout had, and how far the searches for the Server rates can be trusted."""
     notes = []
     latest = recommendation.best.result.evidence.latest
     if latest.mode == "server":
@@ -140,12 +140,22 @@ def _server_notes(recommendation: Recommendation) -> list[str]:
                 f"In the last round, its worst tenant's p{worst.percentile:g} {worst.name} was "
                 f"{number(worst.measured_ms)} ms. The bound is {number(worst.limit_ms)} ms."
             )
+        notes.append(_search_note(recommendation.baseline))
     for finalist in recommendation.finalists:
         bracket = finalist.result.summary.repeat_values.bracket
         if bracket > _WIDE_BRACKET:
             highest = f"{number(finalist.throughput * bracket)} {finalist.result.unit}"
             notes.append(f"The rate of {finalist.candidate.title} was found only roughly, and may be up to {highest}.")
     return notes
+
+
+def _search_note(baseline: Finalist) -> str:
+    """The baseline's rate is searched for twice, in the screening and in the rounds, which shows how searches vary."""
+    note = "Each layout's rate comes from one search, and the interval leaves out how much another would differ."
+    if baseline.prediction_error is None:
+        return note
+    difference = abs(baseline.prediction_error)
+    return f"{note} The baseline's two searches differ by {difference:.1%}, so do not rely on a gain of that size."
 
 
 def _baseline_name(recommendation: Recommendation) -> str:
