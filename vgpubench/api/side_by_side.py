@@ -189,6 +189,9 @@ class SideBySide:
             if wait(unfinished, _QUICK_STOP_S).not_done:
                 self._progress.note("Waiting for the lanes to stop. Press Ctrl-C to go on without them.")
             self._wait_for_all(unfinished)
+            # An exploration goes on from here at the end of its budget, and releases the tenants in their lanes.
+            self._running.clear()
+            self._stop.clear()
             raise
 
     def _wait_for_all(self, futures: Iterable[Future[None]]) -> None:

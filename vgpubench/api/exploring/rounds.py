@@ -55,7 +55,7 @@ class ExploringRounds:
                 self._take_rounds(deadline)
             if was_cut_off.is_set():
                 self._progress.note("The budget is spent, so the round was cut short.")
-            # The budget keeps the time of one release, so all lanes make theirs at once. The study's may be stopped.
+            # The budget keeps the time of one release, so all lanes make theirs at once.
             self._study.release_tenants()
 
     def finish(self) -> CampaignResults:
