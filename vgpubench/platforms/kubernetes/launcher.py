@@ -13,7 +13,7 @@ from vgpubench.platforms.kubernetes import pod_states
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import EVENTS, NODES, PODS, Json, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
-from vgpubench.platforms.kubernetes.manifests import DEFAULT_USER, PodPlan, pod_manifest
+from vgpubench.platforms.kubernetes.manifests import DEFAULT_USER, HOLDER, PodPlan, pod_manifest
 from vgpubench.platforms.kubernetes.nodes import is_ready
 from vgpubench.platforms.kubernetes.ownership import ROLE, Run
 from vgpubench.platforms.kubernetes.pod import Pod, PodEnded, delete_pods
@@ -60,7 +60,17 @@ class Launcher:
     def _manifest(self, plan: PodPlan, owner: Json | None) -> Json:
         name = f"vgpubench-{self._run.id}-{next(self._numbers)}-{plan.role}"
         labels = self._run.labels | {ROLE: plan.role}
-        return pod_manifest(plan, name, labels, owner, self._user, self._cluster.settings)
+        manifest = pod_manifest(plan, name, labels, owner, self._user, self._cluster.settings)
+        if plan.role == HOLDER and self._would_preempt(manifest):
+            del manifest["spec"]["priorityClassName"]
+        return manifest
+
+    def _would_preempt(self, manifest: Json) -> bool:
+        """Whether the lab's priority class would evict others. Holders also ask for the devices that others have."""
+        if "priorityClassName" not in manifest["spec"]:
+            return False
+        admitted = self._create(manifest, dry_run=True)["spec"]
+        return admitted.get("preemptionPolicy") != "Never" and admitted.get("priority", 0) > 0
 
     @cached_property
     def _user(self) -> int | None:
@@ -70,11 +80,11 @@ class Launcher:
             return named
         return None if self._cluster.has_api_group("security.openshift.io") else DEFAULT_USER
 
-    def _create(self, manifest: Json) -> Json:
+    def _create(self, manifest: Json, dry_run: bool = False) -> Json:
         deadline = time.monotonic() + _LAG_S
         while True:
             try:
-                return self._cluster.create(PODS, manifest)
+                return self._cluster.create(PODS, manifest, dry_run)
             except Refused as refusal:
                 may_pass = refusal.code == 409 or "quota" in refusal.cause or "serviceaccount" in refusal.cause
                 if not may_pass or time.monotonic() > deadline:

@@ -16,6 +16,8 @@ CONTAINER = "vgpubench"
 CORES_ANNOTATION = "vgpubench/cores"
 """The hardware threads to which a tenant's agent is pinned, so that another user's run takes others."""
 DEFAULT_USER = 1000
+HOLDER = "holder"
+"""The role of a pod that only holds devices."""
 
 _WAIT_UNTIL_TOLD_TO_END = ("sh", "-c", "trap 'exit 0' TERM; while true; do sleep 3600 & wait; done")
 """As the first process, the shell also collects the orphans."""

@@ -12,7 +12,7 @@ from vgpubench.platforms.kubernetes import sizing
 from vgpubench.platforms.kubernetes.agent_pod import AgentPod
 from vgpubench.platforms.kubernetes.api.objects import PODS, Json, name_of
 from vgpubench.platforms.kubernetes.bundles import HOLDERS_REQUIREMENTS
-from vgpubench.platforms.kubernetes.manifests import CORES_ANNOTATION, PodPlan
+from vgpubench.platforms.kubernetes.manifests import CORES_ANNOTATION, HOLDER, PodPlan
 from vgpubench.platforms.kubernetes.ownership import OURS
 from vgpubench.platforms.kubernetes.seats import GpuRequest
 from vgpubench.platforms.kubernetes.session import Session
@@ -66,7 +66,7 @@ class NodePods:
     def start_holder(self, request: GpuRequest) -> AgentPod:
         image = replace(self._image, requirements=HOLDERS_REQUIREMENTS, extra_packages=None)
         return self._start(
-            PodPlan("holder", name_of(self.node), image, gpus=request, volume_claim=self.store.volume_claim)
+            PodPlan(HOLDER, name_of(self.node), image, gpus=request, volume_claim=self.store.volume_claim)
         )
 
     def start_small(self, role: str) -> AgentPod:

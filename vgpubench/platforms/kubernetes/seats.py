@@ -58,6 +58,9 @@ class PodStarter(Protocol):
     def start_holder(self, request: GpuRequest) -> RunningPod:
         """A pod that holds devices, and next to no CPU or memory. `run_module` has pydantic, psutil and NVML there."""
 
+    def close(self) -> None:
+        """Delete all its pods. One that is still starting is deleted when it has started. Can be repeated."""
+
 
 @dataclass(frozen=True)
 class Seat:

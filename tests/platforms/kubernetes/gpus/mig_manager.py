@@ -8,8 +8,8 @@ import threading
 from collections import Counter
 
 from ruamel.yaml import YAML
-from tests.cluster.kubectl import new_object
 
+from tests.cluster.kubectl import new_object
 from tests.platforms.kubernetes.gpus.nvidia import CONFIG
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import CONFIG_MAPS, NODES

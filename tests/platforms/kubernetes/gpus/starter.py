@@ -58,6 +58,7 @@ class Node:
     def __init__(self, gpus):
         self.gpus = gpus
         self.pods = []
+        self.strangers = []
         self.lock = threading.Lock()
         self.alter = lambda given: given
         self.before_a_tenant = lambda: None
@@ -78,8 +79,12 @@ class Node:
             self.pods.append(Pod(self, free[:count]))
             return self.pods[-1]
 
+    def close(self):
+        self.pods = [pod for pod in self.pods if pod in self.strangers]
+
     def stranger(self, resource):
-        return self.start_holder(GpuRequest({resource: 1}))
+        self.strangers.append(self.start_holder(GpuRequest({resource: 1})))
+        return self.strangers[-1]
 
     def seat(self, profiles, **keys):
         node = self.gpus.read()

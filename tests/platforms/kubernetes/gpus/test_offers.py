@@ -103,7 +103,7 @@ def test_the_slices_of_a_split_must_be_those_of_one_gpu():
     eight_alike = Gpus([BALANCED] * 8, entry="all-balanced").read()
 
     assert len(assign(scenario_of(BALANCED), eight_alike)) == 4
-    assert "and not 7 × 1g.10gb on one GPU" in refusal(scenario_of(SEVEN), eight_alike)
+    assert "One GPU has 2 × 1g.10gb + 2g.20gb + 3g.40gb" in refusal(scenario_of(SEVEN), eight_alike)
 
 
 def test_tenants_that_share_must_fit_on_one_device():
@@ -114,7 +114,7 @@ def test_tenants_that_share_must_fit_on_one_device():
 
 def test_a_slice_with_other_engines_is_not_taken_for_the_plain_one():
     for strategy in ("single", "mixed"):
-        assert "and not 1g.10gb" in refusal(scenario_of(["1g.10gb"]), Gpus([["1g.10gb+me"]], strategy).read())
+        assert "offers only 1 × 1g.10gb" in refusal(scenario_of(["1g.10gb"]), Gpus([["1g.10gb+me"]], strategy).read())
 
 
 def test_another_board_is_refused_with_the_flag_that_runs_on_it():

@@ -41,8 +41,6 @@ def test_the_tenants_get_one_gpu_whose_other_units_are_held_while_other_gpus_are
     assert len(set(uuids(seating))) == (1 if sharing else len(profiles))
     assert set(outcomes(seating).values()) == {"pass"}
     assert all((seat.shared_gpu is not None) == bool(sharing) for seat in seating.seats)
-    seating.close()
-    assert node.pods == []
 
 
 def test_the_shares_are_those_of_the_board_and_the_plugin():
@@ -74,8 +72,7 @@ def test_a_gpu_with_another_pod_is_passed_over(gpus, resource, profiles, sharing
 
     assert {seat.gpu_address for seat in seating.seats} == {"0000:31:00.0"}
     assert outcomes(seating)["no-stranger"] == "pass"
-    seating.close()
-    assert node.pods == [stranger]
+    assert [pod for pod in node.pods if pod.units[0].card == 0] == [stranger]
 
 
 def test_the_only_gpu_is_refused_if_another_pod_has_a_slice_of_it():

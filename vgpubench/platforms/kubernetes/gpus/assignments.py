@@ -51,10 +51,10 @@ def assign(scenario: Scenario, node: NodeGpus) -> tuple[Assignment, ...]:
     for profile in profiles:
         offer = _offer_for(profile, node)
         if offer is None:
-            raise _not_offered(scenario, node)
+            raise _not_offered(node)
         assignments.append(Assignment(_as_offered(profile, offer, node), offer))
     if not _are_enough(assignments, node):
-        raise _not_offered(scenario, node)
+        raise _not_offered(node)
     return tuple(assignments)
 
 
@@ -146,11 +146,10 @@ def _are_enough(assignments: Sequence[Assignment], node: NodeGpus) -> bool:
     return True
 
 
-def _not_offered(scenario: Scenario, node: NodeGpus) -> NotOffered:
-    first = scenario.profiles[0]
-    wanted = describe(profile.title for profile in scenario.per_host)
-    if first.sharing is None and first.type != "mig":
-        wanted = f"{first.gpus * len(scenario.per_host)} × whole GPU"
-    elif first.sharing is None and len(scenario.per_host) > 1:
-        wanted += " on one GPU"
-    return NotOffered(f"{node.name} offers {node.offered}, and not {wanted}")
+def _not_offered(node: NodeGpus) -> NotOffered:
+    """It does not repeat the scenario's layout, so that `explore` can give one reason for many candidates."""
+    reason = f"{node.name} offers only {node.offered}"
+    each_gpu = node.slices_of_each_gpu
+    if each_gpu and each_gpu.total() < sum(offer.devices for offer in node.offers if offer.is_slice):
+        reason += f". One GPU has {describe(each_gpu.elements())}, and a split must be on one"
+    return NotOffered(reason)

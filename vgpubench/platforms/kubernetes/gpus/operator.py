@@ -1,7 +1,7 @@
 """All that the platform asks about the GPUs of its nodes."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.placement import describe
@@ -83,7 +83,7 @@ class GpuOperator:
                     gpus = held.enter_context(reconfigurer.laid_out(layout, location, self._run_id))
                 assignments = assign(scenario, gpus)
                 seating = GpuSeating(assignments, gpus, scenario.hosts, starter, lambda: gpus_now(manager.node()))
-                held.enter_context(closing(seating))
+                held.callback(starter.close)  # a layout can be restored only when no pod has a part of it
                 seating.seat_all()
             except CannotHost as refusal:
                 raise VgpubenchError(f"Cannot run {scenario.name}: {refusal}.") from refusal

@@ -25,6 +25,7 @@ from vgpubench.platforms.kubernetes.gpus.mig_config import with_entry, without_e
 from vgpubench.platforms.kubernetes.gpus.mig_manager import CONFLICT, NO_SUCH_ENTRY, MigManager, Silent, naming_the_role
 from vgpubench.platforms.kubernetes.gpus.node_pods import gpu_users
 from vgpubench.platforms.kubernetes.gpus.offers import NodeGpus
+from vgpubench.platforms.kubernetes.ownership import RUN
 from vgpubench.progress import Progress
 from vgpubench.wording import listed
 
@@ -60,7 +61,7 @@ class Reconfigurer:
     @contextlib.contextmanager
     def laid_out(self, layout: Layout, location: ConfigLocation, run_id: str) -> Iterator[NodeGpus]:
         """Give all the node's GPUs this layout until the block ends. Raises `CannotHost` if any is in use."""
-        self._await_no_users("its layout is not changed")
+        self._await_no_users(run_id, "its layout is not changed")
         with naming_the_role():
             change = self._note_change(layout, location if layout.is_ours else None, run_id)
         try:
@@ -95,7 +96,7 @@ class Reconfigurer:
         with contextlib.suppress(Silent):  # then it must at least find the right label when it comes back
             last_state = self._manager.await_idle()[-1]
         if not is_asked_for or last_state == names.FAILED:
-            self._await_no_users("its earlier layout cannot be restored")
+            self._await_no_users(change.run, "its earlier layout cannot be restored")
             self._manager.apply(change.earlier_entry)
         elif last_state is None:
             self._manager.await_idle()
@@ -129,14 +130,15 @@ class Reconfigurer:
             else:
                 return change
 
-    def _await_no_users(self, consequence: str) -> None:
-        """Wait for pods that are ending, and raise `CannotHost` if any other has a GPU."""
+    def _await_no_users(self, run_id: str, consequence: str) -> None:
+        """Wait for pods that are ending, as the run's own are. Raise `CannotHost` if any other has a GPU."""
         deadline = time.monotonic() + _ENDING_LIMIT_S
         while True:
             users = gpu_users(self._manager.pods())
             if not users:
                 return
-            if time.monotonic() > deadline or not all(map(is_being_deleted, users)):
+            are_ending = all(is_being_deleted(pod) or labels_of(pod).get(RUN) == run_id for pod in users)
+            if not are_ending or time.monotonic() > deadline:
                 pods = listed(map(_full_name, users), 3)
                 raise CannotHost(f"the GPUs of {self._name} are used by {pods}, so {consequence}")
             pause(mig_manager.POLL_S)

@@ -50,9 +50,9 @@ class GpuSeating:
         self.seats: list[Seat] = []
 
     def seat_all(self) -> None:
-        """Start the tenants' pods, and verify their devices. Call `close` afterwards, even if this fails."""
+        """Start the tenants' pods, and verify their devices. All pods stay until the starter is closed."""
         for _ in range(_ATTEMPTS):
-            self.close()
+            self._delete(list(self._pods))
             reason = self._try_to_seat_all()
             if reason is None:
                 return
@@ -79,10 +79,6 @@ class GpuSeating:
         if offers_to_hold(self._assignments, self._node):
             checks.append(self._stranger_check())
         return checks
-
-    def close(self) -> None:
-        """Delete all its pods."""
-        self._delete(list(self._pods))
 
     def _try_to_seat_all(self) -> str | None:
         """Returns how the tenants are misplaced, or None."""
