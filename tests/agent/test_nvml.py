@@ -133,6 +133,20 @@ def test_a_container_tells_what_it_was_given_and_on_which_gpu(state, monkeypatch
     assert given("GPU-1") == [("GPU-1", "GPU-1", True, 1)]
 
 
+@pytest.mark.parametrize(("answer", "thread_percent"), [("25.0", 25), ("Cannot find MPS control daemon", None)])
+def test_a_container_tells_what_its_mps_daemon_gives_it(state, monkeypatch, answer, thread_percent):
+    control = state / "nvidia-cuda-mps-control"
+    control.write_text(f'#!/bin/sh\n[ "$CUDA_MPS_PIPE_DIRECTORY" = /mps/pipe ] && echo {answer}\n')
+    control.chmod(0o755)
+    (state / "exclusive").touch()
+    monkeypatch.setenv("PATH", str(state))
+    monkeypatch.setenv("CUDA_MPS_PIPE_DIRECTORY", "/mps/pipe")
+
+    given = given_gpus.describe()
+
+    assert (given.has_mps_pipe, given.mps_thread_percent, given.devices[0].is_exclusive) == (True, thread_percent, True)
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is no other core to stray to")
 def test_a_worker_on_the_cpu_must_keep_to_the_tenants_cores(state):
     all_cores = os.sched_getaffinity(0)

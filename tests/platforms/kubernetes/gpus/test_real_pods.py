@@ -92,6 +92,18 @@ def test_a_study_reconfigures_the_node_for_its_split_and_leaves_it_as_it_was(nod
     assert names_in(namespace) == ["nvidia-mig-manager-node1"]
 
 
+@pytest.mark.usefixtures("brisk")
+def test_time_sliced_tenants_are_measured_on_one_of_two_gpus(node, tiny_resnet):
+    node(Gpus([WHOLE] * 2, replicas={"nvidia.com/gpu": 2}, rename=True))
+    write_lab(REHEARSAL)
+
+    vgpubench("run", write_gpu_scenario("s", ["whole"] * 2, sharing="time-slice", weights=tiny_resnet, ruleset="quick"))
+
+    (result,) = counted("result")
+    assert len({tenant.device.uuid for tenant in result.tenants}) == 1
+    assert [(tenant.sharing.mode, tenant.share) for tenant in result.tenants] == [("time-slice", 0.5)] * 2
+
+
 def test_doctor_and_explore_see_what_the_node_offers(node):
     node(Gpus([WHOLE, TWO_SLICES]))
     write_lab(REHEARSAL)
