@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata:
   name: vgpubench-reconfigure
 rules:
-  # Sets the MIG manager's label, and notes what to restore. Add `resourceNames` to allow only some nodes.
+  # Cordons a node, sets the MIG manager's label, and notes what to restore. `resourceNames` can limit it to some nodes.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]

@@ -38,3 +38,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list]
+---
+# For our pods with GPUs: the usual priority, but the scheduler evicts nobody for them.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: vgpubench
+value: 0
+preemptionPolicy: Never

@@ -105,6 +105,8 @@ class Kubernetes(Section):
     def _is_unambiguous(self) -> Self:
         if self.nodes and self.selector:
             raise Located(("selector",), "set only one of nodes and selector.")
+        if self.reconfigure and not self.nodes and not self.selector:
+            raise Located(("reconfigure",), "name the nodes that may be changed, with `nodes` or `selector`.")
         for key in ("storage_gb", "keep_days"):
             if key in self.model_fields_set and self.storage_class is None:
                 raise Located((key,), "this needs `storage_class`.")

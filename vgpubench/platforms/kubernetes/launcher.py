@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from functools import cached_property
+from functools import cached_property, partial
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.host import script
@@ -17,6 +17,7 @@ from vgpubench.platforms.kubernetes.manifests import DEFAULT_USER, HOLDER, PodPl
 from vgpubench.platforms.kubernetes.nodes import is_ready
 from vgpubench.platforms.kubernetes.ownership import ROLE, Run
 from vgpubench.platforms.kubernetes.pod import Pod, PodEnded, delete_pods
+from vgpubench.platforms.kubernetes.priority import GpuPriority
 from vgpubench.platforms.kubernetes.seats import Unschedulable
 from vgpubench.platforms.kubernetes.tools import TOOLS, tools_zip
 from vgpubench.progress import Progress
@@ -39,6 +40,7 @@ class Launcher:
         self._run = run
         self._progress = progress
         self._numbers = itertools.count(1)
+        self._gpu_priority = GpuPriority(cluster.settings.priority_class, partial(self._create, dry_run=True), progress)
 
     def start(self, plan: PodPlan) -> Json:
         """A running pod that has our tools. If it does not come to that, the pod is deleted."""
@@ -61,16 +63,10 @@ class Launcher:
         name = f"vgpubench-{self._run.id}-{next(self._numbers)}-{plan.role}"
         labels = self._run.labels | {ROLE: plan.role}
         manifest = pod_manifest(plan, name, labels, owner, self._user, self._cluster.settings)
-        if plan.role == HOLDER and self._would_preempt(manifest):
-            del manifest["spec"]["priorityClassName"]
+        has_labs_class = plan.role != HOLDER and self._cluster.settings.priority_class is not None
+        if plan.gpus.resources and not has_labs_class:
+            return self._gpu_priority.harmless(manifest)
         return manifest
-
-    def _would_preempt(self, manifest: Json) -> bool:
-        """Whether the lab's priority class would evict others. Holders also ask for the devices that others have."""
-        if "priorityClassName" not in manifest["spec"]:
-            return False
-        admitted = self._create(manifest, dry_run=True)["spec"]
-        return admitted.get("preemptionPolicy") != "Never" and admitted.get("priority", 0) > 0
 
     @cached_property
     def _user(self) -> int | None:

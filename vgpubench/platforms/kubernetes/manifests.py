@@ -24,6 +24,7 @@ _WAIT_UNTIL_TOLD_TO_END = ("sh", "-c", "trap 'exit 0' TERM; while true; do sleep
 _SMALL = {"requests": {"cpu": "0", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}}
 """A pod that only holds files or devices is idle while anything is measured, and must leave the tenants all CPUs."""
 _GPU_TOLERATION = Toleration(key="nvidia.com/gpu", effect="NoSchedule")
+_CORDON_TOLERATION = Toleration(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NO_SIDECAR = {"sidecar.istio.io/inject": "false"}
 _LEAVE_ALONE = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -103,9 +104,10 @@ def pod_manifest(
 
 
 def tolerations(settings: Kubernetes) -> list[Json]:
-    """The lab's, and that of the taint which keeps other work off GPU nodes."""
+    """The lab's, and that of the taint which keeps other work off GPU nodes. A node that we reconfigure is cordoned."""
+    own = [_GPU_TOLERATION, _CORDON_TOLERATION] if settings.reconfigure else [_GPU_TOLERATION]
     written = []
-    for toleration in (_GPU_TOLERATION, *settings.tolerations):
+    for toleration in (*own, *settings.tolerations):
         operator = "Exists" if toleration.value is None else "Equal"
         written.append({"operator": operator} | toleration.model_dump(exclude_none=True))
     return written

@@ -7,6 +7,7 @@ from fractions import Fraction
 from vgpubench.errors import InputError
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import NODES, Json, condition, labels_of, name_of
+from vgpubench.platforms.kubernetes.gpus.changes import ANNOTATION
 from vgpubench.platforms.kubernetes.keys import Kubernetes
 from vgpubench.platforms.kubernetes.manifests import tolerations
 
@@ -50,7 +51,8 @@ def why_closed(node: Json, settings: Kubernetes) -> str | None:
     name = name_of(node)
     if not is_ready(node):
         return f"{name} is not ready"
-    if node["spec"].get("unschedulable"):
+    is_cordon_ours = settings.reconfigure and ANNOTATION in (node["metadata"].get("annotations") or {})
+    if node["spec"].get("unschedulable") and not is_cordon_ours:
         return f"{name} is cordoned"
     if labels_of(node).get("kubernetes.io/os", "linux") != "linux":
         return f"{name} does not run Linux"

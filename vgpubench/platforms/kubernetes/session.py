@@ -11,6 +11,7 @@ from vgpubench.platforms.kubernetes.bundles import Packages
 from vgpubench.platforms.kubernetes.gpus.operator import GpuOperator
 from vgpubench.platforms.kubernetes.keys import Kubernetes
 from vgpubench.platforms.kubernetes.launcher import Launcher
+from vgpubench.platforms.kubernetes.nodes import lab_nodes
 from vgpubench.platforms.kubernetes.ownership import OURS, RUN, Run
 from vgpubench.platforms.kubernetes.pod import delete_pods
 from vgpubench.platforms.kubernetes.store import Store
@@ -39,6 +40,8 @@ class Session:
         with self._lock:
             if not self._has_begun:
                 self._remove_killed_runs()
+                if self.cluster.settings.reconfigure:
+                    self.gpus.restore_left_over(lab_nodes(self.cluster))
                 self._has_begun = True
             store_lock = self._store_locks[node]
         with store_lock:

@@ -49,7 +49,9 @@ class Pod:
             mig_slices=int(compute) or None,
         )
         address = f"0000:3{unit.card}:00.0"
-        return GivenDevice(device=device, board_uuid=f"GPU-{unit.card}", address=address, is_exclusive=True)
+        return GivenDevice(
+            device=device, board_uuid=f"GPU-{unit.card}", address=address, is_exclusive=self.node.gpus.sharing == "mps"
+        )
 
 
 class Node:

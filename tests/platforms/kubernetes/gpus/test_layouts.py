@@ -20,8 +20,8 @@ from vgpubench.platforms.kubernetes.gpus.offers import read_node_gpus
 
 A100 = BOARDS["a100-80gb"]
 LOCATION = ConfigLocation(namespace="gpu-operator", config_map="custom", key="config.yaml")
-OPEN = ManagerConfig(LOCATION, CONFIG, why_fixed=None)
-FIXED = ManagerConfig(LOCATION, CONFIG, why_fixed="it is fixed")
+OPEN = ManagerConfig(LOCATION, CONFIG, why_read_only=None)
+READ_ONLY = ManagerConfig(LOCATION, CONFIG, why_read_only="it is read-only")
 
 
 def test_an_entry_is_read_for_the_nodes_board():
@@ -63,7 +63,7 @@ def test_an_entry_of_the_clusters_is_preferred(profiles, strategy, entry):
     [
         (Gpus([WHOLE], "single"), SPLIT, OPEN, "`single` allows only equal slices"),
         (Gpus([WHOLE], "none"), SEVEN, OPEN, "offers no slices"),
-        (Gpus([WHOLE]), SPLIT, FIXED, "has no entry for it, and it is fixed"),
+        (Gpus([WHOLE]), SPLIT, READ_ONLY, "has no entry for it, and it is read-only"),
         (Gpus([WHOLE], sharing="mps", replicas={"nvidia.com/gpu": 2}), SEVEN, OPEN, "by MPS"),
         (Gpus([WHOLE], replicas={"nvidia.com/gpu": 2}), ["whole"], OPEN, "only replicas"),
         (Gpus([SEVEN]), ["whole"] * 2, OPEN, "too few GPUs"),
@@ -100,7 +100,7 @@ def test_explore_is_given_only_the_layouts_that_the_nodes_can_have():
     as_they_are = layouts(Gpus([BALANCED] * 8, entry="all-balanced"), Gpus([SEVEN] * 2, "single"), Gpus([WHOLE]))
 
     assert as_they_are == {tuple(BALANCED), tuple(SEVEN)}
-    assert layouts(Gpus([SPLIT]), config=FIXED) == {tuple(SPLIT), tuple(BALANCED), tuple(SEVEN)}
+    assert layouts(Gpus([SPLIT]), config=READ_ONLY) == {tuple(SPLIT), tuple(BALANCED), tuple(SEVEN)}
     assert layouts(Gpus([WHOLE]), config=OPEN) is None
     assert {len(set(layout)) for layout in layouts(Gpus([WHOLE], "single"), config=OPEN)} == {1}
 

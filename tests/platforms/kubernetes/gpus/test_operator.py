@@ -3,20 +3,25 @@
 from contextlib import ExitStack, closing
 
 import pytest
+from ruamel.yaml import YAML
 
+from tests.cluster.kubectl import new_object
 from tests.platforms.kubernetes.gpus.mig_manager import LABEL, STATE, MigManager, restricted_pod
 from tests.platforms.kubernetes.gpus.nvidia import CONFIG, SEVEN, SPLIT, WHOLE, Gpus, scenario_of
 from tests.platforms.kubernetes.gpus.starter import Node as Starter
 from tests.support.product import ROOT, wait_for
-from vgpubench.errors import VgpubenchError
+from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
-from vgpubench.platforms.kubernetes.api.objects import NODES
+from vgpubench.platforms.kubernetes.api.objects import NODES, PODS
 from vgpubench.platforms.kubernetes.gpus.assignments import assign
 from vgpubench.platforms.kubernetes.gpus.changes import gpus_now
 from vgpubench.platforms.kubernetes.gpus.operator import GpuOperator
 from vgpubench.platforms.kubernetes.gpus.reconfiguring import Reconfigurer
 from vgpubench.platforms.kubernetes.keys import Kubernetes
+from vgpubench.platforms.kubernetes.nodes import why_closed
+from vgpubench.platforms.kubernetes.priority import GpuPriority
 from vgpubench.progress import Progress
+from vgpubench.spec.parsing import parse_keys
 
 GPU = "nvidia.com/gpu"
 
@@ -27,7 +32,7 @@ class Lab:
     def __init__(self, control_plane, namespace, held):
         self.admin = control_plane
         self.namespace = namespace
-        self.api = held.enter_context(closing(Cluster(Kubernetes(reconfigure=True))))
+        self.api = held.enter_context(closing(Cluster(Kubernetes(reconfigure=True, nodes="gpu1"))))
         self.ended_runs = set()
         self._held = held
 
@@ -42,7 +47,11 @@ class Lab:
     def state(self):
         """All that we could leave behind."""
         node = self.node()
-        return node["metadata"]["labels"], node["metadata"].get("annotations"), gpus_now(node), self.manager.config()
+        annotations = node["metadata"].get("annotations")
+        return node["metadata"]["labels"], annotations, self.is_cordoned(), gpus_now(node), self.manager.config()
+
+    def is_cordoned(self):
+        return self.node()["spec"].get("unschedulable", False)
 
     def operator(self, run_id="run"):
         return GpuOperator(self.api, Progress(), run_id, self.ended_runs.__contains__)
@@ -117,6 +126,9 @@ def test_a_layout_is_added_applied_and_taken_back_without_a_trace(lab):
     with lab.seated(SPLIT) as seating:
         profiles = [seat.profile.name for seat in seating.seats]
         config = lab.manager.config()
+        assert lab.is_cordoned()
+        assert why_closed(lab.node(), lab.api.settings) is None
+        assert why_closed(lab.node(), Kubernetes()) == "gpu1 is cordoned"
         whole_gpu_obstacle = lab.operator().obstacle(scenario_of(["whole"]), lab.node())
         obstacle_for_another_run = lab.operator("another").obstacle(scenario_of(SPLIT), lab.node())
 
@@ -157,6 +169,37 @@ def test_a_node_whose_gpus_another_pod_uses_is_not_touched(lab):
     assert "patch" not in {request.verb for request in lab.namespace.requests()}
 
 
+@pytest.mark.slow
+def test_a_pod_that_arrives_just_before_the_cordon_keeps_its_gpu(lab, monkeypatch):
+    lab.add_node(Gpus([WHOLE] * 2, entry="all-disabled"))
+    monkeypatch.setattr("vgpubench.platforms.kubernetes.gpus.reconfiguring.pause", lambda _: lab.start_gpu_pod(GPU))
+
+    with pytest.raises(VgpubenchError, match="somebodys"), lab.seated(SPLIT):
+        pass
+
+    assert (lab.manager.asked_for, lab.state()) == ([], lab.at_first)
+
+
+def test_pods_with_gpus_get_a_priority_class_that_evicts_nobody(control_plane, namespace, request):
+    request.addfinalizer(lambda: control_plane.kubectl("delete", "priorityclasses", "urgent", "vgpubench", check=False))
+    control_plane.apply(new_object("PriorityClass", "urgent", "scheduling.k8s.io/v1", value=9, globalDefault=True))
+
+    def class_for(labs_class):
+        with closing(Cluster(Kubernetes())) as api:
+            priority = GpuPriority(labs_class, lambda pod: api.create(PODS, pod, dry_run=True), Progress())
+            return priority.harmless(restricted_pod("holder", None))["spec"].get("priorityClassName")
+
+    with pytest.raises(VgpubenchError, match="default priority class would evict"):
+        class_for("urgent")
+    control_plane.apply(list(YAML(typ="safe").load_all(ROOT / "templates/kubernetes-role.yaml"))[-1])
+    assert class_for("urgent") == class_for(None) == "vgpubench"
+
+
+def test_only_nodes_that_the_lab_names_may_be_reconfigured():
+    with pytest.raises(InputError, match="name the nodes that may be changed"):
+        parse_keys(Kubernetes, {"reconfigure": True})
+
+
 def test_the_old_success_is_not_taken_for_that_of_a_change_that_fails(lab):
     lab.add_node(Gpus([WHOLE], entry="all-disabled"))
     lab.manager.fails = {"all-1g.10gb"}
@@ -194,8 +237,9 @@ def test_after_a_crash_the_next_run_restores_the_layout(lab):
     lab.crash_during(SPLIT)
     lab.ended_runs.add("crashed")
 
-    with lab.seated(["whole"]):
-        assert lab.state() == lab.at_first
+    lab.operator().restore_left_over([lab.node()])
+
+    assert lab.state() == lab.at_first
 
 
 @pytest.mark.slow
@@ -205,7 +249,7 @@ def test_a_layout_that_somebody_has_chosen_meanwhile_stays(lab):
     with lab.seated(SPLIT):
         lab.admin.kubectl("label", "node", "gpu1", f"{LABEL}=all-balanced", "--overwrite")
 
-    labels, annotations, _, config = lab.state()
+    labels, annotations, _, _, config = lab.state()
     assert (labels[LABEL], annotations, config) == ("all-balanced", lab.at_first[1], CONFIG)
 
 
@@ -226,7 +270,7 @@ def test_without_the_labs_word_or_the_rights_nothing_is_changed(control_plane, n
         assert "With `reconfigure: true`" in GpuOperator(api, Progress(), "run", bool).obstacle(
             scenario_of(SEVEN), node
         )
-    with closing(Cluster(Kubernetes(reconfigure=True))) as api:
+    with closing(Cluster(Kubernetes(reconfigure=True, nodes="gpu1"))) as api:
         operator = GpuOperator(api, Progress(), "run", bool)
         rights, *_ = operator.doctor([node], [scenario_of(SEVEN)])
         with pytest.raises(VgpubenchError, match=r"cannot list .* kubernetes-reconfigure-role\.yaml"):

@@ -72,7 +72,7 @@ def test_a_study_reconfigures_the_node_for_its_split_and_leaves_it_as_it_was(nod
     gpus = Gpus([WHOLE] * 2, entry="all-disabled")
     cluster, plugin, namespace = node(gpus)
     namespace.grant(ROOT / "templates/kubernetes-reconfigure-role.yaml")
-    write_lab(REHEARSAL, reconfigure=True)
+    write_lab(REHEARSAL, reconfigure=True, nodes="node1")
     whole = write_gpu_scenario("whole", ["whole"], weights=tiny_resnet, ruleset="quick")
     split = write_gpu_scenario("split", TWO_SLICES, weights=tiny_resnet, ruleset="quick")
 
@@ -88,6 +88,7 @@ def test_a_study_reconfigures_the_node_for_its_split_and_leaves_it_as_it_was(nod
     assert ("no-stranger", "unverified") in [(check.name, check.outcome) for check in result.jobs[0].checks]
     found = cluster.get("node", "node1")
     assert (found["metadata"]["labels"][LABEL], config) == ("all-disabled", CONFIG)
+    assert not found["spec"].get("unschedulable")
     assert "vgpubench" not in json.dumps(found["metadata"])
     assert names_in(namespace) == ["nvidia-mig-manager-node1"]
 

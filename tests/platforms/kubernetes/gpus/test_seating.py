@@ -5,6 +5,8 @@ import pytest
 from tests.platforms.kubernetes.gpus.nvidia import BALANCED, SEVEN, SPLIT, WHOLE, Gpus
 from tests.platforms.kubernetes.gpus.starter import Node, Pod
 from vgpubench.errors import VgpubenchError
+from vgpubench.platforms.kubernetes.seats import Unschedulable
+from vgpubench.schema.base import Cause
 from vgpubench.schema.gpu_state import GivenDevice
 
 GPU = "nvidia.com/gpu"
@@ -159,21 +161,57 @@ def test_the_limits_of_the_plugins_mps_daemon_are_verified_or_said_not_to_be():
         seat(100)
 
 
-def test_memory_that_was_in_use_before_is_stated():
-    node = Node(Gpus([WHOLE]))
-    node.alter = with_device(allocated_mib=4096)
+def test_a_device_with_memory_in_use_is_refused_unless_an_mps_server_may_have_it():
+    whole, under_mps = Node(Gpus([WHOLE])), Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 2}))
+    whole.alter = under_mps.alter = with_device(allocated_mib=4096)
 
-    assert outcomes(node.seat(["whole"]))["no-stranger"] == "warn"
+    assert "warn" in [check.outcome for check in under_mps.seat(["whole"] * 2, sharing="mps").checks()]
+    with pytest.raises(VgpubenchError, match=r"4096 MiB .* so another process is on it"):
+        whole.seat(["whole"])
 
 
-def test_the_checks_notice_a_lost_holder_and_a_changed_node():
+def test_an_exclusive_gpu_is_not_time_sliced():
+    node = Node(Gpus([WHOLE], replicas={GPU: 2}))
+    node.alter = with_device(is_exclusive=True)
+
+    with pytest.raises(VgpubenchError, match="EXCLUSIVE_PROCESS"):
+        node.seat(["whole"] * 2, sharing="time-slice")
+
+
+def test_a_node_without_room_for_the_holders_says_why_they_are_needed():
+    def start_holder(request):
+        raise Unschedulable("Too many pods.", [])
+
+    node = Node(Gpus([SEVEN] * 8))
+    node.start_holder = start_holder
+
+    with pytest.raises(VgpubenchError, match=r"a small pod for each of the 56 slices .* Too many pods"):
+        node.seat(SEVEN)
+
+
+def test_a_node_that_has_changed_fails_the_placement():
     node = Node(Gpus([SPLIT]))
     seating = node.seat(["2g"])
 
-    node.pods[0].end = "was evicted"
     node.gpus.replicas = {"nvidia.com/mig-2g.20gb": 2}
 
-    assert outcomes(seating) == {"placement": "fail", "no-stranger": "unverified"}
+    assert outcomes(seating)["placement"] == "fail"
+
+
+def test_a_lost_holder_disturbs_the_measurements_until_its_replica_is_held_again():
+    node = Node(Gpus([WHOLE], replicas={GPU: 3}))
+    seating = node.seat(["whole"] * 2, sharing="time-slice")
+    holder = node.pods[0]
+    holder.end = "was evicted"
+    holder.delete()
+    stranger = node.stranger(GPU)
+
+    with_the_stranger = [seating.checks()[-1] for _ in range(2)]
+    stranger.delete()
+    after_it_left = [seating.checks()[-1].outcome for _ in range(2)]
+
+    assert [(check.outcome, check.cause) for check in with_the_stranger] == [("fail", Cause.DISTURBANCE)] * 2
+    assert (after_it_left, len(node.pods)) == (["fail", "pass"], 3)
 
 
 @pytest.mark.parametrize(

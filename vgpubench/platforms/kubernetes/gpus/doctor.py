@@ -40,9 +40,9 @@ def node_checks(gpus: NodeGpus, change: Change | None) -> Iterator[Check]:
 
 def config_check(name: str, config: ManagerConfig) -> Check:
     """Whether a MIG manager can be given any layout, or only those that it has."""
-    if config.why_fixed is None:
+    if config.why_read_only is None:
         return Check(name=name, outcome="pass", detail=f"any layout can be added to {config.location}")
-    detail = f"Only the entries of {config.location} can be used. For other layouts, {config.why_fixed}."
+    detail = f"Only the entries of {config.location} can be used. For other layouts, {config.why_read_only}."
     return Check(name=name, outcome="warn", detail=detail)
 
 

@@ -21,7 +21,7 @@ class ManagerConfig:
 
     location: ConfigLocation
     text: str
-    why_fixed: str | None
+    why_read_only: str | None
     """Why we cannot add an entry to it, with the mend. None if we can."""
 
 
@@ -54,8 +54,8 @@ def layout_for(scenario: Scenario, node: NodeGpus, config: ManagerConfig) -> Lay
             fitting.append(Layout(entry, slices, is_ours=False))
     if fitting:
         return min(fitting, key=lambda layout: layout.slices.total())
-    if config.why_fixed is not None:
-        raise CannotHost(f"{config.location} has no entry for it, and {config.why_fixed}")
+    if config.why_read_only is not None:
+        raise CannotHost(f"{config.location} has no entry for it, and {config.why_read_only}")
     # Lanes add and remove their entries at different times, so each node has its own.
     return Layout(OUR_ENTRY_PREFIX + fingerprint(node.name, wanted), wanted, is_ours=True)
 
@@ -79,21 +79,21 @@ def possible_layouts(node: NodeGpus, config: ManagerConfig | None) -> set[tuple[
     if board is None or not board.slices:
         return set()
     offered = Counter({offer.device: offer.units for offer in node.offers if offer.is_slice and not offer.sharing})
-    stocks = [offered if node.slices_of_each_gpu is None else offered & node.slices_of_each_gpu]
+    slice_sets = [offered if node.slices_of_each_gpu is None else offered & node.slices_of_each_gpu]
     if config is not None:
-        stocks += [slices for slices in _usable_entries(node, config).values() if _why_not(slices, node) is None]
-    if config is not None and config.why_fixed is None:
+        slice_sets += [slices for slices in _usable_entries(node, config).values() if _why_not(slices, node) is None]
+    if config is not None and config.why_read_only is None:
         equal_splits = [Counter({mig_slice.name: board.compute_slices}) for mig_slice in board.slices]
         possible = [slices for slices in equal_splits if _why_not(slices, node) is None]
         if possible and node.strategy == names.MIXED:
             return None
-        stocks += possible
-    return {layout for stock in stocks for layout in _largest_from(stock, board)}
+        slice_sets += possible
+    return {layout for available in slice_sets for layout in _largest_from(available, board)}
 
 
-def _largest_from(stock: Slices, board: Board) -> Iterable[tuple[str, ...]]:
+def _largest_from(available: Slices, board: Board) -> Iterable[tuple[str, ...]]:
     """The layouts of one GPU that can be made of these slices, and to which none of the rest can be added."""
-    layouts = [Counter(mig_slice.name for mig_slice in full) & stock for full in full_layouts(board)]
+    layouts = [Counter(mig_slice.name for mig_slice in full) & available for full in full_layouts(board)]
     return [tuple(layout.elements()) for layout in layouts if layout and not any(layout < other for other in layouts)]
 
 

@@ -15,8 +15,8 @@ from vgpubench.platforms.kubernetes.gpus.assignments import CannotHost
 from vgpubench.platforms.kubernetes.gpus.changes import ConfigLocation
 from vgpubench.platforms.kubernetes.gpus.layouts import ManagerConfig
 from vgpubench.platforms.kubernetes.gpus.mig_config import with_entry
-from vgpubench.platforms.kubernetes.gpus.node_pods import managers_file
 from vgpubench.platforms.kubernetes.gpus.offers import OUR_ENTRY_PREFIX
+from vgpubench.platforms.kubernetes.gpus.others_pods import managers_file
 
 NO_SUCH_ENTRY = f"{OUR_ENTRY_PREFIX}none"
 """The manager acts only when its label changes. To make it try an entry again, it is first asked for this one, which
@@ -34,7 +34,7 @@ _NEW_ENTRY_LIMIT_S = 180.0
 _RETRY_S = 10.0
 
 
-class Silent(VgpubenchError):
+class NoAnswer(VgpubenchError):
     """The MIG manager has not taken up a request."""
 
 
@@ -81,15 +81,15 @@ class MigManager:
         if text is None:
             raise CannotHost(f"{location} lacks the MIG manager's {location.key}")
 
-        why_fixed = None
+        why_read_only = None
         is_operators = location.config_map == names.DEFAULT_CONFIG_MAP or config_map["metadata"].get("ownerReferences")
         if is_operators or config_map.get("immutable") or not file.follows_config_map:
-            why_fixed = f"an added entry would be overwritten, or never be read. {_OWN_CONFIG_MEND}"
+            why_read_only = f"an added entry would be overwritten, or never be read. {_OWN_CONFIG_MEND}"
         elif with_entry(text, NO_SUCH_ENTRY, Counter()) is None:
-            why_fixed = "no entry can be added. Write its `mig-configs` in YAML's block style"
+            why_read_only = "no entry can be added. Write its `mig-configs` in YAML's block style"
         elif not self._cluster.may("patch", CONFIG_MAPS, namespace=location.namespace, name=location.config_map):
-            why_fixed = f"you may not add an entry. {RIGHTS_MEND}"
-        return ManagerConfig(location, text, why_fixed)
+            why_read_only = f"you may not add an entry. {RIGHTS_MEND}"
+        return ManagerConfig(location, text, why_read_only)
 
     def edit_config(self, location: ConfigLocation, edit: Callable[[str], str]) -> None:
         """Change the file, without losing what anybody else writes meanwhile."""
@@ -133,7 +133,7 @@ class MigManager:
                 return states
             waited_s = time.monotonic() - started
             if state is None and waited_s > _ANSWER_LIMIT_S:
-                raise Silent(f"The MIG manager did not answer in {waited_s:.0f} s. {self._log_mend}.")
+                raise NoAnswer(f"The MIG manager did not answer in {waited_s:.0f} s. {self._log_mend}.")
             if waited_s > _CHANGE_LIMIT_S:
                 raise VgpubenchError(f"The MIG manager's state is {state} after {waited_s:.0f} s. {self._log_mend}.")
             pause(POLL_S)

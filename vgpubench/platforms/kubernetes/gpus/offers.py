@@ -85,7 +85,7 @@ class NodeGpus:
         return any(replace(own, units=offer.units) == offer for own in self.offers)
 
 
-class _Unreadable(Exception):
+class _UnclearLabels(Exception):
     """The labels do not tell what a resource's units are."""
 
 
@@ -114,7 +114,7 @@ def read_node_gpus(name: str, labels: Mapping[str, str], allocatable: Mapping[st
     try:
         _refuse_unsettled(labels, single_profile, units_by_resource)
         offers = [_offer(resource, units, labels, node) for resource, units in units_by_resource.items()]
-    except _Unreadable as problem:
+    except _UnclearLabels as problem:
         return replace(node, problem=str(problem))
     node = replace(node, offers=tuple(offers))
     return replace(node, slices_of_each_gpu=_slices_of_each_gpu(node, labels.get(names.MIG_CONFIG_LABEL, "")))
@@ -147,14 +147,14 @@ def _split_product(full_product: str) -> tuple[str, str | None]:
 
 def _refuse_unsettled(labels: Mapping[str, str], single_profile: str | None, units: Mapping[str, int]) -> None:
     if labels.get(names.MIG_STATE_LABEL) in names.UNDER_WAY:
-        raise _Unreadable("the MIG manager is changing its GPUs. Try again when that has ended")
+        raise _UnclearLabels("the MIG manager is changing its GPUs. Try again when that has ended")
     if single_profile == names.INVALID_PROFILE:
-        raise _Unreadable(
+        raise _UnclearLabels(
             "its GPUs are not all split into equal slices, as the MIG strategy `single` needs. "
             "Split them so, or set the strategy to `mixed`"
         )
     if not units:
-        raise _Unreadable("the device plugin offers none of its GPUs. See the log of the plugin's pod there")
+        raise _UnclearLabels("the device plugin offers none of its GPUs. See the log of the plugin's pod there")
 
 
 def _offer(resource: str, units: int, labels: Mapping[str, str], node: NodeGpus) -> Offer:
@@ -162,12 +162,12 @@ def _offer(resource: str, units: int, labels: Mapping[str, str], node: NodeGpus)
     replicas = _number(labels, label + names.REPLICAS)
     count = _number(labels, label + names.COUNT)
     if replicas == 0:
-        raise _Unreadable(
+        raise _UnclearLabels(
             f"its GPUs are in MIG mode, and the device plugin offers them whole, as {resource}. "
             "Set the MIG strategy to `single` or `mixed`"
         )
     if replicas is None or count is None or units > count * replicas:
-        raise _Unreadable(
+        raise _UnclearLabels(
             f"it has {units} of {resource}, for which its labels do not account, so they may be replicas. "
             f"{_DISCOVERY_MEND}"
         )
@@ -178,7 +178,7 @@ def _offer(resource: str, units: int, labels: Mapping[str, str], node: NodeGpus)
         strategy = labels.get(label + names.SHARING_STRATEGY, "time-slicing")
         sharing = names.SHARING_BY_STRATEGY.get(strategy)
         if sharing is None:
-            raise _Unreadable(f"its {resource} is shared by {strategy!r}, which vgpubench does not know")
+            raise _UnclearLabels(f"its {resource} is shared by {strategy!r}, which vgpubench does not know")
 
     product, slice_name = _split_product(labels[names.GPU_RESOURCE + names.PRODUCT])
     if label != names.GPU_RESOURCE:

@@ -60,7 +60,7 @@ class GpuOperator:
             return [f"On {name}, the tenants ask for {describe(units)}."]
         source = f"which it adds to {self._config(node).location}" if layout.is_ours else "which the cluster has"
         return [
-            f"`run` gives every GPU of {name} the layout {layout}, and restores the earlier one after each turn.",
+            f"`run` cordons {name}, gives all its GPUs the layout {layout}, and undoes both after each turn.",
             f"It asks the MIG manager for the entry {layout.entry}, {source}.",
         ]
 
@@ -122,7 +122,7 @@ class GpuOperator:
         try:
             return layout_for(scenario, gpus, self._config(node))
         except CannotHost as reason:
-            raise CannotHost(f"{refusal}. Changing its layout is no way out: {reason}") from reason
+            raise CannotHost(f"{refusal}. Its layout cannot be changed to suit: {reason}") from reason
 
     def _usual_gpus(self, node: Json) -> NodeGpus:
         """The node's GPUs, as they are once we have undone any change of ours."""
@@ -180,7 +180,7 @@ class GpuOperator:
             if change is None or change.namespace != self._cluster.namespace:
                 continue
             state = "`vgpubench teardown` restores it" if self._is_ours_to_undo(change) else "its run is still going"
-            yield f"{name_of(node)}: its MIG layout {change.earlier_entry} is changed by us; {state}."
+            yield f"{name_of(node)}: we have cordoned it, and changed its MIG layout {change.earlier_entry}; {state}."
 
     def teardown(self, nodes: Sequence[Json]) -> Teardown:
         """The layouts to restore. Our pods must be gone before `remove` is called."""
@@ -203,8 +203,18 @@ class GpuOperator:
             if refusals:
                 raise VgpubenchError("\n".join(refusals))
 
-        listing = [f"{name}: its MIG layout goes back to {change.earlier_entry}" for name, change in changes.items()]
+        listing = [
+            f"{name}: our cordon; its MIG layout goes back to {change.earlier_entry}"
+            for name, change in changes.items()
+        ]
         return Teardown(listing, remove, out_of_reach=out_of_reach)
+
+    def restore_left_over(self, nodes: Sequence[Json]) -> None:
+        """Undo what runs that have crashed left changed, also on nodes that this run will not use."""
+        try:
+            self.teardown(nodes).remove()
+        except VgpubenchError as error:
+            self._progress.warn(f"{error} `vgpubench teardown` tries again.")
 
     def doctor(self, nodes: Sequence[Json], scenarios: Sequence[Scenario]) -> Iterator[Check]:
         """It starts no pod, and changes nothing."""

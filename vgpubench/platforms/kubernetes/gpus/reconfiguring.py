@@ -22,9 +22,15 @@ from vgpubench.platforms.kubernetes.gpus.changes import (
 )
 from vgpubench.platforms.kubernetes.gpus.layouts import Layout, is_laid_out
 from vgpubench.platforms.kubernetes.gpus.mig_config import with_entry, without_entry
-from vgpubench.platforms.kubernetes.gpus.mig_manager import CONFLICT, NO_SUCH_ENTRY, MigManager, Silent, naming_the_role
-from vgpubench.platforms.kubernetes.gpus.node_pods import gpu_users
+from vgpubench.platforms.kubernetes.gpus.mig_manager import (
+    CONFLICT,
+    NO_SUCH_ENTRY,
+    MigManager,
+    NoAnswer,
+    naming_the_role,
+)
 from vgpubench.platforms.kubernetes.gpus.offers import NodeGpus
+from vgpubench.platforms.kubernetes.gpus.others_pods import gpu_users
 from vgpubench.platforms.kubernetes.ownership import RUN
 from vgpubench.progress import Progress
 from vgpubench.wording import listed
@@ -45,7 +51,7 @@ def why_unchangeable(labels: dict[str, str]) -> str | None:
     return None
 
 
-class _OtherOffers(VgpubenchError):
+class _UnexpectedOffers(VgpubenchError):
     """The node does not offer what the entry that was applied should give."""
 
 
@@ -60,12 +66,17 @@ class Reconfigurer:
 
     @contextlib.contextmanager
     def laid_out(self, layout: Layout, location: ConfigLocation, run_id: str) -> Iterator[NodeGpus]:
-        """Give all the node's GPUs this layout until the block ends. Raises `CannotHost` if any is in use."""
+        """Give all the node's GPUs this layout until the block ends. Raises `CannotHost` if any is in use.
+
+        The node is cordoned meanwhile. Under `single`, a pod that wants a whole GPU would be given one of our slices.
+        """
         self._await_no_users(run_id, "its layout is not changed")
         with naming_the_role():
             change = self._note_change(layout, location if layout.is_ours else None, run_id)
         try:
             with self._progress.task(f"Giving the GPUs of {self._name} the layout {layout}"):
+                pause(mig_manager.POLL_S)  # the scheduler may have been placing a pod as the node was cordoned
+                self._await_no_users(run_id, "its layout is not changed")
                 if layout.is_ours:
                     self._manager.edit_config(location, lambda text: _with_layout(text, layout, location))
                 self._manager.apply(layout.entry, is_new=layout.is_ours)
@@ -76,7 +87,7 @@ class Reconfigurer:
                 self.restore(change)
             except VgpubenchError as error:
                 cause = str(error).removesuffix(".")
-                self._progress.warn(f"{cause}. `vgpubench teardown` gives {self._name} its earlier layout.")
+                self._progress.warn(f"{cause}. {self._name} stays cordoned until `vgpubench teardown` restores it.")
 
     @naming_the_role()
     def restore(self, change: Change) -> None:
@@ -89,11 +100,13 @@ class Reconfigurer:
             self._progress.warn(f"somebody has asked for the MIG layout {entry} on {self._name}, so that one stays.")
         if change.added_to is not None:
             self._manager.edit_config(change.added_to, lambda text: without_entry(text, change.entry))
-        self._cluster.patch(NODES, self._name, {"metadata": {"annotations": {ANNOTATION: None}}})
+        self._cluster.patch(
+            NODES, self._name, {"metadata": {"annotations": {ANNOTATION: None}}, "spec": {"unschedulable": None}}
+        )
 
     def _apply_earlier(self, change: Change, is_asked_for: bool) -> None:
         last_state = None
-        with contextlib.suppress(Silent):  # then it must at least find the right label when it comes back
+        with contextlib.suppress(NoAnswer):  # then it must at least find the right label when it comes back
             last_state = self._manager.await_idle()[-1]
         if not is_asked_for or last_state == names.FAILED:
             self._await_no_users(change.run, "its earlier layout cannot be restored")
@@ -103,11 +116,11 @@ class Reconfigurer:
         earlier = gpus_before(self._name, change)
         try:
             self._await_offers(lambda now: set(now.offers) >= set(earlier.offers), earlier.offered)
-        except _OtherOffers as difference:  # a GPU may have failed since, and asking again would not mend that
+        except _UnexpectedOffers as difference:  # a GPU may have failed since, and asking again would not mend that
             self._progress.warn(str(difference))
 
     def _note_change(self, layout: Layout, added_to: ConfigLocation | None, run_id: str) -> Change:
-        """Write the note, which also keeps other runs off the node."""
+        """Write the note, which also keeps other runs off the node, and cordon the node in the same request."""
         change = None
         while True:
             node = self._manager.node()
@@ -115,6 +128,8 @@ class Reconfigurer:
             if noted is not None and noted == change:
                 return noted
             reason = "another run has just done so" if noted else why_unchangeable(labels_of(node))
+            if reason is None and node["spec"].get("unschedulable"):
+                reason = "somebody has cordoned it"
             if reason is not None:
                 raise CannotHost(f"the layout of {self._name} is not changed, because {reason}")
             change = new_change(node, self._cluster.namespace, run_id, layout.entry, added_to)
@@ -123,7 +138,7 @@ class Reconfigurer:
                 "annotations": {ANNOTATION: change.model_dump_json()},
             }
             try:
-                self._cluster.patch(NODES, self._name, {"metadata": metadata})
+                self._cluster.patch(NODES, self._name, {"metadata": metadata, "spec": {"unschedulable": True}})
             except Refused as refusal:
                 if refusal.code != CONFLICT:
                     raise
@@ -152,7 +167,7 @@ class Reconfigurer:
             if time.monotonic() > deadline:
                 cause = f", because {now.problem}" if now.problem else ""
                 offers = f"{self._name} offers {now.offered}{cause}"
-                raise _OtherOffers(f"The MIG manager has succeeded, but in place of {wanted}, {offers}.")
+                raise _UnexpectedOffers(f"The MIG manager has succeeded, but in place of {wanted}, {offers}.")
             pause(mig_manager.POLL_S)
 
 

@@ -4,26 +4,29 @@ Small pods, the *holders*, take every free unit, and each is asked which GPU it 
 then deleted, so that theirs are the only units that the tenants' pods can get.
 """
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from pydantic import ValidationError
 
 from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.host import on_each
 from vgpubench.hosts.tenants import tenant_name
+from vgpubench.platforms.kubernetes.api.refusals import Refused
 from vgpubench.platforms.kubernetes.gpus import verifying
 from vgpubench.platforms.kubernetes.gpus.assignments import Assignment, CannotHost, request_for
 from vgpubench.platforms.kubernetes.gpus.choosing import Held, choose, gpu_of, offers_to_hold
 from vgpubench.platforms.kubernetes.gpus.offers import NodeGpus, Offer
 from vgpubench.platforms.kubernetes.seats import PodStarter, RunningPod, Seat, Unschedulable
-from vgpubench.schema.base import Check, first_problem
+from vgpubench.schema.base import Cause, Check, first_problem
 from vgpubench.schema.control import SharedGpuSetup
 from vgpubench.schema.gpu_state import GivenGpus
 
 _READER_MODULE = "vgpubench.agent.given_gpus"
 _ATTEMPTS = 3
-"""A tenant can still land elsewhere, if another pod frees a unit just as the tenant's pod starts."""
+"""A tenant can still land elsewhere, if another pod frees a unit just as the tenant's pod starts.
+And a process of the last turn may still be giving its memory back."""
 
 
 class GpuSeating:
@@ -44,7 +47,7 @@ class GpuSeating:
         self._read_node = read_node
         self._pods: list[RunningPod] = []
         """All that it has started and not deleted."""
-        self._spare: Sequence[Held[RunningPod]] = ()
+        self._spare: list[Held[RunningPod]] = []
         self._is_all_ours = True
         self._given: list[GivenGpus] = []
         self.seats: list[Seat] = []
@@ -62,12 +65,7 @@ class GpuSeating:
         """Give these tenants new pods with the devices that they had, so that their records stay true."""
         for position in positions:
             self._delete([self.seats[position].pod])
-        seated = [each for position, each in enumerate(self._assignments) if position not in positions]
-        ours = Counter(unit.offer for unit in self._spare if unit.pod.ending() is None)
-        for assignment in seated:
-            ours[assignment.offer] += assignment.profile.gpus
-        offers = dict.fromkeys(self._assignments[position].offer for position in positions)
-        held = self._hold([offer for offer in offers for _ in range(offer.units - ours[offer])])
+        held = self._hold_free({self._assignments[position].offer for position in positions}, unseated=positions)
         try:
             for position in positions:
                 self._reseat_one(position, held)
@@ -82,12 +80,13 @@ class GpuSeating:
 
     def _try_to_seat_all(self) -> str | None:
         """Returns how the tenants are misplaced, or None."""
-        offers = offers_to_hold(self._assignments, self._node)
-        held = self._hold([offer for offer in offers for _ in range(offer.units)])
+        units = [offer for offer in offers_to_hold(self._assignments, self._node) for _ in range(offer.units)]
+        held = []
         chosen_gpu = None
-        if offers:
+        if len(units) > len(self._assignments):  # or else there is nothing to choose, and nothing to spare
+            held = self._hold(units)
             choice = choose(self._assignments, held, self._node)
-            self._spare = choice.spare
+            self._spare = list(choice.spare)
             self._is_all_ours = choice.is_all_ours
             chosen_gpu = gpu_of(choice.for_tenants[0].given, self._node)
             self._delete([unit.pod for unit in choice.for_tenants])
@@ -105,16 +104,23 @@ class GpuSeating:
         uuids = {device.uuid for device in self.seats[position].devices}
         lost = f"{tenant_name(position)} cannot have its device on {self._node.name} back: another pod has taken it."
         for uuid in uuids:
-            unit = next((unit for unit in held if unit.given.device.uuid == uuid), None)
+            unit = _take(held, uuid)
             if unit is None:
                 raise VgpubenchError(lost)
-            held.remove(unit)
             self._delete([unit.pod])
         pod, given = self._start_tenant(position)
         if {each.device.uuid for each in given.devices} != uuids:
             self._delete([pod])
             raise VgpubenchError(lost)
         self.seats[position] = self._seat(position, pod, given)
+
+    def _hold_free(self, offers: Collection[Offer], unseated: Collection[int]) -> list[Held[RunningPod]]:
+        """Hold all of these offers that our running pods do not have. `unseated` are the tenants without a pod."""
+        ours = Counter(unit.offer for unit in self._spare if unit.pod in self._pods and unit.pod.ending() is None)
+        for position, assignment in enumerate(self._assignments):
+            if position not in unseated:
+                ours[assignment.offer] += assignment.profile.gpus
+        return self._hold([offer for offer in offers for _ in range(offer.units - ours[offer])])
 
     def _hold(self, units: Sequence[Offer]) -> list[Held[RunningPod]]:
         """Start a holder for each of these units that is free."""
@@ -126,12 +132,23 @@ class GpuSeating:
         except Unschedulable as refusal:
             if offer.resource in refusal.lacking:
                 return None
-            raise
+            raise self._too_many_holders(str(refusal)) from refusal
+        except Refused as refusal:
+            if "quota" not in refusal.cause:
+                raise
+            raise self._too_many_holders(f"{refusal.cause}.") from refusal
         self._pods.append(pod)
         devices = self._read(pod).devices
         if len(devices) != 1:
             raise VgpubenchError(f"A pod on {self._node.name} is refused: {verifying.wrong_count(offer, 1, devices)}.")
         return Held(pod, offer, devices[0])
+
+    def _too_many_holders(self, cause: str) -> VgpubenchError:
+        units = sum(offer.units for offer in offers_to_hold(self._assignments, self._node))
+        return VgpubenchError(
+            f"To put the tenants on one GPU, vgpubench briefly starts a small pod for each of the {units} slices or "
+            f"replicas of {self._node.name}. The node and the namespace's quota must have room for them. {cause}"
+        )
 
     def _start_tenant(self, position: int) -> tuple[RunningPod, GivenGpus]:
         assignment = self._assignments[position]
@@ -184,14 +201,36 @@ class GpuSeating:
         return Check.that("placement", is_unchanged, f"{now.name} now offers {now.offered}", "as planned")
 
     def _stranger_check(self) -> Check:
+        """Another pod may have had the unit of a holder that has ended. It fails until the unit is held again."""
+        try:
+            endings = {unit: unit.pod.ending() for unit in self._spare}
+        except VgpubenchError as error:
+            return Check(name="no-stranger", outcome="unverified", detail=str(error))
+        lost = [unit for unit, ending in endings.items() if ending is not None]
+        if lost:
+            with contextlib.suppress(VgpubenchError):  # the next check tries again
+                self._hold_again(lost)
+            detail = f"a pod that kept others off the GPU {endings[lost[0]]}"
+            return Check(name="no-stranger", outcome="fail", detail=detail, cause=Cause.DISTURBANCE)
         if not self._is_all_ours:
             detail = f"other pods have slices of {self._node.name}, and some may be on the tenants' GPU"
             return Check(name="no-stranger", outcome="unverified", detail=detail)
-        try:
-            endings = [unit.pod.ending() for unit in self._spare]
-        except VgpubenchError as error:
-            return Check(name="no-stranger", outcome="unverified", detail=str(error))
-        for ending in filter(None, endings):
-            detail = f"a pod that kept others off the GPU {ending}"
-            return Check(name="no-stranger", outcome="unverified", detail=detail)
         return Check(name="no-stranger", outcome="pass", detail="no other pod was given a part of the GPU")
+
+    def _hold_again(self, lost: Sequence[Held[RunningPod]]) -> None:
+        """Replace the holders of those of these spare units that are free."""
+        self._delete([unit.pod for unit in lost])
+        held = self._hold_free({unit.offer for unit in lost}, unseated=())
+        for old in lost:
+            new = _take(held, old.given.device.uuid)
+            if new is not None:
+                self._spare[self._spare.index(old)] = new
+        self._delete([unit.pod for unit in held])
+
+
+def _take(held: list[Held[RunningPod]], uuid: str | None) -> Held[RunningPod] | None:
+    """Take a unit of this device out of the list."""
+    unit = next((unit for unit in held if unit.given.device.uuid == uuid), None)
+    if unit is not None:
+        held.remove(unit)
+    return unit

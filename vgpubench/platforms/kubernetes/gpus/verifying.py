@@ -36,10 +36,13 @@ def wrong_count(offer: Offer, wanted: int, devices: Sequence[GivenDevice]) -> st
 
 
 def wrong_placement(assignments: Sequence[Assignment], given: Sequence[GivenGpus], node: NodeGpus) -> str | None:
-    """How the tenants' devices, each of the right sort, do not belong together. None if they do."""
+    """Why the tenants' devices, each of the right sort, are not free or do not belong together. None if they do."""
     devices = [each for of_a_pod in given for each in of_a_pod.devices]
     uuids = {each.device.uuid for each in devices}
     offer = assignments[0].offer
+    in_use = _memory_in_use(devices)
+    if in_use is not None and not _may_be_idle_with_memory_in_use(offer, devices[0]):
+        return f"{in_use}, so another process is on it. `nvidia-smi` on the node shows which"
     if offer.sharing is not None:
         return None if len(uuids) == 1 else f"they were to share one device, and have {len(uuids)}"
     if len(uuids) < len(devices):
@@ -65,10 +68,9 @@ def checks_of_devices(assignments: Sequence[Assignment], given: Sequence[GivenGp
     """What holds for a whole turn. `given` was read before any of our processes computed."""
     checks = []
     devices = [each for of_a_pod in given for each in of_a_pod.devices]
-    allocated_mib = max(each.allocated_mib or 0 for each in devices)
-    if allocated_mib > _IDLE_MIB:
-        detail = f"{allocated_mib} MiB of a tenant's device were in use before the tenant started"
-        checks.append(Check(name="no-stranger", outcome="warn", detail=detail))
+    in_use = _memory_in_use(devices)
+    if in_use is not None:
+        checks.append(Check(name="no-stranger", outcome="warn", detail=in_use))
     if assignments[0].offer.is_slice and board_of(devices[0]) is None:
         detail = f"the catalogue lacks this board, so it is taken to have {USUAL_COMPUTE_SLICES} compute slices"
         checks.append(Check(name="share", outcome="unverified", detail=detail))
@@ -80,6 +82,18 @@ def checks_of_devices(assignments: Sequence[Assignment], given: Sequence[GivenGp
     return checks
 
 
+def _memory_in_use(devices: Sequence[GivenDevice]) -> str | None:
+    allocated_mib = max(each.allocated_mib or 0 for each in devices)
+    if allocated_mib <= _IDLE_MIB:
+        return None
+    return f"{allocated_mib} MiB of a tenant's device were in use before the tenant started"
+
+
+def _may_be_idle_with_memory_in_use(offer: Offer, given: GivenDevice) -> bool:
+    """An MPS server keeps some. So may a vGPU's host, and Linux, to which a GH200's memory is a NUMA node."""
+    return offer.sharing == "mps" or bool(given.device.virtual) or "GH200" in given.device.name
+
+
 def _wrong_device(assignment: Assignment, given: GivenDevice, board: Board | None) -> str | None:
     device = given.device
     if device.uuid is None:
@@ -87,6 +101,8 @@ def _wrong_device(assignment: Assignment, given: GivenDevice, board: Board | Non
     if given.lacks_slice:
         return f"it sees {device.name} in MIG mode, and no slice of it"
     profile = assignment.profile
+    if assignment.offer.sharing == "time-slice" and profile.type == "whole" and given.is_exclusive:
+        return "its GPU is in the compute mode EXCLUSIVE_PROCESS, so only one tenant could use it"
     if device.virtual and profile.type == "whole" and board is not None and board.vgpu_sizes_gb:
         profile = time_sliced(board.vgpu_sizes_gb[-1])  # as on vSphere, the largest vGPU is the whole GPU
     return mismatch(device, profile, board, in_vm=bool(device.virtual))

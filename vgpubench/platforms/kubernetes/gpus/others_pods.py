@@ -22,12 +22,16 @@ class ManagersFile:
 
 
 def gpu_users(pods: Sequence[Json]) -> list[Json]:
-    """The pods that have, or are about to get, some of the device plugin's resources."""
+    """The pods that have, or are about to get, some of the device plugin's resources.
+
+    So do those with a claim of Dynamic Resource Allocation, since the claim's devices cannot be read from a pod's spec.
+    """
     users = []
     for pod in pods:
         containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
         limits = [container.get("resources", {}).get("limits", {}) for container in containers]
-        if any(map(gpu_units, limits)) and pod.get("status", {}).get("phase") not in _ENDED:
+        may_have_gpus = any(map(gpu_units, limits)) or pod["spec"].get("resourceClaims")
+        if may_have_gpus and pod.get("status", {}).get("phase") not in _ENDED:
             users.append(pod)
     return users
 
