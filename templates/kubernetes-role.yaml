@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
-  # A Job without pods owns all else. When vgpubench stops putting off its deadline, Kubernetes removes it all.
+  # A Job without pods owns all else. When vgpubench stops extending its deadline, Kubernetes removes it all.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, list, patch, delete]

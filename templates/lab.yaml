@@ -49,6 +49,16 @@
 # bare_metal:
 #   - {address: gpu01.example.com}
 
+# kubernetes:                                  # `kubernetes: {}` is the current context, its namespace, and any node
+#   context: production
+#   namespace: bench
+#   nodes: [gpu-node-1]                        # or selector: {nvidia.com/gpu.present: "true"}
+#   # storage_class: fast-local                # keeps models on the nodes from one run to the next
+#   # pull_secret: ngc
+#   # runtime_class: nvidia
+#   # tolerations: [{key: team, value: research, effect: NoSchedule}]
+#   # reconfigure: true                        # allows changing the nodes' MIG layouts
+
 # drivers:                                     # from NVIDIA's licensing portal, for guests that lack them
 #   grid_installer: NVIDIA-Linux-x86_64-grid.run
 #   license_token: client_configuration_token.tok

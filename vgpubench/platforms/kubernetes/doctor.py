@@ -1,19 +1,17 @@
 """What `doctor` checks of a cluster. It runs a smoke test, and leaves nothing but a pulled image."""
 
-import time
 from collections.abc import Iterator, Sequence
 
 from vgpubench.hosts.sites import one_tenant_scenario
-from vgpubench.interrupts import pause
 from vgpubench.platforms.host_checks import governor_check
 from vgpubench.platforms.interface import SmokeTest
-from vgpubench.platforms.kubernetes.anchor import Anchor
 from vgpubench.platforms.kubernetes.api.objects import EVENTS, JOBS, NODES, PODS, VOLUME_CLAIMS, Json, name_of
 from vgpubench.platforms.kubernetes.api.refusals import ROLE_MEND
 from vgpubench.platforms.kubernetes.deploying import deployed
 from vgpubench.platforms.kubernetes.hosting import hosting_of
 from vgpubench.platforms.kubernetes.keys import NAME
 from vgpubench.platforms.kubernetes.nodes import allocatable_cpus, allocatable_gb, lab_nodes, why_closed
+from vgpubench.platforms.kubernetes.owner_job import OwnerJob
 from vgpubench.platforms.kubernetes.ownership import ROLE
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.platforms.machine_checks import until_first_error
@@ -87,18 +85,15 @@ def _node_check(session: Session, node: Json, is_needed: bool) -> Check:
 
 
 def _clean_up_check(session: Session, smoke_test: SmokeTest) -> Check:
-    """Let an anchor lapse. A queue that suspends Jobs would keep it, and so a killed run's pods."""
+    """Let an owner Job lapse. A queue that suspends Jobs would keep it, and so a killed run's pods."""
     cluster = session.cluster
     image = smoke_test.software(_scenario({"profile": "cpu"}, smoke_test)).images()[0].base
     name = f"vgpubench-{session.run.id}-trial"
-    anchor = Anchor.make(cluster, name, session.run.labels | {ROLE: "anchor"}, image, lease_s=1)
-    deadline = time.monotonic() + _REMOVED_WITHIN_S
-    while cluster.get(JOBS, name) is not None:
-        if time.monotonic() > deadline:
-            cluster.delete(JOBS, anchor.job)
-            detail = "the cluster keeps a Job past its deadline. After a crash, run `vgpubench teardown`."
-            return Check(name="Kubernetes, clean-up", outcome="warn", detail=detail)
-        pause(0.3)
+    owner_job = OwnerJob.make(cluster, name, session.run.labels | {ROLE: "owner"}, image, lease_s=1)
+    if not cluster.wait_until_gone(JOBS, name, _REMOVED_WITHIN_S):
+        cluster.delete(JOBS, owner_job.job)
+        detail = "the cluster keeps a Job past its deadline. After a crash, run `vgpubench teardown`."
+        return Check(name="Kubernetes, clean-up", outcome="warn", detail=detail)
     return Check(name="Kubernetes, clean-up", outcome="pass", detail="the cluster removes what a killed run leaves")
 
 

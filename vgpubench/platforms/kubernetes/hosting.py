@@ -1,6 +1,7 @@
 """Decides which of the lab's nodes can host a scenario, and names their places. It changes nothing."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from vgpubench.hosts.places import ALL_OF_IT, Place
@@ -10,6 +11,7 @@ from vgpubench.platforms.kubernetes.nodes import likeness, why_closed
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.platforms.kubernetes.sizing import size_obstacle
 from vgpubench.spec.scenario import Scenario
+from vgpubench.wording import listed
 
 _SCOPE = "the cluster"
 """Its nodes may be the lab's VMs or machines under other names, so it runs nothing beside those."""
@@ -55,7 +57,26 @@ def hosting_of(scenario: Scenario, nodes: Sequence[Json], session: Session) -> H
     return Hosting(scenario, suitable, refusals)
 
 
-def places_of(hosting: Hosting, nodes: Sequence[Json], session: Session) -> list[Place]:
+def places_of_all(scenarios: Sequence[Scenario], nodes: Sequence[Json], session: Session) -> dict[str, list[Place]]:
+    """Each scenario's places. Those come first whose sort of node can host the most, so that they can be compared."""
+    places = {}
+    for scenario in scenarios:
+        places[scenario.name] = _places_of(hosting_of(scenario, nodes, session), nodes, session)
+    hosted: Counter[Hashable] = Counter()
+    for own in places.values():
+        hosted.update({place.likeness for place in own if place.name})
+    for own in places.values():
+        own.sort(key=lambda place: -hosted[place.likeness])
+
+    first_choices = {each.name: places[each.name][0] for each in scenarios if not each.on_cpu}
+    named = {name: place for name, place in first_choices.items() if place.name}
+    if len({place.likeness for place in named.values()}) > 1:
+        where = listed((f"{name} on {place.name}" for name, place in named.items()), 6)
+        session.progress.warn(f"no one sort of node can host all scenarios, so some may not be comparable: {where}.")
+    return places
+
+
+def _places_of(hosting: Hosting, nodes: Sequence[Json], session: Session) -> list[Place]:
     """A scenario has a node to itself. With one node, or for one that spans nodes, there is nothing to choose."""
     anywhere = Place(holds={_resource(node): ALL_OF_IT for node in nodes}, scope=_SCOPE)
     if hosting.scenario.hosts > 1 or len(nodes) == 1:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from dataclasses import replace
 from functools import cached_property, partial
 
 from vgpubench.errors import VgpubenchError
@@ -13,8 +14,8 @@ from vgpubench.platforms.kubernetes import pod_states
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import EVENTS, NODES, PODS, Json, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
-from vgpubench.platforms.kubernetes.manifests import DEFAULT_USER, HOLDER, PodPlan, pod_manifest
-from vgpubench.platforms.kubernetes.nodes import is_ready
+from vgpubench.platforms.kubernetes.manifests import CONTAINER, DEFAULT_USER, HOLDER, PodPlan, pod_manifest
+from vgpubench.platforms.kubernetes.nodes import GB, is_ready, quantity
 from vgpubench.platforms.kubernetes.ownership import ROLE, Run
 from vgpubench.platforms.kubernetes.pod import Pod, PodEnded, delete_pods
 from vgpubench.platforms.kubernetes.priority import GpuPriority
@@ -44,7 +45,7 @@ class Launcher:
 
     def start(self, plan: PodPlan) -> Json:
         """A running pod that has our tools. If it does not come to that, the pod is deleted."""
-        created = self._create(self._manifest(plan, self._run.anchor(plan.image.base).reference))
+        created = self._create_within_limits(plan, self._run.owner_job(plan.image.base).reference)
         try:
             running = _Wait(self._cluster, plan, created, self._progress).until_running()
             _refuse_changed_resources(running, plan)
@@ -57,7 +58,16 @@ class Launcher:
 
     def try_out(self, plan: PodPlan) -> None:
         """Raise `Refused` if the cluster's policies or quota would refuse the pod. Nothing is made."""
-        self._cluster.create(PODS, self._manifest(plan, owner=None), dry_run=True)
+        self._create_within_limits(plan, owner=None, dry_run=True)
+
+    def _create_within_limits(self, plan: PodPlan, owner: Json | None, dry_run: bool = False) -> Json:
+        """A small pod asks for more if the namespace's LimitRange forbids asking for next to nothing."""
+        try:
+            return self._create(self._manifest(plan, owner), dry_run)
+        except Refused as refusal:
+            if plan.size is not None or not refusal.is_from_a_limit_range:
+                raise
+        return self._create(self._manifest(replace(plan, requests_its_limits=True), owner), dry_run)
 
     def _manifest(self, plan: PodPlan, owner: Json | None) -> Json:
         name = f"vgpubench-{self._run.id}-{next(self._numbers)}-{plan.role}"
@@ -89,13 +99,17 @@ class Launcher:
 
 
 def _refuse_changed_resources(pod: Json, plan: PodPlan) -> None:
-    if plan.size is not None and pod["status"].get("qosClass") != "Guaranteed":
-        containers = ", ".join(
-            each["name"] for each in pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
-        )
+    """The records would state a size that the tenant does not have."""
+    if plan.size is None:
+        return
+    containers = {each["name"]: each for each in pod["spec"].get("initContainers", []) + pod["spec"]["containers"]}
+    limits = containers[CONTAINER]["resources"].get("limits", {})
+    cpus = quantity(limits.get("cpu", "0"))
+    memory = quantity(limits.get("memory", "0"))
+    if pod["status"].get("qosClass") != "Guaranteed" or cpus != plan.size.vcpus or memory != plan.size.memory_gb * GB:
         raise VgpubenchError(
-            f"The cluster has changed the pod {name_of(pod)}, so that its CPUs and memory are not guaranteed. Its "
-            f"containers are: {containers}. Use `kubernetes.labels` or `annotations` to keep such a webhook away."
+            f"The cluster has changed the pod {name_of(pod)}, so that it is not guaranteed {plan.size}. It has the "
+            f"containers {', '.join(containers)}. Use `kubernetes.labels` or `annotations` to keep such a webhook away."
         )
 
 
@@ -117,13 +131,13 @@ class _Wait:
             pod = self._cluster.get(PODS, name_of(self._created))
             ending = pod_states.ending_of(pod, self._created["metadata"]["uid"])
             if ending is not None:
-                raise PodEnded(f"{self._title} {ending.words}.", ending.cause)
+                raise PodEnded(f"{self._title} {ending.text}.", ending.cause)
             assert pod is not None, "or it would have ended"
             if pod_states.is_running(pod):
                 return pod
             self._raise_if_it_cannot_start(pod)
             if time.monotonic() > next_look:
-                self._look_around(pod)
+                self._check_events(pod)
                 next_look = time.monotonic() + _LOOK_AT_EVENTS_S
             pause(1 if self._is_pulling else 0.2)
 
@@ -147,7 +161,7 @@ class _Wait:
         if not is_ready(self._cluster.get(NODES, self._plan.node)):
             raise Unreachable(f"The node {self._plan.node} is not ready.")
 
-    def _look_around(self, pod: Json) -> None:
+    def _check_events(self, pod: Json) -> None:
         """Tell the user what the events say, and give up if nothing more will happen."""
         self._raise_if_the_node_is_lost()
         events = self._cluster.find(EVENTS, fields={"involvedObject.uid": pod["metadata"]["uid"]})
@@ -162,11 +176,18 @@ class _Wait:
         for event in events:
             is_from_the_node = event.get("reason") != "FailedScheduling"
             if event.get("type") == "Warning" and is_from_the_node and not has_got_past_them:
-                self._heed(event)
+                self._report_warning(event)
+        gates = pod_states.scheduling_gates(pod)
+        if gates and "gated" not in self._first_seen:
+            self._first_seen["gated"] = time.monotonic()
+            self._progress.note(f"{self._title} waits to be admitted by {gates} ...")
         if self._has_lasted("waiting", _PULL_LIMIT_S if self._is_pulling else _START_LIMIT_S):
-            raise VgpubenchError(f"{self._title} does not start, and the cluster gives no reason.")
+            cause = (
+                f"{gates} has not admitted it. Check `kubernetes.labels`" if gates else "the cluster gives no reason"
+            )
+            raise VgpubenchError(f"{self._title} does not start: {cause}.")
 
-    def _heed(self, warning: Json) -> None:
+    def _report_warning(self, warning: Json) -> None:
         reason = warning["reason"]
         cause = f"{reason}: {warning.get('message', '').rstrip('.')}"
         if reason not in self._first_seen:

@@ -23,6 +23,10 @@ _WAIT_UNTIL_TOLD_TO_END = ("sh", "-c", "trap 'exit 0' TERM; while true; do sleep
 """As the first process, the shell also collects the orphans."""
 _SMALL = {"requests": {"cpu": "0", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}}
 """A pod that only holds files or devices is idle while anything is measured, and must leave the tenants all CPUs."""
+_SMALL_WITHIN_A_LIMIT_RANGE = {
+    "requests": {"cpu": "500m", "memory": "512Mi"},
+    "limits": {"cpu": "500m", "memory": "512Mi"},
+}
 _GPU_TOLERATION = Toleration(key="nvidia.com/gpu", effect="NoSchedule")
 _CORDON_TOLERATION = Toleration(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NO_SIDECAR = {"sidecar.istio.io/inject": "false"}
@@ -50,6 +54,8 @@ class PodPlan:
     gpus: GpuRequest = field(default_factory=GpuRequest)
     other_resources: Mapping[str, int] = field(default_factory=dict)
     volume_claim: str | None = None
+    requests_its_limits: bool = False
+    """For a pod without a size, where the namespace sets a minimum, or a ratio of limits to requests."""
 
 
 def pod_manifest(
@@ -113,7 +119,7 @@ def tolerations(settings: Kubernetes) -> list[Json]:
     return written
 
 
-def anchor_manifest(name: str, labels: Mapping[str, str], image: str, lease_s: int, settings: Kubernetes) -> Json:
+def owner_job_manifest(name: str, labels: Mapping[str, str], image: str, lease_s: int, settings: Kubernetes) -> Json:
     """A Job that never starts its pod. The template is only there to satisfy the cluster's policies."""
     container = {"name": CONTAINER, "image": image, "resources": _SMALL, "securityContext": _UNPRIVILEGED}
     template = {
@@ -169,7 +175,8 @@ def _resources(plan: PodPlan) -> Json:
     """Equal requests and limits make a tenant `Guaranteed`. With whole CPUs, a static CPU manager gives it its own."""
     devices = {name: str(count) for name, count in {**plan.gpus.resources, **plan.other_resources}.items()}
     if plan.size is None:
-        return {"requests": _SMALL["requests"] | devices, "limits": _SMALL["limits"] | devices}
+        small = _SMALL_WITHIN_A_LIMIT_RANGE if plan.requests_its_limits else _SMALL
+        return {"requests": small["requests"] | devices, "limits": small["limits"] | devices}
     amounts = {"cpu": str(plan.size.vcpus), "memory": f"{plan.size.memory_gb}Gi"} | devices
     return {"requests": amounts, "limits": amounts}
 

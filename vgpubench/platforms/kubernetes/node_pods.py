@@ -18,8 +18,6 @@ from vgpubench.platforms.kubernetes.seats import GpuRequest
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.spec.scenario import Scenario
 
-_KIB_IN_GB = 1 << 20
-
 
 class NodePods:
     """The `PodStarter` of one scenario on one node. `first_position` is that of its first tenant among all."""
@@ -38,7 +36,7 @@ class NodePods:
         self._is_closed = False
 
         facts = self.store.node_facts
-        self.size = sizing.tenant_size(scenario, session.lab, node, len(facts.cores), facts.memory_kib // _KIB_IN_GB)
+        self.size = sizing.tenant_size(scenario, session.lab, node, len(facts.cores), facts.memory_gb)
         self._threads = sizing.planned_threads(
             facts.cores,
             facts.allowed_threads,

@@ -56,7 +56,9 @@ class NodeTenants:
         if self._engines and self._on_gpu:
             with contextlib.suppress(VgpubenchError):  # an engine that is missing is built
                 on_each(self._all_pods(), partial(self._pods.store.hand_out, self._engines))
-        return list(self._seating.checks())
+        cores = self._pods.store.node_facts.cores
+        warnings = [sizing.shared_cores_check(cores, pod.plan.threads, self._threads(pod)) for pod in self._all_pods()]
+        return [*filter(None, warnings), *self._seating.checks()]
 
     def checks_after(self, timed_s: float) -> list[Check]:
         checks = self._ending_checks()

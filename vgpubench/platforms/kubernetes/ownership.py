@@ -10,9 +10,9 @@ from pathlib import Path
 from vgpubench.cache import cache_root, cached
 from vgpubench.errors import VgpubenchError
 from vgpubench.platforms.claims import claim, is_claimed
-from vgpubench.platforms.kubernetes.anchor import Anchor, has_lapsed
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import JOBS, Json, labels_of
+from vgpubench.platforms.kubernetes.owner_job import OwnerJob, has_lapsed
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 
@@ -42,9 +42,9 @@ class Run:
         self._renew_after_s = min(lease_s / _RENEWALS_IN_A_LEASE, _LONGEST_BETWEEN_RENEWALS_S)
         self._lease_s = lease_s + 2 * self._renew_after_s  # an outage may begin just before a renewal
         self._lock = threading.Lock()
-        self._anchor: Anchor | None = None
-        self._anchors_made = 0
-        self._renewed: list[Anchor] = []
+        self._owner_job: OwnerJob | None = None
+        self._owner_jobs_made = 0
+        self._renewed: list[OwnerJob] = []
         self._held = ExitStack()
         self._has_begun = False
         self._closing = threading.Event()
@@ -57,44 +57,46 @@ class Run:
         """Whether a run in our namespace is over. Another controller's crash shows only when its lease has lapsed."""
         return self.is_dead(run_id) or all(map(has_lapsed, self._cluster.find(JOBS, OURS | {RUN: run_id})))
 
-    def anchor(self, image: str) -> Anchor:
+    def owner_job(self, image: str) -> OwnerJob:
         """The owner of this run's pods. A new one is made if its lease has lapsed, as after a suspend."""
         with self._lock:
             if not self._has_begun:
                 self._held.enter_context(claim(_claim_of(self.id)))
                 threading.Thread(target=self._keep_renewing, daemon=True).start()
                 self._has_begun = True
-            if self._anchor is None or not self._anchor.renew():
-                self._anchors_made += 1
-                name = f"vgpubench-{self.id}-{self._anchors_made}"
-                self._anchor = Anchor.make(self._cluster, name, self.labels | {ROLE: "anchor"}, image, self._lease_s)
-                self.keep(self._anchor)
-            return self._anchor
+            if self._owner_job is None or not self._owner_job.renew():
+                self._owner_jobs_made += 1
+                name = f"vgpubench-{self.id}-{self._owner_jobs_made}"
+                self._owner_job = OwnerJob.make(
+                    self._cluster, name, self.labels | {ROLE: "owner"}, image, self._lease_s
+                )
+                self.keep(self._owner_job)
+            return self._owner_job
 
-    def keep(self, anchor: Anchor) -> None:
+    def keep(self, owner_job: OwnerJob) -> None:
         """Renew it until this run ends."""
-        self._renewed.append(anchor)
+        self._renewed.append(owner_job)
 
-    def dead_anchors(self) -> list[Json]:
+    def dead_owner_jobs(self) -> list[Json]:
         """Those of this controller's runs that were killed."""
-        jobs = self._cluster.find(JOBS, OURS | {ROLE: "anchor"})
+        jobs = self._cluster.find(JOBS, OURS | {ROLE: "owner"})
         return [job for job in jobs if self.is_dead(labels_of(job).get(RUN, ""))]
 
     def close(self) -> None:
-        """Delete the anchor, and with it any pod that is left."""
+        """Delete the owner Job, and with it any pod that is left."""
         self._closing.set()
         with self._held:
-            if self._anchor is not None:
-                self._cluster.delete(JOBS, self._anchor.job)
+            if self._owner_job is not None:
+                self._cluster.delete(JOBS, self._owner_job.job)
 
     def _keep_renewing(self) -> None:
         has_warned = False
         while not self._closing.wait(self._renew_after_s):
-            for anchor in list(self._renewed):
+            for owner_job in list(self._renewed):
                 with contextlib.suppress(VgpubenchError):  # the work itself meets the same error, and names it
-                    if not anchor.renew():
-                        self._renewed.remove(anchor)
-            if not has_warned and self._anchor is not None and self._anchor.job["spec"].get("suspend"):
+                    if not owner_job.renew():
+                        self._renewed.remove(owner_job)
+            if not has_warned and self._owner_job is not None and self._owner_job.job["spec"].get("suspend"):
                 has_warned = True
                 self._progress.warn(
                     "the cluster has suspended the Job that owns our pods, so they would stay after a crash. "

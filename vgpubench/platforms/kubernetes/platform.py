@@ -17,10 +17,10 @@ from vgpubench.platforms.kubernetes.bundles import HOLDERS_REQUIREMENTS, USUAL_I
 from vgpubench.platforms.kubernetes.deploying import deployed
 from vgpubench.platforms.kubernetes.doctor import cluster_checks, nodes_to_try
 from vgpubench.platforms.kubernetes.gpus.instructions import instructions
-from vgpubench.platforms.kubernetes.holdings import Holdings
-from vgpubench.platforms.kubernetes.hosting import hosting_of, places_of
+from vgpubench.platforms.kubernetes.hosting import hosting_of, places_of_all
 from vgpubench.platforms.kubernetes.keys import Kubernetes
 from vgpubench.platforms.kubernetes.nodes import is_ready, lab_nodes, why_closed
+from vgpubench.platforms.kubernetes.owned_objects import OwnedObjects
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.platforms.kubernetes.site import NodeSite
 from vgpubench.platforms.kubernetes.sizing import usable_cpus
@@ -46,7 +46,7 @@ class KubernetesPlatform(Platform):
         self._settings = lab.section(Kubernetes)
         self._logged_in: Session | None = None
         self._logging_in = threading.Lock()
-        self._first_of_their_like: dict[Hashable, tuple[str, str]] = {}
+        self._first_processors: dict[Hashable, tuple[str, str]] = {}
 
     @property
     def _session(self) -> Session:
@@ -84,11 +84,7 @@ class KubernetesPlatform(Platform):
         return software.image_obstacle(scenario.board)
 
     def places(self, scenarios: Sequence[Scenario], parallel: int | None) -> Mapping[str, Sequence[Place]]:
-        places = {}
-        for scenario in scenarios:
-            hosting = hosting_of(scenario, self._nodes, self._session)
-            places[scenario.name] = places_of(hosting, self._nodes, self._session)
-        return places
+        return places_of_all(scenarios, self._nodes, self._session)
 
     def deploy(self, scenario: Scenario, software: Software) -> AbstractContextManager[Deployment]:
         nodes = self._suitable(scenario, lab_nodes(self._session.cluster))
@@ -114,7 +110,7 @@ class KubernetesPlatform(Platform):
         """A series may rotate over nodes that look alike. Only a pod can tell whether their processors are."""
         node = str(place.host)
         processor = self._session.store(node, image).node_facts.processor
-        first_node, first_processor = self._first_of_their_like.setdefault(place.likeness, (node, processor))
+        first_node, first_processor = self._first_processors.setdefault(place.likeness, (node, processor))
         if processor != first_processor:
             raise VgpubenchError(f"Its processor is {processor}, and that of {first_node} is {first_processor}.")
 
@@ -174,7 +170,7 @@ class KubernetesPlatform(Platform):
         if self._settings is None:
             return
         try:
-            yield from Holdings(self._session).status()
+            yield from OwnedObjects(self._session).status()
             yield from self._session.gpus.status(self._nodes)
         except VgpubenchError as error:
             yield f"Kubernetes: {error}"
@@ -183,17 +179,17 @@ class KubernetesPlatform(Platform):
         if self._settings is None:
             return nullcontext(Teardown())
         try:
-            holdings = Holdings(self._session)
+            owned = OwnedObjects(self._session)
             layouts = self._session.gpus.teardown(self._nodes)
         except Unreachable as error:
             return nullcontext(Teardown(out_of_reach=[str(error)]))
 
         def remove() -> None:
-            holdings.remove()
+            owned.remove()
             layouts.remove()
 
-        listing = [*holdings.listing(), *layouts.listing]
-        out_of_reach = [*holdings.out_of_reach(), *layouts.out_of_reach]
+        listing = [*owned.listing(), *layouts.listing]
+        out_of_reach = [*owned.out_of_reach(), *layouts.out_of_reach]
         return nullcontext(Teardown(listing, remove, layouts.afterwards, out_of_reach))
 
     def doctor(self, find_scenarios: Callable[[], Sequence[Scenario]], smoke_test: SmokeTest) -> Iterator[Check]:

@@ -10,7 +10,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.host import CommandResult, script
 from vgpubench.hosts.tenants import AgentEnded, Unreachable
 from vgpubench.interrupts import pause
-from vgpubench.platforms.kubernetes.api.cluster import Cluster
+from vgpubench.platforms.kubernetes.api.cluster import GONE_WITHIN_S, Cluster
 from vgpubench.platforms.kubernetes.api.objects import NODES, PODS, Json, condition, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
 from vgpubench.platforms.kubernetes.manifests import CONTAINER
@@ -20,12 +20,11 @@ from vgpubench.platforms.kubernetes.pod_states import Ending, ending_of
 if TYPE_CHECKING:
     from vgpubench.platforms.kubernetes.api.streams import Stream
 
-_WITH_SO_MUCH_INPUT = 'length=$1; shift; head -c "$length" | "$@"'
+_LIMIT_INPUT = 'length=$1; shift; head -c "$length" | "$@"'
 _AS_THE_POD_ENDS = (127, 137)
 """The exit status of a command that could not be started, and of one that was killed."""
 _STATUS_LAG_S = 3
 """A pod's status tells of its end somewhat later than its commands do."""
-_GONE_WITHIN_S = 120
 
 
 class PodEnded(AgentEnded):
@@ -57,7 +56,7 @@ class Pod:
         data = stdin if isinstance(stdin, bytes) else b"".join(stdin)
         if not data:
             return self.feed(command, None, into, limit_s)
-        return self.feed(script(_WITH_SO_MUCH_INPUT, str(len(data)), *command), lambda: [data], into, limit_s)
+        return self.feed(script(_LIMIT_INPUT, str(len(data)), *command), lambda: [data], into, limit_s)
 
     def feed(
         self,
@@ -74,8 +73,7 @@ class Pod:
                 into.seek(0)
                 into.truncate()
             with closing(self.open(command, chunks is not None, limit_s)) as stream:
-                for chunk in chunks() if chunks else ():
-                    stream.write(chunk)
+                _write_all(chunks() if chunks else (), stream)
                 (into or output).writelines(iter(stream.read, b""))
             assert stream.status is not None, "its output has ended"
             return CommandResult(self.name, stream.status, output.getvalue(), stream.errors.decode(errors="replace"))
@@ -89,7 +87,7 @@ class Pod:
 
         result = self._cluster.patiently(attempt_unless_ended)
         if result.status in _AS_THE_POD_ENDS:
-            self._wait_for_news_of_its_end()
+            self._wait_for_pod_status()
         return result
 
     def open(self, command: Sequence[str], has_input: bool, limit_s: float) -> "Stream":
@@ -105,7 +103,7 @@ class Pod:
     def ending(self) -> str | None:
         """How it has ended. None while it runs."""
         ending = self._cluster.patiently(self.read_ending)
-        return ending.words if ending else None
+        return ending.text if ending else None
 
     def read_ending(self) -> Ending | None:
         """The same with its cause, from one attempt."""
@@ -120,25 +118,37 @@ class Pod:
     def raise_if_ended(self) -> None:
         ending = self.read_ending()
         if ending is not None:
-            raise PodEnded(f"the pod {self.name} {ending.words}", ending.cause)
+            raise PodEnded(f"the pod {self.name} {ending.text}", ending.cause)
 
     def delete(self) -> None:
         """Delete it, and wait until its resources are free."""
         self._ending = self._ending or Ending("was deleted")
         delete_pods(self._cluster, [self._found])
 
-    def _wait_for_news_of_its_end(self) -> None:
+    def _wait_for_pod_status(self) -> None:
         deadline = time.monotonic() + _STATUS_LAG_S
         while time.monotonic() < deadline:
             self._cluster.patiently(self.raise_if_ended)
             pause(0.3)
 
 
+def _write_all(chunks: Iterable[bytes], stream: "Stream") -> None:
+    """A command that fails closes the connection. Its status is then still to be read, and says more."""
+    try:
+        for chunk in chunks:
+            stream.write(chunk)
+    except Unreachable:
+        while stream.read():
+            pass
+        if stream.status == 0:
+            raise
+
+
 def delete_pods(cluster: Cluster, pods: Sequence[Json]) -> None:
     """Delete these very pods, and wait until they are gone. One on a node that is lost stays until the node is back."""
     for pod in pods:
         cluster.delete(PODS, pod)
-    deadline = time.monotonic() + _GONE_WITHIN_S
+    deadline = time.monotonic() + GONE_WITHIN_S
     for pod in pods:
         while _holds_resources(cluster, pod):
             if time.monotonic() > deadline:

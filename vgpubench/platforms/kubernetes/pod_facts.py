@@ -1,6 +1,7 @@
 """What a pod sees of its image and its node."""
 
 from vgpubench.hosts.software import ImageRecipe
+from vgpubench.platforms.kubernetes.nodes import GB
 from vgpubench.platforms.kubernetes.pod import Pod
 from vgpubench.platforms.kubernetes.tools import tool
 from vgpubench.schema.base import Frozen
@@ -23,6 +24,10 @@ class PodFacts(Frozen):
     """The hardware threads of each of the node's physical cores."""
     allowed_threads: tuple[int, ...]
     """Those on which the pod may run."""
+
+    @property
+    def memory_gb(self) -> int:
+        return self.memory_kib * 1024 // GB
 
 
 def read_facts(pod: Pod, image: ImageRecipe) -> PodFacts:

@@ -11,6 +11,7 @@ _PULL_MEND = (
     "Check the image's name in the lab file, and that the node can reach its registry. "
     "A private registry needs `kubernetes.pull_secret`"
 )
+_DISK_MEND = "With `kubernetes.storage_class`, models do not lie on the node's own disk"
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _SMALLER = "Make the tenants smaller with `vm` in the lab file, or wait until the node's other pods have ended."
@@ -18,6 +19,7 @@ _SCHEDULING_MENDS = {
     "Insufficient cpu": _SMALLER,
     "Insufficient memory": _SMALLER,
     "Insufficient ": "Wait until the pods that hold it have ended, or name another node.",
+    "Too many pods": "Wait until some of the node's pods have ended, or name another node.",
     "olume": "Check `kubernetes.storage_class`. It must be able to make a volume of `storage_gb` on this node.",
     "untolerated taint": "Add the taint to `kubernetes.tolerations`.",
 }
@@ -28,8 +30,8 @@ _SCHEDULING_MENDS = {
 class Ending:
     """How a pod has ended."""
 
-    words: str
-    """They follow the pod's name, as in `was evicted: ...`."""
+    text: str
+    """It follows the pod's name, as in `was evicted: ...`."""
     cause: Cause | None = None
 
 
@@ -44,6 +46,10 @@ def ending_of(pod: Json | None, uid: str) -> Ending | None:
 
     if ended.get("reason") == "OOMKilled":
         return Ending("ran out of memory. Give it more with `vm.memory_gb`", Cause.OUT_OF_MEMORY)
+    if status.get("reason") == "Evicted" and "ephemeral" in status.get("message", "").lower():
+        return Ending(f"was evicted: {_one_line(status['message'])}. {_DISK_MEND}")
+    if status.get("reason") == "SMTAlignmentError":
+        return Ending("was refused by its node, which gives only whole physical cores. Set an even `vm.vcpus`")
     if status.get("reason") == "Evicted":
         return Ending(f"was evicted: {_one_line(status.get('message'))}", Cause.DISTURBANCE)
     if is_being_deleted(pod) and disruption.get("status") == "True":
@@ -89,6 +95,11 @@ def scheduling_failure(pod: Json) -> str | None:
     if scheduled.get("status") != "False" or scheduled.get("reason") != "Unschedulable":
         return None
     return _one_line(re.split(r"(no new claims to deallocate, )?preemption:", scheduled.get("message", ""))[0])
+
+
+def scheduling_gates(pod: Json) -> str:
+    """The names of what keeps the pod from the scheduler, such as a queue. Empty if nothing does."""
+    return ", ".join(gate["name"] for gate in pod["spec"].get("schedulingGates") or [])
 
 
 def scheduling_mend(failure: str) -> str:

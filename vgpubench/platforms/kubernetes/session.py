@@ -11,6 +11,7 @@ from vgpubench.platforms.kubernetes.bundles import Packages
 from vgpubench.platforms.kubernetes.gpus.operator import GpuOperator
 from vgpubench.platforms.kubernetes.keys import Kubernetes
 from vgpubench.platforms.kubernetes.launcher import Launcher
+from vgpubench.platforms.kubernetes.manifests import PodPlan
 from vgpubench.platforms.kubernetes.nodes import lab_nodes
 from vgpubench.platforms.kubernetes.ownership import OURS, RUN, Run
 from vgpubench.platforms.kubernetes.pod import delete_pods
@@ -32,11 +33,12 @@ class Session:
         self.progress = progress
         self._stores: dict[str, Store] = {}
         self._store_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._pulled: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
         self._has_begun = False
 
     def store(self, node: str, image: ImageRecipe) -> Store:
-        """The node's store. It is started on first use, from this image."""
+        """The node's store. It is started on first use. Afterwards the node has this image."""
         with self._lock:
             if not self._has_begun:
                 self._remove_killed_runs()
@@ -47,6 +49,10 @@ class Session:
         with store_lock:
             if node not in self._stores:
                 self._stores[node] = Store(self.cluster, self.run, self.launcher, node, image, self.progress)
+            elif (node, image.base) not in self._pulled:
+                # One pod pulls it. Many at once would exceed the kubelet's limit, and hold the GPUs meanwhile.
+                delete_pods(self.cluster, [self.launcher.start(PodPlan("pull", node, image))])
+            self._pulled.add((node, image.base))
             return self._stores[node]
 
     def close(self) -> None:
@@ -64,7 +70,7 @@ class Session:
 
     def _remove_killed_runs(self) -> None:
         """Their pods would hold the nodes until their lease ends."""
-        for anchor in self.run.dead_anchors():
-            self.cluster.delete(JOBS, anchor)
+        for owner_job in self.run.dead_owner_jobs():
+            self.cluster.delete(JOBS, owner_job)
         pods = self.cluster.find(PODS, OURS)
         delete_pods(self.cluster, [pod for pod in pods if self.run.is_dead(labels_of(pod).get(RUN, ""))])

@@ -6,6 +6,7 @@ from vgpubench.platforms.cores import Cores, first_threads_first, threads_of
 from vgpubench.platforms.kubernetes.api.objects import Json, name_of
 from vgpubench.platforms.kubernetes.nodes import allocatable_cpus, allocatable_gb
 from vgpubench.platforms.size import Size, fitting_size, usable_gb
+from vgpubench.schema.base import Check
 from vgpubench.spec.files import most_vsphere_tenants
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.scenario import Scenario
@@ -85,3 +86,16 @@ def pinned_threads(planned: Sequence[int], allowed: Sequence[int], vcpus: int) -
     if len(still_allowed) == vcpus:
         return tuple(still_allowed)
     return tuple(allowed[:vcpus])
+
+
+def shared_cores_check(cores: Cores, planned: Sequence[int], pinned: Sequence[int]) -> Check | None:
+    """A warning if a tenant has fewer physical cores than it would have in a VM or on bare metal.
+
+    A static CPU manager gives it all threads of some cores, where those give it one thread of each.
+    """
+    planned_cores = sum(not set(core).isdisjoint(planned) for core in cores)
+    pinned_cores = sum(not set(core).isdisjoint(pinned) for core in cores)
+    if pinned_cores >= planned_cores:
+        return None
+    finding = f"a tenant's {len(pinned)} CPUs are threads of {pinned_cores} physical cores"
+    return Check(name="cores", outcome="warn", detail=f"{finding}, where bare metal would give it {planned_cores}")

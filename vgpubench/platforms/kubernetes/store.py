@@ -22,7 +22,10 @@ from vgpubench.platforms.kubernetes.tools import STORE, tool
 from vgpubench.platforms.kubernetes.volumes import claim_volume
 from vgpubench.progress import Progress, Update
 
-_COPY_LIMIT_S = 3600
+_FREE_PART_OF_A_NODE = 0.15
+"""With less free disk, a kubelet deletes images and evicts pods, also those of others."""
+_LARGE_BYTES = 256 << 20
+"""Smaller bundles, such as the agent, are copied whatever is free."""
 
 
 class Store:
@@ -43,6 +46,7 @@ class Store:
         self._plan = PodPlan("store", node, image, volume_claim=self.volume_claim)
         self._token = secrets.token_hex(32)
         self._lock = threading.Lock()
+        self._copying_large = threading.Lock()
         self._present: set[str] = set()
         self._is_cut_off = False
         self._pod = self._start()
@@ -52,7 +56,16 @@ class Store:
         """Make sure that the bundle is in the store folder of a pod on this node."""
         if self.volume_claim is not None:
             self._put(bundle)
-            return
+        elif bundle.size_bytes < _LARGE_BYTES:
+            self._copy(bundle, pod)
+        else:
+            with self._copying_large:  # so that each copy's room is known before it begins
+                if not self._is_cut_off:
+                    self._put(bundle)
+                if self._needs_copy(bundle, pod):
+                    self._copy(bundle, pod)
+
+    def _copy(self, bundle: Bundle, pod: Pod) -> None:
         if not self._is_cut_off:
             result = self._ask(pod, self._put(bundle), "get", bundle.name)
             if not result.ok and self._pod.ending() is not None:
@@ -101,7 +114,7 @@ class Store:
 
     def _ask(self, pod: Pod, store: Pod, action: str, folder: str) -> CommandResult:
         command = tool("store_client", STORE, store.address, action, folder)
-        return pod.feed(command, self._token_line, limit_s=_COPY_LIMIT_S)
+        return pod.feed(command, self._token_line)
 
     def _note_cut_off(self, result: CommandResult) -> None:
         with self._lock:
@@ -112,16 +125,26 @@ class Store:
                 )
             self._is_cut_off = True
 
-    def _send(self, bundle: Bundle, pod: Pod) -> None:
-        folder = f"{STORE}/{bundle.name}"
-        lacking = pod.run(tool("files", "has-room", folder, str(bundle.size_bytes))).check("look for our files").text
+    def _needs_copy(self, bundle: Bundle, pod: Pod) -> bool:
+        """Whether the pod lacks the bundle. Raises `VgpubenchError` if there is no room for it."""
+        size_bytes = bundle.size_bytes
+        fills_the_node = self.volume_claim is None and size_bytes >= _LARGE_BYTES
+        kept_free = _FREE_PART_OF_A_NODE if fills_the_node else 0
+        command = tool("files", "has-room", f"{STORE}/{bundle.name}", str(size_bytes), str(kept_free))
+        lacking = pod.run(command).check(f"make room for {bundle.title}").text
         if lacking == "present":
+            return False
+        if int(lacking) == 0:
+            return True
+        mend = f"Each tenant has a copy, and {_FREE_PART_OF_A_NODE:.0%} must stay free. Set `kubernetes.storage_class`."
+        if self.volume_claim is not None:
+            mend = "`vgpubench teardown` empties the volume, and `kubernetes.storage_gb` sets its size."
+        raise VgpubenchError(f"{pod.node} lacks {int(lacking) / GB:.1f} GB of disk for {bundle.title}. {mend}")
+
+    def _send(self, bundle: Bundle, pod: Pod) -> None:
+        if not self._needs_copy(bundle, pod):
             return
-        if int(lacking) > 0:
-            mend = "Set `kubernetes.storage_class`."
-            if self.volume_claim is not None:
-                mend = "`vgpubench teardown` empties the volume, and `kubernetes.storage_gb` sets its size."
-            raise VgpubenchError(f"{pod.node} lacks {int(lacking) / GB:.1f} GB of disk for {bundle.title}. {mend}")
+        folder = f"{STORE}/{bundle.name}"
         with self._progress.task(f"Copying {bundle.title} to {pod.node}") as update:
             result = pod.feed(tool("files", "receive", folder), lambda: _with_progress(bundle, update))
         result.check(f"copy {bundle.title}")

@@ -1,7 +1,6 @@
 """Reads and changes a cluster's objects. Requests are repeated while the API server is away."""
 
 import json
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -9,6 +8,7 @@ from urllib.parse import urlencode
 
 from vgpubench.hosts.host import retry_while_unreachable
 from vgpubench.hosts.tenants import Unreachable
+from vgpubench.interrupts import pause
 from vgpubench.platforms.kubernetes.api.objects import ACCESS_REVIEWS, Json, Resource, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
 from vgpubench.platforms.kubernetes.keys import Kubernetes
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 ALL_NAMESPACES = "*"
+GONE_WITHIN_S = 120
 
 _JSON = "application/json"
 _SHORTEST_WAIT_S = 3
@@ -42,7 +43,6 @@ class Cluster:
         self.server = self._login.server
         self.namespace = self._login.namespace
         self._has_answered = False
-        self._last_outage = -math.inf
         self._away_since: float | None = None
         self._is_closing = False
 
@@ -93,6 +93,15 @@ class Cluster:
         except Refused as refusal:
             if refusal.code not in (404, 409):
                 raise
+
+    def wait_until_gone(self, resource: Resource, name: str, limit_s: float = GONE_WITHIN_S) -> bool:
+        """Whether the object is gone in time."""
+        deadline = time.monotonic() + limit_s
+        while self.get(resource, name) is not None:
+            if time.monotonic() > deadline:
+                return False
+            pause(0.3)
+        return True
 
     def may(
         self, verb: str, resource: Resource, subresource: str = "", namespace: str | None = None, name: str = ""
@@ -160,13 +169,12 @@ class Cluster:
     def _attempt(self, action: Callable[[], Result]) -> Result:
         """Call an action, and raise as `Unreachable` those refusals that will pass."""
         try:
-            return action()
+            return self._login.renewing(action)
         except Unreachable:
-            self._last_outage = time.monotonic()
-            self._away_since = self._away_since or self._last_outage
+            self._away_since = self._away_since or time.monotonic()
             raise
         except Refused as refusal:
-            may_be_starting = time.monotonic() - self._last_outage < _STARTING_S
+            may_be_starting = time.monotonic() - self._login.last_failure_at < _STARTING_S
             is_denied = refusal.is_denied_verb or refusal.code == 401
             if refusal.code in _BUSY or (may_be_starting and is_denied):
                 raise Unreachable(str(refusal)) from refusal

@@ -1,16 +1,16 @@
-"""Puts the API server's refusals into words, each with its mend. Pure."""
+"""Puts the API server's refusals into words, each with its mend."""
 
 import json
 import re
 
 from vgpubench.errors import VgpubenchError
+from vgpubench.shipped import shipped
 
-ROLE_MEND = "Ask the cluster's administrator for the rights in kubernetes-role.yaml, which the manual describes."
+ROLE_MEND = f"Ask the cluster's administrator for the rights in {shipped('templates') / 'kubernetes-role.yaml'}."
 
 _MENDS = {
     "exceeded quota": "Have the quota raised, or make the tenants smaller with `vm` in the lab file.",
     "failed quota": "Ask the cluster's administrator for a LimitRange with defaults for what the quota covers.",
-    "usage per ": "Have the namespace's LimitRange changed, or set the tenants' size with `vm` in the lab file.",
     "RuntimeClass": "Check `kubernetes.runtime_class` in the lab file.",
     "PriorityClass": "Check `kubernetes.priority_class` in the lab file.",
     "security context constraint": "Check `kubernetes.run_as_user` in the lab file.",
@@ -35,11 +35,17 @@ class Refused(VgpubenchError):
         """Whether the user's roles do not allow the request."""
         return self.code == 403 and re.search(r'User ".*" cannot ', self.cause) is not None
 
+    @property
+    def is_from_a_limit_range(self) -> bool:
+        return self.code == 403 and re.search(r"(usage|ratio) per (Container|Pod)", self.cause) is not None
+
     def _mend(self) -> str:
         if self.code == 401:
             return _LOGIN_MEND
         if self.is_denied_verb:
             return ROLE_MEND
+        if self.is_from_a_limit_range:
+            return "Have the namespace's LimitRange changed, or set the tenants' size with `vm` in the lab file."
         for part, mend in _MENDS.items():
             if part in self.cause:
                 return mend

@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 from kubernetes.stream.ws_client import websocket_proxycare
 from websocket import ABNF, WebSocket, WebSocketBadStatusException, WebSocketException
 
-from vgpubench.hosts.tenants import Unreachable
 from vgpubench.platforms.kubernetes.api.login import Login
 from vgpubench.platforms.kubernetes.api.objects import PODS
 from vgpubench.platforms.kubernetes.api.refusals import Refused
@@ -80,7 +79,7 @@ class Stream:
         except (WebSocketException, OSError) as error:
             raise self._login.connection_error(error) from error
         if opcode == ABNF.OPCODE_CLOSE:
-            raise Unreachable(f"The API server {self._login.server} has closed the connection to a pod")
+            raise self._login.connection_error(ConnectionError("it has closed the connection to a pod"))
         return bytes(message)
 
     def _take_status(self, status: dict[str, object]) -> None:
@@ -96,8 +95,9 @@ class Stream:
 
 def _connect(login: Login, address: str) -> WebSocket:
     """The library's own function for this has no time limit, and would wait for ever on a server that hangs."""
-    headers = login.headers()
-    configuration = login.configuration
+    credentials = login.credentials
+    headers = credentials.headers
+    configuration = credentials.configuration
     tls = {
         "cert_reqs": ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
         "ca_certs": configuration.ssl_ca_cert,

@@ -5,6 +5,7 @@ pod cannot always be closed.
 """
 
 import json
+import os
 import shutil
 import stat
 import tempfile
@@ -13,6 +14,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 _CHUNK_BYTES = 1 << 20
+_CHUNKS_BETWEEN_SYNCS = 64
+"""What is not yet on disk counts against a pod's memory, and would be written beside a later measurement."""
 
 
 class BrokenArchive(Exception):
@@ -49,7 +52,10 @@ def unpack(archive: IO[bytes], folder: Path) -> None:
             raise BrokenArchive(f"{path} lies outside the folder")
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("wb") as destination:
-            destination.writelines(_chunks(archive, size))
+            for count, chunk in enumerate(_chunks(archive, size), 1):
+                destination.write(chunk)
+                if count % _CHUNKS_BETWEEN_SYNCS == 0:
+                    os.fsync(destination.fileno())
         if is_executable:
             file.chmod(0o755)
 

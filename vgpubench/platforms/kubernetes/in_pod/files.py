@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,13 +14,20 @@ def receive(folder: str) -> None:
     unpack_whole(sys.stdin.buffer, Path(folder))
 
 
-def has_room(folder: str, needed_bytes: str) -> None:
-    """Print `present` if the folder exists, and otherwise how many bytes are lacking for it."""
-    if Path(folder).is_dir():
+def has_room(folder: str, needed_bytes: str, kept_free: str) -> None:
+    """Print `present` if the folder is there, and otherwise how many bytes are lacking for it.
+
+    `kept_free` is the part of the disk that must stay free.
+    """
+    path = Path(folder)
+    is_whole = sum(file.stat().st_size for file in files_under(path)) >= int(needed_bytes)  # not after a power cut
+    if path.is_dir() and is_whole:
         print("present")
         return
-    existing = next(parent for parent in Path(folder).parents if parent.exists())
-    print(max(int(needed_bytes) - shutil.disk_usage(existing).free, 0))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()  # to fail now, and not with a copy under way
+    disk = shutil.disk_usage(path.parent)
+    print(max(int(needed_bytes) + int(float(kept_free) * disk.total) - disk.free, 0))
 
 
 def send(folder: str) -> None:

@@ -1,8 +1,11 @@
 """Copies folders between a tenant's pod and the store pod of its node."""
 
 import json
+import os
 import socket
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +19,7 @@ NO_CONNECTION = 3
 """The exit status if the store cannot be reached, as under a network policy."""
 
 _CONNECT_S = 10
+_HEARTBEAT_S = 5
 _SHARED = ".shared"
 """A file in each folder that the store has too. A folder that is built anew loses it."""
 
@@ -67,8 +71,16 @@ class StoreClient:
             yield connection  # type: ignore[misc]
 
 
+def _write_heartbeats() -> None:
+    """A load balancer before the API server would cut a connection that is silent for the length of a copy."""
+    while True:
+        time.sleep(_HEARTBEAT_S)
+        os.write(sys.stdout.fileno(), b" ")
+
+
 def main(root: str, address: str, action: str, folder: str) -> None:
     """The token is a line on standard input."""
     client = StoreClient(Path(root), address, token=sys.stdin.readline().strip())
     actions = {"get": client.get, "get-all": client.get_all, "put-new": client.put_new}
+    threading.Thread(target=_write_heartbeats, daemon=True).start()
     actions[action](folder)

@@ -1,4 +1,4 @@
-"""An object that Kubernetes removes, with all that it owns, unless we keep putting that off.
+"""An object that Kubernetes removes, with all that it owns, unless we keep extending its deadline.
 
 It is a Job that may run no pod. Its deadline ends it, and the cluster's own controllers then collect it. So it needs no
 node and no image, and works when this process, or the node, is gone.
@@ -11,10 +11,10 @@ from datetime import datetime
 from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import JOBS, Json, condition, is_being_deleted, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
-from vgpubench.platforms.kubernetes.manifests import anchor_manifest
+from vgpubench.platforms.kubernetes.manifests import owner_job_manifest
 
 
-class Anchor:
+class OwnerJob:
     """One such Job. It lasts for `lease_s` after it was made or last renewed."""
 
     def __init__(self, cluster: Cluster, job: Json, lease_s: float, made_at: float) -> None:
@@ -24,13 +24,13 @@ class Anchor:
         self._made_at = made_at
 
     @classmethod
-    def make(cls, cluster: Cluster, name: str, labels: dict[str, str], image: str, lease_s: float) -> "Anchor":
+    def make(cls, cluster: Cluster, name: str, labels: dict[str, str], image: str, lease_s: float) -> "OwnerJob":
         made_at = time.time()
-        job = cluster.create(JOBS, anchor_manifest(name, labels, image, math.ceil(lease_s), cluster.settings))
+        job = cluster.create(JOBS, owner_job_manifest(name, labels, image, math.ceil(lease_s), cluster.settings))
         return cls(cluster, job, lease_s, made_at)
 
     @classmethod
-    def adopt(cls, cluster: Cluster, job: Json, lease_s: float) -> "Anchor":
+    def adopt(cls, cluster: Cluster, job: Json, lease_s: float) -> "OwnerJob":
         """One that an earlier run has made. Its lease must be far longer than our clock can be off."""
         return cls(cluster, job, lease_s, _made_at(job))
 

@@ -4,21 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from vgpubench.platforms.kubernetes.anchor import seconds_left
 from vgpubench.platforms.kubernetes.api.objects import JOBS, PODS, Json, labels_of, name_of
+from vgpubench.platforms.kubernetes.owner_job import seconds_left
 from vgpubench.platforms.kubernetes.ownership import ROLE, RUN
 from vgpubench.platforms.kubernetes.pod import delete_pods
 from vgpubench.platforms.kubernetes.session import Session
-from vgpubench.platforms.kubernetes.volumes import VOLUME_ROLE, wait_until_gone
+from vgpubench.platforms.kubernetes.volumes import DAY_S, VOLUME_ROLE, wait_until_gone
 from vgpubench.progress import duration
 from vgpubench.wording import listed
-
-_DAY_S = 86_400
 
 
 @dataclass
 class _OfRun:
-    anchors: list[Json] = field(default_factory=list)
+    owner_jobs: list[Json] = field(default_factory=list)
     pods: list[Json] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -28,10 +26,10 @@ class _OfRun:
 
     @property
     def seconds_left(self) -> float:
-        return max(map(seconds_left, self.anchors), default=0)
+        return max(map(seconds_left, self.owner_jobs), default=0)
 
 
-class Holdings:
+class OwnedObjects:
     """One reading. Another owner's objects are never among them."""
 
     def __init__(self, session: Session) -> None:
@@ -43,7 +41,7 @@ class Holdings:
             if labels_of(job).get(ROLE) == VOLUME_ROLE:
                 self._volumes.append(job)
             elif RUN in labels_of(job):
-                runs[labels_of(job)[RUN]].anchors.append(job)
+                runs[labels_of(job)[RUN]].owner_jobs.append(job)
         for pod in session.cluster.find(PODS, session.run.owner_labels):
             if RUN in labels_of(pod):
                 runs[labels_of(pod)[RUN]].pods.append(pod)
@@ -63,7 +61,7 @@ class Holdings:
             ending = f"Kubernetes removes it all in {duration(of_run.seconds_left)}, and `vgpubench teardown` at once"
             yield f"{self._place}: a run that has ended has left {of_run}. {ending}."
         for volume in self._volumes:
-            days = seconds_left(volume) / _DAY_S
+            days = seconds_left(volume) / DAY_S
             yield f"{self._place}: the volume claim {name_of(volume)} stays for {days:.1f} days."
         if not (self._going or self._ended or self._volumes):
             yield f"{self._place}: nothing of ours."
@@ -85,8 +83,8 @@ class Holdings:
     def remove(self) -> None:
         cluster = self._session.cluster
         for of_run in self._ended:
-            for anchor in of_run.anchors:
-                cluster.delete(JOBS, anchor)
+            for owner_job in of_run.owner_jobs:
+                cluster.delete(JOBS, owner_job)
             delete_pods(cluster, of_run.pods)
         for volume in self._removable_volumes():
             cluster.delete(JOBS, volume)
