@@ -25,6 +25,7 @@ def changed_kubeconfig(namespace, name, change):
     return name
 
 
+@pytest.mark.slow
 def test_the_kubeconfig_is_read_as_kubectl_reads_it(namespace, monkeypatch):
     def to_another_namespace(config):
         config["contexts"][0]["context"]["namespace"] = "other"
@@ -53,6 +54,7 @@ def test_a_plug_in_is_run_again_when_its_credential_is_refused_and_only_then(nam
     assert Path("runs").read_text().split() == ["run", "run"]
 
 
+@pytest.mark.slow
 def test_each_fault_of_a_login_is_named(namespace):
     def user(**keys):
         return lambda config: config["users"][0].update(user=keys)
@@ -96,6 +98,7 @@ def test_a_denied_verb_is_named_with_the_mend(control_plane, namespace):
     assert "you may not create pods, delete pods, get pods/exec, create pods/exec, create jobs" in examined
 
 
+@pytest.mark.slow
 def test_a_quota_is_named_with_the_mend_and_nothing_is_left(control_plane, namespace):
     control_plane.add_made_up_node("gpu1")
     namespace.apply(new_object("ResourceQuota", "small", spec={"hard": {"pods": "0"}}))
@@ -109,6 +112,7 @@ def test_a_quota_is_named_with_the_mend_and_nothing_is_left(control_plane, names
     assert names_in(namespace) == []
 
 
+@pytest.mark.slow
 def test_a_limit_range_is_met_if_it_can_be_and_named_if_not(control_plane, namespace):
     control_plane.add_made_up_node("gpu1")
     write_lab()
@@ -121,6 +125,7 @@ def test_a_limit_range_is_met_if_it_can_be_and_named_if_not(control_plane, names
     wait_for(lambda: dry_run(min={"cpu": "100m"}, maxLimitRequestRatio={"memory": "2"}).returncode == 0)
 
 
+@pytest.mark.slow
 def test_nodes_that_take_no_pods_are_passed_over_and_each_other_is_a_place(control_plane):
     control_plane.add_made_up_node("a", taints=[{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}])
     control_plane.add_made_up_node("b", taints=[{"key": "team", "value": "x", "effect": "NoSchedule"}])
@@ -144,6 +149,7 @@ def test_nodes_that_take_no_pods_are_passed_over_and_each_other_is_a_place(contr
     assert "b has the taint team, which `kubernetes.tolerations` lacks; d is cordoned" in refusal
 
 
+@pytest.mark.slow
 def test_scenarios_go_first_to_the_sort_of_node_that_can_host_them_all(control_plane):
     control_plane.add_made_up_node("a-small", resources={"cpu": 2})
     control_plane.add_made_up_node("b-large")
@@ -157,6 +163,7 @@ def test_scenarios_go_first_to_the_sort_of_node_that_can_host_them_all(control_p
     assert [place.name for place in places["1 pods"]] == ["b-large", "a-small", None]
 
 
+@pytest.mark.slow
 def test_tenants_cannot_take_turns_on_cores_or_span_more_nodes_than_there_are(control_plane):
     control_plane.add_made_up_node("a")
     write_lab()
@@ -168,6 +175,7 @@ def test_tenants_cannot_take_turns_on_cores_or_span_more_nodes_than_there_are(co
     assert "it needs 2 of the lab's nodes" in refusal(hosts=2)
 
 
+@pytest.mark.slow
 def test_a_dry_run_makes_nothing(control_plane, namespace):
     control_plane.add_made_up_node("a")
     write_lab(storage_class="fast", storage_gb=50, labels={"team": "x"})

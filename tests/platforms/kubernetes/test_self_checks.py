@@ -16,7 +16,6 @@ def test_the_self_test_computes_in_a_pod_and_skips_what_the_node_lacks(namespace
 
     tested = vgpubench("selftest", "--lab", "lab.yaml", "--json").stdout
 
-    print(tested)
     outcomes = {part["part"]: part["outcome"] for part in json.loads(tested)}
     assert outcomes == {"node2: nvml": "skip", "node2: cpu fp32": "pass"}
     assert names_in(namespace) == []

@@ -9,10 +9,10 @@ from vgpubench.hosts.tenants import Deployment, ReadyTenant
 from vgpubench.platforms.claims import claim
 from vgpubench.platforms.kubernetes.api.objects import Json, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
-from vgpubench.platforms.kubernetes.cpu_seating import CpuSeating
+from vgpubench.platforms.kubernetes.cpu_placement import CpuPlacement
 from vgpubench.platforms.kubernetes.node_pods import NodePods
 from vgpubench.platforms.kubernetes.node_tenants import NodeTenants
-from vgpubench.platforms.kubernetes.seats import Seating
+from vgpubench.platforms.kubernetes.placement import Placement
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.schema.base import Check
 from vgpubench.spec.lab import hardware_of
@@ -61,13 +61,13 @@ def _on_node(
     with ExitStack() as held:
         held.enter_context(claimed(session, node))
         pods = held.enter_context(closing(NodePods(session, scenario, software.images()[0], node, first_position)))
-        seating: Seating
+        placement: Placement
         if scenario.on_cpu:
-            seating = CpuSeating(pods, len(scenario.per_host))
+            placement = CpuPlacement(pods, len(scenario.per_host))
         else:
-            seating = held.enter_context(session.gpus.seated(scenario, node, pods))
+            placement = held.enter_context(session.gpus.placed(scenario, node, pods))
         try:
-            yield NodeTenants(session, scenario, software, pods, seating)
+            yield NodeTenants(session, scenario, software, pods, placement)
         except KeyboardInterrupt:
             session.cluster.stop_waiting()
             raise

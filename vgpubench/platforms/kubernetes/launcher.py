@@ -17,9 +17,9 @@ from vgpubench.platforms.kubernetes.api.refusals import Refused
 from vgpubench.platforms.kubernetes.manifests import CONTAINER, DEFAULT_USER, HOLDER, PodPlan, pod_manifest
 from vgpubench.platforms.kubernetes.nodes import GB, is_ready, quantity
 from vgpubench.platforms.kubernetes.ownership import ROLE, Run
+from vgpubench.platforms.kubernetes.placement import Unschedulable
 from vgpubench.platforms.kubernetes.pod import Pod, PodEnded, delete_pods
 from vgpubench.platforms.kubernetes.priority import GpuPriority
-from vgpubench.platforms.kubernetes.seats import Unschedulable
 from vgpubench.platforms.kubernetes.tools import TOOLS, tools_zip
 from vgpubench.progress import Progress
 

@@ -8,7 +8,7 @@ from vgpubench.hosts.image import AGENT_FOLDER
 from vgpubench.hosts.software import ImageRecipe
 from vgpubench.platforms.kubernetes.api.objects import Json
 from vgpubench.platforms.kubernetes.keys import Kubernetes, Toleration
-from vgpubench.platforms.kubernetes.seats import GpuRequest
+from vgpubench.platforms.kubernetes.placement import GpuRequest
 from vgpubench.platforms.kubernetes.tools import STORE, WORK
 from vgpubench.platforms.size import Size
 

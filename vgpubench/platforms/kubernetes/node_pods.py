@@ -14,7 +14,7 @@ from vgpubench.platforms.kubernetes.api.objects import PODS, Json, name_of
 from vgpubench.platforms.kubernetes.bundles import HOLDERS_REQUIREMENTS
 from vgpubench.platforms.kubernetes.manifests import CORES_ANNOTATION, HOLDER, PodPlan
 from vgpubench.platforms.kubernetes.ownership import OURS
-from vgpubench.platforms.kubernetes.seats import GpuRequest
+from vgpubench.platforms.kubernetes.placement import GpuRequest
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.spec.scenario import Scenario
 

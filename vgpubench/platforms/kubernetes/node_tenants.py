@@ -16,9 +16,9 @@ from vgpubench.platforms.kubernetes import sizing
 from vgpubench.platforms.kubernetes.agent_pod import AgentPod
 from vgpubench.platforms.kubernetes.bundles import software_tag
 from vgpubench.platforms.kubernetes.node_pods import NodePods
+from vgpubench.platforms.kubernetes.placement import Placement
 from vgpubench.platforms.kubernetes.pod import PodEnded
 from vgpubench.platforms.kubernetes.pod_agent import PodAgent
-from vgpubench.platforms.kubernetes.seats import Seating
 from vgpubench.platforms.kubernetes.session import Session
 from vgpubench.platforms.kubernetes.tools import STORE
 from vgpubench.schema.base import Check
@@ -33,7 +33,7 @@ class NodeTenants:
     """Positions count from 0 on this node."""
 
     def __init__(
-        self, session: Session, scenario: Scenario, software: Software, pods: NodePods, seating: Seating
+        self, session: Session, scenario: Scenario, software: Software, pods: NodePods, placement: Placement
     ) -> None:
         """Raises `VgpubenchError` if the image cannot compute on a tenant's GPU."""
         self._cluster = session.cluster
@@ -41,7 +41,7 @@ class NodeTenants:
         self._scenario = scenario
         self._software = software
         self._pods = pods
-        self._seating = seating
+        self._placement = placement
         self._progress = session.progress
         self._positions = range(len(scenario.per_host))
         self._replacing = threading.Lock()
@@ -58,7 +58,7 @@ class NodeTenants:
                 on_each(self._all_pods(), partial(self._pods.store.hand_out, self._engines))
         cores = self._pods.store.node_facts.cores
         warnings = [sizing.shared_cores_check(cores, pod.plan.threads, self._threads(pod)) for pod in self._all_pods()]
-        return [*filter(None, warnings), *self._seating.checks()]
+        return [*filter(None, warnings), *self._placement.checks()]
 
     def checks_after(self, timed_s: float) -> list[Check]:
         checks = self._ending_checks()
@@ -73,12 +73,12 @@ class NodeTenants:
             if throttling is not None and timed_s > 0:
                 checks.append(throttling)
         undisturbed = Check(name="pods", outcome="pass", detail="none was evicted, killed or restarted")
-        return [undisturbed, *checks, *self._seating.checks()]
+        return [undisturbed, *checks, *self._placement.checks()]
 
     # Pods
 
     def _pod(self, position: int) -> AgentPod:
-        pod = self._seating.seats[position].pod
+        pod = self._placement.tenants[position].pod
         assert isinstance(pod, AgentPod), "we have started it"
         return pod
 
@@ -97,7 +97,7 @@ class NodeTenants:
                 self._progress.warn(f"the pod {pod.name} {pod.ending()}. Another takes its place.")
                 pod.delete()
             if ended:
-                self._seating.reseat(ended)
+                self._placement.replace(ended)
 
     def _ending_checks(self) -> list[Check]:
         checks = []
@@ -119,13 +119,13 @@ class NodeTenants:
         )
 
     def _agent_setup(self, position: int, pod: AgentPod) -> AgentSetup:
-        seat = self._seating.seats[position]
+        tenant = self._placement.tenants[position]
         return AgentSetup(
             token=pod.name,
             runtime=self._container.runtime,
             cores=self._threads(pod),
-            gpu_uuids=tuple(device.uuid for device in seat.devices if device.uuid),
-            shared_gpu=seat.shared_gpu,
+            gpu_uuids=tuple(device.uuid for device in tenant.devices if device.uuid),
+            shared_gpu=tenant.shared_gpu,
             lease_s=self._cluster.settings.timeout_s,
         )
 
@@ -133,9 +133,9 @@ class NodeTenants:
         return sizing.pinned_threads(pod.plan.threads, pod.facts.allowed_threads, self._pods.size.vcpus)
 
     def _ready_tenant(self, position: int) -> ReadyTenant:
-        seat = self._seating.seats[position]
+        tenant = self._placement.tenants[position]
         pod = self._pod(position)
-        profile = seat.profile or self._scenario.profiles[self._pods.first_position + position]
+        profile = tenant.profile or self._scenario.profiles[self._pods.first_position + position]
         threads = self._threads(pod)
         info = Tenant(
             name=tenant_name(self._pods.first_position + position),
@@ -144,12 +144,12 @@ class NodeTenants:
             cores=len(threads),
             memory_gb=self._pods.size.memory_gb,
             gpus=profile.gpus,
-            share=self._cpu_share(threads) if self._scenario.on_cpu else seat.share or self._scenario.share(profile),
-            device=next(iter(seat.devices), Device(kind="cpu", name=pod.facts.processor)),
-            host_facts=read_host_settings(pod).facts(threads, seat.gpu_address),
+            share=self._cpu_share(threads) if self._scenario.on_cpu else tenant.share or self._scenario.share(profile),
+            device=next(iter(tenant.devices), Device(kind="cpu", name=pod.facts.processor)),
+            host_facts=read_host_settings(pod).facts(threads, tenant.gpu_address),
             sharing=profile.sharing,
         )
-        for device in seat.devices:
+        for device in tenant.devices:
             board = board_of_card(device.pci_id, device.name)  # a scenario that names none learns of it only now
             reason = self._software.image_obstacle(board) if board and self._on_gpu else None
             if reason is not None:

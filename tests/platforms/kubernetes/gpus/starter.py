@@ -5,8 +5,8 @@ from collections import Counter
 
 from tests.platforms.kubernetes.gpus.nvidia import scenario_of
 from vgpubench.platforms.kubernetes.gpus.assignments import assign
-from vgpubench.platforms.kubernetes.gpus.seating import GpuSeating
-from vgpubench.platforms.kubernetes.seats import GpuRequest, Unschedulable
+from vgpubench.platforms.kubernetes.gpus.placing import GpuPlacement
+from vgpubench.platforms.kubernetes.placement import GpuRequest, Unschedulable
 from vgpubench.schema.gpu_state import GivenDevice, GivenGpus
 from vgpubench.schema.jobs import Device
 
@@ -88,11 +88,11 @@ class Node:
         self.strangers.append(self.start_holder(GpuRequest({resource: 1})))
         return self.strangers[-1]
 
-    def seat(self, profiles, **keys):
+    def place(self, profiles, **keys):
         node = self.gpus.read()
-        seating = GpuSeating(assign(scenario_of(profiles, **keys), node), node, 1, self, lambda: self.gpus.read())
-        seating.seat_all()
-        return seating
+        placement = GpuPlacement(assign(scenario_of(profiles, **keys), node), node, 1, self, lambda: self.gpus.read())
+        placement.place_all()
+        return placement
 
     def cards_in_use(self):
         return Counter(unit.card for pod in self.pods for unit in pod.units)

@@ -56,14 +56,14 @@ class Lab:
     def operator(self, run_id="run"):
         return GpuOperator(self.api, Progress(), run_id, self.ended_runs.__contains__)
 
-    def seated(self, profiles, run_id="run"):
-        return self.operator(run_id).seated(scenario_of(profiles), self.node(), Starter(self.manager.gpus))
+    def placed(self, profiles, run_id="run"):
+        return self.operator(run_id).placed(scenario_of(profiles), self.node(), Starter(self.manager.gpus))
 
     def crash_during(self, profiles):
         """Leave the node as a run that is killed does."""
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Reconfigurer, "restore", lambda *_: None)
-            with self.seated(profiles, run_id="crashed"):
+            with self.placed(profiles, run_id="crashed"):
                 pass
 
     def start_gpu_pod(self, resource):
@@ -123,8 +123,8 @@ def test_a_layout_is_added_applied_and_taken_back_without_a_trace(lab):
     lab.add_node(Gpus([WHOLE] * 2, entry="all-disabled"))
     lab.manager.stale_reads = 2
 
-    with lab.seated(SPLIT) as seating:
-        profiles = [seat.profile.name for seat in seating.seats]
+    with lab.placed(SPLIT) as placement:
+        profiles = [tenant.profile.name for tenant in placement.tenants]
         config = lab.manager.config()
         assert lab.is_cordoned()
         assert why_closed(lab.node(), lab.api.settings) is None
@@ -143,8 +143,8 @@ def test_a_layout_is_added_applied_and_taken_back_without_a_trace(lab):
 def test_a_configuration_that_is_not_the_clusters_own_is_used_as_it_is(lab, config_map):
     lab.add_node(Gpus([SEVEN], "single", entry="all-1g.10gb"), config_map=config_map)
 
-    with lab.seated(["whole"]) as seating:
-        assert seating.seats[0].devices[0].uuid == "GPU-0"
+    with lab.placed(["whole"]) as placement:
+        assert placement.tenants[0].devices[0].uuid == "GPU-0"
     outcomes = {check.name: check.outcome for check in lab.operator().doctor([lab.node()], [scenario_of(["3g"] * 2)])}
 
     assert lab.manager.asked_for == ["all-disabled", "all-1g.10gb"]
@@ -163,7 +163,7 @@ def test_a_node_whose_gpus_another_pod_uses_is_not_touched(lab):
     lab.add_node(Gpus([WHOLE] * 2, entry="all-disabled"))
     lab.start_gpu_pod(GPU)
 
-    with pytest.raises(VgpubenchError, match=f"used by {lab.namespace.name}/somebodys"), lab.seated(SPLIT):
+    with pytest.raises(VgpubenchError, match=f"used by {lab.namespace.name}/somebodys"), lab.placed(SPLIT):
         pass
 
     assert "patch" not in {request.verb for request in lab.namespace.requests()}
@@ -174,7 +174,7 @@ def test_a_pod_that_arrives_just_before_the_cordon_keeps_its_gpu(lab, monkeypatc
     lab.add_node(Gpus([WHOLE] * 2, entry="all-disabled"))
     monkeypatch.setattr("vgpubench.platforms.kubernetes.gpus.reconfiguring.pause", lambda _: lab.start_gpu_pod(GPU))
 
-    with pytest.raises(VgpubenchError, match="somebodys"), lab.seated(SPLIT):
+    with pytest.raises(VgpubenchError, match="somebodys"), lab.placed(SPLIT):
         pass
 
     assert (lab.manager.asked_for, lab.state()) == ([], lab.at_first)
@@ -204,7 +204,7 @@ def test_the_old_success_is_not_taken_for_that_of_a_change_that_fails(lab):
     lab.add_node(Gpus([WHOLE], entry="all-disabled"))
     lab.manager.fails = {"all-1g.10gb"}
 
-    with pytest.raises(VgpubenchError, match=r"failed to apply all-1g\.10gb\. See the log"), lab.seated(SEVEN):
+    with pytest.raises(VgpubenchError, match=r"failed to apply all-1g\.10gb\. See the log"), lab.placed(SEVEN):
         pass
 
     assert lab.state() == lab.at_first
@@ -246,7 +246,7 @@ def test_after_a_crash_the_next_run_restores_the_layout(lab):
 def test_a_layout_that_somebody_has_chosen_meanwhile_stays(lab):
     lab.add_node(Gpus([WHOLE], entry="all-disabled"))
 
-    with lab.seated(SPLIT):
+    with lab.placed(SPLIT):
         lab.admin.kubectl("label", "node", "gpu1", f"{LABEL}=all-balanced", "--overwrite")
 
     labels, annotations, _, _, config = lab.state()

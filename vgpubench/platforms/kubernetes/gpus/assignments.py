@@ -9,7 +9,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.gpus.placement import describe, place, why_not
 from vgpubench.gpus.profiles import Profile, ProfileError, parse_profile
 from vgpubench.platforms.kubernetes.gpus.offers import NodeGpus, Offer
-from vgpubench.platforms.kubernetes.seats import GpuRequest
+from vgpubench.platforms.kubernetes.placement import GpuRequest
 from vgpubench.schema.sharing import Sharing
 from vgpubench.spec.scenario import Scenario
 

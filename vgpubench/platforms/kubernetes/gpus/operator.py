@@ -15,9 +15,9 @@ from vgpubench.platforms.kubernetes.gpus.finding import found_hardware
 from vgpubench.platforms.kubernetes.gpus.layouts import Layout, ManagerConfig, layout_for
 from vgpubench.platforms.kubernetes.gpus.mig_manager import MigManager
 from vgpubench.platforms.kubernetes.gpus.offers import NodeGpus
+from vgpubench.platforms.kubernetes.gpus.placing import GpuPlacement
 from vgpubench.platforms.kubernetes.gpus.reconfiguring import Reconfigurer, why_unchangeable
-from vgpubench.platforms.kubernetes.gpus.seating import GpuSeating
-from vgpubench.platforms.kubernetes.seats import PodStarter, Seating
+from vgpubench.platforms.kubernetes.placement import Placement, PodStarter
 from vgpubench.progress import Progress
 from vgpubench.schema.base import Check
 from vgpubench.spec.scenario import Scenario
@@ -65,7 +65,7 @@ class GpuOperator:
         ]
 
     @contextmanager
-    def seated(self, scenario: Scenario, node: Json, starter: PodStarter) -> Iterator[Seating]:
+    def placed(self, scenario: Scenario, node: Json, starter: PodStarter) -> Iterator[Placement]:
         """Start one host's tenants on the node, with verified devices, and hold them until the block ends."""
         manager = MigManager(self._cluster, name_of(node))
         reconfigurer = Reconfigurer(self._cluster, name_of(node), self._progress)
@@ -82,12 +82,12 @@ class GpuOperator:
                     location = self._config(node).location
                     gpus = held.enter_context(reconfigurer.laid_out(layout, location, self._run_id))
                 assignments = assign(scenario, gpus)
-                seating = GpuSeating(assignments, gpus, scenario.hosts, starter, lambda: gpus_now(manager.node()))
+                placement = GpuPlacement(assignments, gpus, scenario.hosts, starter, lambda: gpus_now(manager.node()))
                 held.callback(starter.close)  # a layout can be restored only when no pod has a part of it
-                seating.seat_all()
+                placement.place_all()
             except CannotHost as refusal:
                 raise VgpubenchError(f"Cannot run {scenario.name}: {refusal}.") from refusal
-            yield seating
+            yield placement
 
     def _needed_layout(self, scenario: Scenario, node: Json) -> Layout | None:
         """The layout that the node must be given first, or None. Raises `CannotHost`."""

@@ -18,7 +18,7 @@ from vgpubench.platforms.kubernetes.gpus import verifying
 from vgpubench.platforms.kubernetes.gpus.assignments import Assignment, CannotHost, request_for
 from vgpubench.platforms.kubernetes.gpus.choosing import Held, choose, gpu_of, offers_to_hold
 from vgpubench.platforms.kubernetes.gpus.offers import NodeGpus, Offer
-from vgpubench.platforms.kubernetes.seats import PodStarter, RunningPod, Seat, Unschedulable
+from vgpubench.platforms.kubernetes.placement import PodStarter, RunningPod, TenantPod, Unschedulable
 from vgpubench.schema.base import Cause, Check, first_problem
 from vgpubench.schema.control import SharedGpuSetup
 from vgpubench.schema.gpu_state import GivenGpus
@@ -29,8 +29,8 @@ _ATTEMPTS = 3
 And a process of the last turn may still be giving its memory back."""
 
 
-class GpuSeating:
-    """The `Seating` of tenants on GPUs. `read_node` gives the node's GPUs as they are when it is called."""
+class GpuPlacement:
+    """The `Placement` of tenants on GPUs. `read_node` gives the node's GPUs as they are when it is called."""
 
     def __init__(
         self,
@@ -50,25 +50,25 @@ class GpuSeating:
         self._spare: list[Held[RunningPod]] = []
         self._is_all_ours = True
         self._given: list[GivenGpus] = []
-        self.seats: list[Seat] = []
+        self.tenants: list[TenantPod] = []
 
-    def seat_all(self) -> None:
+    def place_all(self) -> None:
         """Start the tenants' pods, and verify their devices. All pods stay until the starter is closed."""
         for _ in range(_ATTEMPTS):
             self._delete(list(self._pods))
-            reason = self._try_to_seat_all()
+            reason = self._try_to_place_all()
             if reason is None:
                 return
         raise CannotHost(f"the tenants on {self._node.name} are refused: {reason}")
 
-    def reseat(self, positions: Sequence[int]) -> None:
+    def replace(self, positions: Sequence[int]) -> None:
         """Give these tenants new pods with the devices that they had, so that their records stay true."""
         for position in positions:
-            self._delete([self.seats[position].pod])
-        held = self._hold_free({self._assignments[position].offer for position in positions}, unseated=positions)
+            self._delete([self.tenants[position].pod])
+        held = self._hold_free({self._assignments[position].offer for position in positions}, without_pod=positions)
         try:
             for position in positions:
-                self._reseat_one(position, held)
+                self._replace_one(position, held)
         finally:
             self._delete([unit.pod for unit in held])
 
@@ -78,7 +78,7 @@ class GpuSeating:
             checks.append(self._stranger_check())
         return checks
 
-    def _try_to_seat_all(self) -> str | None:
+    def _try_to_place_all(self) -> str | None:
         """Returns how the tenants are misplaced, or None."""
         units = [offer for offer in offers_to_hold(self._assignments, self._node) for _ in range(offer.units)]
         held = []
@@ -94,14 +94,14 @@ class GpuSeating:
         started = on_each(range(len(self._assignments)), self._start_tenant)
         self._delete([unit.pod for unit in held if unit not in self._spare])
         self._given = [given for _, given in started]
-        self.seats = [self._seat(position, pod, given) for position, (pod, given) in enumerate(started)]
+        self.tenants = [self._tenant_pod(position, pod, given) for position, (pod, given) in enumerate(started)]
         if chosen_gpu not in (None, gpu_of(self._given[0].devices[0], self._node)):
             return "they are not on the GPU that was kept free for them"
         return verifying.wrong_placement(self._assignments, self._given, self._node)
 
-    def _reseat_one(self, position: int, held: list[Held[RunningPod]]) -> None:
+    def _replace_one(self, position: int, held: list[Held[RunningPod]]) -> None:
         """Takes the units that it uses out of `held`."""
-        uuids = {device.uuid for device in self.seats[position].devices}
+        uuids = {device.uuid for device in self.tenants[position].devices}
         lost = f"{tenant_name(position)} cannot have its device on {self._node.name} back: another pod has taken it."
         for uuid in uuids:
             unit = _take(held, uuid)
@@ -112,13 +112,13 @@ class GpuSeating:
         if {each.device.uuid for each in given.devices} != uuids:
             self._delete([pod])
             raise VgpubenchError(lost)
-        self.seats[position] = self._seat(position, pod, given)
+        self.tenants[position] = self._tenant_pod(position, pod, given)
 
-    def _hold_free(self, offers: Collection[Offer], unseated: Collection[int]) -> list[Held[RunningPod]]:
-        """Hold all of these offers that our running pods do not have. `unseated` are the tenants without a pod."""
+    def _hold_free(self, offers: Collection[Offer], without_pod: Collection[int]) -> list[Held[RunningPod]]:
+        """Hold all of these offers that our running pods do not have. `without_pod` are the tenants without a pod."""
         ours = Counter(unit.offer for unit in self._spare if unit.pod in self._pods and unit.pod.ending() is None)
         for position, assignment in enumerate(self._assignments):
-            if position not in unseated:
+            if position not in without_pod:
                 ours[assignment.offer] += assignment.profile.gpus
         return self._hold([offer for offer in offers for _ in range(offer.units - ours[offer])])
 
@@ -166,7 +166,7 @@ class GpuSeating:
         except ValidationError as error:
             raise VgpubenchError(f"Cannot read the GPU of {pod.name}: {first_problem(error)}.") from error
 
-    def _seat(self, position: int, pod: RunningPod, given: GivenGpus) -> Seat:
+    def _tenant_pod(self, position: int, pod: RunningPod, given: GivenGpus) -> TenantPod:
         profile = self._assignments[position].profile
         first = given.devices[0]
         board = verifying.board_of(first)
@@ -174,7 +174,7 @@ class GpuSeating:
         if profile.sharing is not None or profile.type == "mig":
             of_the_gpu = verifying.part_of_the_gpu(profile, board)
             share = of_the_gpu * (profile.sharing.compute_share if profile.sharing else 1) / self._hosts
-        return Seat(
+        return TenantPod(
             pod,
             devices=tuple(each.device for each in given.devices),
             gpu_address=first.address,
@@ -220,7 +220,7 @@ class GpuSeating:
     def _hold_again(self, lost: Sequence[Held[RunningPod]]) -> None:
         """Replace the holders of those of these spare units that are free."""
         self._delete([unit.pod for unit in lost])
-        held = self._hold_free({unit.offer for unit in lost}, unseated=())
+        held = self._hold_free({unit.offer for unit in lost}, without_pod=())
         for old in lost:
             new = _take(held, old.given.device.uuid)
             if new is not None:

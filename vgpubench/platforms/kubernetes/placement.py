@@ -63,7 +63,7 @@ class PodStarter(Protocol):
 
 
 @dataclass(frozen=True)
-class Seat:
+class TenantPod:
     """One tenant's pod, and the devices that it was found to have."""
 
     pod: RunningPod
@@ -78,15 +78,15 @@ class Seat:
     """What to record in place of the scenario's: a slice with its size, or the part that the plugin's MPS gives."""
 
 
-class Seating(Protocol):
-    """The seats of a scenario's tenants on one node."""
+class Placement(Protocol):
+    """The pods of a scenario's tenants on one node."""
 
     @property
-    def seats(self) -> Sequence[Seat]:
+    def tenants(self) -> Sequence[TenantPod]:
         """In the order of `Scenario.per_host`."""
 
-    def reseat(self, positions: Sequence[int]) -> None:
-        """Give new pods to these tenants, whose pods have ended and are deleted. Any other seat may change too."""
+    def replace(self, positions: Sequence[int]) -> None:
+        """Give new pods to these tenants, whose pods have ended and are deleted. The others keep theirs."""
 
     def checks(self) -> Sequence[Check]:
         """Whether the tenants are placed as planned. It is asked before and after each measurement."""

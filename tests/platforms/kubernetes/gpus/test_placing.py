@@ -5,7 +5,7 @@ import pytest
 from tests.platforms.kubernetes.gpus.nvidia import BALANCED, SEVEN, SPLIT, WHOLE, Gpus
 from tests.platforms.kubernetes.gpus.starter import Node, Pod
 from vgpubench.errors import VgpubenchError
-from vgpubench.platforms.kubernetes.seats import Unschedulable
+from vgpubench.platforms.kubernetes.placement import Unschedulable
 from vgpubench.schema.base import Cause
 from vgpubench.schema.gpu_state import GivenDevice
 
@@ -13,12 +13,12 @@ GPU = "nvidia.com/gpu"
 ONE_G = "nvidia.com/mig-1g.10gb"
 
 
-def outcomes(seating):
-    return {check.name: check.outcome for check in seating.checks()}
+def outcomes(placement):
+    return {check.name: check.outcome for check in placement.checks()}
 
 
-def uuids(seating):
-    return [seat.devices[0].uuid for seat in seating.seats]
+def uuids(placement):
+    return [tenant.devices[0].uuid for tenant in placement.tenants]
 
 
 @pytest.mark.parametrize(
@@ -37,25 +37,25 @@ def test_the_tenants_get_one_gpu_whose_other_units_are_held_while_other_gpus_are
     gpus, profiles, sharing, units_of_a_card
 ):
     node = Node(gpus)
-    seating = node.seat(profiles, sharing=sharing)
+    placement = node.place(profiles, sharing=sharing)
 
     assert list(node.cards_in_use().values()) == [units_of_a_card]
-    assert len(set(uuids(seating))) == (1 if sharing else len(profiles))
-    assert set(outcomes(seating).values()) == {"pass"}
-    assert all((seat.shared_gpu is not None) == bool(sharing) for seat in seating.seats)
+    assert len(set(uuids(placement))) == (1 if sharing else len(profiles))
+    assert set(outcomes(placement).values()) == {"pass"}
+    assert all((tenant.shared_gpu is not None) == bool(sharing) for tenant in placement.tenants)
 
 
 def test_the_shares_are_those_of_the_board_and_the_plugin():
-    split = Node(Gpus([SPLIT])).seat(["2g", "1g"], gpu=None)
-    shared = Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 7})).seat(["whole"] * 7, sharing="mps")
+    split = Node(Gpus([SPLIT])).place(["2g", "1g"], gpu=None)
+    shared = Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 7})).place(["whole"] * 7, sharing="mps")
 
-    assert [(seat.profile.name, seat.share) for seat in split.seats] == [("2g.20gb", 2 / 7), ("1g.10gb", 1 / 7)]
-    assert {(seat.profile.title, seat.share) for seat in shared.seats} == {("14% MPS share of the GPU", 1 / 7)}
+    assert [(tenant.profile.name, tenant.share) for tenant in split.tenants] == [("2g.20gb", 2 / 7), ("1g.10gb", 1 / 7)]
+    assert {(tenant.profile.title, tenant.share) for tenant in shared.tenants} == {("14% MPS share of the GPU", 1 / 7)}
 
 
 def test_a_split_that_no_single_gpu_has_is_refused():
     with pytest.raises(VgpubenchError, match=r"no single GPU of gpu1 has .* Its GPUs have: 3 × 2g.20gb; 7 × 1g.10gb"):
-        Node(Gpus([SPLIT[:3], SEVEN])).seat(SPLIT)
+        Node(Gpus([SPLIT[:3], SEVEN])).place(SPLIT)
 
 
 @pytest.mark.parametrize(
@@ -70,10 +70,10 @@ def test_a_gpu_with_another_pod_is_passed_over(gpus, resource, profiles, sharing
     node = Node(gpus)
     stranger = node.stranger(resource)
 
-    seating = node.seat(profiles, sharing=sharing)
+    placement = node.place(profiles, sharing=sharing)
 
-    assert {seat.gpu_address for seat in seating.seats} == {"0000:31:00.0"}
-    assert outcomes(seating)["no-stranger"] == "pass"
+    assert {tenant.gpu_address for tenant in placement.tenants} == {"0000:31:00.0"}
+    assert outcomes(placement)["no-stranger"] == "pass"
     assert [pod for pod in node.pods if pod.units[0].card == 0] == [stranger]
 
 
@@ -82,14 +82,14 @@ def test_the_only_gpu_is_refused_if_another_pod_has_a_slice_of_it():
     node.stranger(ONE_G)
 
     with pytest.raises(VgpubenchError, match="other pods hold 1 of its slices or replicas"):
-        node.seat(["2g"])
+        node.place(["2g"])
 
 
 def test_another_pod_whose_gpu_cannot_be_told_is_stated():
     node = Node(Gpus([["2g.20gb"], ["1g.10gb"]]))
     node.stranger(ONE_G)
 
-    assert outcomes(node.seat(["2g"]))["no-stranger"] == "unverified"
+    assert outcomes(node.place(["2g"]))["no-stranger"] == "unverified"
 
 
 def test_a_tenant_that_lands_on_a_unit_just_freed_elsewhere_is_placed_again():
@@ -105,10 +105,10 @@ def test_a_tenant_that_lands_on_a_unit_just_freed_elsewhere_is_placed_again():
 
     node.before_a_tenant = stranger_leaves
 
-    seating = node.seat(["1g"])
+    placement = node.place(["1g"])
 
     assert len(attempts) == 2
-    assert outcomes(seating) == {"placement": "pass", "no-stranger": "pass"}
+    assert outcomes(placement) == {"placement": "pass", "no-stranger": "pass"}
 
 
 def with_device(**fields):
@@ -138,36 +138,36 @@ def test_what_a_pod_sees_counts_over_what_the_labels_say(alter, message):
     node.alter = alter
 
     with pytest.raises(VgpubenchError, match=message):
-        node.seat(["whole"] * 2)
+        node.place(["whole"] * 2)
 
 
 def test_a_split_whose_gpus_cannot_be_read_is_refused_unless_there_is_only_one():
     one, two = Node(Gpus([SPLIT])), Node(Gpus([SPLIT] * 2))
     one.alter = two.alter = with_device(board_uuid=None, address=None)
 
-    assert len(one.seat(SPLIT).seats) == 4
+    assert len(one.place(SPLIT).tenants) == 4
     with pytest.raises(VgpubenchError, match="cannot read which GPU its slice is on"):
-        two.seat(SPLIT)
+        two.place(SPLIT)
 
 
 def test_the_limits_of_the_plugins_mps_daemon_are_verified_or_said_not_to_be():
-    def seat(thread_percent):
+    def place(thread_percent):
         node = Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 2}))
         node.alter = lambda given: given.model_copy(update={"mps_thread_percent": thread_percent})
-        return node.seat(["whole"] * 2, sharing="mps")
+        return node.place(["whole"] * 2, sharing="mps")
 
-    assert outcomes(seat(None))["mps"] == "unverified"
+    assert outcomes(place(None))["mps"] == "unverified"
     with pytest.raises(VgpubenchError, match="gives it 100% of the threads, not 50%"):
-        seat(100)
+        place(100)
 
 
 def test_a_device_with_memory_in_use_is_refused_unless_an_mps_server_may_have_it():
     whole, under_mps = Node(Gpus([WHOLE])), Node(Gpus([WHOLE], sharing="mps", replicas={GPU: 2}))
     whole.alter = under_mps.alter = with_device(allocated_mib=4096)
 
-    assert "warn" in [check.outcome for check in under_mps.seat(["whole"] * 2, sharing="mps").checks()]
+    assert "warn" in [check.outcome for check in under_mps.place(["whole"] * 2, sharing="mps").checks()]
     with pytest.raises(VgpubenchError, match=r"4096 MiB .* so another process is on it"):
-        whole.seat(["whole"])
+        whole.place(["whole"])
 
 
 def test_an_exclusive_gpu_is_not_time_sliced():
@@ -175,7 +175,7 @@ def test_an_exclusive_gpu_is_not_time_sliced():
     node.alter = with_device(is_exclusive=True)
 
     with pytest.raises(VgpubenchError, match="EXCLUSIVE_PROCESS"):
-        node.seat(["whole"] * 2, sharing="time-slice")
+        node.place(["whole"] * 2, sharing="time-slice")
 
 
 def test_a_node_without_room_for_the_holders_says_why_they_are_needed():
@@ -186,29 +186,29 @@ def test_a_node_without_room_for_the_holders_says_why_they_are_needed():
     node.start_holder = start_holder
 
     with pytest.raises(VgpubenchError, match=r"a small pod for each of the 56 slices .* Too many pods"):
-        node.seat(SEVEN)
+        node.place(SEVEN)
 
 
 def test_a_node_that_has_changed_fails_the_placement():
     node = Node(Gpus([SPLIT]))
-    seating = node.seat(["2g"])
+    placement = node.place(["2g"])
 
     node.gpus.replicas = {"nvidia.com/mig-2g.20gb": 2}
 
-    assert outcomes(seating)["placement"] == "fail"
+    assert outcomes(placement)["placement"] == "fail"
 
 
 def test_a_lost_holder_disturbs_the_measurements_until_its_replica_is_held_again():
     node = Node(Gpus([WHOLE], replicas={GPU: 3}))
-    seating = node.seat(["whole"] * 2, sharing="time-slice")
+    placement = node.place(["whole"] * 2, sharing="time-slice")
     holder = node.pods[0]
     holder.end = "was evicted"
     holder.delete()
     stranger = node.stranger(GPU)
 
-    with_the_stranger = [seating.checks()[-1] for _ in range(2)]
+    with_the_stranger = [placement.checks()[-1] for _ in range(2)]
     stranger.delete()
-    after_it_left = [seating.checks()[-1].outcome for _ in range(2)]
+    after_it_left = [placement.checks()[-1].outcome for _ in range(2)]
 
     assert [(check.outcome, check.cause) for check in with_the_stranger] == [("fail", Cause.DISTURBANCE)] * 2
     assert (after_it_left, len(node.pods)) == (["fail", "pass"], 3)
@@ -224,23 +224,23 @@ def test_a_lost_holder_disturbs_the_measurements_until_its_replica_is_held_again
 )
 def test_tenants_whose_pods_ended_get_their_devices_back(gpus, profiles, sharing):
     node = Node(gpus)
-    seating = node.seat(profiles, sharing=sharing)
-    devices_before, in_use_before = uuids(seating), node.cards_in_use()
-    seating.seats[0].pod.delete()
-    seating.seats[2].pod.delete()
+    placement = node.place(profiles, sharing=sharing)
+    devices_before, in_use_before = uuids(placement), node.cards_in_use()
+    placement.tenants[0].pod.delete()
+    placement.tenants[2].pod.delete()
 
-    seating.reseat([0, 2])
+    placement.replace([0, 2])
 
-    assert (uuids(seating), node.cards_in_use()) == (devices_before, in_use_before)
-    assert all(seat.pod in node.pods for seat in seating.seats)
+    assert (uuids(placement), node.cards_in_use()) == (devices_before, in_use_before)
+    assert all(tenant.pod in node.pods for tenant in placement.tenants)
 
 
 def test_a_tenant_whose_device_was_taken_is_not_moved_to_another():
     node = Node(Gpus([WHOLE] * 2))
-    seating = node.seat(["whole"])
-    seating.seats[0].pod.delete()
+    placement = node.place(["whole"])
+    placement.tenants[0].pod.delete()
     stranger = node.stranger(GPU)
 
     with pytest.raises(VgpubenchError, match="tenant1 cannot have its device on gpu1 back"):
-        seating.reseat([0])
+        placement.replace([0])
     assert node.pods == [stranger]
