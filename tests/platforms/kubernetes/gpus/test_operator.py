@@ -109,13 +109,14 @@ def test_the_scheduler_finds_room_for_what_tenants_ask_and_for_no_more(control_p
                 pods.append(pod)
     namespace.apply(*pods)
 
-    def once_all_are_decided():
-        found = namespace.get("pods")
-        return found if all(pod["status"].get("conditions") for pod in found) else None
+    def once_only_the_extra_pods_wait():
+        """At first the scheduler may also refuse a pod because its node is new."""
+        waiting = [pod for pod in namespace.get("pods") if "nodeName" not in pod["spec"]]
+        lack_a_gpu = all("Insufficient nvidia.com/" in str(pod["status"]) for pod in waiting)
+        return waiting if lack_a_gpu and len(waiting) <= len(cases) else None
 
-    unplaced = [pod for pod in wait_for(once_all_are_decided) if "nodeName" not in pod["spec"]]
+    unplaced = wait_for(once_only_the_extra_pods_wait)
     assert sorted(pod["spec"]["nodeSelector"]["kubernetes.io/hostname"] for pod in unplaced) == sorted(cases)
-    assert all("Insufficient nvidia.com/" in pod["status"]["conditions"][0]["message"] for pod in unplaced)
     assert {request.verb for request in namespace.requests()} == {"list"}
 
 
@@ -139,7 +140,8 @@ def test_a_layout_is_added_applied_and_taken_back_without_a_trace(lab):
     assert lab.state() == lab.at_first
 
 
-@pytest.mark.parametrize("config_map", [pytest.param("default-mig-parted-config", marks=pytest.mark.slow), None])
+@pytest.mark.slow
+@pytest.mark.parametrize("config_map", ["default-mig-parted-config", None], ids=["the operator's", "generated"])
 def test_a_configuration_that_is_not_the_clusters_own_is_used_as_it_is(lab, config_map):
     lab.add_node(Gpus([SEVEN], "single", entry="all-1g.10gb"), config_map=config_map)
 
@@ -180,6 +182,7 @@ def test_a_pod_that_arrives_just_before_the_cordon_keeps_its_gpu(lab, monkeypatc
     assert (lab.manager.asked_for, lab.state()) == ([], lab.at_first)
 
 
+@pytest.mark.slow
 def test_pods_with_gpus_get_a_priority_class_that_evicts_nobody(control_plane, namespace, request):
     request.addfinalizer(lambda: control_plane.kubectl("delete", "priorityclasses", "urgent", "vgpubench", check=False))
     control_plane.apply(new_object("PriorityClass", "urgent", "scheduling.k8s.io/v1", value=9, globalDefault=True))
@@ -261,6 +264,7 @@ def test_a_layout_that_could_not_be_restored_is_not_changed(lab):
     assert "could not be restored" in lab.operator().obstacle(scenario_of(SEVEN), lab.node())
 
 
+@pytest.mark.slow
 def test_without_the_labs_word_or_the_rights_nothing_is_changed(control_plane, namespace):
     gpus = Gpus([WHOLE], entry="all-disabled")
     control_plane.add_made_up_node("gpu1", gpus.labels(), gpus.resources())
