@@ -62,6 +62,7 @@ class PodAgent:
         self._uploaded: dict[str, Bundle] = {}
         self._pod: AgentPod | None = None
         """The one in which the agent was started."""
+        self._cores: tuple[int, ...] = ()
         self._relay: Stream | None = None
 
     def upload(self, folder: Path) -> str:
@@ -131,9 +132,11 @@ class PodAgent:
         command = tool("agent_process", "start", _FOLDER, pod.name, AGENT_MODULE, SETUP_FILE)
         pod.feed(command, lambda: [setup.model_dump_json().encode() + b"\n"]).check("start the agent")
         self._pod = pod
+        self._cores = setup.cores or ()
 
     def _open_relay(self, pod: AgentPod) -> "Stream":
-        command = tool("relay", _FOLDER, CONTROL_FILE, STATUS_FILE, str(math.ceil(self.patience_s)))
+        lease_s = str(math.ceil(self.patience_s))
+        command = tool("relay", _FOLDER, CONTROL_FILE, STATUS_FILE, lease_s, *map(str, self._cores))
         self._relay = pod.open(command, has_input=True, limit_s=min(self.patience_s / 3, _EXCHANGE_LIMIT_S))
         return self._relay
 

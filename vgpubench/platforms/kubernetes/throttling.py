@@ -9,6 +9,8 @@ LIMIT = 0.02
 """A tenant is pinned to as many cores as its limit allows, so it is stopped only for what the kernel miscounts."""
 
 _NAME = "unthrottled"
+_PERIOD_S = 0.1
+"""The kernel counts a stop when it ends, so one from before the run may be counted in it."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,10 @@ class ThrottlingWatch:
         if before.throttled_s is None or after.throttled_s is None:
             return Check(name=_NAME, outcome="unverified", detail="the pods' cgroups do not show CPU throttling")
 
-        share = (after.throttled_s - before.throttled_s) / (cores * (after.clock_s - before.clock_s))
+        elapsed_s = after.clock_s - before.clock_s
+        share = (after.throttled_s - before.throttled_s) / (cores * elapsed_s)
+        is_within_the_limit = share <= LIMIT + _PERIOD_S / elapsed_s
         finding = f"its CPU limit stopped {tenant} for {share:.1%} of its cores' time"
         mend = "Something else runs in its pod, or the limit was changed"
-        return Check.that(_NAME, share <= LIMIT, f"{finding}, and at most {LIMIT:.0%} is allowed. {mend}", finding)
+        too_much = f"{finding}, and at most {LIMIT:.0%} is allowed. {mend}"
+        return Check.that(_NAME, is_within_the_limit, too_much, finding)

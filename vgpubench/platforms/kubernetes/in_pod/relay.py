@@ -42,7 +42,10 @@ def _text_of(file: Path) -> str:
         return ""
 
 
-def main(agent_folder: str, control_file: str, status_file: str, lease_s: str) -> None:
+def main(agent_folder: str, control_file: str, status_file: str, lease_s: str, *cores: str) -> None:
+    """It runs on the agent's `cores`. On a further one, it would take a busy tenant over its CPU limit."""
+    if cores:
+        os.sched_setaffinity(0, map(int, cores))
     folder = Path(agent_folder)
     draft = folder / f"{control_file}.{os.getpid()}"
     while True:
