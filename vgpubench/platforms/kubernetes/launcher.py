@@ -15,7 +15,7 @@ from vgpubench.platforms.kubernetes.api.cluster import Cluster
 from vgpubench.platforms.kubernetes.api.objects import EVENTS, NODES, PODS, Json, name_of
 from vgpubench.platforms.kubernetes.api.refusals import Refused
 from vgpubench.platforms.kubernetes.manifests import CONTAINER, DEFAULT_USER, HOLDER, PodPlan, pod_manifest
-from vgpubench.platforms.kubernetes.nodes import GB, is_ready, quantity
+from vgpubench.platforms.kubernetes.nodes import GB, is_ready, quantity, why_closed
 from vgpubench.platforms.kubernetes.ownership import ROLE, Run
 from vgpubench.platforms.kubernetes.placement import Unschedulable
 from vgpubench.platforms.kubernetes.pod import Pod, PodEnded, delete_pods
@@ -151,11 +151,18 @@ class _Wait:
         failure = pod_states.scheduling_failure(pod)
         if failure is None or not self._has_lasted("unschedulable", _LAG_S):
             return
-        self._raise_if_the_node_is_lost()
+        self._raise_if_the_node_has_closed()
         if _VOLUME_IS_COMING in failure and not self._has_lasted("unschedulable", _START_LIMIT_S):
             return
         message = f"{self._title} stays pending: {failure}. {pod_states.scheduling_mend(failure)}"
         raise Unschedulable(message.strip(), pod_states.lacking_resources(failure))
+
+    def _raise_if_the_node_has_closed(self) -> None:
+        """For a pod that is not on it yet, a node that has been drained or tainted is as lost as one that is down."""
+        node = self._cluster.get(NODES, self._plan.node)
+        reason = f"{self._plan.node} is gone" if node is None else why_closed(node, self._cluster.settings)
+        if reason is not None:
+            raise Unreachable(f"The node {reason}.")
 
     def _raise_if_the_node_is_lost(self) -> None:
         if not is_ready(self._cluster.get(NODES, self._plan.node)):
