@@ -15,6 +15,8 @@ from vgpubench.schema.loadgen import LoadGenResult, LoadGenSettings, Seeds
 from vgpubench.schema.records import (
     DOES_NOT_FIT,
     LOADGEN_VERDICT,
+    TIME_TO_QUALITY,
+    Convergence,
     JobRecord,
     Measurement,
     Metric,
@@ -159,6 +161,28 @@ def trained(name, nodes, rate, platform="vsphere", **sweep):
     )
     job = with_details(job, TrainingDetails(nodes=nodes, ranks=nodes))
     return record.model_copy(update={"mode": "training", "jobs": (job,)})
+
+
+def runs_to_quality(name, minutes, nodes=1, epochs=35, **options):
+    """A measurement for each run of ResNet50 to 75.9%. In place of its minutes, a run may have its outcome."""
+    records = []
+    for time in minutes:
+        converged = not isinstance(time, str)
+        seconds = 60 * time if converged else 30
+        run = Convergence(
+            outcome="converged" if converged else time,
+            seconds=seconds,
+            epochs=epochs,
+            measure="top-1",
+            unit="%",
+            target=75.9,
+            quality=((seconds / 2, 40), (seconds, 76 if converged else 71.2)),
+            loss=((1, 6.9), (seconds, 1e30 if time == "diverged" else 2.1)),
+        )
+        record = trained(name, nodes, 1, **options)
+        job = record.jobs[0].with_convergence(run)
+        records.append(record.model_copy(update={"mode": TIME_TO_QUALITY, "jobs": (job,)}))
+    return records
 
 
 def served(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from vgpubench.analysis.conditions import DECISIVE, differences
+from vgpubench.analysis.convergence import ratio_of_times
 from vgpubench.analysis.decision import DEFAULT_TOLERANCE_PERCENT, Decision, decide
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate, Family, RepeatValues, ratio_of
@@ -31,6 +32,13 @@ class Comparison:
         if self.baseline.is_throughput or self.ratio.value == 0:
             return self.ratio.value
         return 1 / self.ratio.value
+
+    @property
+    def gain_estimate(self) -> Estimate | None:
+        """The `gain` with its interval. None if there is no ratio."""
+        if self.ratio is None or self.baseline.is_throughput:
+            return self.ratio
+        return self.ratio.inverted()
 
 
 def compare_per_gpu(
@@ -113,6 +121,7 @@ def _compare(
         return Comparison(baseline, None, stated, obstacle)
 
     until_percent = result.summary.until_percent or baseline.summary.until_percent
-    ratio = ratio_of(own_values, baseline_values, family, is_sequential=until_percent is not None)
+    divide = ratio_of_times if result.is_time_to_quality else ratio_of
+    ratio = divide(own_values, baseline_values, family, is_sequential=until_percent is not None)
     decision = decide(ratio, until_percent or DEFAULT_TOLERANCE_PERCENT, higher_is_better=result.is_throughput)
     return Comparison(baseline, ratio.estimate, stated, decision=decision)

@@ -31,7 +31,7 @@ class Effects:
     interference: dict[str, Comparison] = field(default_factory=dict)
     """By profile: a tenant beside busy neighbours against one alone."""
     speedup: Comparison | None = None
-    """A distributed job's total against that of the fewest ranks."""
+    """A distributed job's total against that of the fewest ranks. The speed-up is its `gain_estimate`."""
     efficiency: Estimate | None = None
     """The speed-up over the ideal one."""
     sweeps: dict[str, Comparison] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Baselines:
     """Finds baselines among the results of one model, accuracy target and mode."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        self.family = Family.of([result.summary.repeat_values for result in results])
+        self.family = _family_of(results)
         self._by_scenario: dict[str, list[Result]] = defaultdict(list)
         self._by_role: dict[tuple[object, _Role], list[Result]] = defaultdict(list)
         seen = set()
@@ -168,10 +168,18 @@ class Baselines:
         return matching
 
 
+def _family_of(results: Sequence[Result]) -> Family:
+    """Times to quality share no estimate of their noise, because most of it comes from each one's own settings."""
+    if any(result.is_time_to_quality for result in results):
+        with_interval = [result for result in results if result.counts and result.summary.repeats > 1]
+        return Family(size=max(len(with_interval) - 1, 1))
+    return Family.of([result.summary.repeat_values for result in results])
+
+
 def _efficiency(result: Result, speedup: Comparison | None) -> Estimate | None:
-    if speedup is None or speedup.ratio is None:
+    if speedup is None or speedup.gain_estimate is None:
         return None
-    return speedup.ratio.scaled(speedup.baseline.ranks / result.ranks)
+    return speedup.gain_estimate.scaled(speedup.baseline.ranks / result.ranks)
 
 
 def _roles(result: Result) -> list[_Role]:

@@ -25,6 +25,7 @@ Topic = Literal[
     "scheduler",
     "scaling",
     "sweep",
+    "convergence",
     "other",
 ]
 """What a finding is about. `named` is a comparison with the baseline that the user named."""
@@ -72,6 +73,9 @@ class ComparedResult:
 def compare_with_baselines(result: Result, baselines: Baselines, named_baseline: str | None) -> ComparedResult:
     """Make all of a result's comparisons. If the user named a scenario, that is the main baseline."""
     effects = baselines.effects(result)
+    if result.never_converges:
+        finding = Finding("convergence", result, verdicts.convergence_verdict(result), comparison=None)
+        return ComparedResult(result, None, effects, (finding,))
     if named_baseline is None:
         comparison = _main_comparison(result, effects)
         main_finding = _main_finding(result, effects, comparison)
@@ -112,11 +116,12 @@ def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
     """Choose, of one model and mode, the findings that open the report.
 
     They are the best against a named baseline. Without one, they are the best split, those tied with it, the cost of
-    virtualization, the largest distributed job, the first policies and sweeps, or the isolation tests.
+    virtualization, the largest distributed job, the first policies and sweeps, what never converges, or the
+    isolation tests.
     """
     by_topic: dict[Topic, list[Finding]] = defaultdict(list)
     for finding in findings:
-        if finding.topic == "best" or (finding.comparison and finding.comparison.ratio):
+        if finding.topic in ("best", "convergence") or (finding.comparison and finding.comparison.ratio):
             by_topic[finding.topic].append(finding)
     if by_topic["named"]:
         return sorted(by_topic["named"], key=_gain, reverse=True)[:_MOST_OPENING_FINDINGS]
@@ -131,6 +136,7 @@ def opening_findings(findings: Sequence[Finding]) -> list[Finding]:
         chosen.append(max(by_topic["scaling"], key=lambda finding: finding.result.ranks))
     chosen += by_topic["scheduler"][:_MOST_OPENING_FINDINGS]
     chosen += by_topic["sweep"][:_MOST_OPENING_FINDINGS]
+    chosen += by_topic["convergence"][:_MOST_OPENING_FINDINGS]
     most_isolated_first = sorted(by_topic["isolation"], key=_gain, reverse=True)
     if len(most_isolated_first) > _MOST_OPENING_FINDINGS:
         most_isolated_first = [most_isolated_first[0], most_isolated_first[-1]]
@@ -206,7 +212,7 @@ def _main_comparison(result: Result, effects: Effects) -> Comparison | None:
     """
     if result.is_distributed:
         speedup = effects.speedup
-        if speedup and speedup.ratio and result.allocation.gpus:
+        if speedup and speedup.ratio and result.allocation.gpus and result.is_throughput:
             # Each rank has a GPU, so the ratio per GPU is the efficiency.
             return _per_rank(result, speedup, effects.efficiency)
         return speedup

@@ -201,7 +201,7 @@ def _told_apart(results: Sequence[Result], grouped_by: Sequence[Mapping[str, str
     all_conditions = []
     names: dict[str, str] = {}
     for result, key in zip(results, grouped_by, strict=True):
-        conditions = key if result.counts else result.conditions
+        conditions = key if result.summary.repeats else result.conditions
         all_conditions.append(conditions)
         names.update(conditions)
     differing = [name for name in names if name != "series" and _differs(name, all_conditions)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vgpubench.analysis.allocation import Allocation, PlatformFacts
 from vgpubench.analysis.conditions import SCHEDULER, conditions_of, scheduling_of
+from vgpubench.analysis.convergence import notes_on
 from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_points, summarise
 from vgpubench.analysis.token_curve import TokenPoint, token_points
 from vgpubench.gpus.profiles import parse_profile
@@ -103,8 +104,18 @@ class Result:
 
     @property
     def counts(self) -> bool:
-        """Whether any of its repeats counts."""
-        return self.summary.repeats > 0
+        """Whether it has a value: a repeat counts, and of runs to a target quality, enough have converged."""
+        return self.summary.estimate is not None
+
+    @property
+    def is_time_to_quality(self) -> bool:
+        """Whether it is made of runs to a target quality that count. They need not have converged."""
+        return bool(self.summary.runs)
+
+    @property
+    def never_converges(self) -> bool:
+        """Whether its runs count, but too few of them reached their target to give a time."""
+        return self.is_time_to_quality and not self.counts
 
     @property
     def fits(self) -> bool:
@@ -169,6 +180,9 @@ def result_of(
     conditions = conditions_of(latest.measurement, latest.jobs)
     accuracy = accuracy_job.accuracy if accuracy_job else latest.jobs[0].accuracy
     notes = latest.reasons or _caveats(counted, accuracy_job)
+    summary = summarise(counted)
+    if summary.runs:
+        notes = (*notes_on(summary.runs, has_a_time=summary.estimate is not None), *notes)
     misfit = _misfit(latest) if counted else None
     if misfit is not None:
         notes = (f"{DOES_NOT_FIT}: {misfit}", *notes)
@@ -186,7 +200,7 @@ def result_of(
         allocation=_allocation(latest, platform, conditions.get("board")),
         conditions=conditions,
         metric=_first_metric(repeats),
-        summary=summarise(counted),
+        summary=summary,
         accuracy=accuracy,
         load_curve=load_points(on_curves),
         token_curve=token_points(on_curves),

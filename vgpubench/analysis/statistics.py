@@ -43,6 +43,12 @@ class Estimate:
             return Estimate(self.value * factor)
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
+    def inverted(self) -> "Estimate":
+        """One over a positive value."""
+        if self.low is None or self.high is None:
+            return Estimate(1 / self.value)
+        return Estimate(1 / self.value, low=1 / self.high, high=1 / self.low)
+
 
 @dataclass(frozen=True)
 class Variance:

@@ -3,14 +3,25 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from vgpubench.analysis.allocation import profile_title
+from vgpubench.analysis.convergence import QualityRun, averaged_runs, minutes_of, time_to_quality
 from vgpubench.analysis.statistics import Estimate, RepeatValues, mean_of
 from vgpubench.gpus.placement import describe
 from vgpubench.kinds.reader import P99_METRICS, SERVING, reader_of
-from vgpubench.schema.records import HARNESS, Bound, JobRecord, Measurement, NamedMetric, Tenant, WorkloadInfo
+from vgpubench.schema.records import (
+    EPOCHS_TO_TARGET,
+    HARNESS,
+    Bound,
+    Convergence,
+    JobRecord,
+    Measurement,
+    NamedMetric,
+    Tenant,
+    WorkloadInfo,
+)
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ class Summary:
 
     repeats: int = 0
     repeat_values: RepeatValues = field(default_factory=RepeatValues)
-    """Each repeat's total throughput, or its worst latency."""
+    """Each repeat's total throughput, its worst latency, or its time to quality, which may be `NEVER`."""
     estimate: Estimate | None = None
     until_percent: float | None = None
     """The latest `until` under which a repeat was made."""
@@ -112,6 +123,8 @@ class Summary:
     per_tenant: tuple[TenantResult, ...] = ()
     per_profile: dict[str, ProfileResult] = field(default_factory=dict)
     power_w: float | None = None
+    runs: tuple[QualityRun, ...] = ()
+    """The repeats of a time to quality. If too many of them never converged, there is no `estimate`."""
 
     @property
     def tenant_spread(self) -> float | None:
@@ -128,14 +141,49 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
     """Sum up repeats that all count."""
     if not repeats:
         return Summary()
+    if repeats[-1].jobs[0].convergence is not None:
+        return _summarise_runs(repeats)
     used = _official_repeats(repeats)
-    rounds = [repeat.measurement.round_id for repeat in used]
-    cards = [repeat.measurement.place for repeat in used]
-    repeat_values = RepeatValues([repeat.total for repeat in used], _bracket(repeats[-1].jobs), rounds, cards)
+    repeat_values = _repeat_values([repeat.total for repeat in used], used)
+    return _summary(repeats, used, repeat_values, mean_of(repeat_values))
+
+
+def _summarise_runs(repeats: Sequence[WorkloadJobs]) -> Summary:
+    """Sum up runs to a target quality. The further figures are those of the runs that are averaged."""
+    convergences = [_slowest_run(repeat.jobs) for repeat in repeats]
+    times = _repeat_values([minutes_of(convergence) for convergence in convergences], repeats)
+    estimate = time_to_quality(times)
+    averaged = averaged_runs(times.values) if estimate else []
+    runs = []
+    for position, (repeat, convergence) in enumerate(zip(repeats, convergences, strict=True)):
+        runs.append(QualityRun(repeat.measurement.id, convergence, is_averaged=position in averaged))
+    if estimate is None:
+        metrics = _combined_metrics([repeat.jobs for repeat in repeats])
+        metrics.pop(EPOCHS_TO_TARGET, None)  # only the lucky runs have it
+        return Summary(repeats=len(repeats), repeat_values=times, metrics=metrics, runs=tuple(runs))
+    used = [repeats[position] for position in averaged]
+    return replace(_summary(repeats, used, times, estimate), runs=tuple(runs))
+
+
+def _slowest_run(jobs: Sequence[JobRecord]) -> Convergence:
+    """Of independent jobs side by side, the slowest speaks for all."""
+    return max((job.convergence for job in jobs if job.convergence), key=minutes_of)
+
+
+def _repeat_values(values: Sequence[float], repeats: Sequence[WorkloadJobs]) -> RepeatValues:
+    rounds = [repeat.measurement.round_id for repeat in repeats]
+    cards = [repeat.measurement.place for repeat in repeats]
+    return RepeatValues(values, _bracket(repeats[-1].jobs), rounds, cards)
+
+
+def _summary(
+    repeats: Sequence[WorkloadJobs], used: Sequence[WorkloadJobs], repeat_values: RepeatValues, estimate: Estimate
+) -> Summary:
+    """`used` are those of the repeats that give the estimate."""
     return Summary(
         repeats=len(repeats),
         repeat_values=repeat_values,
-        estimate=mean_of(repeat_values),
+        estimate=estimate,
         until_percent=_latest_until_percent(repeats),
         harness_bound=any(is_harness_bound(job) for repeat in repeats for job in repeat.jobs),
         metrics=_combined_metrics([repeat.jobs for repeat in used]),

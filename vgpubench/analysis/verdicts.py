@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.conditions import SCHEDULER
+from vgpubench.analysis.convergence import notes_on
 from vgpubench.analysis.decision import Decision
 from vgpubench.analysis.isolation import Isolation, Tail
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.sweep_points import unmatched_settings
 from vgpubench.kinds.reader import LATENCY
-from vgpubench.schema.records import BEST_EFFORT, MAX_ROUNDS
+from vgpubench.schema.records import BEST_EFFORT, EPOCH_S, EPOCHS_TO_TARGET, MAX_ROUNDS
 
 _TIME_MAY_EXPLAIN_IT = "They were not measured in the same rounds, so time may explain it."
 _CARDS_MAY_EXPLAIN_IT = "They had no card in common, which may explain a few percent."
@@ -24,6 +25,8 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
     """
     name = _name(result)
     estimate = result.summary.estimate
+    if result.never_converges:
+        return convergence_verdict(result)
     if estimate is None:
         return _sentence(result, f"no measurement of {name} counts")
     if not result.fits:
@@ -51,6 +54,12 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
     if result.is_throughput and allocation.gpus and baseline_gpus not in (None, allocation.gpus):
         name = f"{name}, per GPU,"
     return _compared(result, name, baseline_name, comparison)
+
+
+def convergence_verdict(result: Result) -> str:
+    """The sentence on runs of which too few reached their target to give a time."""
+    failures = " and ".join(notes_on(result.summary.runs, has_a_time=False))
+    return _sentence(result, f"{_name(result)} has no time: {failures}")
 
 
 def best_verdict(ranking: Ranking) -> str:
@@ -145,11 +154,12 @@ def scaling_verdict(result: Result, speedup: Comparison, efficiency: Estimate | 
     baseline_name = str(smallest.ranks)
     if smallest.scenario != result.scenario:
         baseline_name += f" ({smallest.scenario}){_point_of(smallest, result)}"
-    ratio = speedup.ratio
+    ratio = speedup.gain_estimate
     if ratio is None or efficiency is None:
         return _sentence(result, f"{name} are not compared with {baseline_name}: {speedup.obstacle}")
     interval = "with no interval" if ratio.low is None else f"95% interval {ratio.low:.2f} to {ratio.high:.2f}"
-    claim = f"{name} {result.reader.scaling_verb} {ratio.value:.2f} times as fast as {baseline_name}"
+    verb = "reach the target" if result.is_time_to_quality else result.reader.scaling_verb
+    claim = f"{name} {verb} {ratio.value:.2f} times as fast as {baseline_name}"
     return _sentence(result, f"{claim}, {interval}: {efficiency.value:.0%} of the ideal", speedup)
 
 
@@ -165,6 +175,8 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     sentence = _about(subject.model_title, subject.variant, subject.mode_title, claim)
     if comparison is None:
         return sentence
+    if result.is_time_to_quality and comparison.ratio:
+        sentence += f" That is {_epochs_and_their_time(result)}, against {_epochs_and_their_time(comparison.baseline)}."
     if comparison.differences:
         sentence += f" They differ in {'; '.join(comparison.differences)}."
     is_unpaired = comparison.decision is not None and comparison.decision.statistics.rounds == 0
@@ -173,6 +185,14 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     if comparison.decision is not None and comparison.decision.statistics.cards_may_explain_it:
         sentence += f" {_CARDS_MAY_EXPLAIN_IT}"
     return sentence
+
+
+def _epochs_and_their_time(result: Result) -> str:
+    """Such as `35 epochs of 46.9 s`."""
+    metrics = result.summary.metrics
+    epoch_s = metrics[EPOCH_S].value
+    seconds = f"{epoch_s:.3g}" if epoch_s < 100 else f"{epoch_s:,.0f}"
+    return f"{metrics[EPOCHS_TO_TARGET].value:.3g} epochs of {seconds} s"
 
 
 def _misfit_sentence(result: Result, name: str) -> str:
@@ -248,15 +268,19 @@ def _plausible_range(result: Result, ratio: Estimate) -> str:
     assert ratio.low is not None and ratio.high is not None
     if result.is_throughput:
         return f"anything from {_change(ratio.low)}% less to {_change(ratio.high)}% more is plausible"
+    if result.is_time_to_quality:
+        return f"anything from {_change(ratio.low)}% less time to {_change(ratio.high)}% more is plausible"
     return f"anything from {_change(ratio.low)}% lower latency to {_change(ratio.high)}% higher is plausible"
 
 
 def _difference(result: Result, ratio: Estimate) -> str:
     """Such as `serves 21% more`."""
     change = _change(ratio.value)
+    direction = "more" if ratio.value > 1 else "less"
     if result.is_throughput:
-        direction = "more" if ratio.value > 1 else "less"
         return f"{result.reader.verb} {change}% {direction}"
+    if result.is_time_to_quality:
+        return f"takes {change}% {direction} time"
     if ratio.value > 1:
         return f"is worse, with {change}% higher latency"
     return f"is better, with {change}% lower latency"

@@ -99,7 +99,7 @@ class CampaignResults:
 
     def require_a_result(self) -> None:
         """Raise `VgpubenchError` unless some measurement counts."""
-        if not any(result.counts for result in self.analysis.results):
+        if not any(result.summary.repeats for result in self.analysis.results):
             raise VgpubenchError(f"No measurement in {self.folder} counts.")
 
     def __str__(self) -> str:
@@ -143,7 +143,7 @@ def _uncounted_results(analysis: Analysis) -> list[str]:
     """A sentence for each result of which no measurement counts."""
     problems = []
     for result in analysis.results:
-        if not result.counts:
+        if not result.summary.repeats:
             subject = result.subject
             reasons = "; ".join(result.evidence.notes)
             problems.append(f"{subject.scenario}, {subject.workload.title}, {subject.mode}: {reasons}")

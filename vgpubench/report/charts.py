@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 _MOST_BARS = 16
 _MOST_CURVES = 10
+_RESULTS_IN_A_CHART = 6
+"""Of runs to a target quality, where each result has a line for each run."""
 _GPU_READINGS = {"board_power_w": "board power, W", "sm_clock_mhz": "SM clock, MHz", "gpu_percent": "GPU use, %"}
 _CPU_READINGS = {"cpu_percent": "CPU use, %"}
 """The telemetry that is drawn, with the label of its axis."""
@@ -150,9 +152,9 @@ def speedup(group: Group) -> list[Chart]:
     points_by_baseline: dict[Result, list[tuple[float, Estimate]]] = defaultdict(list)
     for compared in group.compared:
         comparison = compared.effects.speedup
-        if comparison and comparison.ratio:
+        if comparison and comparison.gain_estimate:
             size = compared.result.ranks / comparison.baseline.ranks
-            points_by_baseline[comparison.baseline].append((size, comparison.ratio))
+            points_by_baseline[comparison.baseline].append((size, comparison.gain_estimate))
 
     speedups = {}
     for baseline, points in points_by_baseline.items():
@@ -162,6 +164,27 @@ def speedup(group: Group) -> list[Chart]:
         return []
     caption = "Speed-up, with 95% intervals. The broken line is ideal."
     return [Chart(partial(curves.speedup, _first_curves(speedups)), caption)]
+
+
+def convergence(group: Group) -> list[Chart]:
+    """The quality and the loss of every run against time. Many results are spread over several charts."""
+    with_runs = [result for result in group.results if result.is_time_to_quality]
+    charts = []
+    for first in range(0, len(with_runs), _RESULTS_IN_A_CHART):
+        runs_by_name = {}
+        all_runs = []
+        for result in with_runs[first : first + _RESULTS_IN_A_CHART]:
+            own_runs = [run.convergence for run in result.summary.runs]
+            runs_by_name[name_in_group(result)] = own_runs
+            all_runs += own_runs
+        cross = " A cross ends a run that diverged." if any(run.outcome == "diverged" for run in all_runs) else ""
+        if any(run.quality for run in all_runs):
+            caption = "Quality against time, with a line for each run. The broken line is the target."
+            charts.append(Chart(partial(curves.quality_against_time, runs_by_name), caption + cross))
+        if any(run.loss for run in all_runs):
+            caption = "Training loss against time, with a line for each run."
+            charts.append(Chart(partial(curves.loss_against_time, runs_by_name), caption + cross))
+    return charts
 
 
 def telemetry(analysis: Analysis) -> list[Chart]:

@@ -210,7 +210,7 @@ def _row(compared: ComparedResult, tied_for_best: bool | None, further: dict[str
         **_comparison_cells("virtualization_", effects.virtualization),
         **_comparison_cells("interference_", effects.worst_interference),
         **_comparison_cells("scheduler_", effects.scheduler),
-        **_comparison_cells("speedup_", effects.speedup),
+        **_speedup_cells(effects.speedup),
         **_isolation_cells(compared.isolation),
     )
 
@@ -235,6 +235,11 @@ def _further_cells(compared: ComparedResult) -> dict[str, float | None]:
         for tail in compared.isolation.tails[1:]:
             cells |= _estimate_cells(f"{tail.name.lower()}_isolation_ratio", tail.ratio)
     return cells
+
+
+def _speedup_cells(speedup: Comparison | None) -> dict[str, Any]:
+    gain = speedup.gain_estimate if speedup else None
+    return _comparison_cells("speedup_", speedup) | _estimate_cells("speedup_ratio", gain)
 
 
 def _isolation_cells(isolation: Isolation | None) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 from vgpubench.analysis.campaign import Analysis
+from vgpubench.analysis.convergence import NEVER, QualityRun
 from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.isolation import Isolation
 from vgpubench.report.columns import finding_cells, rows_of
@@ -35,12 +36,17 @@ def _details(compared: ComparedResult) -> dict[str, object]:
     result = compared.result
     return {
         "per_tenant": [asdict(tenant) for tenant in result.summary.per_tenant],
-        "values": result.summary.repeat_values.values,
+        "values": [None if value == NEVER else value for value in result.summary.repeat_values.values],
         "findings": [finding_cells(finding) for finding in compared.findings],
         "conditions": result.conditions,
         "measurements": result.evidence.measurement_ids,
         "isolation": _isolation(compared.isolation) if compared.isolation else None,
+        "runs": [_quality_run(run) for run in result.summary.runs],
     }
+
+
+def _quality_run(run: QualityRun) -> dict[str, object]:
+    return {"measurement": run.measurement_id, "averaged": run.is_averaged, **run.convergence.model_dump()}
 
 
 def _isolation(isolation: Isolation) -> dict[str, object]:

@@ -20,6 +20,7 @@ _TOPIC_HEADINGS: dict[Topic, str] = {
     "scheduler": "The vGPU scheduler",
     "scaling": "Scaling",
     "sweep": "Sweeps",
+    "convergence": "What never converges",
     "other": "Other results",
 }
 _NOTHING_COMPARED = "No two results are alike enough to compare. `report --baseline NAME` compares them anyway."
@@ -78,6 +79,7 @@ def _group_section(group: Group, baseline: str | None, palette: Palette) -> list
         findings = [finding for finding in group.findings if finding.topic == topic]
         content: list[Block] = [*charts_by_topic.get(topic, []), Statements(_statements(findings))]
         blocks += _section(heading, content, level=3)
+    blocks += _section("The runs", [*charts.convergence(group), tables.quality_runs(group)], level=3)
     blocks += charts.tokens_against_user_speed(group)
     blocks += charts.latency_against_load(group)
     blocks += [Paragraph(text, "note") for text in group.missing_baselines]

@@ -41,7 +41,8 @@ def results(group: Group, baseline: str | None) -> Table:
         ]
         if baseline is None:
             effects = compared.effects
-            row += [ratio(result, effects.whole), ratio(result, effects.bare_metal), ratio(result, effects.speedup)]
+            row += [ratio(result, effects.whole), ratio(result, effects.bare_metal)]
+            row.append(wording.speedup(result, effects.speedup))
         else:
             row.append(ratio(result, compared.comparison))
         row.append(ratio(result, compared.isolation.comparison if compared.isolation else None))
@@ -123,6 +124,27 @@ def scaling(group: Group) -> Table:
         rows.append(row)
     headings = ("Scenario", "Transport", "Ranks", "Efficiency", *names.values(), "VM ÷ bare metal")
     return Table(headings, rows, text_columns=2).without_empty_columns()
+
+
+def quality_runs(group: Group) -> Table:
+    """Each run towards a target quality, and whether it is among those that give the result."""
+    rows = []
+    for result in group.results:
+        for position, run in enumerate(result.summary.runs, start=1):
+            convergence = run.convergence
+            best = convergence.best_quality
+            row = (
+                name_in_group(result) if position == 1 else "",
+                str(position),
+                convergence.outcome,
+                "yes" if run.is_averaged else "no",
+                f"{number(convergence.seconds / 60)} min",
+                f"{convergence.epochs:.3g}",
+                MISSING if best is None else f"{best:.2f}{convergence.unit}",
+            )
+            rows.append(row)
+    headings = ("Scenario", "Run", "Outcome", "Averaged", "Stopped after", "Epochs", "Best quality")
+    return Table(headings, rows, text_columns=4)
 
 
 def accuracy(analysis: Analysis) -> Table:

@@ -45,6 +45,9 @@ def interval(estimate: Estimate | None) -> str:
 def headline(result: Result) -> str:
     """A result's mean with its unit. A harness-bound one is marked as a bound."""
     estimate = result.summary.estimate
+    if result.never_converges:
+        has_diverged = any(run.convergence.outcome == "diverged" for run in result.summary.runs)
+        return "diverged" if has_diverged else "not converged"
     if estimate is None:
         return "does not count"
     if not result.fits:
@@ -71,6 +74,13 @@ def ratio(result: Result, comparison: Comparison | None) -> str:
     if comparison.baseline is result:
         return "baseline"
     return factor(comparison.ratio)
+
+
+def speedup(result: Result, comparison: Comparison | None) -> str:
+    """Like `ratio`, but a shorter time gives a larger figure."""
+    if comparison is None or comparison.baseline is result:
+        return ratio(result, comparison)
+    return factor(comparison.gain_estimate)
 
 
 def decision(comparison: Comparison | None) -> str:

@@ -31,6 +31,11 @@ HARNESS = "harness"
 AGREEMENT = "agreement with FP32"
 ISOLATION = "isolation"
 """The mode in which one tenant is held at a fixed rate, with its neighbours idle and with them flat out."""
+TIME_TO_QUALITY = "time-to-quality"
+"""The mode in which a model is trained until it reaches a target."""
+EPOCHS_TO_TARGET = "epochs_to_target"
+EPOCH_S = "epoch_s"
+"""The keys of the metrics whose product is a time to quality."""
 
 
 class Metric(Frozen):
@@ -83,6 +88,33 @@ class TimedRun(Frozen):
 
     began: float
     ended: float
+
+
+Curve = tuple[tuple[float, float], ...]
+"""Points in order of time: the seconds since the run's start, and a value."""
+
+
+class Convergence(Frozen):
+    """How one training run went on its way to a target quality."""
+
+    outcome: Literal["converged", "not converged", "diverged"]
+    """Each is a result, and none is a fault. A run has `not converged` if it used up its epochs."""
+    seconds: float
+    """From `run_start` to `run_stop`, whatever the outcome."""
+    epochs: float
+    """How many it had trained when it stopped."""
+    measure: str
+    """Of the quality, such as `top-1` or `BLEU`."""
+    unit: Literal["%", ""]
+    target: float
+    quality: Curve = ()
+    """At each evaluation."""
+    loss: Curve = ()
+    """The training loss, for as long as it was finite."""
+
+    @property
+    def best_quality(self) -> float | None:
+        return max((value for _, value in self.quality), default=None)
 
 
 BEST_EFFORT = "best effort"
@@ -222,6 +254,8 @@ class JobRecord(Frozen):
     ranks: int | None = None
     """The processes of a distributed job. Such jobs are compared by how they scale."""
     timed: TimedRun | None = None
+    convergence: Convergence | None = None
+    """Set by `with_convergence`."""
     checks: tuple[Check, ...] = ()
     accuracy: Accuracy | None = None
     telemetry: Telemetry | None = None
@@ -244,6 +278,21 @@ class JobRecord(Frozen):
 
     def with_details(self, details: object) -> Self:
         return self.model_copy(update={self.kind: details})
+
+    def with_convergence(self, run: Convergence) -> Self:
+        """The record of a run to a target quality. Only one that has converged gets a headline."""
+        metrics = {}
+        headline = None
+        if run.outcome == "converged":
+            headline = Metric(name="time to quality", unit="min", better="lower", value=run.seconds / 60)
+            metrics[EPOCHS_TO_TARGET] = NamedMetric(
+                name="Epochs to target", unit="", better="lower", value=run.epochs, combine="mean"
+            )
+        if run.epochs > 0:
+            metrics[EPOCH_S] = NamedMetric(
+                name="Each epoch", unit="s", better="lower", value=run.seconds / run.epochs, combine="mean"
+            )
+        return self.model_copy(update={"convergence": run, "metric": headline, "metrics": metrics | self.metrics})
 
     def with_checks(self, *checks: Check) -> Self:
         """The same record, with these checks after its own."""

@@ -27,7 +27,7 @@ class TrainingReader(RecordReader):
     def with_shared_fields(self, job: JobRecord) -> JobRecord:
         details = TrainingDetails.model_validate(job.details)
         shared_fields = {
-            "metrics": _waiting_metrics(details.result) if details.result else {},
+            "metrics": job.metrics | (_waiting_metrics(details.result) if details.result else {}),
             "facts": {TRANSPORT: details.transport} if details.transport else {},
             "ranks": details.ranks,
         }

@@ -1,0 +1,103 @@
+"""Makes one time to quality of several runs, by MLPerf Training's rule, and compares two such times."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from vgpubench.analysis.statistics import Estimate, Family, RatioStatistics, RepeatValues, mean_of, ratio_of
+from vgpubench.schema.records import Convergence
+
+NEVER = math.inf
+"""The time of a run that did not reach its target."""
+
+_USUAL_RUNS = 5
+_RUNS_FOR_EACH_DROPPED = 10
+"""At each end MLPerf drops one of five or ten runs, and four of forty."""
+
+
+@dataclass(frozen=True)
+class QualityRun:
+    """One of the runs behind a time to quality."""
+
+    measurement_id: str
+    convergence: Convergence
+    is_averaged: bool
+
+
+def minutes_of(run: Convergence) -> float:
+    """A run's time to its target, or `NEVER`."""
+    return run.seconds / 60 if run.outcome == "converged" else NEVER
+
+
+def averaged_runs(times: Sequence[float]) -> list[int]:
+    """The positions of the runs that are left when the fastest and the slowest are dropped. Of two, both are."""
+    dropped = max(len(times) // _RUNS_FOR_EACH_DROPPED, 1) if len(times) > 2 else 0
+    fastest_first = sorted(range(len(times)), key=times.__getitem__)
+    return sorted(fastest_first[dropped : len(times) - dropped])
+
+
+def time_to_quality(runs: RepeatValues) -> Estimate | None:
+    """The mean of the `averaged_runs`, with its interval. None if one of those never converged.
+
+    The interval takes the spread of all runs, and the count of those that are averaged. Runs end on whole epochs,
+    so the middle ones alone often agree far better than the next five would.
+    """
+    value = _score(runs.values)
+    if value == NEVER:
+        return None
+    plain = mean_of(replace(_finite(runs), rounds=[str(number) for number in range(len(runs.values))]))
+    if plain.high is None:
+        return Estimate(value)
+    factor = (plain.high / plain.value) ** math.sqrt(_variance_factor(runs))
+    return Estimate(value, low=value / factor, high=value * factor)
+
+
+def ratio_of_times(top: RepeatValues, bottom: RepeatValues, family: Family, is_sequential: bool) -> RatioStatistics:
+    """One `time_to_quality` over another. The noise is paired by round only if both have the same rounds."""
+    if set(top.by_round) != set(bottom.by_round):
+        top = replace(top, rounds=())
+    plain = ratio_of(_finite(top), _finite(bottom), Family(family.size), is_sequential)
+    noise = plain.noise
+    if noise is not None:
+        noise = replace(noise, value=noise.value * max(_variance_factor(top), _variance_factor(bottom)))
+    return replace(plain, value=_score(top.values) / _score(bottom.values), noise=noise)
+
+
+def notes_on(runs: Sequence[QualityRun], has_a_time: bool) -> list[str]:
+    """What a reader must know of these runs: which failed, and whether there are too few."""
+    failures = Counter(run.convergence.outcome for run in runs if run.convergence.outcome != "converged")
+    of_all = "of 1 run" if len(runs) == 1 else f"of {len(runs)} runs"
+    notes = []
+    for outcome, count in failures.items():
+        failed = [run.convergence for run in runs if run.convergence.outcome == outcome]
+        what = "diverged" if outcome == "diverged" else f"did not reach the target{_best_quality(failed)}"
+        consequence = ", which counts as the slowest" if has_a_time else ""
+        notes.append(f"{count} {of_all} {what}{consequence}")
+    if has_a_time and len(runs) < _USUAL_RUNS:
+        notes.append(f"it rests on {len(runs)} of the {_USUAL_RUNS} runs that MLPerf asks for")
+    return notes
+
+
+def _best_quality(runs: Sequence[Convergence]) -> str:
+    """After a space, such as `(best top-1 71.2%)`. Empty if none of the runs was evaluated."""
+    qualities = [run.best_quality for run in runs if run.best_quality is not None]
+    if not qualities:
+        return ""
+    return f" (best {runs[0].measure} {max(qualities):.4g}{runs[0].unit})"
+
+
+def _score(times: Sequence[float]) -> float:
+    return fmean(times[position] for position in averaged_runs(times))
+
+
+def _finite(runs: RepeatValues) -> RepeatValues:
+    """For the spread, a run that never converged is taken to be as slow as the slowest that did."""
+    slowest = max(time for time in runs.values if time != NEVER)
+    return replace(runs, values=[min(time, slowest) for time in runs.values])
+
+
+def _variance_factor(runs: RepeatValues) -> float:
+    """How many times the variance of the mean of all runs is allowed for that of the averaged ones."""
+    return len(runs.values) / len(averaged_runs(runs.values))
