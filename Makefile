@@ -114,7 +114,8 @@ FOR_TRITON := --python-version 3.11 --python-platform x86_64-manylinux_2_35 --no
 lock: | $(UV)
 	$(COMPILE) --universal --python-version 3.11 pyproject.toml --group dev -o requirements.lock
 	$(COMPILE) --universal --python-version 3.11 -c requirements.lock templates/agent.in -o templates/agent.txt
-	$(COMPILE) --universal --python-version 3.11 -c requirements.lock templates/training.in -o templates/training.txt
+	$(COMPILE) --universal --python-version 3.11 -c requirements.lock templates/holder.in -o templates/holder.txt
+	$(COMPILE) --universal --python-version 3.11 -c requirements.lock --excludes templates/training.excludes templates/training.in -o templates/training.txt
 	$(COMPILE) --universal --python-version 3.11 -c requirements.lock templates/llm.in -o templates/llm.txt
 	$(COMPILE) $(FOR_TRITON) $(EMBEDDED)/triton-cpu.in -o $(EMBEDDED)/triton-cpu.txt
 	$(COMPILE) $(FOR_TRITON) $(EMBEDDED)/triton-server.in -o $(EMBEDDED)/triton-server.txt

@@ -74,6 +74,8 @@
 # datasets:                                    # without them inputs are synthetic, and accuracy is unverified
 #   imagenet: /data/imagenet/val               # images with val_map.txt, or class folders
 #   squad: /data/squad/dev-v1.1.json
+#   imagenet_splits: /data/imagenet            # for time-to-quality: train/ and val/, with class folders
+#   wmt: /data/wmt14                           # for time-to-quality: train.en, train.de, val.en, val.de
 
 # training:
 #   interfaces: {100gbe: ens224, 25gbe: ens192}   # the names that training-network uses

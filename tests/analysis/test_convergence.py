@@ -87,9 +87,9 @@ def test_reports_show_what_never_converges_and_every_run():
     for suffix in ("pdf", "xlsx", "md"):
         vgpubench("report", "--output", f"report.{suffix}")
 
-    assert [row["value"] for row in rows] == ["22.0", "", "", "11.0"]
-    assert [row["epochs_to_target"] for row in rows] == ["35.0", "", "", "35.0"]
-    assert (rows[3]["speedup_ratio"], rows[3]["ratio"]) == ("2.0", "0.5")
+    assert [row["value"] for row in rows] == ["22", "", "", "11"]
+    assert [row["epochs_to_target"] for row in rows] == ["35", "", "", "35"]
+    assert (rows[3]["speedup_ratio"], rows[3]["ratio"]) == ("2", "0.5")
     assert "has no time: 5 of 5 runs diverged" in text
     assert "has no time: 2 of 5 runs did not reach the target (best top-1 71.2%)" in text
     assert document["rows"][0]["values"] == [20, 21, 22, 23, None]

@@ -8,6 +8,7 @@ import pytest
 
 from tests.cluster.images import TRITON_IMAGE
 from tests.cluster.runs import left_behind, refused
+from tests.support import corpora
 from tests.support.pods import write_cpu_scenario, write_lab
 from tests.support.product import counted, csv_rows, vgpubench
 from tests.support.tiny import TRANSFORMER
@@ -47,4 +48,20 @@ def test_ranks_on_two_nodes_train_one_model(cluster, namespace, pytorch):
     assert ranks[0]["first_loss"] != ranks[1]["first_loss"]
     assert ranks[0]["weights"] == ranks[1]["weights"]
     assert [(row["ranks"], row["valid"]) for row in csv_rows()] == [("1", "true"), ("2", "true")]
+    assert left_behind(namespace) == refused(namespace) == []
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the stand-in image has Python 3.11")
+def test_pods_on_two_nodes_train_to_a_target(cluster, namespace, pytorch):
+    packages = Path(pytorch.python).parents[1] / "lib/python3.11/site-packages"
+    cluster.add_image("stand-in/pytorch:quality", {"/usr/local/lib/python3.11/dist-packages": packages})
+    write_lab({"training": {"image": "stand-in/pytorch", "tag": "quality"}, "vm": {"vcpus": 1, "memory_gb": 2}})
+    corpora.colours()
+    corpora.numbers()
+    images = corpora.COLOUR_CLASSIFIER | {"page_cache": "cold"}
+    text = corpora.COUNTING_TRANSLATOR | {"checkpoint_minutes": 0}
+
+    vgpubench("run", write_cpu_scenario(count=2, hosts=2, workloads=[images, text]), "--ruleset", "quick")
+
+    assert [(row["unit"], row["ranks"], row["valid"]) for row in csv_rows()] == [("min", "2", "true")] * 2
     assert left_behind(namespace) == refused(namespace) == []

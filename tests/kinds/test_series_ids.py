@@ -11,7 +11,7 @@ from vgpubench.kinds.common.serving.details import Tuning
 from vgpubench.kinds.history import History, ScenarioState
 from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
-from vgpubench.kinds.training.data import PreparedPoint
+from vgpubench.kinds.training.data.prepared import PreparedPoint
 from vgpubench.kinds.training.steps import TrainingPlan
 from vgpubench.kinds.turn import Turn
 from vgpubench.schema.jobs import Device

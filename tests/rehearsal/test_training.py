@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import corpora
 from tests.support.product import csv_rows, measurements, write_scenario
 from tests.support.tiny import TRANSFORMER
 from vgpubench.kinds.training.details import TrainingDetails
@@ -35,4 +36,25 @@ def test_the_loss_falls_and_the_ranks_end_with_equal_weights(lab, pytorch, brisk
     one, two = csv_rows()
     assert float(two["speedup_ratio"]) == pytest.approx(float(two["value"]) / float(one["value"]))
     assert (two["transport"], float(two["communication_share"]) > 0) == ("Gloo", True)
+    assert not lab.docker.containers("--all")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the base image has Python 3.11")
+def test_two_guests_train_to_a_target(lab, pytorch):
+    for guest in lab.guests[:2]:
+        (guest.gpu / "packages").write_text(str(Path(pytorch.python).parents[1] / "lib/python3.11/site-packages"))
+    lab.write_lab(training={"image": "stand-in/tritonserver", "tag": "embedded"})
+    corpora.colours()
+    corpora.numbers()
+    images = corpora.COLOUR_CLASSIFIER | {"page_cache": "cold"}
+    text = corpora.COUNTING_TRANSLATOR | {"checkpoint_minutes": 0}
+    tenants = {"profile": "cpu", "count": 2}
+
+    lab.vgpubench("run", write_scenario("quality", platform="vsphere", tenants=tenants, workloads=[images, text]))
+
+    for guest in lab.guests[:2]:
+        (guest.gpu / "packages").unlink()
+    assert [(row["unit"], row["ranks"], row["valid"]) for row in csv_rows()] == [("min", "2", "true")] * 2
     assert not lab.docker.containers("--all")

@@ -33,7 +33,7 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("vgpubench")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/vsphere.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/vsphere.md", "docs/training.md", "docs/time-to-quality.md"])
 def test_the_lab_commands_run_as_far_as_they_can_without_guests(page, simulator):
     """The rehearsal's tests run them whole."""
     simulator()

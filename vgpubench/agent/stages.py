@@ -6,7 +6,7 @@ tenants are under load, and no load stops until every timed run has ended.
     stage          hook of `StagedJob`   time limit
     STARTED        start                 the hook's own
     UNDER_LOAD     warm_up               WARM_UP_LIMIT_S
-    TIMED          run_timed             stall_s + OVERRUN × the expected length
+    TIMED          run_timed             stall_s + overrun × the expected length
     LOAD_STOPPED   stop_load             stall_s
 """
 
@@ -42,6 +42,8 @@ class StagedJob(ABC):
     """What is meant to compute on the tenant's device."""
     stall_s: float = 60
     """How long the work may make no progress."""
+    overrun: float = OVERRUN
+    """How many times its expected length the timed run may take."""
 
     def start(self, tick: Tick) -> None:
         """Start what must be there before any tenant is under load, such as a server."""
@@ -128,7 +130,7 @@ class _StageDriver:
         mailbox.post(stage=Stage.UNDER_LOAD, expected_s=expected_s)
         self._wait_at_barrier(Stage.TIMED)
 
-        disturbance = self._run_timed(limit_s=job.stall_s + OVERRUN * expected_s)
+        disturbance = self._run_timed(limit_s=job.stall_s + job.overrun * expected_s)
         device_checks = []
         if not job.worker.outlives_load:
             device_checks = self._device_checks()

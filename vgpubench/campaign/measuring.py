@@ -73,9 +73,11 @@ class Recorder:
     ) -> list[str]:
         """Make the measurements of one turn, on tenants that are ready. Returns the plan's problems so far."""
         of_turn: list[Measurement] = []
+        run_token = self.campaign.token_of_run(run_id)
 
         def state() -> ScenarioState:
-            return ScenarioState(scenario, deployment, self._history(run_id, of_turn), self.campaign.folder_of, turn)
+            history = self._history(run_id, of_turn)
+            return ScenarioState(scenario, deployment, history, self.campaign.folder_of, turn, run_token)
 
         try:
             while True:

@@ -36,7 +36,9 @@ def run(
     ruleset: Annotated[str | None, typer.Option(help="mlperf-v1.1, mlperf-v4.1, screen or quick.")] = None,
     repeats: Annotated[int | None, typer.Option(help="Repeats of each measurement.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="Run this model. Can be repeated.")] = None,
-    mode: Annotated[list[str] | None, typer.Option(help="offline, server, single-stream or training.")] = None,
+    mode: Annotated[
+        list[str] | None, typer.Option(help="offline, server, single-stream, training or time-to-quality.")
+    ] = None,
     gpu: Gpu = None,
     lab_file: LabFile = None,
     results: Results = None,

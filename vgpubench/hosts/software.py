@@ -52,7 +52,7 @@ class ContainerSetup:
     needs_network: bool = False
     """Whether it talks to other tenants. It then gets its machine's network and RDMA adapters, and otherwise none."""
     engines: str | None = None
-    """The name of a folder on the machine that outlives the agent, for the engines that it builds."""
+    """The name of a folder on the machine that outlives the agent, for the engines or checkpoints that it makes."""
 
 
 class Software:

@@ -80,7 +80,7 @@ class ReadyTenant:
     on_gpu: bool
     """False on CPU cores, and in a rehearsal."""
     engines: str | None = None
-    """A folder that outlives the agent, for TensorRT's engines."""
+    """A folder that outlives the agent, for TensorRT's engines or training's checkpoints."""
     find_address: Callable[[], str] = lambda: "127.0.0.1"
     """Says how the other tenants reach it. That may change between two measurements."""
 

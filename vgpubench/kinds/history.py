@@ -152,6 +152,8 @@ class ScenarioState:
     folder_of: Callable[[Measurement], Path]
     """Where a measurement's logs are."""
     turn: Turn
+    run_token: str = ""
+    """Unlike `history.run_id`, no run of another campaign has the same. It stays when the run is resumed."""
 
     def next_repeat(self, repeats: Sequence[Assessment], *, has_a_rate: bool = False) -> int | None:
         """The number of the next repeat of the result with these repeats. None if this turn asks for no more.

@@ -90,6 +90,7 @@ class TimedRun(Frozen):
     ended: float
 
 
+RunOutcome = Literal["converged", "not converged", "diverged"]
 Curve = tuple[tuple[float, float], ...]
 """Points in order of time: the seconds since the run's start, and a value."""
 
@@ -97,7 +98,7 @@ Curve = tuple[tuple[float, float], ...]
 class Convergence(Frozen):
     """How one training run went on its way to a target quality."""
 
-    outcome: Literal["converged", "not converged", "diverged"]
+    outcome: RunOutcome
     """Each is a result, and none is a fault. A run has `not converged` if it used up its epochs."""
     seconds: float
     """From `run_start` to `run_stop`, whatever the outcome."""

@@ -196,6 +196,10 @@ class Datasets(Section):
     """For `resnet50`: a folder of images, with `val_map.txt` or class folders."""
     squad: FilePath | None = None
     """For the BERTs: a SQuAD v1.1 JSON file."""
+    imagenet_splits: FilePath | None = None
+    """For training to a target: a folder with `train` and `val`, each with class folders."""
+    wmt: FilePath | None = None
+    """For training to a target: a folder with parallel text, such as `train.en`, `train.de`, `val.en` and `val.de`."""
 
 
 class Training(Section):

@@ -311,6 +311,13 @@ class Scenario(Section):
         self.workloads[0].check_scenario(self)
         return self
 
+    @model_validator(mode="after")
+    def _with_usual_repeats(self) -> Self:
+        usual = [workload.usual_repeats for workload in self.workloads if workload.usual_repeats]
+        if usual and "repeats" not in self.model_fields_set:
+            return self.model_copy(update={"repeats": max(usual)})
+        return self
+
     def _check_tenant_count(self) -> None:
         count = sum(group.count for group in self.tenants)
         if count > MAX_TENANTS:

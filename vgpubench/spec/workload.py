@@ -171,6 +171,11 @@ class Workload(Section):
         return ""
 
     @property
+    def usual_repeats(self) -> int | None:
+        """How often to measure it if its scenario does not say. None takes the scenario's default."""
+        return None
+
+    @property
     def uses_rdma(self) -> bool:
         """Whether its tenants exchange data over RDMA."""
         return False

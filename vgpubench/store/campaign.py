@@ -20,6 +20,7 @@ from typing import Any, Literal, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from vgpubench.cache import file_digest
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.schema.base import first_problem
 from vgpubench.schema.records import FORMAT_VERSION, Measurement, Run
@@ -144,6 +145,11 @@ class Campaign:
             if digits:
                 highest = max(highest, int(digits[0]))
         return highest + 1
+
+    def token_of_run(self, run_id: str) -> str:
+        """A name for a run that no other campaign's has. It is made of the run's record, which holds when it began."""
+        record = self.folder / "runs" / f"{run_id}.json"
+        return file_digest(record) if record.exists() else ""
 
     def add_run(self, run: Run) -> None:
         """Keep what a run was asked to do, so that it can be resumed."""

@@ -1,4 +1,4 @@
-"""Turns what the ranks of a training job report into its throughput and its checks."""
+"""Turns what the ranks of a training job report into its metrics and its checks."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -6,9 +6,9 @@ from statistics import fmean
 from vgpubench.kinds.step import EndedJob
 from vgpubench.kinds.training.details import TrainingDetails
 from vgpubench.kinds.training.keys import TrainingWorkload
-from vgpubench.kinds.training.nccl_logs import GPUDIRECT, read_transports
+from vgpubench.kinds.training.nccl_logs import GPUDIRECT, channel_counts, read_logs, transports
 from vgpubench.kinds.training.reader import READER
-from vgpubench.kinds.training.runner.job import TrainingJob, TrainingResult
+from vgpubench.kinds.training.runner.job import QualityResult, TrainingJob, TrainingResult, classifies_images
 from vgpubench.schema.base import Check
 from vgpubench.schema.records import JobRecord, Metric, TimedRun, WorkloadInfo
 
@@ -24,29 +24,45 @@ def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     if len(ranks) < details.ranks:  # a node failed, and its `completed` check says why
         return READER.with_shared_fields(record.with_details(details))
 
+    result = _summary_of(ranks)
     checks = _rank_checks(ranks)
+    if job.settings.cold_page_cache:
+        checks.append(_storage_check(result))
     transport = None
     if len(ranks) > 1:
-        on_gpu = job.settings.device == "cuda"
-        transports = read_transports(node.folder for node in nodes) if on_gpu else ["Gloo"]
-        checks.append(transport_check(transports, job.rdma if job.nodes > 1 else None))
-        transport = ", ".join(transports) or None
+        nccl_log = read_logs(node.folder for node in nodes)
+        used = transports(nccl_log) if job.settings.device == "cuda" else ["Gloo"]
+        checks.append(transport_check(used, job.rdma if job.nodes > 1 else None))
+        transport = ", ".join(used) or None
+        if job.settings.nccl.channels is not None and job.settings.device == "cuda":
+            checks.append(channels_check(channel_counts(nccl_log), job.settings.nccl.channels))
 
-    result = _summary_of(ranks)
     details = details.model_copy(update={"result": result, "transport": transport})
-    measured = {"metric": _throughput(job, ranks), "timed": TimedRun(began=result.began, ended=result.ended)}
-    record = record.model_copy(update=measured).with_checks(*checks).with_details(details)
+    timed = TimedRun(began=result.began, ended=result.ended)
+    record = record.model_copy(update={"timed": timed}).with_checks(*checks).with_details(details)
+    if result.quality is None:
+        record = record.model_copy(update={"metric": _throughput(job, ranks)})
+    else:
+        record = _with_quality(record, result.quality)
     return READER.with_shared_fields(record)
 
 
-def transport_check(transports: Sequence[str], gpudirect: bool | None) -> Check:
+def channels_check(counts: set[int], wanted: int) -> Check:
+    """Check that NCCL took the number of channels that it was given. It lowers one that the hardware cannot have."""
+    if not counts:
+        return Check(name="channels", outcome="unverified", detail="NCCL's log does not say how many channels it used")
+    used = " and ".join(map(str, sorted(counts)))
+    return Check.that("channels", counts == {wanted}, f"NCCL used {used} channels, and not {wanted}")
+
+
+def transport_check(transports_used: Sequence[str], gpudirect: bool | None) -> Check:
     """Check that NCCL used GPUDirect RDMA if it was asked for, and not if it was turned off."""
-    if not transports:
+    if not transports_used:
         detail = "NCCL's log names no transport"
         return Check(name="transport", outcome="fail" if gpudirect else "unverified", detail=detail)
-    used = ", ".join(transports)
+    used = ", ".join(transports_used)
     if gpudirect:
-        between_nodes = [transport for transport in transports if transport.startswith("NET")]
+        between_nodes = [transport for transport in transports_used if transport.startswith("NET")]
         holds = bool(between_nodes) and all(GPUDIRECT in transport for transport in between_nodes)
         return Check.that("transport", holds, f"GPUDirect RDMA was asked for, and NCCL fell back to {used}", used)
     holds = gpudirect is None or GPUDIRECT not in used
@@ -64,14 +80,44 @@ def _joined_record(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobReco
 
 
 def _throughput(job: TrainingJob, ranks: Sequence[TrainingResult]) -> Metric:
-    items = "images" if job.settings.model == "resnet50" else "tokens"
+    items = "images" if classifies_images(job.settings.model) else "tokens"
     per_second = sum(rank.items for rank in ranks) / max(rank.seconds for rank in ranks)
     return Metric(name=f"{items} per second", unit=f"{items}/s", better="higher", value=per_second)
 
 
+def _with_quality(record: JobRecord, quality: QualityResult) -> JobRecord:
+    """Add how the run went. One that was continued from a checkpoint gets no time, and says the rest in its check."""
+    run = quality.convergence
+    if run.quality:
+        is_each_once = quality.evaluated_samples == quality.validation_samples
+        miscounted = f"{quality.evaluated_samples:,} samples were scored, of {quality.validation_samples:,}"
+        record = record.with_checks(Check.that("evaluation", is_each_once, miscounted, "each sample was scored once"))
+    if quality.continued_after_epoch is None:
+        return record.with_convergence(run)
+    ending = {"converged": "reached its target", "not converged": "ended short of its target", "diverged": "diverged"}
+    detail = (
+        f"it was interrupted, so it has no time. From the checkpoint of epoch {quality.continued_after_epoch}, "
+        f"it {ending[run.outcome]} after {run.epochs:.3g} epochs. `run --resume` times another in its place"
+    )
+    return record.with_checks(Check(name="uninterrupted", outcome="fail", detail=detail))
+
+
+def _storage_check(result: TrainingResult) -> Check:
+    """Direct reads can still be served from memory, as on tmpfs. The kernel's counters tell."""
+    if result.storage_bytes:
+        return Check(name="storage", outcome="pass", detail="the images were read from storage")
+    detail = "the kernel counted no read from storage, so the images may have come from memory"
+    return Check(name="storage", outcome="unverified", detail=detail)
+
+
 def _rank_checks(ranks: Sequence[TrainingResult]) -> list[Check]:
-    is_finite = all(rank.last_loss is not None for rank in ranks)
-    checks = [Check.that("loss", is_finite, "the loss was not finite, so the optimizer's steps may have been skipped")]
+    checks = []
+    if ranks[0].quality is None:  # on the way to a target, such a loss is a result: the run has diverged
+        is_finite = all(rank.last_loss is not None for rank in ranks)
+        problem = "the loss was not finite, so the optimizer's steps may have been skipped"
+        checks.append(Check.that("loss", is_finite, problem))
+    elif ranks[0].quality.convergence.outcome == "diverged":
+        return checks
     if len(ranks) > 1:
         are_equal = len({rank.weights for rank in ranks}) == 1
         checks.append(Check.that("weights", are_equal, "the ranks ended with different weights", "equal on all ranks"))
@@ -79,9 +125,11 @@ def _rank_checks(ranks: Sequence[TrainingResult]) -> list[Check]:
 
 
 def _summary_of(ranks: Sequence[TrainingResult]) -> TrainingResult:
-    """The first rank's result, with the mean waits of all. Each rank's own is in its node's folder."""
-    mean_waits = {
+    """The first rank's result, with the mean waits and total reads of all. Each one's is in its node's folder."""
+    storage_bytes = [rank.storage_bytes for rank in ranks if rank.storage_bytes is not None]
+    of_all = {
         "data_s": fmean(rank.data_s for rank in ranks),
         "communication_s": fmean(rank.communication_s for rank in ranks),
+        "storage_bytes": sum(storage_bytes) if len(storage_bytes) == len(ranks) else None,
     }
-    return ranks[0].model_copy(update=mean_waits)
+    return ranks[0].model_copy(update=of_all)

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from vgpubench.errors import InputError
 from vgpubench.hosts.software import ImageRecipe, Software
-from vgpubench.kinds.common.datasets import named_data
 from vgpubench.kinds.interface import Kind, Plan
 from vgpubench.kinds.self_test import Part
-from vgpubench.kinds.training.data import precision_of, prepare_point
-from vgpubench.kinds.training.keys import TrainingWorkload
-from vgpubench.kinds.training.runner.job import TRAINING
+from vgpubench.kinds.training.data.digits import digits_folder
+from vgpubench.kinds.training.data.prepared import PreparedPoint, precision_of, prepare_point, source_of
+from vgpubench.kinds.training.fields import MNIST, SYNTHETIC
+from vgpubench.kinds.training.keys import TrainingPoint, TrainingWorkload
+from vgpubench.kinds.training.points import recipe_of_point, shape_of
+from vgpubench.kinds.training.recipes import in_words
 from vgpubench.kinds.training.self_test import training_part
 from vgpubench.kinds.training.software import TrainingSoftware, pytorch_image
 from vgpubench.kinds.training.steps import TrainingPlan
@@ -18,10 +21,12 @@ from vgpubench.spec.scenario import Scenario
 _START_S = 20
 """A guess at starting the ranks."""
 _WITH_WARM_UP = 1.3
+_EPOCH_S = {"resnet8": 2, "transformer-small": 15, "resnet50": 700, "transformer-base": 900, "transformer-big": 2400}
+"""Guesses for one rank: the small models on a core with the data that we provide, and the others on a GPU."""
 
 
 class TrainingKind(Kind):
-    """The kind of work that measures training throughput."""
+    """The kind of work that measures training: its throughput, or its time to a target quality."""
 
     in_run_all = False  # it needs an image or a PyTorch of its own, of several GB
 
@@ -31,23 +36,34 @@ class TrainingKind(Kind):
     def plan(self, scenario: Scenario) -> Plan:
         on_gpu = uses_gpu(scenario, self.lab)
         points = scenario.points_as(TrainingWorkload)
-        prepared = [prepare_point(point, self.lab.datasets, on_gpu, self.progress) for point in points]
+        prepared = [prepare_point(point, self.lab, on_gpu, self.progress) for point in points]
+        for each in prepared:
+            _check_an_epoch_has_a_step(each, scenario)
         return TrainingPlan(prepared, self.lab.training.interfaces)
 
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
         estimates = []
         for scenario in scenarios:
-            repeat_s = _START_S + _WITH_WARM_UP * scenario.rules.training.min_duration_s
-            estimates.append(len(scenario.points) * scenario.repeats * repeat_s)
+            round_s = sum(_repeat_s(point, scenario) for point in scenario.points_as(TrainingWorkload))
+            estimates.append(scenario.repeats * round_s)
         return estimates
 
     def describe(self, scenario: Scenario) -> list[str]:
         on_gpu = uses_gpu(scenario, self.lab)
         lines = []
         for point in scenario.points_as(TrainingWorkload):
-            images = named_data(point, self.lab.datasets) or "synthetic inputs"
-            lines.append(f"{point.title}: {TRAINING}; {precision_of(point, on_gpu)}; {images}")
+            source = source_of(point, self.lab)
+            parts = [*point.workload.modes, precision_of(point, on_gpu)]
+            parts.append("synthetic inputs" if source == SYNTHETIC else source)
+            recipe = recipe_of_point(point)
+            if recipe is not None:
+                parts.append(in_words(recipe))
+            lines.append(f"{point.title}: {'; '.join(parts)}")
         return lines
+
+    def fetch(self, scenario: Scenario) -> None:
+        if any(point.values.get("dataset") == MNIST for point in scenario.points):
+            digits_folder(self.lab.download_proxy, self.progress)
 
     def images(self) -> list[ImageRecipe]:
         return [pytorch_image(self.lab)]
@@ -57,3 +73,24 @@ class TrainingKind(Kind):
 
 
 KIND = TrainingKind
+
+
+def _repeat_s(point: TrainingPoint, scenario: Scenario) -> float:
+    recipe = recipe_of_point(point)
+    if recipe is None:
+        return _START_S + _WITH_WARM_UP * scenario.rules.training.min_duration_s
+    shape = shape_of(point, scenario.profiles)
+    return _START_S + recipe.max_epochs * _EPOCH_S[point.workload.model] / (shape.nodes * shape.ranks)
+
+
+def _check_an_epoch_has_a_step(prepared: PreparedPoint, scenario: Scenario) -> None:
+    workload = prepared.point.workload
+    if prepared.data is None or not workload.is_to_quality or not workload.classifies_images:
+        return
+    shape = shape_of(prepared.point, scenario.profiles)
+    in_one_step = shape.rank_batch_size * shape.nodes * shape.ranks
+    if in_one_step > prepared.data.training_samples:
+        raise InputError(
+            f"{scenario.name}, {prepared.info.title}: one step takes {in_one_step:,} images, "
+            f"and there are {prepared.data.training_samples:,} to train on. Lower `batch_size`."
+        )

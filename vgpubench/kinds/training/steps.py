@@ -4,25 +4,28 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from vgpubench.cache import cache_root
 from vgpubench.hosts.host import on_each
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.history import ScenarioState
 from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.series_ids import Member, SeriesKey
 from vgpubench.kinds.step import EndedJob, Step
-from vgpubench.kinds.training.data import PreparedPoint
+from vgpubench.kinds.training.data.prepared import PreparedPoint
 from vgpubench.kinds.training.judging import judge_job
-from vgpubench.kinds.training.keys import JobShape, shape_of
-from vgpubench.kinds.training.runner.job import RUNNER, TRAINING, TrainingJob, TrainingSettings
+from vgpubench.kinds.training.points import JobShape, shape_of
+from vgpubench.kinds.training.runner.job import RUNNER, CheckpointSettings, TrainingJob
+from vgpubench.kinds.training.settings import settings_for
+from vgpubench.kinds.training.software import CHECKPOINTS
 from vgpubench.schema.base import fingerprint
+from vgpubench.schema.counting import Assessment
 from vgpubench.schema.jobs import Job
 from vgpubench.schema.records import JobRecord, WorkloadInfo
 from vgpubench.spec.rulesets import TrainingRules
 from vgpubench.spec.splits import is_whole
 
 _STALL_S = 300
-_VOCABULARY = 32_768
-_LAYERS = 6
+_CHECKPOINT_MINUTES = 30
 _RULES = (("training", "warmup_steps"), ("training", "min_steps"), ("training", "min_duration_s"))
 """The values of a ruleset that bear on a training series."""
 RENDEZVOUS_PORTS = range(20_000, 30_000)
@@ -44,7 +47,7 @@ class TrainingPlan(Plan):
     def next_step(self, state: ScenarioState) -> Step | None:
         due = []
         for prepared in state.turn.in_order(self._points):
-            repeat = state.next_repeat(state.history.repeats_of(state.scenario, prepared.point, TRAINING))
+            repeat = state.next_repeat(_attempts(state, prepared))
             if repeat is not None:
                 due.append((prepared, repeat))
         if not due:
@@ -65,12 +68,16 @@ class TrainingPlan(Plan):
 
         interface = prepared.point.values.get("interface")
         members = [Member(node.info, prepared.info) for node in nodes]
+        workload = prepared.point.workload
+        (mode,) = workload.modes
+        series = state.series_id(SeriesKey(members, () if workload.is_to_quality else _RULES))
+        is_first_since_resuming = not any(state.history.is_recent(attempt) for attempt in _attempts(state, prepared))
         return TrainingStep(
-            series=state.series_id(SeriesKey(members, _RULES)),
+            series=series,
             workload_title=prepared.info.title,
             purpose="result",
-            mode=TRAINING,
-            title=f"training, {state.repeat_title(repeat)}",
+            mode=mode,
+            title=f"{mode}, {state.repeat_title(repeat)}",
             repeat=repeat,
             gpus=gpus,
             prepared=prepared,
@@ -78,7 +85,15 @@ class TrainingPlan(Plan):
             nodes=nodes,
             rules=scenario.rules.training,
             interface=self._interfaces.get(interface, interface) if interface else None,
+            round_id=state.turn.round_id,
+            checkpoint_name=fingerprint(state.run_token, scenario.name, prepared.info),
+            may_continue=is_first_since_resuming,
         )
+
+
+def _attempts(state: ScenarioState, prepared: PreparedPoint) -> list[Assessment]:
+    (mode,) = prepared.point.workload.modes
+    return state.history.repeats_of(state.scenario, prepared.point, mode)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,23 +105,28 @@ class TrainingStep(Step):
     nodes: Sequence[ReadyTenant]
     rules: TrainingRules
     interface: str | None
+    round_id: str
+    checkpoint_name: str
+    """Equal for the repeats of this point in one run, also after that is resumed, and for no others."""
+    may_continue: bool
+    """Whether a checkpoint of that name would be from before an interruption, and not from a repeat that failed."""
 
     @property
     def tenants(self) -> Sequence[ReadyTenant]:
         return self.nodes
 
     def write_jobs(self, measurement_id: str) -> list[Job]:
-        image_folders = on_each(self.nodes, self._upload_images)
+        data_folders = on_each(self.nodes, self._upload_data)
         rdma = self.prepared.point.values.get("rdma")
         # Other campaigns may be training on the same machines, so the ports are left to chance.
         first_port = random.randrange(len(RENDEZVOUS_PORTS))
         jobs = []
-        for position, (tenant, images) in enumerate(zip(self.nodes, image_folders, strict=True)):
+        for position, (tenant, data) in enumerate(zip(self.nodes, data_folders, strict=True)):
             node = position % self.shape.nodes
             master = position - node
-            seed = int(fingerprint(measurement_id, master)[:7], 16)
+            seed = self._seed(measurement_id, master)
             details = TrainingJob(
-                settings=self._settings(tenant, images, seed),
+                settings=settings_for(self.prepared, self.shape, self.rules, tenant, data, seed),
                 nodes=self.shape.nodes,
                 node=node,
                 ranks=self.shape.ranks,
@@ -115,6 +135,7 @@ class TrainingStep(Step):
                 interface=self.interface,
                 rdma=None if rdma is None else rdma == "on",
                 stall_s=_STALL_S,
+                checkpoints=self._checkpoints(tenant, master),
             )
             jobs.append(Job(runner=RUNNER, details=details))
         return jobs
@@ -126,37 +147,23 @@ class TrainingStep(Step):
             records.append(judge_job(nodes_of_job, self.prepared.info))
         return records
 
-    def _upload_images(self, tenant: ReadyTenant) -> str | None:
-        images = self.prepared.images
-        return tenant.link.upload(images) if images else None
+    def _upload_data(self, tenant: ReadyTenant) -> str | None:
+        data = self.prepared.data
+        return tenant.link.upload(data.folder) if data else None
 
-    def _settings(self, tenant: ReadyTenant, images: str | None, seed: int) -> TrainingSettings:
+    def _seed(self, measurement_id: str, master: int) -> int:
+        """The runs to a target of one round share their seed, so that its luck cancels when they are compared.
+
+        A disturbed run is thus taken again with the same luck.
+        """
+        source = (self.round_id, self.repeat) if self.prepared.point.workload.is_to_quality else measurement_id
+        return int(fingerprint(source, master)[:7], 16)
+
+    def _checkpoints(self, tenant: ReadyTenant, master: int) -> CheckpointSettings | None:
         workload = self.prepared.point.workload
-        given = self.prepared.point.values
-        cores_per_rank = max((tenant.info.cores or 1) // self.shape.ranks, 1)
-        if tenant.on_gpu:
-            threads = 1
-            workers = max(cores_per_rank - 1, 1)
-        else:
-            threads = cores_per_rank
-            workers = 1
-        return TrainingSettings.model_validate(
-            {
-                "model": workload.model,
-                "device": _device(tenant),
-                "precision": self.prepared.info.precision,
-                "batch_size": self.shape.rank_batch_size,
-                "input_size": workload.sample_size,
-                "vocabulary": workload.vocabulary or _VOCABULARY,
-                "layers": workload.layers or _LAYERS,
-                "threads": given.get("threads", threads),
-                "workers": given.get("workers", workers) if images else 0,
-                "images": images,
-                "seed": seed,
-                **dict(self.rules),
-            }
-        )
-
-
-def _device(tenant: ReadyTenant) -> str:
-    return "cuda" if tenant.on_gpu else "cpu"
+        if not workload.is_to_quality:
+            return None
+        minutes = _CHECKPOINT_MINUTES if workload.checkpoint_minutes is None else workload.checkpoint_minutes
+        lasting_folder = tenant.engines or cache_root() / CHECKPOINTS  # a tenant without one is on this computer
+        folder = f"{lasting_folder}/{self.checkpoint_name}-{master}"
+        return CheckpointSettings(folder=folder, every_s=60 * minutes, may_continue=self.may_continue)

@@ -22,7 +22,7 @@ from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
 from vgpubench.shipped import shipped
 
-HOLDERS_REQUIREMENTS = shipped("templates") / "training.txt"
+HOLDERS_REQUIREMENTS = shipped("templates") / "holder.txt"
 """The fewest packages with which a module of the agent runs."""
 
 _SECTION = "kubernetes"

@@ -1,5 +1,8 @@
 """What one node of a training job does at each stage. Files in the job's folder steer its ranks."""
 
+import math
+import time
+
 from vgpubench.agent.devices import Worker
 from vgpubench.agent.errors import JobFailed
 from vgpubench.agent.runners import BaseRunner, JobContext
@@ -7,6 +10,7 @@ from vgpubench.agent.stages import StagedJob, WaitUntil, run_stages
 from vgpubench.kinds.training.runner.job import (
     BEGIN_FILE,
     FINISHED_FILE,
+    HEARTBEAT_FILE,
     JOB_FILE,
     LOADED_FILE,
     STOP_FILE,
@@ -40,6 +44,8 @@ class _TrainingStages(StagedJob):
         self._stop_ordered = False
         self._results: list[TrainingResult] = []
         self.stall_s = job.stall_s
+        if job.settings.recipe is not None:
+            self.overrun = math.inf  # the heartbeat bounds it
         on_cpu = job.settings.device == "cpu"
         self.worker = Worker("PyTorch", on_cpu, self._torchrun.processes, gpu_count=job.ranks)
 
@@ -51,7 +57,15 @@ class _TrainingStages(StagedJob):
 
     def run_timed(self, wait_until: WaitUntil) -> None:
         (self._folder / BEGIN_FILE).touch()
-        wait_until((self._folder / FINISHED_FILE).exists)
+        (self._folder / HEARTBEAT_FILE).touch()
+        wait_until(self._has_finished)
+
+    def _has_finished(self) -> bool:
+        if self._job.settings.recipe is not None:
+            silent_s = time.time() - (self._folder / HEARTBEAT_FILE).stat().st_mtime
+            if silent_s > self.stall_s:
+                raise JobFailed(self.overrun_error(self.stall_s))
+        return (self._folder / FINISHED_FILE).exists()
 
     def stop_load(self, wait_until: WaitUntil) -> None:
         (self._folder / STOP_FILE).touch()

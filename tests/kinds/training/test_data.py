@@ -1,0 +1,128 @@
+"""Image folders and parallel text, as people keep them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import corpora
+from vgpubench.errors import InputError
+from vgpubench.kinds.training.data import catalogues
+from vgpubench.kinds.training.data.images import pack_images, pack_split_images
+from vgpubench.kinds.training.data.text import ParallelText, pack_text, read_parallel_text
+from vgpubench.kinds.training.runner import job
+from vgpubench.kinds.training.runner.image_files import ImageFiles
+from vgpubench.kinds.training.runner.token_batches import token_batches
+
+EN_DE = ("en", "de")
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_a_class_has_one_label_in_both_splits_and_its_files_come_back_whole(quiet, cold):
+    folder = corpora.colours(splits=(("Train", 4), ("Validation", 2)))
+    shutil.rmtree(folder / "Validation/blue")
+
+    packed = pack_split_images(folder, quiet)
+
+    validation = ImageFiles(packed.folder, job.VALIDATION_INDEX_FILE, cold)
+    files = [file.read_bytes() for file in sorted(folder.glob("Validation/*/*"))]
+    assert (packed.training_samples, packed.outputs) == (12, 3)
+    assert [validation.read(position) for position in range(4)] == list(zip(files, [1, 1, 2, 2], strict=True))
+    assert pack_images(folder, quiet).training_samples == 12
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda folder: shutil.rmtree(folder / "val"), "has no validation split"),
+        (lambda folder: (folder / "val/red").rename(folder / "val/rot"), "has the class 'rot'"),
+        (lambda folder: (folder / "val/red/0.jpg").rename(folder / "val/0.jpg"), "in no class's folder"),
+        (lambda folder: (folder / "val/red/0.jpg").write_text("?"), "is not a readable image"),
+        (shutil.rmtree, "There is no data folder"),
+    ],
+)
+def test_a_folder_that_cannot_be_trained_on_is_refused(quiet, damage, reason):
+    folder = corpora.colours(splits=(("train", 1), ("val", 1)))
+    damage(folder)
+
+    with pytest.raises(InputError, match=reason):
+        pack_split_images(folder, quiet)
+
+
+def write_text(english, german, names=("train", "val")):
+    for name in names:
+        Path(f"{name}.en").write_bytes(english)
+        Path(f"{name}.de").write_bytes(german)
+
+
+def test_text_from_any_editor_gives_the_same_pairs():
+    english = "\ufeffA  cat\rsat.\r\n\r\nA\u2028dog.\r\n\r\n\r\n".encode()
+    write_text(english, "Eine Katze saß.\nVerwaist\nEin Hund.".encode("utf-16"), names=("Train", "dev"))
+
+    text = read_parallel_text(Path(), EN_DE)
+
+    assert text.training == text.validation == [("A cat sat.", "Eine Katze saß."), ("A dog.", "Ein Hund.")]
+
+
+@pytest.mark.parametrize(
+    ("german", "languages", "reason"),
+    [
+        (b"eins\n", EN_DE, "has 2 lines, and train.de has 1"),
+        (b"eins\nf\xfcnf\n", EN_DE, "train.de:2: not UTF-8"),
+        (b"eins\nzwei\n", ("en", "fr"), "has no train.fr"),
+    ],
+)
+def test_text_that_does_not_line_up_is_refused(german, languages, reason):
+    write_text(b"one\ntwo\n", german)
+
+    with pytest.raises(InputError, match=reason):
+        read_parallel_text(Path(), languages)
+
+
+def test_subwords_spell_the_sentences_and_only_training_loses_the_long_ones(quiet):
+    short = ("Say <END>, (now)!", "Sag es: „groß“.")
+    long = ("Say " * 30 + "now", "Sag es")
+
+    packed = pack_text(ParallelText(EN_DE, [short, long], [long, short]), 60, 24, quiet)
+
+    tokens = np.load(packed.folder / job.TOKENS_FILE)
+    pieces = json.loads((packed.folder / job.PIECES_FILE).read_text())
+    (pair,) = np.load(packed.folder / job.INDEX_FILE)
+    sentences = [tokens[start : start + length].tolist() for start, length in pair]
+    spelt = ["".join(pieces[token] for token in sentence[:-1]) for sentence in sentences]
+    assert tuple(each.replace(job.WORD_START, " ").strip() for each in spelt) == short
+    assert [sentence.index(job.Token.END) for sentence in sentences] == [len(sentence) - 1 for sentence in sentences]
+    assert np.load(packed.folder / job.VALIDATION_INDEX_FILE)[0, 0, 1] == 24
+    assert json.loads((packed.folder / job.REFERENCES_FILE).read_text()) == [long[1], short[1]]
+
+
+def test_batches_keep_their_tokens_and_hold_each_sentence_once():
+    lengths = np.random.default_rng(0).integers(1, 40, 500)
+
+    first, second = (token_batches(lengths, 200, np.random.default_rng(seed)) for seed in (1, 2))
+
+    assert max(len(batch) * lengths[batch].max() for batch in first) <= 200
+    assert sorted(np.concatenate(first)) == list(range(500))
+    assert len(first) == len(second) < 1.2 * lengths.sum() / 200
+    assert first[0].tolist() != second[0].tolist()
+
+
+def test_no_message_of_the_catalogues_is_in_both_splits():
+    try:
+        text = catalogues.catalogue_text(("de", "en"))
+    except InputError as too_few:
+        pytest.skip(str(too_few))
+
+    assert len(text.validation) == 500
+    assert {english for _, english in text.training}.isdisjoint(english for _, english in text.validation)
+
+
+def test_a_computer_without_catalogues_is_told_what_to_do(monkeypatch, tmp_path):
+    monkeypatch.setattr(catalogues, "LOCALE_FOLDER", tmp_path)
+    (tmp_path / "de/LC_MESSAGES").mkdir(parents=True)
+    (tmp_path / "de/LC_MESSAGES/broken.mo").write_bytes(b"?")
+
+    with pytest.raises(InputError, match="holds 0 translated sentences"):
+        catalogues.catalogue_text(EN_DE)
