@@ -19,10 +19,10 @@ def describe(session: Session, scenario: Scenario, image: ImageRecipe, nodes: Se
     settings = session.cluster.settings
     session.launcher.try_out(PodPlan("store", name_of(nodes[0]), image))
     names = listed(map(name_of, nodes), 8)
-    lines = [f"The plan for {scenario.name}:", f"Where it is lacking, pull {image.base} on {names}."]
+    lines = [f"The plan for {scenario.name}:", f"The image {image.base} will be pulled on {names}, if it is not there."]
     if settings.storage_class is not None:
         volume = f"a volume of {settings.storage_gb} GB from {settings.storage_class}"
-        lines.append(f"Give each node {volume}, with the agent on it. It stays for {settings.keep_days:g} days.")
+        lines.append(f"Each node will get {volume}, with the agent on it. It stays for {settings.keep_days:g} days.")
     pods = "a pod for its tenant" if len(scenario.profiles) == 1 else "a pod for each tenant"
     lines.append(f"`run` starts {pods} in the namespace {session.cluster.namespace}, and deletes it afterwards.")
     if not scenario.on_cpu:
