@@ -153,8 +153,10 @@ class Turns:
 
     def _fail(self, planned: PlannedScenario, error: VgpubenchError) -> None:
         message = f"{planned.scenario.name}: {error}"
-        self._recorder.progress.warn(message)
         self._given_up.add(planned)
+        if message in self._failures:  # releasing the tenants often meets the same fault again
+            return
+        self._recorder.progress.warn(message)
         if planned.was_requested:
             self._failures.append(message)
 

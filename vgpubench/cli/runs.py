@@ -106,6 +106,8 @@ def run(
         raise typer.Exit(130) from None
     _print_results(campaign)
     if campaign.problems:
+        if not accuracy_only:
+            progress.note("Finished measurements are kept. Once what follows is mended, `run --resume` goes on.")
         raise VgpubenchError("\n".join(campaign.problems))
 
 

@@ -1,5 +1,6 @@
 """Our folder on a lab machine: files that are copied once, and scripts that outlive a connection."""
 
+import re
 import stat
 import tarfile
 import threading
@@ -19,6 +20,7 @@ from vgpubench.schema.base import fingerprint
 Result = TypeVar("Result")
 
 _CHUNK_BYTES = 1024 * 1024
+_CACHE_KEY = re.compile(r"-?[0-9a-f]{16}.*")
 
 _MAKE_FOLDER = """
 folder=$1
@@ -102,7 +104,7 @@ class Workspace:
             if name not in self._copied:
                 is_there = self.run(["test", "-d", folder]).ok
                 if not is_there:
-                    self._send(source.name, files, folder)
+                    self._send(title_of(source), files, folder)
                 self._copied.add(name)
         return name
 
@@ -145,6 +147,11 @@ class Workspace:
             pause(pause_s)
             pause_s = min(pause_s * 1.5, 5)
         return CommandResult(self.host.name, TIMED_OUT, out=b"", err="it never ended. Did the machine restart?")
+
+
+def title_of(source: Path) -> str:
+    """What progress calls a file or a folder. An entry of the cache goes without its key, or else by its section."""
+    return _CACHE_KEY.sub("", source.name) or f"the {source.parent.name}"
 
 
 def files_to_copy(source: Path) -> list[Path]:

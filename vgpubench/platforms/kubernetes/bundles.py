@@ -14,7 +14,7 @@ from vgpubench.errors import VgpubenchError
 from vgpubench.hosts.image import tenants_sources
 from vgpubench.hosts.installer import uv
 from vgpubench.hosts.software import ImageRecipe
-from vgpubench.hosts.workspace import content_name, files_to_copy
+from vgpubench.hosts.workspace import content_name, files_to_copy, title_of
 from vgpubench.platforms.kubernetes.in_pod.archive import files_under
 from vgpubench.platforms.kubernetes.pod_facts import PodFacts
 from vgpubench.progress import Progress
@@ -70,7 +70,8 @@ USUAL_INTERPRETER = Interpreter("3.12", f"x86_64-manylinux_2_{_NEWEST_GLIBC}")
 def uploaded(source: Path) -> Bundle:
     """A file, or a folder's files."""
     files = files_to_copy(source)
-    return Bundle(f"files/{content_name(files)}", source.name, source if source.is_dir() else source.parent, files)
+    folder = source if source.is_dir() else source.parent
+    return Bundle(f"files/{content_name(files)}", title_of(source), folder, files)
 
 
 @cache
