@@ -24,8 +24,7 @@ from vgpubench.kinds.inference.models.null import null_model
 from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.models.samples import reference_outputs, sample_library
 from vgpubench.kinds.inference.runner.harness import Harness
-from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls
-from vgpubench.kinds.inference.runner.repository import MODEL_NAME
+from vgpubench.kinds.inference.runner.job import MODEL_NAME, Serving, Signature, Tensor, TritonInstalls
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.kinds.inference.software import pytorch_for_reading
 from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload

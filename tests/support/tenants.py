@@ -49,7 +49,9 @@ def serving(model, installs, provider):
     """Gives a function from input arrays to output arrays."""
     signature = model.metadata.signature
     setup = ModelSetup(signature, Serving(batch_size=16, instances=1, in_flight=1), provider, False, "fp32", 2)
-    job = SimpleNamespace(model_folder=model.folder, provider=provider, triton_config=triton_config(setup))
+    job = SimpleNamespace(
+        model_folder=model.folder, model_name="model", provider=provider, triton_config=triton_config(setup)
+    )
 
     def infer(arrays):
         inputs = []

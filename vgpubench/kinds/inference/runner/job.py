@@ -19,6 +19,8 @@ LENGTHS_FILE = "lengths.npy"
 """In a folder of samples that are sequences: each one's number of tokens."""
 MODEL_FILE = "model.onnx"
 PLAN_FILE = "model.plan"
+MODEL_NAME = "model"
+"""What Triton calls the model, unless that comes from the user's repository and has a name there."""
 
 
 def input_file(position: int) -> str:
@@ -39,10 +41,20 @@ class Tensor(Frozen):
     """NumPy's name for it."""
     shape: tuple[int, ...]
     """Of one sample. Only the first dimension can be `SEQUENCE`."""
+    whole_shape: tuple[int, ...] | None = None
+    """The shape that Triton knows it by, where that is not a batch of `shape`. A request then has one sample."""
+    is_text: bool = False
+    """Whether Triton knows it as BYTES. A sample is then the sequence of bytes in which Triton expects one string."""
 
     def sample_shape(self, length: int) -> tuple[int, ...]:
         """The shape of one sample when sequences have this many tokens."""
         return tuple(length if size == SEQUENCE else size for size in self.shape)
+
+    def triton_shape(self, batch_size: int, length: int) -> list[int]:
+        """The shape that a request, or its reply, states for it."""
+        if self.whole_shape is None:
+            return [batch_size, *self.sample_shape(length)]
+        return [length if size == SEQUENCE else size for size in self.whole_shape]
 
 
 class Signature(Frozen):
@@ -50,6 +62,11 @@ class Signature(Frozen):
 
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    open_outputs: tuple[Tensor, ...] = ()
+    """The outputs whose size is not known beforehand, each with a typical shape.
+
+    No room can be kept for them in shared memory, so Triton sends them in its reply.
+    """
 
 
 class Serving(Frozen):
@@ -87,6 +104,7 @@ class InferenceJob(Frozen):
     reference_runtime: str = "ONNX Runtime"
     """What computed the reference outputs."""
     signature: Signature
+    model_name: str = MODEL_NAME
     triton_config: str
     """The text of `config.pbtxt`."""
     provider: Provider

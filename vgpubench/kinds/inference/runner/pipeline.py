@@ -232,7 +232,7 @@ class Pipeline:
         slot = int(reply.infer_response.id)
         ids, indices, request = self._in_flight.pop(slot)
         shapes = {output.name: list(output.shape) for output in reply.infer_response.outputs}
-        if shapes != request.output_shapes:
+        if not request.output_shapes.items() <= shapes.items():
             raise JobFailed(f"a reply had the shapes {shapes}, not {request.output_shapes}")
 
         is_timed = ids[0] != _UNTIMED_ID

@@ -27,7 +27,7 @@ class ReferenceOutputs:
             self._references.append(np.load(Path(job.reference_folder) / reference_file(position)))
         self._compared = 0
         self._worst_error = 0.0
-        self.count = len(self._references[0])
+        self.count = min(map(len, self._references), default=0)
 
     def compare(self, indices: Array, outputs: Sequence[Array]) -> None:
         """Fail the job if a sample of this batch has a reference, and got another output."""

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from vgpubench.kinds.inference.runner.job import InferenceJob
 
-MODEL_NAME = "model"
 CONFIG_FILE = "config.pbtxt"
 
 _PYTORCH_BACKEND = Path(__file__).parent / "pytorch/model.py"
@@ -14,7 +13,7 @@ _PYTORCH_BACKEND = Path(__file__).parent / "pytorch/model.py"
 def write_repository(repository: Path, job: InferenceJob) -> None:
     """Replace the repository with one that links to the job's model."""
     shutil.rmtree(repository, ignore_errors=True)
-    model = repository / MODEL_NAME
+    model = repository / job.model_name
     model.mkdir(parents=True)
     (model / CONFIG_FILE).write_text(job.triton_config, encoding="utf-8")
 

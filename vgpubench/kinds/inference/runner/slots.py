@@ -15,7 +15,6 @@ from tritonclient.utils import np_to_triton_dtype
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.inference.runner.job import InferenceJob, Tensor
 from vgpubench.kinds.inference.runner.library import Array
-from vgpubench.kinds.inference.runner.repository import MODEL_NAME
 from vgpubench.kinds.inference.runner.triton import SHARED_MEMORY
 from vgpubench.schema.base import Cause
 
@@ -35,7 +34,7 @@ class SlotRequest:
     outputs: list[Array]
     """The parts of the slot to which Triton writes."""
     output_shapes: dict[str, list[int]]
-    """What Triton's reply must say, by output name."""
+    """What Triton's reply must say, by output name. An open output may have any shape."""
 
 
 class SharedMemorySlots:
@@ -44,6 +43,7 @@ class SharedMemorySlots:
     def __init__(self, job: InferenceJob, max_length: int, region_name: str, channel: Any) -> None:
         """Create the region, and register it with the Triton at the other end of the gRPC channel."""
         self._signature = job.signature
+        self._model_name = job.model_name
         self._region_name = region_name
         self._slot_bytes = 0
         self._input_offsets = [self._reserve(job, tensor, max_length) for tensor in job.signature.inputs]
@@ -62,14 +62,16 @@ class SharedMemorySlots:
         return offset
 
     def _build_request(self, slot: int, batch_size: int, length: int) -> SlotRequest:
-        message = service_pb2.ModelInferRequest(model_name=MODEL_NAME, id=str(slot))
+        message = service_pb2.ModelInferRequest(model_name=self._model_name, id=str(slot))
         slot_start = slot * self._slot_bytes
 
         inputs = []
         for tensor, offset in zip(self._signature.inputs, self._input_offsets, strict=True):
             shape = (batch_size, *tensor.sample_shape(length))
-            datatype = np_to_triton_dtype(np.dtype(tensor.dtype))
-            entry = message.inputs.add(name=tensor.name, datatype=datatype, shape=shape)
+            datatype = "BYTES" if tensor.is_text else np_to_triton_dtype(np.dtype(tensor.dtype))
+            entry = message.inputs.add(
+                name=tensor.name, datatype=datatype, shape=tensor.triton_shape(batch_size, length)
+            )
             inputs.append(self._place(entry, shape, tensor.dtype, slot_start + offset))
 
         outputs = []
@@ -78,7 +80,9 @@ class SharedMemorySlots:
             shape = (batch_size, *tensor.sample_shape(length))
             entry = message.outputs.add(name=tensor.name)
             outputs.append(self._place(entry, shape, tensor.dtype, slot_start + offset))
-            output_shapes[tensor.name] = list(shape)
+            output_shapes[tensor.name] = tensor.triton_shape(batch_size, length)
+        for tensor in self._signature.open_outputs:
+            message.outputs.add(name=tensor.name)
         return SlotRequest(message.SerializeToString(), inputs, outputs, output_shapes)
 
     def _place(self, entry: Any, shape: tuple[int, ...], dtype: str, offset: int) -> Array:

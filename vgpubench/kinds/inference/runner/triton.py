@@ -17,9 +17,9 @@ from vgpubench.agent.errors import JobFailed, cause_of_exit
 from vgpubench.agent.stages import Tick
 from vgpubench.kinds.common.runner.ports import LOOPBACK, PORT_ATTEMPTS, free_port
 from vgpubench.kinds.inference.runner.diagnosis import cause_in_log
-from vgpubench.kinds.inference.runner.job import InferenceJob, TritonInstall, TritonInstalls
+from vgpubench.kinds.inference.runner.job import MODEL_NAME, InferenceJob, TritonInstall, TritonInstalls
 from vgpubench.kinds.inference.runner.pytorch import files as pytorch
-from vgpubench.kinds.inference.runner.repository import CONFIG_FILE, MODEL_NAME, write_repository
+from vgpubench.kinds.inference.runner.repository import CONFIG_FILE, write_repository
 from vgpubench.own_package import importable_from
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -36,6 +36,7 @@ def open_channel(address: str) -> Any:
         "grpc.enable_http_proxy": 0,
         "grpc.initial_reconnect_backoff_ms": 100,
         "grpc.max_reconnect_backoff_ms": 200,
+        "grpc.max_receive_message_length": -1,  # a reply holds the open outputs of a whole batch
     }
     return grpc.insecure_channel(address, options=list(options.items()))
 
@@ -55,9 +56,14 @@ class Triton:
         """By executable."""
         self._version = ""
         self.log_file = folder / "triton.log"
-        self.config_file = self._repository / MODEL_NAME / CONFIG_FILE
+        self._model_name = MODEL_NAME
         self.address = ""
         """Where it listens for gRPC, once it has started."""
+
+    @property
+    def config_file(self) -> Path:
+        """The configuration of the model that it last started with."""
+        return self._repository / self._model_name / CONFIG_FILE
 
     def serves(self, job: InferenceJob) -> bool:
         """Whether it is running with this job's model and configuration."""
@@ -69,6 +75,7 @@ class Triton:
     def start(self, job: InferenceJob, tick: Tick, limit_s: float = _START_LIMIT_S) -> None:
         """Replace any running server with one for this job, and wait until its model is ready."""
         self.stop()
+        self._model_name = job.model_name
         write_repository(self._repository, job)
         for attempt in range(1, PORT_ATTEMPTS + 1):
             server_id = self._launch(self._installs.for_provider(job.provider))
@@ -201,9 +208,10 @@ class Triton:
 
     def _is_ready(self, channel: Any, server_id: str) -> bool:
         service = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        is_model_ready = service_pb2.ModelReadyRequest(name=self._model_name)
         try:
             server = service.ServerMetadata(service_pb2.ServerMetadataRequest(), timeout=_READY_QUESTION_LIMIT_S)
-            model = service.ModelReady(service_pb2.ModelReadyRequest(name=MODEL_NAME), timeout=_READY_QUESTION_LIMIT_S)
+            model = service.ModelReady(is_model_ready, timeout=_READY_QUESTION_LIMIT_S)
         except grpc.RpcError:
             return False
         self._version = server.version
