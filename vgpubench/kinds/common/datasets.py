@@ -7,7 +7,7 @@ from vgpubench.spec.lab import Datasets
 from vgpubench.spec.points import Point
 from vgpubench.spec.workload import Workload
 
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
 
 def named_data(point: Point[Workload], datasets: Datasets) -> Path | None:
@@ -28,4 +28,4 @@ def named_data(point: Point[Workload], datasets: Datasets) -> Path | None:
 
 def images_in(folder: Path) -> list[Path]:
     """The image files directly in a folder, sorted by name. Hidden files are left out."""
-    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in _IMAGE_SUFFIXES)
+    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES)

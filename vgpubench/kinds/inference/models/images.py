@@ -1,7 +1,6 @@
-"""An ImageNet folder: images with `val_map.txt`, in class folders, or without labels."""
+"""An ImageNet folder: images with a label file, in class folders, or without labels."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,16 +10,13 @@ from PIL import Image
 
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.datasets import images_in
+from vgpubench.kinds.inference.models.image_labels import USUAL_NAME, find_label_file, read_label_file
 from vgpubench.kinds.inference.models.resnet import IMAGE_SIZE, PIXELS
 from vgpubench.kinds.inference.models.samples import pick_evenly
 from vgpubench.kinds.inference.runner.job import input_file
 from vgpubench.progress import Update
 from vgpubench.schema.base import fingerprint
-from vgpubench.text import read_text
 
-_LABEL_FILE = "val_map.txt"
-_LABEL_LINE = re.compile(r'\s*"?(?P<file>.+?)"?\s*[\s,;]\s*"?(?P<label>[0-9]{1,9})"?\s*')
-"""A file name and a class number, each perhaps in quotes, with a space, comma or semicolon between them."""
 _RESIZED_SHORT_SIDE = 256
 _OUTPUTS_WITH_BACKGROUND = 1001
 """MLPerf's reference model has an output 0 for the background, ahead of ImageNet's classes."""
@@ -79,16 +75,21 @@ def _preprocess(file: Path) -> NDArray[np.uint8]:
 def list_images(path: Path, classes: int) -> tuple[list[Path], list[int]]:
     """The image files of a folder or a label file, and the class of each. Without labels, the second list is empty."""
     if path.is_file():
-        return _list_from_label_file(path, classes)
+        return read_label_file(path, classes)
     if not path.is_dir():
         raise InputError(f"There is no image folder {path}.")
     for file in path.iterdir():
-        if file.name.lower() == _LABEL_FILE:
-            return _list_from_label_file(file, classes)
+        if file.name.lower() == USUAL_NAME:
+            return read_label_file(file, classes)
 
     loose_images = images_in(path)
     class_folders = _class_folders(path)
-    advice = f"It needs images with a {_LABEL_FILE}, or a folder for each class."
+    if loose_images or not _give_labels(class_folders, classes):
+        label_file = find_label_file(path)
+        if label_file is not None:
+            return read_label_file(label_file, classes)
+
+    advice = f"It needs images with a {USUAL_NAME}, or a folder for each class."
     if loose_images and class_folders:
         raise InputError(f"{path} holds both images and folders of images. {advice}")
     if loose_images:
@@ -108,17 +109,26 @@ def _class_folders(path: Path) -> dict[str, list[Path]]:
     return images_by_folder
 
 
+def _are_class_numbers(names: Iterable[str], classes: int) -> bool:
+    return all(name.isdecimal() and int(name) < classes for name in names)
+
+
+def _give_labels(class_folders: Collection[str], classes: int) -> bool:
+    """Whether the folders' names or their order tell each one's class."""
+    return bool(class_folders) and (_are_class_numbers(class_folders, classes) or len(class_folders) == classes)
+
+
 def _list_from_class_folders(
     path: Path, class_folders: dict[str, list[Path]], classes: int
 ) -> tuple[list[Path], list[int]]:
     """A folder's class is its name if all are class numbers, and otherwise its place in sorted order."""
-    named_by_number = all(name.isdecimal() and int(name) < classes for name in class_folders)
-    if not named_by_number and len(class_folders) != classes:
+    if not _give_labels(class_folders, classes):
         raise InputError(
             f"{path} has {len(class_folders)} class folders and the model has {classes} classes, so their order "
-            f"cannot give the labels. Name the folders by class number, or add a {_LABEL_FILE}."
+            f"cannot give the labels. Name the folders by class number, or add a {USUAL_NAME}."
         )
 
+    named_by_number = _are_class_numbers(class_folders, classes)
     files = []
     labels = []
     for place, (name, images) in enumerate(class_folders.items()):
@@ -126,27 +136,3 @@ def _list_from_class_folders(
         files += images
         labels += [label] * len(images)
     return files, labels
-
-
-def _list_from_label_file(path: Path, classes: int) -> tuple[list[Path], list[int]]:
-    labels: dict[Path, int] = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        entry = _LABEL_LINE.fullmatch(line)
-        if entry is None:
-            raise InputError(f"{path}:{number}: expected a file name and a class number, not {line.strip()[:80]!r}.")
-
-        file = path.parent / entry["file"].replace("\\", "/")
-        label = int(entry["label"])
-        if label >= classes:
-            raise InputError(f"{path}:{number}: the model's classes are 0 to {classes - 1}, so there is no {label}.")
-        if file in labels:
-            raise InputError(f"{path}:{number}: {entry['file']} is listed twice.")
-        if not file.is_file():
-            raise InputError(f"{path}:{number}: there is no image {file}.")
-        labels[file] = label
-
-    if not labels:
-        raise InputError(f"{path} lists no image.")
-    return list(labels), list(labels.values())

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from vgpubench.cache import file_digest
@@ -21,9 +20,10 @@ from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.models.samples import pick_evenly
+from vgpubench.kinds.inference.models.squad_file import Example, read_examples
 from vgpubench.kinds.inference.models.synthetic import save_tokens
 from vgpubench.progress import Update
-from vgpubench.schema.base import fingerprint, first_problem
+from vgpubench.schema.base import fingerprint
 from vgpubench.text import read_text
 
 _WINDOW_STRIDE = 128
@@ -34,36 +34,6 @@ _CANDIDATES = 20
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
-
-
-# The parts of the file's JSON that are used.
-class _Answer(BaseModel):
-    text: str
-
-
-class _Question(BaseModel):
-    question: str
-    answers: list[_Answer] = []
-
-
-class _Paragraph(BaseModel):
-    context: str
-    qas: list[_Question]
-
-
-class _Article(BaseModel):
-    paragraphs: list[_Paragraph]
-
-
-class _SquadFile(BaseModel):
-    data: list[_Article]
-
-
-class _Example(NamedTuple):
-    """One question with its paragraph."""
-
-    context: str
-    qa: _Question
 
 
 @dataclass(frozen=True)
@@ -91,17 +61,14 @@ class Squad:
 
     def __init__(self, path: Path, tokenizer_file: Path, metadata: ModelMetadata) -> None:
         self._inputs = metadata.signature.inputs
-        self._examples = _read_examples(path)
-        has_answer = [bool(example.qa.answers) for example in self._examples]
-        if any(has_answer) and not all(has_answer):
-            raise InputError(f"{path} has questions without an answer, as SQuAD v2.0 does. Use v1.1.")
+        self._examples = read_examples(path)
         self._features = _features_of(self._examples, _load_tokenizer(tokenizer_file, metadata.vocabulary))
 
         content = fingerprint(self._examples)
         self.name = f"{len(self._examples):,} questions, {content[:8]}"
         self.key = fingerprint(content, file_digest(tokenizer_file))
         self.size: int | None = len(self._features)
-        self.metric = "F1" if all(has_answer) else None
+        self.metric = "F1" if self._examples[0].qa.answers else None
 
     def write(self, count: int, folder: Path, update: Update) -> None:
         ids = np.zeros((count, MAX_TOKENS), np.int32)
@@ -172,22 +139,7 @@ def _best_span(start_logits: NDArray[np.float32], end_logits: NDArray[np.float32
     return max(spans, default=None)
 
 
-def _read_examples(path: Path) -> list[_Example]:
-    try:
-        articles = _SquadFile.model_validate_json(read_text(path)).data
-    except ValidationError as error:
-        raise InputError(f"{path} is not SQuAD JSON: {first_problem(error)}.") from error
-
-    examples = []
-    for article in articles:
-        for paragraph in article.paragraphs:
-            examples += [_Example(paragraph.context, qa) for qa in paragraph.qas]
-    if not examples:
-        raise InputError(f"{path} holds no question.")
-    return examples
-
-
-def _features_of(examples: Sequence[_Example], tokenizer: Any) -> list[_Feature]:
+def _features_of(examples: Sequence[Example], tokenizer: Any) -> list[_Feature]:
     cls_id = tokenizer.token_to_id("[CLS]")
     sep_id = tokenizer.token_to_id("[SEP]")
 

@@ -1,14 +1,13 @@
 """Reads prompts and their replies from a JSONL or ShareGPT file."""
 
-import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.datasets import named_data
+from vgpubench.kinds.common.json_records import json_records, line_at, lowered_keys, refuse_binary_table
 from vgpubench.kinds.llm.keys import LlmPoint
 from vgpubench.spec.lab import Lab
 from vgpubench.text import read_text
@@ -25,8 +24,6 @@ _LENGTH_KEYS = ("output_tokens", "output_length", "output_tokens_count", "max_to
 _REPLYING_ROLES = ("gpt", "assistant", "chatgpt", "bard", "bing", "model", "bot")
 _ASKING_ROLES = ("human", "user")
 _OTHER_ROLES = ("system", "developer", "tool", "function", "function_call", "observation")
-_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
-"""Files that were joined may have a byte-order mark within them."""
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -47,15 +44,16 @@ def exchanges_of(point: LlmPoint, lab: Lab) -> list[Exchange] | None:
 
 def read_exchanges(path: Path) -> list[Exchange]:
     """The file's prompts, in its order. Raises `InputError`, with the line, if a record cannot be read."""
+    refuse_binary_table(path)
     text = read_text(path, _MAX_BYTES)
     exchanges = []
     step = 1
     seen = 0
-    for offset, record in _records(text, path):
+    for offset, record in json_records(text, path, "A data set is JSONL or ShareGPT's JSON."):
         try:
             exchange = _exchange(record)
         except ValueError as error:
-            raise InputError(f"{path}:{text.count(chr(10), 0, offset) + 1}: {error}") from error
+            raise InputError(f"{path}:{line_at(text, offset)}: {error}") from error
         if not exchange.prompt.strip():
             continue
         if seen % step == 0:
@@ -69,45 +67,14 @@ def read_exchanges(path: Path) -> list[Exchange]:
     return exchanges
 
 
-def _records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """Each record with its offset, whether they stand one after another or in one list. Only one is held at a time."""
-    decoder = json.JSONDecoder(strict=False)
-    offset = _after_gap(text, 0)
-    end = len(text)
-    while end > offset and text[end - 1].isspace():  # `rstrip` would copy hundreds of megabytes
-        end -= 1
-    is_one_list = text.startswith("[", offset)
-    if is_one_list:
-        if not text.endswith("]", 0, end):
-            raise InputError(f"{path}: its list is never closed. Was the file cut short?")
-        offset = _after_gap(text, offset + 1)
-        end -= 1
-    while offset < end:
-        try:
-            record, record_end = decoder.raw_decode(text, offset)
-        except json.JSONDecodeError as error:
-            mend = "A data set is JSONL or ShareGPT's JSON."
-            raise InputError(f"{path}:{error.lineno}: not JSON: {error.msg.removesuffix(' at')}. {mend}") from error
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: a record is nested too deeply, or has too long a number.") from error
-        yield offset, record
-        offset = _after_gap(text, record_end)
-
-
-def _after_gap(text: str, offset: int) -> int:
-    gap = _BETWEEN_RECORDS.match(text, offset)
-    assert gap is not None, "it may be empty"
-    return gap.end()
-
-
 def _exchange(record: Any) -> Exchange:
     if isinstance(record, str):
         return Exchange(_text(record))
     if not isinstance(record, dict):
         raise ValueError('a record is an object, such as {"prompt": "...", "output_tokens": 128}.')
-    keys = _lowered(record)
+    keys = lowered_keys(record)
     if isinstance(keys.get("body"), dict):  # a request of OpenAI's batch API
-        keys = _lowered(keys["body"])
+        keys = lowered_keys(keys["body"])
     reply_tokens = _length(_first(keys, _LENGTH_KEYS))
 
     turns = _first(keys, _TURNS_KEYS)
@@ -130,7 +97,7 @@ def _first_round(turns: Any) -> tuple[str, str]:
     said = []
     has_asked = False
     for turn in turns:
-        keys = _lowered(turn)
+        keys = lowered_keys(turn)
         role = str(_first(keys, ("from", "role"))).strip().lower()
         content = _text(_first(keys, ("value", "content", "text")))
         if role not in (*_ASKING_ROLES, *_REPLYING_ROLES, *_OTHER_ROLES):
@@ -141,10 +108,6 @@ def _first_round(turns: Any) -> tuple[str, str]:
         elif has_asked:
             return _joined(said), content
     return (_joined(said) if has_asked else ""), ""
-
-
-def _lowered(record: dict[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in record.items()}
 
 
 def _first(keys: dict[str, Any], names: tuple[str, ...]) -> Any:
