@@ -17,6 +17,12 @@ def printable_lines(text: str) -> str:
     return "\n".join(printable(line) for line in text.split("\n"))
 
 
+def without_password(text: str) -> str:
+    """The text with `***` for all that may be a login, as in `***@vcenter/sdk`."""
+    login, _, address = text.rpartition("@")
+    return f"***@{address}" if ":" in login else text
+
+
 def listed(names: Iterable[str], most: int) -> str:
     """The first `most` distinct names and a count of the rest, such as `a, b and 3 more`."""
     distinct = list(dict.fromkeys(names))

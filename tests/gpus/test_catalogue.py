@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tests.support.product import shared_data, vgpubench, write_scenario
 from vgpubench.gpus.boards import BOARDS, board_of_card, mmio_size_gb
 from vgpubench.gpus.placement import full_layouts, place, power_on_order
-from vgpubench.gpus.profiles import ProfileError, on_other_board, parse_profile, parse_vgpu_type
+from vgpubench.gpus.profiles import ProfileError, on_other_board, parse_profile
+from vgpubench.gpus.vgpu_names import parse_vgpu_type
 
 MIG_BOARDS = [board for board in BOARDS.values() if board.slices]
 GEOMETRIES = list({tuple((s.compute, s.starts, s.size) for s in board.slices): board for board in MIG_BOARDS}.values())

@@ -120,7 +120,7 @@ def test_a_file_past_a_limit_is_refused_under_a_memory_cap(text, limit):
 @pytest.mark.parametrize("name", ["a'b", 'a"b', "a$(id)", "a/../b", "a\nb", "-rf"])
 @pytest.mark.parametrize("old", ["scenario7", "resnet50"])
 def test_a_name_that_could_mean_something_to_a_shell_or_a_path_is_refused(name, old):
-    with pytest.raises(InputError, match="cannot be a name"):
+    with pytest.raises(InputError, match=r"cannot be a name|a backslash starts an escape"):
         load(PLAIN.replace(old, json.dumps(name)))
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from vgpubench.analysis.allocation import profile_title
 from vgpubench.analysis.conditions import DECISIVE, usual_scheduling
+from vgpubench.analysis.model_names import name_with_target, plain_name
 from vgpubench.analysis.packing import GpuPlan, Profiles, pack
 from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError, VgpubenchError
@@ -207,14 +208,25 @@ def _profiles_given(gpu_plans: Sequence[GpuPlan], service: int) -> list[str]:
 def _full_name(result: Result) -> str:
     """A result's model as a service names it. MLPerf's Interactive is the same model under tighter bounds."""
     if result.evidence.is_imported:
-        return result.subject.model.lower()
+        return name_with_target(result.subject.model)
     return result.reader.service_name(result.subject.workload).lower()
 
 
 def _results_named(name: str, results: Sequence[Result]) -> list[Result]:
     """Those that have this full name, or else this model."""
-    matching = [result for result in results if _full_name(result) == name.lower()]
-    return matching or [result for result in results if result.subject.model.lower() == name.lower()]
+    for spelling in (name.lower(), name_with_target(name)):
+        matching = [result for result in results if _full_name(result) == spelling]
+        matching = matching or [result for result in results if _model_name(result) == spelling]
+        if matching:
+            return matching
+    return []
+
+
+def _model_name(result: Result) -> str:
+    """A result's model, without its accuracy target or lengths."""
+    if result.evidence.is_imported:
+        return plain_name(result.subject.model)
+    return result.subject.model.lower()
 
 
 def _results_of_model(model: str, results: Sequence[Result]) -> list[Result]:
@@ -254,13 +266,16 @@ def _results_for(service: Service, results: Sequence[Result]) -> list[Result]:
     """
     own_results = _results_of_model(service.model, results)
     _check_bounds_suit(service, own_results)
-    usable = []
-    for result in own_results:
-        is_rate_of_slices = result.unit in _UNITS and result.allocation.share
-        if result.subject.mode == service.mode and result.counts and is_rate_of_slices:
-            usable.append(result)
-    if not usable:
+    counting = [result for result in own_results if result.subject.mode == service.mode and result.counts]
+    rates = [result for result in counting if result.unit in _UNITS]
+    if not rates:
         raise VgpubenchError(f"The campaign has no {service.mode} result of {service.model} that counts. Measure one.")
+    usable = [result for result in rates if result.allocation.share]
+    if not usable:
+        raise VgpubenchError(
+            f"No {service.mode} result of {service.model} says how many GPUs gave it. Import the submitter's whole "
+            "folder, with the file under `systems`, into a new campaign."
+        )
     fitting = [result for result in usable if result.fits]
     if not fitting:
         reasons = dict.fromkeys(f"{result.scenario}: {result.misfit}." for result in usable)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from vgpubench.gpus.boards import board_of_card
+from vgpubench.gpus.names import is_same_card
 from vgpubench.kinds.reader import BOUND, reader_of, shared_value
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import BEST_EFFORT, HostFacts, JobRecord, Measurement, Origin, Tenant
@@ -26,6 +27,12 @@ _HOST_FACT_TITLES = {
 }
 _FULL_SPEED = ("performance", "high performance", "static")
 """Linux's governor, then ESXi's name and short name, for the policy that never slows a core to save power."""
+
+_NOT_OF_THE_SERVER = re.compile(
+    r"\b(vmware|vsphere|esxi|kvm|hyper-v|vgpu)\b( *v?[0-9]{1,2}(\.[0-9]+)*[a-z]?( *(u|update) *[0-9][a-z]?)?\b)?"
+    r"|\b(virtuali[sz]ed|virtual machine|vm|bare[ -]?metal|on|with|emc)\b"
+)
+"""In a server's name: a hypervisor with its version, the words that go with one, and the EMC of Dell EMC."""
 
 _SYSTEM_FILE_KEYS = {
     "software": "framework",
@@ -67,9 +74,25 @@ def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> dict[str,
     """By name, each condition that both sides know and that differs, in words."""
     differing = {}
     for name, value in ours.items():
-        if name in theirs and theirs[name] != value:
+        if name in theirs and not _is_same(name, value, theirs[name]):
             differing[name] = f"{name} ({value} against {theirs[name]})"
     return differing
+
+
+def _is_same(name: str, value: str, other_value: str) -> bool:
+    """Whether two values of a condition are equal. Submitters spell a card and a server anew for their VMs."""
+    if value == other_value:
+        return True
+    if name == "card":
+        return is_same_card(value, other_value)
+    if name == "server":
+        return _server_model(value) == _server_model(other_value)
+    return False
+
+
+def _server_model(name: str) -> str:
+    """The letters and digits of a server's name, without its hypervisor."""
+    return re.sub(r"[\W_]", "", _NOT_OF_THE_SERVER.sub("", name.lower()))
 
 
 def host_details(tenants: Sequence[Tenant]) -> dict[str, str | None]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from vgpubench.analysis.advice import USUAL_PERCENTILE, Prediction, Service, ServicePlan, predict
@@ -17,16 +18,18 @@ from vgpubench.platforms.registry import platform_type
 from vgpubench.progress import Progress
 from vgpubench.report.advice import advice_json, advice_notes, advice_text
 from vgpubench.schema.instructions import Instruction
+from vgpubench.spec.durations import milliseconds
 from vgpubench.spec.fields import choose
-from vgpubench.spec.scenario import GPU_NAMES, catalogue_name
+from vgpubench.spec.scenario import catalogue_name
 
+_TIME = r"[0-9.]+ (\s* [^\W\d_]+)?"
 _SERVICE = re.compile(
-    r"""
+    rf"""
     (?P<model>[^:,=]+) [:,=] \s*
-    (?P<rate>[0-9._e+]+) (/s)? \s*
+    (?P<rate>[0-9._e+]+) \s* ((samples|tokens|tok)?/s)? \s*
     (
-        [:,@] \s* (?P<bound_ms>[0-9.]+) \s* (ms)? (\s* [:,@] \s* p (?P<percentile>[0-9.]+))?
-        | ([:,] \s* (ttft \s*=\s* (?P<ttft_ms>[0-9.]+) | tpot \s*=\s* (?P<tpot_ms>[0-9.]+)) \s* (ms)? \s*){2}
+        [:,@] \s* (?P<bound_ms>{_TIME}) (\s* [:,@] \s* p (?P<percentile>[0-9.]+))?
+        | ([:,] \s* (ttft \s*=\s* (?P<ttft_ms>{_TIME}) | tpot \s*=\s* (?P<tpot_ms>{_TIME})) \s*){{2}}
     )?
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -162,8 +165,9 @@ def _parse_service(text: str) -> Service | None:
     if parts is None:
         return None
     try:
-        bounds = {key: float(parts[key]) for key in ("bound_ms", "ttft_ms", "tpot_ms", "percentile") if parts[key]}
-        return Service(parts["model"].strip(), float(parts["rate"]), **bounds)
+        bounds = {key: milliseconds(parts[key]) for key in ("bound_ms", "ttft_ms", "tpot_ms") if parts[key]}
+        percentile = float(parts["percentile"] or USUAL_PERCENTILE)
+        return Service(parts["model"].strip(), float(parts["rate"]), percentile=percentile, **bounds)
     except ValueError:
         return None
 
@@ -186,11 +190,18 @@ def _of_board(results: Sequence[Result], gpu: str) -> list[Result]:
         allocation = result.allocation
         if allocation.board_name and allocation.board is None:
             other_cards.append(allocation.board_name)
-    try:
-        chosen = choose(gpu, dict.fromkeys([*other_cards, *GPU_NAMES]))
-    except ValueError as error:
-        raise InputError(f"--gpu: {error}") from error
-    board_name = catalogue_name(chosen)
+    board_name = _board_or_card(gpu, list(dict.fromkeys(other_cards)))
     if board_name is None:
         return [result for result in results if result.allocation.gpus and result.evidence.latest.scenario.gpu is None]
     return [result for result in results if result.allocation.board_name == board_name]
+
+
+def _board_or_card(gpu: str, other_cards: Sequence[str]) -> str | None:
+    """One of the measured cards that the catalogue lacks, or else the catalogue's name. None for `auto`."""
+    with suppress(ValueError):
+        return choose(gpu, other_cards)
+    try:
+        return catalogue_name(gpu)
+    except ValueError as error:
+        also = f" The campaign also has: {', '.join(other_cards)}." if other_cards else ""
+        raise InputError(f"--gpu: {error}{also}") from error

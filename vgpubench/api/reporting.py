@@ -8,7 +8,7 @@ from vgpubench.analysis.campaign import Analysis, Readings, analyse
 from vgpubench.errors import VgpubenchError
 from vgpubench.plugins import platform_names
 from vgpubench.report.formats import pick_format, render
-from vgpubench.schema.records import Measurement
+from vgpubench.schema.records import VIRTUAL_MACHINE, Measurement
 from vgpubench.spec.platforms import keys_of
 from vgpubench.store.campaign import Campaign, Contents, write_atomically
 from vgpubench.store.telemetry import read_telemetry
@@ -31,7 +31,7 @@ def analyse_campaign(campaign: Campaign, baseline: str | None = None, contents: 
 
 def platform_facts() -> dict[str, PlatformFacts]:
     """What the analysis needs to know of each installed platform, by its name."""
-    facts = {}
+    facts = {VIRTUAL_MACHINE: PlatformFacts(VIRTUAL_MACHINE, title="a virtual machine", uses_vms=True)}
     for name in platform_names():
         keys = keys_of(name)
         facts[name] = PlatformFacts(name, title=keys.title, uses_vms=keys.uses_vms, is_bare_metal=keys.is_bare_metal)

@@ -85,6 +85,9 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
         candidates = _of_requested_kinds(candidates, request, overrides, earlier.begun, kinds, progress)
 
     scenarios = list(_with_overrides(candidates, overrides, request, progress))
+    for scenario in scenarios:
+        for warning in scenario.warnings:
+            progress.warn(f"{scenario.name}: {warning}")
     adds_rounds = not request.accuracy_only and any(scenario.until for scenario in scenarios)
     if request.budget_s is not None and not adds_rounds:
         raise InputError("--budget limits the rounds that --until adds. Give --until too, as in --until 3%.")

@@ -33,6 +33,7 @@ def validate_file(file: str, gpu: str | None) -> ValidFile:
         lines.append(f"{file}: it needs {scenario.gpus} GPUs. To put its tenants on one, set `sharing`.")
     if scenario.board is None and scenario.profiles[0].type == "mig":
         lines.append(f"{file}: it names no board, so `run` checks on the GPU that the slices fit.")
+    lines += [f"{file}: {warning}" for warning in scenario.warnings]
     return ValidFile(scenario, "\n".join(lines))
 
 

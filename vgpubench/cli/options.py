@@ -5,9 +5,47 @@ from typing import Annotated
 
 import typer
 
+from vgpubench.errors import InputError
 from vgpubench.shipped import shipped
+from vgpubench.spec.durations import milliseconds
 
 _YAML_FILES = "*.y*ml"
+ALL_AT_ONCE = 1000
+"""What `--parallel all` stands for. It is a number, so that it also lifts the limit of a run that is resumed."""
+
+
+def _latency_bound_ms(text: str) -> float:
+    try:
+        return milliseconds(text)
+    except ValueError as error:
+        raise InputError(f"--latency-bound-ms: {text!r} is not a time, such as 20, 20ms or 1.5s.") from error
+
+
+def _latency_percentile(text: str) -> float:
+    try:
+        return float(text.strip().lower().removeprefix("p").removesuffix("%"))
+    except ValueError as error:
+        raise InputError(f"--latency-percentile: {text!r} is not a percentile, such as 95 or p99.9.") from error
+
+
+def _parallel(text: str) -> int:
+    if text.strip().lower() in ("all", "max", "auto"):
+        return ALL_AT_ONCE
+    try:
+        return int(text)
+    except ValueError as error:
+        raise InputError(
+            f"--parallel is the most scenarios to run at once, or `all`. It cannot be {text!r}."
+        ) from error
+
+
+def percentage(text: str | float) -> float:
+    """A flag's number, with or without a percent sign."""
+    try:
+        return float(str(text).strip().removesuffix("%"))
+    except ValueError as error:
+        raise typer.BadParameter(f"{text!r} is not a percentage, such as 20 or 20%.") from error
+
 
 LabFile = Annotated[
     Path | None,
@@ -20,11 +58,19 @@ Results = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Gpu = Annotated[str | None, typer.Option("--gpu", metavar="BOARD", help="Use the same slices of another board.")]
 LatencyBound = Annotated[
-    float | None, typer.Option("--latency-bound-ms", metavar="MS", help="The Server bound, instead of the ruleset's.")
+    float | None,
+    typer.Option(
+        "--latency-bound-ms", metavar="MS", parser=_latency_bound_ms, help="The Server bound, instead of the ruleset's."
+    ),
 ]
 LatencyPercentile = Annotated[
     float | None,
-    typer.Option("--latency-percentile", metavar="P", help="The percentile that must keep it, from 50 to 99.9."),
+    typer.Option(
+        "--latency-percentile",
+        metavar="P",
+        parser=_latency_percentile,
+        help="The percentile that must keep it, from 50 to 99.9.",
+    ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and change nothing.")]
 
@@ -46,5 +92,10 @@ Scenarios = Annotated[
 Detach = Annotated[bool, typer.Option("--detach", help="Run in the background, surviving logout.")]
 Parallel = Annotated[
     int | None,
-    typer.Option("--parallel", help="Run at most this many scenarios at once. Default: as many as the lab can."),
+    typer.Option(
+        "--parallel",
+        metavar="N",
+        parser=_parallel,
+        help="Run at most this many scenarios at once. Default: `all` that the lab can.",
+    ),
 ]

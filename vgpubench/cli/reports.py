@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vgpubench.cli.options import AsJson, LabFile, Results
+from vgpubench.cli.options import AsJson, LabFile, Results, percentage
 from vgpubench.errors import InputError
 
 
@@ -78,7 +78,9 @@ def advise(
             "Can be repeated.",
         ),
     ],
-    headroom: Annotated[float, typer.Option(metavar="PERCENT", help="Capacity to leave unused.")] = 20,
+    headroom: Annotated[
+        float, typer.Option(metavar="PERCENT", parser=percentage, help="Capacity to leave unused.")
+    ] = 20,
     price: Annotated[float | None, typer.Option(min=0, max=1e9, help="Of one GPU for one hour.")] = None,
     gpu: Annotated[str | None, typer.Option(metavar="BOARD", help="Use only this board's results.")] = None,
     platform: Annotated[str | None, typer.Option(help="Use only results from vsphere, bare-metal or local.")] = None,

@@ -45,6 +45,19 @@ class Board:
     """Largest first. Empty on a board without MIG."""
     placements_inferred: bool = False
     """Whether the slices' `starts` are those of a similar board, for want of published ones."""
+    small_q_sizes_gb: tuple[int, ...] = ()
+    """The time-sliced sizes that only its workstation (Q) types have."""
+
+    def vgpu_sizes_of(self, series: str) -> tuple[int, ...]:
+        """The sizes of its time-sliced types of the series `c` or `q`, in GB and smallest first."""
+        if series == "q":
+            return self.small_q_sizes_gb + self.vgpu_sizes_gb
+        return self.vgpu_sizes_gb
+
+    @property
+    def has_mixed_size_mode(self) -> bool:
+        """Whether it can hold time-sliced vGPUs of several sizes at once, as boards from Ampere on can."""
+        return self.compute_capability >= (8, 0)
 
     @property
     def compute_slices(self) -> int:
@@ -119,18 +132,19 @@ BOARDS = {board.name: board for board in (
     Board("b300", "B300", 269, (10, 3), (0x3182,), ("b300x",),
           (269,), _seven_way(34, 67, 135, 269), placements_inferred=True),
     Board("rtx-pro-6000", "RTX PRO 6000 Blackwell", 96, (12, 0), (0x2BB5,), ("rtxpro6000blackwelldc",),
-          (8, 12, 16, 24, 32, 48, 96), _four_way(24, unit=3)),
-    Board("t4", "T4", 16, (7, 5), (0x1EB8,), ("t4",), (4, 8, 16)),
-    Board("v100-16gb", "V100 16 GB", 16, (7, 0), (0x1DB1, 0x1DB4), ("v100", "v100x"), (4, 8, 16)),
+          (8, 12, 16, 24, 32, 48, 96), _four_way(24, unit=3), small_q_sizes_gb=(2, 3, 4, 6)),
+    Board("t4", "T4", 16, (7, 5), (0x1EB8,), ("t4",), (4, 8, 16), small_q_sizes_gb=(1, 2)),
+    Board("v100-16gb", "V100 16 GB", 16, (7, 0), (0x1DB1, 0x1DB4), ("v100", "v100x"),
+          (4, 8, 16), small_q_sizes_gb=(1, 2)),
     Board("v100-32gb", "V100 32 GB", 32, (7, 0), (0x1DB5, 0x1DB6, 0x1DF6), ("v100d", "v100dx", "v100s"),
-          (4, 8, 16, 32)),
-    Board("a2", "A2", 16, (8, 6), (0x25B6,), ("a2",), (4, 8, 16)),
-    Board("a16", "A16 (one of its four GPUs)", 16, (8, 6), (0x25B6,), ("a16",), (4, 8, 16)),
-    Board("a10", "A10", 24, (8, 6), (0x2236,), ("a10",), (4, 6, 8, 12, 24)),
-    Board("a40", "A40", 48, (8, 6), (0x2235,), ("a40",), (4, 6, 8, 12, 16, 24, 48)),
-    Board("l4", "L4", 24, (8, 9), (0x27B8,), ("l4",), (4, 6, 8, 12, 24)),
-    Board("l40", "L40", 48, (8, 9), (0x26B5,), ("l40",), (4, 6, 8, 12, 16, 24, 48)),
-    Board("l40s", "L40S", 48, (8, 9), (0x26B9,), ("l40s",), (4, 6, 8, 12, 16, 24, 48)),
+          (4, 8, 16, 32), small_q_sizes_gb=(1, 2)),
+    Board("a2", "A2", 16, (8, 6), (0x25B6,), ("a2",), (4, 8, 16), small_q_sizes_gb=(1, 2)),
+    Board("a16", "A16 (one of its four GPUs)", 16, (8, 6), (0x25B6,), ("a16",), (4, 8, 16), small_q_sizes_gb=(1, 2)),
+    Board("a10", "A10", 24, (8, 6), (0x2236,), ("a10",), (4, 6, 8, 12, 24), small_q_sizes_gb=(1, 2, 3)),
+    Board("a40", "A40", 48, (8, 6), (0x2235,), ("a40",), (4, 6, 8, 12, 16, 24, 48), small_q_sizes_gb=(1, 2, 3)),
+    Board("l4", "L4", 24, (8, 9), (0x27B8,), ("l4",), (4, 6, 8, 12, 24), small_q_sizes_gb=(1, 2, 3)),
+    Board("l40", "L40", 48, (8, 9), (0x26B5,), ("l40",), (4, 6, 8, 12, 16, 24, 48), small_q_sizes_gb=(1, 2, 3)),
+    Board("l40s", "L40S", 48, (8, 9), (0x26B9,), ("l40s",), (4, 6, 8, 12, 16, 24, 48), small_q_sizes_gb=(1, 2, 3)),
 )}
 # fmt: on
 

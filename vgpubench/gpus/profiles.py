@@ -6,16 +6,30 @@ from difflib import get_close_matches
 from typing import Literal
 
 from vgpubench.gpus.boards import BOARDS, Board, Slice
+from vgpubench.gpus.names import boards_in, is_only_a_card
+from vgpubench.gpus.vgpu_names import VgpuType, parse_vgpu_type
 from vgpubench.schema.sharing import Sharing
 
 ProfileType = Literal["mig", "time-sliced", "passthrough", "whole", "cpu"]
 
 _PLAIN: tuple[ProfileType, ...] = ("passthrough", "whole", "cpu")
 """The profiles whose name is their type."""
-_MIG = re.compile(r"(?:mig[ _-]*)?(?P<compute>[0-9]{1,2})g(?:\.(?P<gb>[0-9]{1,3})gb(?P<extra>[+-].+)?)?")
-"""Such as `2g`, `2g.20gb` or `mig 1g.10gb+me`."""
-_VGPU = re.compile(r"(?P<board>[a-z].*?)(?:-(?P<compute>[1-7]))?-(?P<gb>[0-9]{1,3})(?P<series>[a-z])(?P<extra>me)?")
-"""Such as `grid_a100d-2-20c`, which is backed by MIG, or `nvidia-20c`, which is time-sliced."""
+_MIG = re.compile(
+    r"""
+    (?: (?P<card>[a-z].*?) [ _-]+ )?? (?: mig [ _-]* )?
+    (?P<compute>[0-9]{1,2}) g
+    (?: [._-]? (?P<gb>[0-9]{1,3}) [ ]? gb (?P<extra> [+-].+ | \.(?:me|gfx).* )? )?
+    """,
+    re.VERBOSE,
+)
+"""Such as `2g`, `2g.20gb`, `mig 1g.10gb+me`, or after its card as in Slurm's `nvidia_a100_3g.39gb`."""
+_TOOLS_PREFIX = re.compile(r"^(nvidia\.com/|(gres/)?gpu:)")
+"""What Kubernetes and Slurm put before a device's name."""
+_MIG_BEFORE_VGPU = re.compile(r"^mig[ _-]+(?=.*-[1-7]-[0-9]+[a-z])")
+"""As in `MIG nvidia-2-20c`."""
+_WHOLE_GPU_RESOURCE = "nvidia.com/gpu"
+_MDEV_ID = re.compile(r"nvidia-[0-9]+")
+_MAX_SPELLING = 100
 _ROUNDING_PERCENT = 1.05
 """An equal part of the threads is rounded up and one of the memory down, so the two differ by less than this."""
 
@@ -53,52 +67,30 @@ class Profile:
         return self.name if self.sharing is None else shared_title(self.name, self.sharing)
 
 
-@dataclass(frozen=True)
-class VgpuType:
-    """A vGPU type's name, taken apart."""
-
-    board: str
-    """In lower case, without separators. Empty in a name such as `nvidia-20c`."""
-    compute: int | None
-    """Its MIG compute slices. None for a time-sliced type."""
-    memory_gb: int
-    series: str
-    media: bool
-    """Whether it has extra media engines."""
-
-
-def parse_vgpu_type(text: str) -> VgpuType | None:
-    """Take apart a name such as `GRID A100D-2-20C`. None if the text is no vGPU type's name."""
-    match = _VGPU.fullmatch(text.strip().lower())
-    if match is None:
-        return None
-    brand_and_board = re.sub(r"[ _-]", "", match["board"])
-    return VgpuType(
-        board=re.sub(r"^(grid|nvidia)", "", brand_and_board),
-        compute=_optional_number(match["compute"]),
-        memory_gb=int(match["gb"]),
-        series=match["series"],
-        media=bool(match["extra"]),
-    )
-
-
 def parse_profile(text: str, board: Board | None) -> Profile:
     """The profile that `text` spells. With no board, a MIG profile has no `slice` until a GPU is read."""
-    spelling = " ".join(text.lower().split())
+    spelling = " ".join(text.lower().split())[:_MAX_SPELLING]
+    if spelling == _WHOLE_GPU_RESOURCE:
+        spelling = "whole"
     for profile_type in _PLAIN:
         if spelling == profile_type:
             return Profile(profile_type, name=profile_type)
 
+    spelling = _TOOLS_PREFIX.sub("", spelling)
     mig = _MIG.fullmatch(spelling)
-    vgpu = parse_vgpu_type(spelling)
+    if mig and mig["card"] and not (mig["gb"] and is_only_a_card(mig["card"])):
+        mig = None
+    vgpu = parse_vgpu_type(_MIG_BEFORE_VGPU.sub("", spelling))
     has_extra_engines = (mig and mig["extra"]) or (vgpu and vgpu.media)
     if has_extra_engines:
         raise ProfileError(f"{text!r} differs only in media or graphics engines. Name the plain profile.")
     if mig:
         compute = int(mig["compute"])
-        memory_gb = _optional_number(mig["gb"])
+        memory_gb = int(mig["gb"]) if mig["gb"] else None
         if board is None:
             return _mig_of_any_board(text, compute, memory_gb)
+        if mig["card"]:
+            _check_owner(text, boards_in(mig["card"]), board)
         return _mig_of_board(text, board, compute, memory_gb)
     if vgpu:
         if board is None:
@@ -141,7 +133,7 @@ def on_other_board(profile: Profile, old: Board, new: Board) -> Profile:
                 return mig_profile(other)
     elif profile.type == "time-sliced":
         vgpus_per_gpu = old.memory_gb // profile.memory_gb
-        sizes_gb = [size for size in new.vgpu_sizes_gb if new.memory_gb // size == vgpus_per_gpu]
+        sizes_gb = [size for size in new.vgpu_sizes_of(profile.series) if new.memory_gb // size == vgpus_per_gpu]
         if sizes_gb:
             return time_sliced(max(sizes_gb), profile.series)
     else:
@@ -165,19 +157,25 @@ def on_any_board(profile: Profile, old: Board) -> Profile:
     return parse_profile(short_name, None)
 
 
-def _vgpu_of_board(text: str, board: Board, vgpu: VgpuType) -> Profile:
-    if vgpu.board and vgpu.board not in board.vgpu_boards:
-        owners = [other.name for other in BOARDS.values() if vgpu.board in other.vgpu_boards]
-        whose = f"belongs to {owners[0]}" if owners else "names an unknown board"
+def _check_owner(text: str, owners: list[Board], board: Board) -> None:
+    """Refuse a profile whose name is that of another board than the scenario's."""
+    if board not in owners:
+        names = " or ".join(owner.name for owner in owners)
+        whose = f"belongs to {names}" if owners else "names an unknown board"
         raise ProfileError(f"{text!r} {whose}, and the scenario's GPU is {board.name}.")
+
+
+def _vgpu_of_board(text: str, board: Board, vgpu: VgpuType) -> Profile:
+    if vgpu.board:
+        _check_owner(text, [other for other in BOARDS.values() if vgpu.board in other.vgpu_boards], board)
     is_time_sliced = vgpu.compute is None
     runs_cuda = vgpu.series == "c" or (vgpu.series == "q" and is_time_sliced)
     if not runs_cuda:
         raise ProfileError(f"{text!r} is not a compute type. Use a C type, or a time-sliced Q type.")
     if vgpu.compute is not None:
         return _mig_of_board(text, board, vgpu.compute, vgpu.memory_gb)
-    if vgpu.memory_gb not in board.vgpu_sizes_gb:
-        names = ", ".join(_time_sliced_names(board)) or "none that is published"
+    if vgpu.memory_gb not in board.vgpu_sizes_of(vgpu.series):
+        names = ", ".join(_time_sliced_names(board, vgpu.series)) or "none that is published"
         raise ProfileError(f"the {board.title} has no time-sliced {text!r}. It has: {names}.")
     return time_sliced(vgpu.memory_gb, vgpu.series)
 
@@ -189,12 +187,22 @@ def _mig_of_board(text: str, board: Board, compute: int, memory_gb: int | None) 
         raise ProfileError(f"the {board.title} has no MIG. Use passthrough or one of: {names}.")
     smallest_first = reversed(board.slices)
     candidates = [candidate for candidate in smallest_first if candidate.compute == compute]
-    for candidate in candidates:
-        if memory_gb is None or memory_gb == candidate.memory_gb:
-            return mig_profile(candidate)
-    hint = f"Did you mean {candidates[0].name!r}? " if candidates else ""
+    hint = ""
+    if candidates:
+        wanted_gb = memory_gb or 0
+        nearest = min(candidates, key=lambda candidate: abs(candidate.memory_gb - wanted_gb))
+        if memory_gb in (None, nearest.memory_gb) or _is_rounded_down(nearest, wanted_gb):
+            return mig_profile(nearest)
+        hint = f"Did you mean {nearest.name!r}? "
     names = ", ".join(_mig_names(board))
     raise ProfileError(f"the {board.title} has no slice {text!r}. {hint}It has: {names}.")
+
+
+def _is_rounded_down(mig_slice: Slice, memory_gb: int) -> bool:
+    """Whether this is the slice's size as some drivers print it, as in `3g.39gb`, and not another board's slice."""
+    name = f"{mig_slice.compute}g.{memory_gb}gb"
+    is_of_other_board = any(name in _mig_names(board) for board in BOARDS.values())
+    return memory_gb == mig_slice.memory_gb - 1 and not is_of_other_board
 
 
 def _mig_of_any_board(text: str, compute: int, memory_gb: int | None) -> Profile:
@@ -206,14 +214,24 @@ def _mig_of_any_board(text: str, compute: int, memory_gb: int | None) -> Profile
 
 
 def _suggestion(spelling: str, board: Board | None) -> str:
-    """A sentence that names the nearest profile, or all of them if none is near."""
+    """A sentence that says what the text is instead, or else names the profiles.
+
+    Only words are guessed from their spelling: `1g.12gb` looks like `1g.22gb`, and is half its size.
+    """
     known: list[str] = list(_PLAIN)
     if board is not None:
         known += _profile_names(board)
-    matches = get_close_matches(spelling, known, n=1, cutoff=0.5)
+    choices = f"Use one of: {', '.join(known)}."
+    if _MDEV_ID.fullmatch(spelling):
+        return f"That is an mdev id. Give the type's name, which `mdevctl types` lists beside it. {choices}"
+    if spelling.endswith(".shared"):
+        return "That is a replica. Name the device that it is a part of, and set `sharing`."
+    if spelling.startswith("all-"):
+        return "That is a layout of the MIG manager. Name one slice, and give their number as `count`."
+    matches = get_close_matches(spelling, _PLAIN, n=1, cutoff=0.7)
     if matches:
         return f"Did you mean {matches[0]!r}?"
-    return f"Use one of: {', '.join(known)}."
+    return choices
 
 
 def _profile_names(board: Board) -> list[str]:
@@ -224,9 +242,5 @@ def _mig_names(board: Board) -> list[str]:
     return [mig_slice.name for mig_slice in board.slices]
 
 
-def _time_sliced_names(board: Board) -> list[str]:
-    return [time_sliced(size_gb).name for size_gb in board.vgpu_sizes_gb]
-
-
-def _optional_number(digits: str | None) -> int | None:
-    return int(digits) if digits else None
+def _time_sliced_names(board: Board, series: str = "c") -> list[str]:
+    return [time_sliced(size_gb, series).name for size_gb in board.vgpu_sizes_of(series)]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from vgpubench.gpus.boards import Board, how_to_name
-from vgpubench.gpus.profiles import Profile, parse_vgpu_type
+from vgpubench.gpus.profiles import Profile
+from vgpubench.gpus.vgpu_names import parse_vgpu_type
 from vgpubench.schema.gpu_state import GpuState
 from vgpubench.schema.jobs import Device
 

@@ -13,6 +13,8 @@ FORMAT_VERSION = 3
 MAX_ROUNDS = 100
 SCREENING = "screening"
 """How the id of a round begins in which `explore` looks for its leaders."""
+VIRTUAL_MACHINE = "virtual-machine"
+"""The platform of an imported result from a cloud, or from another hypervisor than vSphere."""
 
 Purpose = Literal["result", "calibration", "probe", "drift", "tuning", "ceiling", "accuracy", "reference"]
 Better = Literal["higher", "lower"]

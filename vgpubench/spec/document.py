@@ -4,6 +4,7 @@ Every scalar stays text. The model that receives it knows whether it is a number
 is retyped by YAML's own guesses (`no`, `010`, `TRUE`).
 """
 
+import re
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -26,6 +27,12 @@ Location = tuple[str | int, ...]
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = (":str", ":int", ":float", ":bool", ":seq", ":map")
 _MERGE_KEY = "<<"
+_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_BACKSLASH_PROBLEM = (
+    "in double quotes a backslash starts an escape, such as \\n. "
+    "For a Windows user or path, use single quotes, as in 'CORP\\alice'."
+)
+_QUOTE_IT = "If it is text, put it in single quotes."
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,10 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]
     for suspect in range(max(number - 1, 1), number + 1):  # YAML may notice it only on the next line
         if "\N{NO-BREAK SPACE}" in lines[suspect - 1]:
             return suspect, "a no-break space, as web pages have, is not a space to YAML. Type a plain one."
+    if "escape" in (error.problem or "") and "double-quoted" in (error.context or ""):
+        return number, _BACKSLASH_PROBLEM
+    if "tag" in f"{error.problem} {error.context}".split():  # its message would quote what may be a password
+        return number, f"a value that starts with ! is a tag, which is not supported. {_QUOTE_IT}"
     if error.context and error.context_mark:
         return number, f"not valid YAML: {error.problem} ({error.context}, from line {error.context_mark.line + 1})."
     return number, f"not valid YAML: {error.problem}."
@@ -141,8 +152,10 @@ class _TreeBuilder:
             return self._alias(event.anchor, line, depth)
         self._count_values(1, line, depth)
         if event.tag and not str(event.tag).endswith(_PLAIN_TAGS):
-            raise self._error(line, f"the tag {event.tag} is not supported.")
+            raise self._error(line, f"a value that starts with ! is a tag, which is not supported. {_QUOTE_IT}")
         if isinstance(event, events.ScalarEvent):
+            if event.style == '"' and _CONTROL_CHARACTER.search(event.value):
+                raise self._error(line, _BACKSLASH_PROBLEM)
             is_null = event.value in _NULLS and not event.style  # with a style, such as quotes, it is text
             node = _Node(None if is_null else event.value, line)
         elif isinstance(event, events.SequenceStartEvent):
@@ -157,7 +170,7 @@ class _TreeBuilder:
 
     def _alias(self, anchor: str, line: int, depth: int) -> _Node:
         if anchor not in self._anchors:
-            raise self._error(line, f"*{anchor} refers to no finished anchor above it.")
+            raise self._error(line, f"a value that starts with * refers to no finished anchor above it. {_QUOTE_IT}")
         node = self._anchors[anchor]
         self._count_values(node.size, line, depth + node.depth)
         return node

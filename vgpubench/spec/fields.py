@@ -10,6 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
+from vgpubench.spec.durations import time_in
+
 T = TypeVar("T")
 
 _MAX_SUGGESTIONS = 4
@@ -80,6 +82,22 @@ def with_unit(pattern: str) -> BeforeValidator:
         return unit_after_digit.sub("", value.strip()) if isinstance(value, str) else value
 
     return BeforeValidator(without_unit)
+
+
+def duration_in(unit: str) -> BeforeValidator:
+    """A validator for a number of `unit`, such as `ms`. It also takes a time with any unit of its own, such as `2s`."""
+
+    def as_number(value: Any) -> Any:
+        number = time_in(unit, value) if isinstance(value, str) else None
+        return value if number is None else number
+
+    return BeforeValidator(as_number)
+
+
+def any_spelling(choice: str) -> str:
+    """A pattern for the choice in any letter case and with any separators. JSON Schema has no flag for case."""
+    characters = re.sub("[ _-]", "", choice)
+    return "[ _-]*".join(f"[{character}{character.upper()}]" for character in characters)
 
 
 def _normalized(text: str) -> str:

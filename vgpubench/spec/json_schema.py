@@ -1,10 +1,10 @@
 """JSON Schemas for editors. They accept every spelling that the loader does, and catch misspelt keys and values."""
 
-import re
 from typing import Any
 
 from pydantic import BaseModel
 
+from vgpubench.spec.fields import any_spelling
 from vgpubench.spec.lab import lab_type
 from vgpubench.spec.scenario import Scenario
 from vgpubench.spec.workload import all_modes, workload_types
@@ -12,7 +12,7 @@ from vgpubench.spec.workload import all_modes, workload_types
 Schema = dict[str, Any]
 
 FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": lab_type()}
-_NUMBER_WITH_UNIT = r"^[0-9][0-9._]* ?[A-Za-z%]*$"
+_NUMBER_WITH_UNIT = r"^([0-9.][0-9._]* ?[A-Za-zµμ%]* ?){1,4}$"
 _AFTER_TRAINING = ("provider", "torch_export", "cuda_graphs")
 """The published schema keeps the order of its keys, and these keys of inference follow those of training."""
 _LAST = ("latency_percentile", "isolation_load")
@@ -77,6 +77,8 @@ def _lenient(schema: Schema) -> Schema:
             return notes | {"anyOf": [schema, {"type": "string", "pattern": _NUMBER_WITH_UNIT}]}
         case "boolean":
             return notes | {"type": ["boolean", "string"]}
+        case "string" if "pattern" in schema:
+            return schema
         case "string":
             return notes | {"type": ["string", "number"]}
         case _:
@@ -85,14 +87,8 @@ def _lenient(schema: Schema) -> Schema:
 
 def _spellings_of(choices: list[str]) -> list[Schema]:
     """Schemas for the choices themselves, which an editor offers, and for their other spellings."""
-    patterns = "|".join(_any_spelling(choice) for choice in choices)
+    patterns = "|".join(any_spelling(choice) for choice in choices)
     schemas: list[Schema] = [{"enum": choices}, {"type": "string", "pattern": f"^({patterns})$"}]
     if "on" in choices:
         schemas.append({"type": "boolean"})  # an editor's YAML reads `on` and `off` as booleans
     return schemas
-
-
-def _any_spelling(choice: str) -> str:
-    """A pattern for the choice in any letter case and with any separators. JSON Schema has no flag for case."""
-    characters = re.sub("[ _-]", "", choice)
-    return "[ _-]*".join(f"[{character}{character.upper()}]" for character in characters)

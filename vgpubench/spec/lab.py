@@ -13,7 +13,7 @@ from vgpubench.plugins import platform_names
 from vgpubench.proxy import Proxy
 from vgpubench.schema.records import Hardware
 from vgpubench.spec.disturbance import DEFAULT_PERCENT, DisturbanceLimit
-from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of, with_unit
+from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, duration_in, one_of, with_unit
 from vgpubench.spec.lab_fields import (
     Address,
     GuestAddress,
@@ -55,6 +55,8 @@ class GpuPlace(Section):
 
 class Vsphere(Section):
     """A vCenter or an ESXi host, and the pool of VMs that we keep there."""
+
+    misplaced_keys = {"password": "Put it in an environment variable, and name that as `password_env`."}
 
     url: HttpsUrl
     user: Text
@@ -147,7 +149,7 @@ class Ssh(Login):
     """The variable that holds sudo's password, where it asks for one."""
     work_dir: Mountable = ".cache"
     """Each machine keeps models and logs in `vgpubench-agent` under it. Relative to the user's home."""
-    timeout_s: Annotated[int, with_unit("s")] = Field(600, ge=5, le=86_400)
+    timeout_s: Annotated[int, duration_in("s")] = Field(600, ge=5, le=86_400)
     """How long a machine may be unreachable, and how long its agent outlives a silent controller."""
 
 

@@ -10,18 +10,27 @@ from pydantic import AfterValidator, Field
 from vgpubench.schema.pci import pci_address
 from vgpubench.spec.fields import ONE_OR_MANY, distinct
 
+_VSPHERE_PATHS = ("", "sdk", "ui", "websso", "vsphere-client", "mob", "api", "rest", "folder")
+"""How the paths of a vCenter's own pages and services begin. Another one may be a proxy's, which we cannot use."""
+
 Text = Annotated[str, Field(min_length=1)]
 
 
 def _https_url(text: str) -> str:
     """A vCenter's address as `https://host:port`, from any of the forms in which a browser or an SDK has it."""
-    parts = urlsplit(text if "://" in text else f"https://{text}")
-    if "@" in parts.netloc:
+    if "@" in text:  # a password may hold `/`, `#` or `?`, which end the host's part of a URL
         raise ValueError("a URL must not hold a user or password. Use `user` and `password_env`.")
-    if parts.scheme != "https" or not parts.hostname or parts.path.strip("/") not in ("", "sdk", "ui"):
-        raise ValueError(f"{text!r} must look like https://vcenter.example.com:443.")
+    refusal = ValueError("it must look like https://vcenter.example.com:443.")  # any part may be a password
+    try:
+        parts = urlsplit(text if "://" in text else f"https://{text}")
+        port = parts.port or 443
+    except ValueError:
+        raise refusal from None
+    first_folder = parts.path.strip("/").partition("/")[0].lower()
+    if parts.scheme != "https" or not parts.hostname or first_folder not in _VSPHERE_PATHS:
+        raise refusal
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-    return f"https://{host}:{parts.port or 443}"
+    return f"https://{host}:{port}"
 
 
 def _variable_name(text: str) -> str:
@@ -51,6 +60,8 @@ def _with_prefix(address: IPv4Interface) -> IPv4Interface:
 
 
 def _address(text: str) -> str:
+    if ":" in text.rpartition("@")[0]:
+        raise ValueError("an address is `[user@]host[:port]`. It holds no password, and nothing like `ssh://`.")
     if not re.fullmatch(r"[\w\[][\w.:@\[\]-]*", text, re.ASCII):
         raise ValueError(f"{text!r} is not a host name or address.")
     return text

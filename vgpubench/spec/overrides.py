@@ -13,7 +13,7 @@ from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.fields import choose
 from vgpubench.spec.parsing import parse_keys, validators_error
 from vgpubench.spec.rulesets import RULESETS
-from vgpubench.spec.scenario import GPU_NAMES, MAX_REPEATS, Scenario, catalogue_name
+from vgpubench.spec.scenario import MAX_REPEATS, Scenario, catalogue_name
 from vgpubench.spec.stopping import parse_tolerance
 from vgpubench.spec.workload import all_models, all_modes, default_workload_type, file_key, model_aliases
 
@@ -129,7 +129,10 @@ class Overrides:
 
 def board_named(name: str) -> Board | None:
     """The board that `--gpu` names, or None for `auto`."""
-    chosen = catalogue_name(_chosen("--gpu", name, GPU_NAMES))
+    try:
+        chosen = catalogue_name(name)
+    except ValueError as error:
+        raise InputError(f"--gpu: {error}") from error
     return BOARDS[chosen] if chosen else None
 
 

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from vgpubench.errors import InputError
 from vgpubench.spec.document import Document, Location
 from vgpubench.spec.fields import Section, nearest
+from vgpubench.wording import without_password
 
 Model = TypeVar("Model", bound=Section)
 
@@ -22,6 +23,7 @@ _EXPECTED = {
     "path_type": "a path",
     "int_type": "a whole number",
     "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
     "float_type": "a number",
     "float_parsing": "a number",
     "bool_type": "true or false",
@@ -116,18 +118,27 @@ def _sentence(model: type[Section], location: Location, problem: ErrorDetails) -
     own_error = validators_error(problem)
     if error_type == "extra_forbidden":
         section = _section_at(model, location[:-1])
+        if "@" in key:  # the end of a password, which a comma has cut off from its URL
+            return "a key holds an @. If it is the end of a value with a comma, put that value in single quotes."
         hint = section.misplaced_keys.get(key) or nearest(key, section.known_keys())
         return f"unknown key {key!r}. {hint}"
     if error_type == "missing":
         return f"the key {key!r} is missing."
     if own_error is not None:
-        return f"{key}: {own_error}"
+        return f"{key}: {_hiding_password(str(own_error), value)}"
     if value is None or error_type in ("too_short", "string_too_short"):
         return f"{key} is empty."
     if error_type in _EXPECTED:
         return f"{key} must be {_EXPECTED[error_type]}, not {_shown(value)}."
     requirement = problem["msg"].removeprefix("Input ")
     return f"{key}: {requirement}, not {_shown(value)}."
+
+
+def _hiding_password(sentence: str, value: object) -> str:
+    """A validator's sentence, without the password if it quotes a value that holds one."""
+    if not isinstance(value, str):
+        return sentence
+    return sentence.replace(repr(value.strip()), repr(without_password(value.strip())))
 
 
 def _last_key(location: Location) -> str:
@@ -141,6 +152,8 @@ def _shown(value: object) -> str:
         return "a list"
     if isinstance(value, dict):
         return "a mapping"
+    if isinstance(value, str):
+        value = without_password(value)
     return repr(value)[:_MAX_SHOWN_LENGTH]
 
 

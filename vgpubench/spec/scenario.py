@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 from pydantic_core import to_jsonable_python
 
 from vgpubench.gpus.boards import AUTO, BOARDS, SHORT_NAMES, Board
+from vgpubench.gpus.names import board_of_name, family_of
 from vgpubench.gpus.placement import describe
 from vgpubench.gpus.profiles import Profile, ProfileError, needs_a_board, parse_profile, time_sliced
 from vgpubench.plugins import platform_names
 from vgpubench.schema.sharing import SharingMode
 from vgpubench.spec import sharing as shared
-from vgpubench.spec.fields import ONE_OR_MANY, Name, Section, one_of, with_unit
+from vgpubench.spec.fields import ONE_OR_MANY, Name, Section, any_spelling, one_of, with_unit
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.platforms import keys_of
 from vgpubench.spec.points import Point, points_of
@@ -35,7 +36,7 @@ EFFORT_KEYS = ("repeats", "until")
 W = TypeVar("W", bound=Workload)
 
 GPU_NAMES = (*BOARDS, *SHORT_NAMES, AUTO)
-"""What `gpu` and `--gpu` accept."""
+"""The names that an editor offers for `gpu`."""
 
 _SHARING_ALIASES = {"timeslicing": "time-slice", "timesliced": "time-slice"}
 _SharingKey = Annotated[
@@ -46,11 +47,25 @@ _OWN_SETTINGS = ("vgpubench.", "guestinfo.metadata", "guestinfo.userdata", "pcip
 """How the advanced VM settings that vgpubench writes itself begin, in lower case."""
 
 
-def catalogue_name(name: str) -> str | None:
-    """The board that one of `GPU_NAMES` means. `auto` means none, just as leaving `gpu` out does."""
-    if name == AUTO:
+def catalogue_name(text: str) -> str | None:
+    """The board that `gpu` or `--gpu` names. `auto` means none, just as leaving `gpu` out does."""
+    if text.strip().lower() == AUTO:
         return None
-    return SHORT_NAMES.get(name, name)
+    return board_of_name(text).name
+
+
+def _any_card_pattern() -> str:
+    """For editors: a pattern for text with a board's family in it, in any letter case."""
+    families = dict.fromkeys(family_of(board) for board in BOARDS.values())
+    return "|".join(any_spelling(family) for family in families)
+
+
+def _gpu(value: Any) -> Any:
+    return catalogue_name(value) if isinstance(value, str) else value
+
+
+_CardName = Annotated[str, Field(pattern=_any_card_pattern())]
+_GpuKey = Annotated[str | None, BeforeValidator(_gpu, json_schema_input_type=Literal[GPU_NAMES] | _CardName | None)]
 
 
 def _power_of_two(size: int) -> int:
@@ -125,7 +140,7 @@ class Scenario(Section):
 
     name: Name
     platform: Annotated[str, one_of(platform_names())]
-    gpu: Annotated[str, one_of(GPU_NAMES), AfterValidator(catalogue_name)] | None = None
+    gpu: _GpuKey = None
     """A board. Outside vSphere, `auto` or no value takes the GPU that the machine has."""
     tenants: Annotated[tuple[TenantGroup, ...], ONE_OR_MANY, Field(min_length=1)]
     hosts: int = Field(1, ge=1, le=MAX_TENANTS)
@@ -253,6 +268,14 @@ class Scenario(Section):
         """The ruleset that it names, or else the default for its hardware."""
         default = "quick" if self.on_cpu else "mlperf-v4.1"
         return RULESETS[self.ruleset or default]
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence on each key that is valid, but does nothing as the scenario stands."""
+        sentences = []
+        for workload in self.workloads:
+            sentences += workload.warnings
+        return list(dict.fromkeys(sentences))
 
     def resolved(self) -> dict[str, Any]:
         """The scenario in one canonical spelling, with its defaults. It is itself a valid scenario."""

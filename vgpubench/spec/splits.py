@@ -1,9 +1,10 @@
 """Which sets of tenants can exist together, and what part of the hardware each one has."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 from vgpubench.gpus.boards import USUAL_COMPUTE_SLICES, Board
-from vgpubench.gpus.placement import place, why_not
+from vgpubench.gpus.placement import describe, place, why_not
 from vgpubench.gpus.profiles import Profile
 from vgpubench.plugins import platform_names
 from vgpubench.spec.parsing import Located
@@ -58,9 +59,10 @@ def check_split(platform: str, board: Board | None, profiles: Sequence[Profile])
 
 
 def _check_time_sliced(board: Board, profiles: Sequence[Profile]) -> None:
-    """Refuse time-sliced vGPUs of several types, or more of them than the memory holds."""
+    """Refuse more time-sliced vGPUs than the memory holds."""
     if len({profile.name for profile in profiles}) > 1:
-        raise Located(_TENANTS, "time-sliced vGPUs on one GPU must all be of one type.")
+        _check_mixed_types(board, profiles)
+        return
     profile = profiles[0]
     most = board.memory_gb // profile.memory_gb
     if len(profiles) > most:
@@ -69,6 +71,16 @@ def _check_time_sliced(board: Board, profiles: Sequence[Profile]) -> None:
             f"{len(profiles)} × {profile.name} does not fit the {board.memory_gb} GB of the "
             f"{board.title}. The nearest that fits: {most} × {profile.name}.",
         )
+
+
+def _check_mixed_types(board: Board, profiles: Sequence[Profile]) -> None:
+    """Refuse what no GPU of this board holds. Only the host can say whether its GPU is in mixed-size mode."""
+    if not board.has_mixed_size_mode:
+        raise Located(_TENANTS, f"the {board.title} has no mixed-size mode, so its vGPUs must all be of one type.")
+    taken = sum(Fraction(1, board.memory_gb // profile.memory_gb) for profile in profiles)
+    if taken > 1:
+        layout = describe(profile.name for profile in profiles)
+        raise Located(_TENANTS, f"{layout} does not fit the {board.memory_gb} GB of the {board.title}.")
 
 
 def physical_gpus(profiles: Sequence[Profile]) -> int | None:

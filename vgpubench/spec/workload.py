@@ -171,6 +171,11 @@ class Workload(Section):
         return ""
 
     @property
+    def warnings(self) -> list[str]:
+        """A sentence on each key that does nothing in these modes. That is no error, as `--mode` can change them."""
+        return []
+
+    @property
     def uses_rdma(self) -> bool:
         """Whether its tenants exchange data over RDMA."""
         return False

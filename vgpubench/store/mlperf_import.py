@@ -10,11 +10,12 @@ from vgpubench._version import __version__
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.loadgen_logs import DETAIL, SUMMARY, DamagedLog, Log, detail_of, loadgen_checks, read_logs
 from vgpubench.kinds.reader import reader_of
-from vgpubench.schema.base import fingerprint
+from vgpubench.schema.base import Check, fingerprint
 from vgpubench.schema.records import Accuracy, JobRecord, Measurement, Metric, Origin, WorkloadInfo
 from vgpubench.store.campaign import Campaign, record_id
+from vgpubench.store.mlperf_accuracy import read_accuracy
 from vgpubench.store.mlperf_headline import official_headline
-from vgpubench.store.mlperf_system import describe_system, read_accuracy, read_system
+from vgpubench.store.mlperf_system import describe_system, disagreement, read_system
 from vgpubench.store.mlperf_tree import Place
 
 Warn = Callable[[str], None]
@@ -34,7 +35,7 @@ class ImportedResult:
 
 def read_places(places: Sequence[Place], warn: Warn) -> list[ImportedResult]:
     """Read each performance run. A damaged log is left out with a warning, and an accuracy run without one."""
-    systems = _SystemFiles(warn)
+    systems = SystemFiles(warn)
     results = []
     for place in places:
         try:
@@ -64,7 +65,7 @@ def add_new(campaign: Campaign, results: Sequence[ImportedResult]) -> int:
     return added
 
 
-class _SystemFiles:
+class SystemFiles:
     """Reads each system file once, so that a damaged one gives one warning however many results it has."""
 
     def __init__(self, warn: Warn) -> None:
@@ -81,7 +82,15 @@ class _SystemFiles:
             except InputError as error:
                 self._warn(f"{error} Its results are imported without their GPU count.")
                 self._entries[file] = {}
+            for check in system_checks(file.stem, self._entries[file]):
+                self._warn(f"{check.detail}.")
         return self._entries[file]
+
+
+def system_checks(name: str, system: dict[str, str]) -> list[Check]:
+    """A warning to keep with each of a system's results, if its name and its file disagree."""
+    detail = disagreement(name, system)
+    return [] if detail is None else [Check(name="system file", outcome="warn", detail=detail)]
 
 
 class _KnownLogs:
@@ -194,6 +203,7 @@ def _measurement(
         ruleset=f"mlperf-{place.round}" if place.round else _UNKNOWN,
         tenants=tenants,
         jobs=(job,),
+        checks=tuple(system_checks(system_name, system)),
         origin=origin,
         vgpubench=__version__,
     )

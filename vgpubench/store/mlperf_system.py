@@ -1,36 +1,37 @@
-"""Reads an MLPerf submission's system file and accuracy file."""
+"""Reads an MLPerf submission's system file."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from vgpubench.errors import InputError
-from vgpubench.gpus.boards import BOARDS, USUAL_COMPUTE_SLICES, Board
+from vgpubench.gpus.boards import USUAL_COMPUTE_SLICES, Board
+from vgpubench.gpus.names import boards_in, vgpu_type_in
 from vgpubench.schema.jobs import Device
-from vgpubench.schema.records import Accuracy, ScenarioInfo, Tenant
+from vgpubench.schema.records import VIRTUAL_MACHINE, ScenarioInfo, Tenant
 from vgpubench.text import read_text
 
 _MAX_SYSTEM_BYTES = 1024 * 1024
 _MAX_TENANTS = 10_000
 _FREE_TEXT_KEYS = ("system_name", "sw_notes", "hw_notes", "operating_system")
-_HYPERVISOR = re.compile(r"vmware|vsphere|esxi|vgpu|\bgrid[ _-]", re.IGNORECASE)
-_MIG_SLICES = re.compile(r"(?:(?P<count>[0-9]{1,4})x)?(?P<compute>[1-7])g\.(?P<gb>[0-9]{1,3})gb", re.IGNORECASE)
+_VSPHERE = re.compile(r"vmware|vsphere|esxi", re.IGNORECASE)
+_VGPU = re.compile(r"vgpu|\bgrid[ _-]", re.IGNORECASE)
+_OTHER_HYPERVISOR = re.compile(
+    r"\b(kvm|qemu|xen|xenserver|hyper-v|ahv|proxmox|openstack|virtual machines?|virtuali[sz]ed|vm\.gpu)\b",
+    re.IGNORECASE,
+)
+_CLOUD = re.compile(r"\b(azure|aws|amazon|ec2|google|gcp|gce)\b", re.IGNORECASE)
+"""Those that rent out virtual machines, unless the machine's name says otherwise."""
+_BARE_METAL = re.compile(r"bare[ _-]?metal|[.-]metal\b", re.IGNORECASE)
+_MIG_SLICES = re.compile(r"(?:(?P<count>[0-9]{1,4})x)?(?P<compute>[1-7])g[._](?P<gb>[0-9]{1,3})gb", re.IGNORECASE)
 """Such as `7x1g.10gb`."""
+_GPUS_IN_NAME = re.compile(r"(?<=[0-9A-Z])x(?P<count>[0-9]{1,3})(?=[_-]|$)")
+"""As in `R7525_A100-PCIE-40GBx3_TRT`."""
 _MIG_SUFFIX = re.compile(r"\s*\(.*MIG.*\)|[ _-]MIG.*")
 """What follows the card's own name in `NVIDIA A100-SXM-80GB (7x1g.10gb MIG)`."""
-_PERCENT = re.compile(r"[0-9]{1,3}(\.[0-9]+)?")
-_SCORES = {
-    "top-1": r"^accuracy=([0-9.]+)%",
-    "F1": r"""["']f1["']: *([0-9.]+)""",
-    "mAP": r"^mAP=([0-9.]+)%",
-    "AUC": r"^AUC=([0-9.]+)%",
-    "BLEU": r"^BLEU: *([0-9.]+)",
-    "word accuracy": r"^Word Error Rate.*accuracy=([0-9.]+)%",
-    "ROUGE-1": r"""["']rouge1["']: *["']?(?:np\.float64\()?([0-9.]+)""",
-}
-"""By metric, how MLPerf's accuracy scripts print the score."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,6 @@ def read_system(path: Path) -> dict[str, str]:
     return {key: str(value).strip() for key, value in entries.items() if value not in (None, "")}
 
 
-def read_accuracy(path: Path) -> Accuracy | None:
-    """The score in an `accuracy.txt`, or None if it has none that we know."""
-    text = read_text(path)
-    for metric, pattern in _SCORES.items():
-        score = re.search(pattern, text, re.MULTILINE)
-        if score and _PERCENT.fullmatch(score[1]):
-            return Accuracy(metric=metric, percent=float(score[1]))
-    return None
-
-
 def describe_system(name: str, system: Mapping[str, str]) -> tuple[ScenarioInfo, tuple[Tenant, ...]]:
     """The scenario and the tenants that a system stands for. `system` is empty where there is no system file.
 
@@ -72,8 +63,10 @@ def describe_system(name: str, system: Mapping[str, str]) -> tuple[ScenarioInfo,
     card = system.get("accelerator_model_name", "")
     notes = [system.get(key, "") for key in _FREE_TEXT_KEYS]
     free_text = " ".join([name, *notes])
-    platform = _platform(system, f"{free_text} {card}")
+    platform = _platform(name, system, f"{free_text} {card}")
     gpus = _gpu_count(system)
+    if _name_has_fewer_slices(name, card, gpus):
+        gpus = math.ceil(_slices_in(name) / _slices_in(card))
     if gpus == 0:
         scenario = ScenarioInfo(name=name, platform=platform, gpu=None, gpus=None)
         return scenario, (Tenant(name="tenant1", profile="system", host=name),)
@@ -89,8 +82,48 @@ def describe_system(name: str, system: Mapping[str, str]) -> tuple[ScenarioInfo,
     return scenario, tuple(tenants)
 
 
-def _platform(system: Mapping[str, str], text: str) -> str:
-    if _HYPERVISOR.search(text):
+def disagreement(name: str, system: Mapping[str, str]) -> str | None:
+    """A sentence, if a system's name and its file count its slices or GPUs differently. It says which one we follow."""
+    card = system.get("accelerator_model_name", "")
+    gpus = _gpu_count(system)
+    start = f"the system file and the name of {name} disagree"
+    if _name_has_fewer_slices(name, card, gpus):
+        in_file = f"{_slices_in(card) * gpus} slices on {gpus} GPUs"
+        return f"{start}: the file has {in_file}, and the name {_slices_in(name)}. The name's count is used"
+    in_name = _GPUS_IN_NAME.search(name)
+    per_node = _leading_number(system.get("accelerators_per_node", ""))
+    if in_name and gpus and int(in_name["count"]) not in (gpus, per_node, gpus // per_node):
+        return f"{start}: the file has {gpus} GPUs, and the name {in_name['count']}. The file's count is used"
+    return None
+
+
+def _name_has_fewer_slices(name: str, card: str, gpus: int) -> bool:
+    """Whether the file lists all the machine's GPUs, though the system's name says that only some slices ran."""
+    in_name = _slices_in(name)
+    on_each_gpu = _slices_in(card)
+    if not in_name or not on_each_gpu or _GPUS_IN_NAME.search(name):
+        return False
+    return in_name % on_each_gpu == 0 and in_name < on_each_gpu * gpus
+
+
+def _slices_in(text: str) -> int:
+    """How many MIG slices the text names, or 0."""
+    slices = _MIG_SLICES.search(text)
+    if slices is None:
+        return 0
+    return int(slices["count"] or 1)
+
+
+def _platform(name: str, system: Mapping[str, str], text: str) -> str:
+    """What the system ran on. `text` is all its free text. A vGPU whose hypervisor is not named is vSphere's."""
+    if _VSPHERE.search(text):
+        return "vsphere"
+    words = text.replace("_", " ")
+    names = " ".join([name, system.get("system_name", ""), system.get("submitter", "")]).replace("_", " ")
+    is_in_a_cloud = _CLOUD.search(names) and not _BARE_METAL.search(words)
+    if is_in_a_cloud or _OTHER_HYPERVISOR.search(words):
+        return VIRTUAL_MACHINE
+    if _VGPU.search(text) or vgpu_type_in(system.get("accelerator_model_name", "")):
         return "vsphere"
     return "bare-metal" if system else "unknown"
 
@@ -122,11 +155,9 @@ def _split(card: str, free_text: str, board: Board | None, gpus: int) -> _Split:
 
 
 def _board(card: str, memory: str) -> Board | None:
-    """The first board whose name's parts, such as `a100` and `80gb`, are all in the card's name or its memory size."""
-    text = _MIG_SLICES.sub("", f"{card} {memory}".lower())
-    text = re.sub(r"(?<=[0-9]) (?=gb)", "", text)  # `80 gb` becomes `80gb`
-    words_with_digits = set(re.findall(r"[a-z]*[0-9]+[a-z]*", text))
-    for board in BOARDS.values():
-        if words_with_digits.issuperset(board.name.split("-")):
-            return board
+    """The board that the card's name tells, or that name together with its memory size."""
+    name = _MIG_SLICES.sub("", _MIG_SUFFIX.sub("", card))
+    for boards in (boards_in(f"{name} {memory}"), boards_in(name)):
+        if len(boards) == 1:
+            return boards[0]
     return None

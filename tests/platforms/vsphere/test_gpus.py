@@ -69,6 +69,29 @@ def test_a_spreading_policy_and_mixed_size_mode_are_warned_of(simulator):
     assert "is in mixed-size mode" in grouping
 
 
+def mixed_sizes():
+    tenants = [{"profile": "nvidia-20c", "count": 2}, {"profile": "nvidia-40c"}]
+    return write_scenario("own", platform="vsphere", gpu="a100-80gb", tenants=tenants, workloads={"model": "bert"})
+
+
+def test_vgpus_of_several_sizes_start_on_a_gpu_in_mixed_size_mode(simulator, result_checks):
+    lab = simulator("-gpus", "time-sliced", "-mixed-size", *VSPHERE_8)
+
+    checks = result_checks(mixed_sizes())
+
+    assert sorted(backings(vm)[0].vgpu for vm in lab.running()) == ["grid_a100d-20c"] * 2 + ["grid_a100d-40c"]
+    assert {"vGPU mode", "vGPU places"}.isdisjoint(checks)
+
+
+@pytest.mark.parametrize(("options", "mend"), [(VSPHERE_8, "choose Mixed Size"), ((), "takes vSphere 8.0.3")])
+def test_vgpus_of_several_sizes_are_refused_on_any_other_gpu(simulator, options, mend):
+    lab = simulator("-gpus", "time-sliced", *options)
+
+    with pytest.raises(VgpubenchError, match=f"needs a GPU in mixed-size mode.*{mend}"):
+        provision(mixed_sizes())
+    assert lab.running() == []
+
+
 def test_vms_keep_to_one_gpu_when_vcenter_lists_them_late(simulator, result_checks):
     simulator("-gpus", "mig,mig", "-late", "300ms")
 

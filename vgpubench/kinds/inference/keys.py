@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from vgpubench.kinds.common.serving.keys import ServedMode, ServedWorkload
 from vgpubench.kinds.inference.providers import own_provider, provider_of, provider_problem
 from vgpubench.schema.providers import PROVIDERS, Provider
-from vgpubench.spec.fields import ONE_OR_MANY, FilePath, nearest, one_of, with_unit
+from vgpubench.spec.fields import ONE_OR_MANY, FilePath, duration_in, nearest, one_of, with_unit
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.points import Point
@@ -56,7 +56,7 @@ class InferenceWorkload(ServedWorkload):
     """Your own model, or MLPerf's reference file for `resnet50` or `bert`."""
     shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=1)], ...], ONE_OR_MANY]] | None = None
     """By input name, one sample's shape, where your model leaves it open."""
-    latency_bound_ms: Annotated[float, with_unit("ms"), Field(gt=0, le=600_000)] | None = None
+    latency_bound_ms: Annotated[float, duration_in("ms"), Field(gt=0, le=600_000)] | None = None
     """The Server bound, instead of the ruleset's."""
     provider: Sweep[Annotated[str, one_of(PROVIDERS)]] | None = None
     """What computes behind Triton, instead of the lab's provider."""

@@ -19,7 +19,7 @@ from pydantic import (
 from vgpubench.kinds.common.serving.keys import ServedWorkload
 from vgpubench.kinds.llm.runner.job import PORT, UNIQUE_TOKENS
 from vgpubench.schema.records import Hardware
-from vgpubench.spec.fields import Section, beside_the_file, choose, one_of, with_unit
+from vgpubench.spec.fields import Section, beside_the_file, choose, duration_in, one_of
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.lab_fields import ImageName
 from vgpubench.spec.parsing import Located
@@ -74,7 +74,7 @@ def _token_range(written: Any) -> TokenRange:
 Lengths = Annotated[
     TokenRange, BeforeValidator(_token_range, json_schema_input_type=int | str | list[int]), PlainSerializer(str)
 ]
-Milliseconds = Annotated[float, with_unit("ms"), Field(gt=0, le=600_000)]
+Milliseconds = Annotated[float, duration_in("ms"), Field(gt=0, le=600_000)]
 
 
 def _words(written: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Section, distinct, with_unit
+from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Section, distinct, duration_in, with_unit
 from vgpubench.spec.lab_fields import Text
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.platforms import PlatformKeys
@@ -85,7 +85,7 @@ class Kubernetes(Section):
     storage_class: ObjectName | None = None
     """Keeps models on a volume for each node, so that later runs find them there."""
     storage_gb: Annotated[int, with_unit("g|gb|gib"), Field(ge=1, le=100_000)] = 200
-    keep_days: float = Field(7, gt=0, le=3650)
+    keep_days: Annotated[float, duration_in("d")] = Field(7, gt=0, le=3650)
     """How long a volume outlives its last run."""
     labels: Labels = {}
     annotations: dict[QualifiedName, str] = {}
@@ -96,7 +96,7 @@ class Kubernetes(Section):
     """The user id in our pods. It is 1000 unless set, and on OpenShift the namespace's own."""
     owner: ShortName | None = None
     """Names what is yours in a namespace that others use too. By default it is made from this computer's name."""
-    timeout_s: Annotated[int, with_unit("s")] = Field(600, ge=5, le=86_400)
+    timeout_s: Annotated[int, duration_in("s")] = Field(600, ge=5, le=86_400)
     """How long the cluster may be unreachable, and how long our pods outlive a silent controller."""
     reconfigure: bool = False
     """Allows us to change a node's MIG layout through the MIG manager, and to restore it afterwards."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.gpus.profiles import parse_vgpu_type
+from vgpubench.gpus.vgpu_names import parse_vgpu_type
 from vgpubench.platforms.vsphere.planning.placement import physical_gpus_of
 from vgpubench.platforms.vsphere.session import Session
 from vgpubench.platforms.vsphere.state import EsxiHost, PhysicalGpu, VmState

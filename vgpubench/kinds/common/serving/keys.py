@@ -36,6 +36,12 @@ class ServedWorkload(Workload):
     def isolation_load_percent(self) -> float:
         return self.isolation_load or _USUAL_LOAD_PERCENT
 
+    @property
+    def warnings(self) -> list[str]:
+        if self.isolation_load is None or "isolation" in self.modes:
+            return []
+        return [f"`isolation_load` does nothing for {self.model}, whose `modes` lack `isolation`."]
+
     @classmethod
     def check_scenario(cls, scenario: Scenario) -> None:
         for position, workload in enumerate(scenario.workloads):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from vgpubench.gpus.boards import BOARDS, Board
-from vgpubench.gpus.profiles import Profile, ProfileError, VgpuType, mig_profile, parse_profile, parse_vgpu_type
+from vgpubench.gpus.profiles import Profile, ProfileError, mig_profile, parse_profile
+from vgpubench.gpus.vgpu_names import VgpuType, parse_vgpu_type
 
 _SIZE_SUFFIX = re.compile(r"-[0-9]+gb$")
 _MIB_IN_GB = 1024

@@ -269,6 +269,11 @@ def _choose_vgpus(
     if not candidates:
         mend = vgpu_types.mig_mend(host, allowed[0], profile, board)
         raise Unsuitable(f"{allowed[0].address} on {host.name} cannot take {profile.name}. {mend}")
+    is_mixed = vgpu_types.needs_mixed_size_mode(scenario.per_host)
+    if is_mixed:
+        if not vgpu_types.in_mixed_size_mode(candidates):
+            raise Unsuitable(vgpu_types.mixed_size_mend(host, candidates[0], scenario.per_host))
+        candidates = vgpu_types.in_mixed_size_mode(candidates)
     if len(candidates) < profile.gpus:
         raise Unsuitable(f"This needs {profile.gpus} GPUs for vGPUs, and {host.name} has {len(candidates)}.")
     free = _free_gpus(candidates, profile.gpus, host, inventory, ours)
@@ -280,7 +285,9 @@ def _choose_vgpus(
         pinned_gpu = free[0].address
     warnings = []
     if profile.type == "time-sliced":
-        warnings = vgpu_types.time_slicing_checks(host, capable, len(scenario.per_host))
+        warnings = vgpu_types.time_slicing_checks(host, capable, len(scenario.per_host), is_one_type=not is_mixed)
+    if is_mixed:
+        warnings += vgpu_types.mixed_size_checks(board, scenario.per_host)
     return GpuChoice(host, tuple(devices_by_tenant), pinned_gpu, warnings=tuple(warnings))
 
 

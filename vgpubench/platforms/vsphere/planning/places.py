@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from vgpubench.errors import VgpubenchError
-from vgpubench.gpus.profiles import parse_vgpu_type
+from vgpubench.gpus.vgpu_names import parse_vgpu_type
 from vgpubench.hosts.places import A_LITTLE, ALL_OF_IT, Place, across_hosts, part_of
 from vgpubench.platforms.size import fitting_size
 from vgpubench.platforms.vsphere.planning.cloning import DYNAMIC_DIRECTPATH_HARDWARE_VERSION

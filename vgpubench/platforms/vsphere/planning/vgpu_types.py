@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from vgpubench.gpus.boards import Board
-from vgpubench.gpus.profiles import Profile, VgpuType, parse_vgpu_type
+from vgpubench.gpus.mixed_sizes import first_without_a_place
+from vgpubench.gpus.placement import describe
+from vgpubench.gpus.profiles import Profile
+from vgpubench.gpus.vgpu_names import VgpuType, parse_vgpu_type
 from vgpubench.platforms.vsphere.state import SHARED_DIRECT, EsxiHost, PhysicalGpu
 from vgpubench.schema.base import Check
 
@@ -13,7 +16,8 @@ AI_ENTERPRISE_MEND = (
 )
 MIG_MODE = "multiInstanceGpu"
 """The `vgpu_mode` of a GPU that has MIG on."""
-_TIME_SLICED_MODES = ("sameSize", "mixedSize")
+_MIXED_SIZE_MODE = "mixedSize"
+_TIME_SLICED_MODES = ("sameSize", _MIXED_SIZE_MODE)
 _AMPERE_BOARDS_WITH_MIG = ("a30", "a100-40gb", "a100-80gb")
 
 
@@ -79,7 +83,42 @@ def gpus_that_can_run(profile: Profile, board: Board, host: EsxiHost) -> list[Ph
     return gpus_in_mode or gpus
 
 
-def time_slicing_checks(host: EsxiHost, candidates: Sequence[PhysicalGpu], tenant_count: int) -> list[Check]:
+def needs_mixed_size_mode(profiles: Sequence[Profile]) -> bool:
+    """Whether these are time-sliced vGPUs of several types."""
+    return profiles[0].type == "time-sliced" and len({profile.name for profile in profiles}) > 1
+
+
+def in_mixed_size_mode(gpus: Sequence[PhysicalGpu]) -> list[PhysicalGpu]:
+    return [gpu for gpu in gpus if gpu.vgpu_mode == _MIXED_SIZE_MODE]
+
+
+def mixed_size_mend(host: EsxiHost, gpu: PhysicalGpu, profiles: Sequence[Profile]) -> str:
+    """Why the GPU cannot take vGPUs of several types, and what to do about it."""
+    needs = f"{describe(profile.name for profile in profiles)} needs a GPU in mixed-size mode"
+    if gpu.vgpu_mode is None:
+        return f"{needs}, which {host.name} does not offer. That takes vSphere 8.0.3 or newer."
+    return (
+        f"{needs}, and {gpu.address} on {host.name} is not. With no VM on it, choose Mixed Size for the device "
+        "under Configure > Graphics in the vSphere client."
+    )
+
+
+def mixed_size_checks(board: Board, profiles: Sequence[Profile]) -> list[Check]:
+    """A warning for vGPUs that fit the memory, but not NVIDIA's fixed places in it. The host's driver decides."""
+    size_gb = first_without_a_place(board, [profile.memory_gb for profile in profiles])
+    if size_gb is None:
+        return []
+    detail = (
+        f"In mixed-size mode a vGPU can start only at fixed places in the GPU's memory. By NVIDIA's tables, "
+        f"{describe(profile.name for profile in profiles)} leaves none for a vGPU of {size_gb} GB, so its VM may "
+        "not start. If so, take out a tenant."
+    )
+    return [Check(name="vGPU places", outcome="warn", detail=detail)]
+
+
+def time_slicing_checks(
+    host: EsxiHost, candidates: Sequence[PhysicalGpu], tenant_count: int, is_one_type: bool = True
+) -> list[Check]:
     """Warnings for time-sliced vGPUs that must share one GPU. Each of `candidates` could take them."""
     if tenant_count < 2:
         return []
@@ -91,7 +130,7 @@ def time_slicing_checks(host: EsxiHost, candidates: Sequence[PhysicalGpu], tenan
         )
         checks.append(Check(name="assignment policy", outcome="warn", detail=detail))
     for gpu in candidates:
-        if gpu.vgpu_mode == "mixedSize":
+        if is_one_type and gpu.vgpu_mode == _MIXED_SIZE_MODE:
             detail = (
                 f"{gpu.address} on {host.name} is in mixed-size mode, in which fewer vGPUs of one size may fit. "
                 "If a VM does not start, choose Same Size for the device under Configure > Graphics."
