@@ -122,7 +122,7 @@ func take(vm *simulator.VirtualMachine, wanted profile, pin string) *gpu {
 		taken, fits := 0, g.mode == wanted.mode && (pin == "" || pin == g.address)
 		for _, units := range g.units {
 			taken |= units
-			fits = fits && (g.mode != "time-sliced" || units == 0 || bits.OnesCount(uint(units)) == wanted.size)
+			fits = fits && (g.mode != "time-sliced" || *mixedSize || units == 0 || bits.OnesCount(uint(units)) == wanted.size)
 		}
 		for _, start := range wanted.starts {
 			if units := (1<<wanted.size - 1) << start; fits && taken&units == 0 {
