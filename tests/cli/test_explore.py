@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.kinds.llm.test_fit import LLAMA_8B
+from tests.support import graphs
 from tests.support.product import csv_rows, measurements, running, vgpubench, wait_for
 from vgpubench.analysis.exploring import choosing
 from vgpubench.analysis.exploring.candidates import Candidate
@@ -67,7 +68,7 @@ def test_bad_input_is_refused_before_anything_is_begun(arguments, message):
 def test_a_budget_that_cannot_suffice_is_refused_at_once_with_one_that_would(simulator):
     simulator()
     assert "ranker.onnx does not exist, so it would be refused." in plan(*RANKER)
-    Path("ranker.onnx").touch()
+    graphs.linear("ranker.onnx")
 
     refusal = vgpubench("explore", *RANKER, "--budget", "30m", status=2).stderr
 

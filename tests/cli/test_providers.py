@@ -103,6 +103,19 @@ def test_a_torch_export_file_is_served_beside_an_onnx_model_and_each_result_name
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("triton_with_pytorch", "brisk")
+def test_an_exported_text_model_is_served_at_the_lengths_of_its_sequences(exports):
+    workload = {"model": exports / "encoder.pt2", "modes": "offline"}
+    assert "`max_tokens` cuts them" in vgpubench("validate", write_scenario("own", workloads=workload), status=2).stderr
+
+    vgpubench("run", write_scenario("own", workloads=workload | {"max_tokens": 64}))
+
+    job = measurements(purpose="result")[-1].jobs[0]
+    assert "6 to 64 tokens" in job.workload.dataset
+    assert details_of(job).serving.batch_size == 2
+
+
+@pytest.mark.slow
 def test_an_exported_model_runs_in_fp16_and_keeps_within_its_largest_batch(exports, pytorch):
     (point,) = points_of([InferenceWorkload(model=str(exports / "ranker.pt2"), modes="offline", precision="fp16")])
 

@@ -19,6 +19,18 @@ class Ranker(torch.nn.Module):
         return {"scores": hidden * scale, "best": hidden.argmax(dim=1)}
 
 
+class Encoder(torch.nn.Module):
+    """Gives each token's embedding, and their sum."""
+
+    def __init__(self):
+        super().__init__()
+        self.words = torch.nn.Embedding(50, 4)
+
+    def forward(self, input_ids, attention_mask):
+        hidden = self.words(input_ids)
+        return hidden, (hidden * attention_mask[:, :, None]).sum(dim=1)
+
+
 torch.manual_seed(0)
 folder = Path(sys.argv[1])
 batch = torch.export.Dim("batch", max=3)
@@ -30,3 +42,6 @@ ranker = torch.export.export(
 )
 torch.export.save(ranker, folder / "ranker.pt2")
 torch.export.save(torch.export.export(torch.nn.Linear(6, 5), (torch.rand(8, 6),)), folder / "eights.pt2")
+sequences = {0: batch, 1: torch.export.Dim("tokens", max=64)}
+tokens = (torch.ones(2, 8, dtype=torch.int64), torch.ones(2, 8, dtype=torch.int64))
+torch.export.save(torch.export.export(Encoder(), tokens, dynamic_shapes=(sequences, sequences)), folder / "encoder.pt2")

@@ -11,6 +11,7 @@ from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress, duration
 from vgpubench.schema.records import MAX_ROUNDS
 from vgpubench.spec.lab import Lab
+from vgpubench.wording import printable
 
 
 def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
@@ -31,6 +32,7 @@ def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
         if scenario.sharing is not None:
             lines.append(f"  {scenario.layout}")
         lines += [f"  {line}" for line in kinds[scenario.kind].describe(scenario)]
+        lines += [f"  {printable(line)}" for line in kinds[scenario.kind].check(scenario)]
     if len(selection.scenarios) > 1 and not selection.accuracy_only:
         lines += _lanes_lines(timetables) if lanes > 1 else _rounds_lines(selection.rounds)
         lines += _two_passes_lines(selection.rounds, has_lanes=lanes > 1)

@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 def explore(
     models: Annotated[
         list[str] | None,
-        typer.Option(
-            "--model", help="A built-in model, an .onnx or .pt2 file, or a language model's hub name or path."
-        ),
+        typer.Option("--model", help="A built-in model, or your own as a file, a folder or a hub name."),
     ] = None,
     budget: Annotated[str | None, typer.Option(help="End within this time, set-up and report included: 4h.")] = None,
     mode: Annotated[str | None, typer.Option(help="offline or server. Default: server if a bound is given.")] = None,

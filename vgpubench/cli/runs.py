@@ -35,7 +35,9 @@ def run(
     detach: Detach = False,
     ruleset: Annotated[str | None, typer.Option(help="mlperf-v1.1, mlperf-v4.1, screen or quick.")] = None,
     repeats: Annotated[int | None, typer.Option(help="Repeats of each measurement.")] = None,
-    model: Annotated[list[str] | None, typer.Option(help="Run this model. Can be repeated.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="A built-in model, a file, a folder or a hub name. Can be repeated.")
+    ] = None,
     mode: Annotated[list[str] | None, typer.Option(help="offline, server, single-stream or training.")] = None,
     gpu: Gpu = None,
     lab_file: LabFile = None,

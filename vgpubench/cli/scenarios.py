@@ -17,7 +17,7 @@ def validate(
     as_json: AsJson = False,
     gpu: Gpu = None,
 ) -> None:
-    """Check scenario and lab files, and whether language models fit. No machine of the lab is contacted."""
+    """Check scenario and lab files, with their models and data. No machine of the lab is contacted."""
     from vgpubench.api.validating import forecast, validate_file
 
     resolved = []

@@ -94,6 +94,10 @@ class Kind(ABC):
         """A line for each of the scenario's points, for `--dry-run`. Nothing is fetched or prepared."""
         return [f"{point.title}: {', '.join(point.workload.modes)}" for point in scenario.points]
 
+    def check(self, scenario: Scenario) -> list[str]:
+        """Raise `InputError` for a fault that `plan` would find, for `--dry-run`. Returns lines on what was found."""
+        return []
+
     def misfit(self, scenario: Scenario) -> str | None:
         """Why a tenant's memory cannot hold the scenario's model, if that is known before anything is run."""
         return None

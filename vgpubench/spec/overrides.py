@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -113,12 +114,13 @@ class Overrides:
         return keys
 
     def _chosen_models(self, scenario: Scenario) -> list[str]:
-        """The models that `--model` names, each once: built-in ones, the scenario's own, or files."""
+        """The models that `--model` names, each once: built-in ones, the scenario's own, files or hub names."""
         in_scenario = [workload.model for workload in scenario.workloads]
         known = dict.fromkeys([*all_models(), *in_scenario])
         models = []
         for name in _split_at_commas(self.models):
-            if file_key(name) is not None:
+            names_own_model = name not in known and default_workload_type().claims({"model": name}, Path.cwd())
+            if names_own_model or file_key(name) is not None:
                 models.append(name)
             else:
                 models.append(_chosen("--model", name, known, model_aliases()))

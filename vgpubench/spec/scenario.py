@@ -340,7 +340,10 @@ class Scenario(Section):
             results = {(point.title, mode) for mode in point.workload.modes}
             if not results.isdisjoint(seen):
                 location = ("workloads", self._position_of(point.workload))
-                raise Located(location, f"this repeats an earlier {point.workload.model} workload.")
+                problem = f"this repeats an earlier {point.workload.model} workload."
+                if point.workload.model not in point.workload.MODELS:
+                    problem += " If it is another model, give it a name of its own as `model`."
+                raise Located(location, problem)
             seen |= results
 
     def _position_of(self, workload: Workload) -> int:

@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from vgpubench.plugins import DEFAULT_KIND, kind_module, kind_names
 from vgpubench.spec.fields import ONE_OR_MANY, Section, beside_the_file, checked_name, choose, distinct, one_of
+from vgpubench.spec.model_names import name_of_file
 from vgpubench.spec.parsing import Located
 
 if TYPE_CHECKING:
@@ -61,13 +62,20 @@ def file_key(text: str) -> str | None:
     return None
 
 
-def model_name(text: str) -> str:
+def own_model_name(name: str) -> str:
+    """A name for the user's model, under which its results cannot pass for a built-in model's."""
+    return checked_name(f"{name} file" if _plain_name(name) in all_models() else name)
+
+
+def model_name(text: str, info: ValidationInfo) -> str:
     """A built-in model's own spelling, or the name of the user's model."""
-    if file_key(text) is not None:
-        stem = PurePath(text).stem
-        if model_name(stem) in all_models():
-            return checked_name(f"{stem} file")  # or its results would pass for the built-in model's
-        return checked_name(stem)
+    if file_key(text) is None:
+        return _plain_name(text)
+    file = Path(text.strip())
+    return own_model_name(name_of_file(beside_the_file(file.parent, info) / file.name))
+
+
+def _plain_name(text: str) -> str:
     try:
         return choose(text, all_models(), model_aliases())
     except ValueError:
@@ -142,6 +150,14 @@ class Workload(Section):
         return False
 
     @classmethod
+    def claims(cls, keys: Mapping[str, Any], folder: Path) -> bool:
+        """Whether these keys name a model of the default kind that another kind would otherwise recognise.
+
+        Only the default kind is asked. `folder` is where the keys' paths start from.
+        """
+        return False
+
+    @classmethod
     def names_a_source(cls, model: str) -> bool:
         """Whether this `--model` is a hub name or a path that can take any such workload's place, with its keys."""
         return False
@@ -213,7 +229,7 @@ def parse_workload(keys: Any, context: Mapping[str, Any] | None = None) -> Workl
         return keys
     if not isinstance(keys, dict):
         return default_workload_type().model_validate(keys)  # fails, and says what a workload must be
-    own_type = _type_of(keys)
+    own_type = _type_of(keys, folder=(context or {}).get("folder", Path.cwd()))
     foreign_keys = _keys_of_other_kinds(keys, own_type)
     own_keys = {key: value for key, value in keys.items() if key not in foreign_keys}
     # Its own keys come first: a model that does not suit the mode is the cause, and that model's keys only follow.
@@ -230,8 +246,10 @@ def default_workload_type() -> type[Workload]:
     return default_type
 
 
-def _type_of(keys: Mapping[str, Any]) -> type[Workload]:
+def _type_of(keys: Mapping[str, Any], folder: Path) -> type[Workload]:
     """The workload class of the last kind that recognises these keys. The default kind takes all others."""
+    if default_workload_type().claims(keys, folder):
+        return default_workload_type()
     for workload_type in reversed(workload_types()):
         if workload_type.KIND != DEFAULT_KIND and workload_type.recognises(keys):
             return workload_type

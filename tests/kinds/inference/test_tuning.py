@@ -33,7 +33,7 @@ from vgpubench.spec.rulesets import RULESETS
 def test_a_search_on_a_gpu_starts_at_a_batch_that_suits_the_tenants_memory(profile, options, batch_size):
     device = Device(kind="gpu", name="A100", memory_mib=options.get("memory_mib", 81_920))
     info = Tenant(name="tenant1", profile=profile, host="here", share=options.get("share", 1), device=device)
-    metadata = SimpleNamespace(largest_batch=options.get("largest_batch"))
+    metadata = SimpleNamespace(largest_batch=options.get("largest_batch"), repository=None)
     prepared = SimpleNamespace(
         on_gpu=True, metadata=metadata, fixed_serving=options.get("fixed", {}), own_percentile=None
     )

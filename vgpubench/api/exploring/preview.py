@@ -20,6 +20,7 @@ from vgpubench.kinds.interface import open_kinds
 from vgpubench.platforms.registry import open_platforms
 from vgpubench.progress import Progress, duration
 from vgpubench.spec.lab import Lab
+from vgpubench.wording import printable
 
 
 def preview(request: ExploreRequest, lab: Lab, progress: Progress) -> list[str]:
@@ -31,9 +32,13 @@ def preview(request: ExploreRequest, lab: Lab, progress: Progress) -> list[str]:
         count = len(measured.candidates) - 1
         ways = "is 1 way" if count == 1 else f"are {count} ways"
         lines = [f"There {ways} to share {plan.hardware}. The baseline is {plan.choices.baseline.title}."]
-        lines += [f"  {line}" for line in start.kind.describe(plan.setting.scenario(Entry(plan.choices.baseline)))]
+        baseline = plan.setting.scenario(Entry(plan.choices.baseline))
+        missing_files = _missing_files(plan.setting.workload)
+        lines += [f"  {line}" for line in start.kind.describe(baseline)]
+        if not missing_files:
+            lines += [f"  {printable(line)}" for line in start.kind.check(baseline)]
         lines += plan.left_out
-        lines += [f"{path} does not exist, so it would be refused." for path in _missing_files(plan.setting.workload)]
+        lines += [f"{path} does not exist, so it would be refused." for path in missing_files]
         if lab.rehearsal:
             lines.append("This is a rehearsal: it serves on the CPU, and gives no GPU result.")
         return lines + (_new_plan_lines(start) if start.first_run is None else _resumed_plan_lines(start))

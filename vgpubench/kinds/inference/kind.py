@@ -9,6 +9,7 @@ from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.common.serving import estimates
 from vgpubench.kinds.common.serving.keys import describe_isolation
 from vgpubench.kinds.inference import self_test
+from vgpubench.kinds.inference.checking import check_workloads, checked_preparer
 from vgpubench.kinds.inference.keys import InferenceWorkload, providers_of
 from vgpubench.kinds.inference.models.loading import fetch_files
 from vgpubench.kinds.inference.models.prepared import (
@@ -46,6 +47,7 @@ class InferenceKind(Kind):
         self._find_pytorch = partial(pytorch_for_reading, lab, progress)
         preparation = PreparationContext(lab.datasets, self._find_pytorch, progress, lab.download_proxy)
         self._preparers = PreparerCache(preparation)
+        self._noted: set[str] = set()
         # The self-test's small models are prepared in a moment, and their steps would fill the screen.
         self._quiet_preparation = replace(preparation, progress=Progress(quiet=True))
 
@@ -53,7 +55,17 @@ class InferenceKind(Kind):
         return InferenceSoftware(scenario, self.lab, self.progress)
 
     def plan(self, scenario: Scenario) -> Plan:
-        return ResultsPlan(self._preparers_of(scenario))
+        preparers = self._preparers_of(scenario)
+        for preparer in preparers:
+            for note in preparer.notes:
+                line = f"{preparer.point.workload.model}: {note}"
+                if line not in self._noted:
+                    self._noted.add(line)
+                    self.progress.note(line)
+        return ResultsPlan(preparers)
+
+    def check(self, scenario: Scenario) -> list[str]:
+        return check_workloads(scenario, self.lab, self._preparers, self.progress)
 
     def drift_plan(self, scenario: Scenario) -> Plan:
         return DriftPlan(self._preparers_of(scenario))
@@ -116,12 +128,8 @@ class InferenceKind(Kind):
         return self_test.smoke_test(tenant, provider, self._quiet_preparation)
 
     def _preparers_of(self, scenario: Scenario) -> list[WorkloadPreparer]:
-        on_gpu = uses_gpu(scenario, self.lab)
-        preparers = []
-        for point in scenario.points_as(InferenceWorkload):
-            provider = provider_of(point, scenario, self.lab)
-            preparers.append(self._preparers.of(point, scenario.rules, provider, on_gpu))
-        return preparers
+        points = scenario.points_as(InferenceWorkload)
+        return [checked_preparer(point, scenario, self.lab, self._preparers) for point in points]
 
 
 KIND = InferenceKind

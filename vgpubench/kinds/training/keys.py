@@ -8,7 +8,9 @@ from pydantic import Field, model_validator
 
 from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.training.runner.job import TRAINING, Architecture
+from vgpubench.progress import Progress
 from vgpubench.spec.fields import Interface, one_of
+from vgpubench.spec.lab import Lab
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.points import Point
 from vgpubench.spec.scenario import Scenario
@@ -81,6 +83,18 @@ class TrainingWorkload(Workload):
             except Located as problem:
                 position = scenario.workloads.index(point.workload)
                 raise Located(("workloads", position, *problem.location), str(problem)) from problem
+
+    @classmethod
+    def forecast(cls, scenario: Scenario, lab: Lab) -> list[str]:
+        datasets = {point.values.get("dataset", "synthetic") for point in scenario.points_as(cls)}
+        if datasets == {"synthetic"}:
+            return []
+        if "imagenet" in datasets and lab.datasets.imagenet is None:  # as in a shipped scenario, which is valid
+            return ["it cannot run until the lab's `datasets.imagenet` is set."]
+        # Its libraries are slow to import, and this module is loaded for every scenario of every kind.
+        from vgpubench.kinds.training.kind import TrainingKind
+
+        return TrainingKind(lab, Progress()).check(scenario)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -34,6 +34,10 @@ class TrainingKind(Kind):
         prepared = [prepare_point(point, self.lab.datasets, on_gpu, self.progress) for point in points]
         return TrainingPlan(prepared, self.lab.training.interfaces)
 
+    def check(self, scenario: Scenario) -> list[str]:
+        self.plan(scenario)
+        return []
+
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
         estimates = []
         for scenario in scenarios:

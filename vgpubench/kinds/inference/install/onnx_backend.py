@@ -32,7 +32,10 @@ class TritonPythonModel:
             onnxruntime.preload_dlls()
             provider = "CUDAExecutionProvider"
             settings = {"device_id": args["model_instance_device_id"], "cudnn_conv_algo_search": "HEURISTIC"}
-        path = Path(args["model_repository"], args["model_version"], "model.onnx").resolve()
+        file_name = config.get("default_model_filename") or "model.onnx"
+        path = Path(args["model_repository"], args["model_version"], file_name).resolve()
+        if path.is_dir():  # as a model with external weights may be
+            path /= "model.onnx"
         self._session = onnxruntime.InferenceSession(str(path), options, providers=[(provider, settings)])
         self._session.disable_fallback()
         if self._session.get_providers()[0] != provider:

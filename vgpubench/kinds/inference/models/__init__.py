@@ -3,9 +3,11 @@
 Start at `prepared`, which uses the others:
 
 - `loading` chooses the model and the data set that a workload's keys name.
-- Models come from `built_in` (with `resnet`, `bert` and `hub`), `mlperf_files`, `onnx_files` or `exported_files`,
-  and `precision` converts them.
-- Data sets are `images`, `squad`, `arrays` and `synthetic`, and `samples` caches what they write.
+- Built-in models come from `built_in` (with `resnet`, `bert` and `hub`) or `mlperf_files`. Their data sets are
+  `images`, `squad` and `synthetic`.
+- `own_models` opens the user's own, from `onnx_files`, `hub_models`, `exported_files` or `repository_models`. Their
+  samples are `given` or `generated`.
+- `precision` converts a model, and `samples` caches what a data set writes.
 
 `triton_config` says how Triton serves the result, and `scoring` reads its answers.
 """

@@ -1,74 +1,114 @@
-"""Inputs for the user's own model: a `.npy`, a `.npz`, or a folder with a `.npy` for each input."""
+"""Reads inputs for the user's own model from a `.npy`, a `.npz`, or a folder with a `.npy` for each input."""
 
+import pickle
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
-from vgpubench.kinds.inference.models.samples import pick_evenly
-from vgpubench.kinds.inference.runner.job import Tensor, input_file
-from vgpubench.progress import Update
-from vgpubench.schema.base import fingerprint
+
+Column = Sequence[NDArray[Any]] | NDArray[Any]
+"""The values of one input, with an item for each sample. Items may differ in their first dimension."""
+
+_UNNAMED_ARRAY = re.compile(r"arr_[0-9]+")
+"""What `np.savez` calls the arrays that it is given without names."""
+_PARTS_OF_PICKLED_ARRAYS = {
+    ("numpy", "ndarray"),
+    ("numpy", "dtype"),
+    ("numpy.core.multiarray", "_reconstruct"),
+    ("numpy.core.multiarray", "scalar"),
+    ("numpy._core.multiarray", "_reconstruct"),
+    ("numpy._core.multiarray", "scalar"),
+}
 
 
-class Arrays:
-    """A `Dataset` without labels, made of one array for each of the model's inputs."""
-
-    metric: str | None = None
-
-    def __init__(self, path: Path, arrays: Sequence[NDArray[Any]], inputs: Sequence[Tensor]) -> None:
-        for array, tensor in zip(arrays, inputs, strict=True):
-            if not np.can_cast(array.dtype, tensor.dtype, "same_kind"):
-                raise InputError(f"{path} holds {array.dtype} values, and the model takes {tensor.dtype}.")
-        self._arrays = arrays
-        self._inputs = inputs
-
-        files = sorted(path.glob("*.npy")) if path.is_dir() else [path]
-        self.key = fingerprint([file_digest(file) for file in files])
-        self.size: int | None = len(arrays[0])
-        self.name = f"{len(arrays[0]):,} arrays, {self.key[:8]}"
-
-    def write(self, count: int, folder: Path, update: Update) -> None:
-        picked = pick_evenly(range(len(self._arrays[0])), count)
-        for position, (array, tensor) in enumerate(zip(self._arrays, self._inputs, strict=True)):
-            values = np.ascontiguousarray(array[picked], tensor.dtype)
-            np.save(folder / input_file(position), values.reshape(count, *tensor.shape))
-
-    def score(self, answers: Sequence[bytes]) -> float:
-        raise ValueError("these inputs have no labels")
+def array_files(path: Path) -> list[Path]:
+    """The files that hold the arrays."""
+    return sorted(path.glob("*.npy")) if path.is_dir() else [path]
 
 
-def load_arrays(path: Path, input_names: Sequence[str]) -> list[NDArray[Any]]:
-    """The array for each input, in the order of `input_names`. The first axis of each counts the samples."""
-    by_name = _read_arrays(path)
-    if len(by_name) == 1 and len(input_names) == 1:
-        arrays = list(by_name.values())  # with no choice, its name does not matter
-    else:
-        for name in input_names:
-            if name not in by_name:
-                raise InputError(f"{path} has no array for the input {name!r}. Use a .npz with one for each input.")
-        arrays = [by_name[name] for name in input_names]
+def read_columns(path: Path, main_input: str | None) -> dict[str, Column]:
+    """The file's arrays by their names.
 
-    sample_counts = {len(array) if array.ndim > 0 else 0 for array in arrays}
-    if len(sample_counts) > 1 or 0 in sample_counts:
-        raise InputError(f"{path}: the first axis must count the samples, equally for every input.")
-    return arrays
+    `main_input` is the only input that the data must give, if there is just one. A lone array is for that input
+    whatever its name, and so are unnamed arrays, which are one sample each.
+    """
+    arrays = _read_arrays(path)
+    if not arrays:
+        raise InputError(f"{path} holds no NumPy array.")
+    if main_input is not None and len(arrays) > 1 and all(map(_UNNAMED_ARRAY.fullmatch, arrays)):
+        return {main_input: list(arrays.values())}
+    if main_input is not None and len(arrays) == 1:
+        (array,) = arrays.values()
+        return {main_input: _as_column(array, main_input, path)}
+    return {name: _as_column(array, name, path) for name, array in arrays.items()}
+
+
+def _as_column(array: NDArray[Any], name: str, path: Path) -> Column:
+    if array.ndim == 0:
+        return []
+    if array.dtype != object:
+        return array
+    try:
+        return [np.asarray(sample) for sample in array.tolist()]
+    except ValueError as error:
+        raise InputError(f"{path}: a sample of {name!r} is not an array: {error}") from error
 
 
 def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     try:
-        if path.is_dir():
-            return {file.stem: np.load(file, mmap_mode="r") for file in path.glob("*.npy")}
-        if zipfile.is_zipfile(path):
-            with np.load(path) as archive:
-                return dict(archive)
-        return {path.stem: np.load(path, mmap_mode="r")}
+        if path.is_dir() or not zipfile.is_zipfile(path):
+            return {file.stem: _read_file(file) for file in array_files(path)}
+        arrays = {}
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = _read_stream(member)
+        return arrays
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} cannot be read as arrays of numbers: {error}.") from error
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a NumPy file of plain arrays.") from error
+        mend = "Give a .npy or .npz, or texts in a .txt or .jsonl file."
+        raise InputError(f"{path} is not a NumPy file. {mend}") from error
+
+
+def _read_file(file: Path) -> NDArray[Any]:
+    with file.open("rb") as stream:
+        if _holds_objects(stream):
+            return _ArrayUnpickler(stream).load_array()
+    return npy.open_memmap(file, mode="r")
+
+
+def _read_stream(stream: IO[bytes]) -> NDArray[Any]:
+    if _holds_objects(stream):
+        return _ArrayUnpickler(stream).load_array()
+    stream.seek(0)
+    return npy.read_array(stream)
+
+
+def _holds_objects(stream: IO[bytes]) -> bool:
+    """Read the header of a `.npy`. Sequences of varying length are saved as an array of objects."""
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    _, _, dtype = read_header(stream)
+    return dtype.hasobject
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    """Loads arrays, lists and numbers. `np.load(allow_pickle=True)` would call any function that the file names."""
+
+    def load_array(self) -> NDArray[Any]:
+        return np.asarray(self.load(), object)
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in _PARTS_OF_PICKLED_ARRAYS:
+            raise pickle.UnpicklingError(f"it holds a {module}.{name}. Save each sequence as a NumPy array or a list")
+        return super().find_class(module, name)

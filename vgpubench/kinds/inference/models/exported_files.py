@@ -17,22 +17,20 @@ from numpy.typing import NDArray
 
 from vgpubench.cache import cached, file_digest
 from vgpubench.errors import InputError
+from vgpubench.kinds.inference.models import trial
 from vgpubench.kinds.inference.models.model import Model, ModelMetadata, NetworkConfig, cached_pytorch_model
+from vgpubench.kinds.inference.models.model_inputs import ModelInput
+from vgpubench.kinds.inference.models.own_data import OwnSamples
 from vgpubench.kinds.inference.models.samples import REFERENCE_SAMPLES, Samples, feeds, save_references
 from vgpubench.kinds.inference.models.shapes import (
     DeclaredShape,
     SampleShapes,
-    Shape,
     fits,
     format_shape,
     is_plain_number,
-    refuse_unknown_inputs,
     shape_mismatch,
-    shape_needed,
-    smallest_shape,
 )
-from vgpubench.kinds.inference.models.synthetic import random_input
-from vgpubench.kinds.inference.runner.job import Precision, Signature, Tensor
+from vgpubench.kinds.inference.runner.job import EXACT_TOLERANCE, Precision, Signature, Tensor
 from vgpubench.kinds.inference.runner.pytorch.files import PROGRAM_FILE
 from vgpubench.own_package import importable_from
 from vgpubench.schema.base import Frozen, fingerprint
@@ -69,42 +67,40 @@ class _Description(Frozen):
 class ExportedFile:
     """A `torch.export` file whose inputs and outputs are tensors, with the batch as their first dimension."""
 
+    positions = None
+
     def __init__(self, path: Path, find_pytorch: FindPytorch) -> None:
         self._path = path
         self._find_pytorch = find_pytorch
-        try:
-            self._digest = file_digest(path)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        if not zipfile.is_zipfile(path):
-            raise InputError(f"{path} is not a file that `torch.export.save` wrote.")
+        self.title = str(path)
+        self.folder = path.parent
+        refuse_other_file(path)
+        self._digest = file_digest(path)
 
         description = self._describe()
         _refuse_what_cannot_be_served(path, description)
-        self._inputs = description.inputs
-        self.input_names = [declared.name for declared in description.inputs]
+        self.inputs = [ModelInput(each.name, each.dtype, each.sizes) for each in description.inputs]
+        limits = [each.largest_batch for each in description.inputs if each.largest_batch is not None]
+        self._largest_batch = min(limits, default=None)
 
-    def model(self, shapes: SampleShapes) -> Model:
-        """The model to serve. `shapes` must cover each input whose samples have a dynamic dimension."""
-        refuse_unknown_inputs(self._path, shapes, self.input_names)
+    def model(self, samples: OwnSamples) -> Model:
+        """The model to serve, with inputs that take these samples."""
+        inputs = self._input_tensors(samples.shapes)
 
         def build(folder: Path) -> tuple[NetworkConfig, ModelMetadata]:
             shutil.copyfile(self._path, folder / PROGRAM_FILE)
-            limits = [declared.largest_batch for declared in self._inputs if declared.largest_batch is not None]
-            largest_batch = min(limits, default=None)
-            takes_batches = largest_batch != 1
-            inputs = self._input_tensors(shapes)
-            outputs = self._output_tensors(inputs, takes_batches)
+            outputs, takes_padding = self._try(samples)
             metadata = ModelMetadata(
                 signature=Signature(inputs=inputs, outputs=outputs),
                 weights_sha256=self._digest,
-                input_names=tuple(self.input_names),
-                batches=takes_batches,
-                largest_batch=largest_batch,
+                input_names=tuple(each.name for each in self.inputs),
+                batches=self._largest_batch != 1 and takes_padding,
+                largest_batch=self._largest_batch,
+                takes_padding=takes_padding,
             )
             return {"kind": "exported"}, metadata
 
-        return cached_pytorch_model(f"file-{fingerprint(self._digest, shapes)}", build)
+        return cached_pytorch_model(f"file-{fingerprint(self._digest, samples.shapes, samples.lengths)}", build)
 
     def _describe(self) -> _Description:
         def build(folder: Path) -> None:
@@ -117,47 +113,61 @@ class ExportedFile:
 
     def _input_tensors(self, shapes: SampleShapes) -> tuple[Tensor, ...]:
         tensors = []
-        for position, declared in enumerate(self._inputs):
-            shape = self._sample_shape(declared, shapes.get(declared.name))
-            tensors.append(Tensor(name=f"sample_input{position}", dtype=declared.dtype, shape=shape))
+        for position, each in enumerate(self.inputs):
+            sample_dims = each.declared[1:] or (1,)  # Triton needs a dimension besides the batch
+            if not fits(shapes[each.name], sample_dims):
+                raise shape_mismatch(self.title, each.name, each.declared, shapes[each.name])
+            tensors.append(Tensor(name=f"sample_input{position}", dtype=each.dtype, shape=shapes[each.name]))
         return tuple(tensors)
 
-    def _sample_shape(self, declared: _Input, given: Shape | None) -> Shape:
-        sample_dims = declared.sizes[1:] or (1,)  # Triton needs a dimension besides the batch
-        if given is None:
-            if None in sample_dims:
-                raise shape_needed(self._path, declared.name, declared.sizes)
-            return smallest_shape(sample_dims)
-        if not fits(given, sample_dims):
-            raise shape_mismatch(self._path, declared.name, declared.sizes, given)
-        return given
+    def _try(self, samples: OwnSamples) -> tuple[tuple[Tensor, ...], bool]:
+        """Run the model on a short and a long sample, and on both together if it takes batches.
 
-    def _output_tensors(self, inputs: Sequence[Tensor], takes_batches: bool) -> tuple[Tensor, ...]:
-        """Learn the outputs by running the model on one sample and, if it takes batches, on two."""
-        batch_sizes = [1, 2] if takes_batches else [1]
-        batches = [self._random_batch(inputs, batch_size) for batch_size in batch_sizes]
-        results = _run_program(self._find_pytorch(), self._path, "fp32", batches, f"Cannot run {self._path}.")
-        outputs_for_one = results[0]
-        if not outputs_for_one:
+        Returns its outputs, and whether padding leaves them as they are.
+        """
+        shortest, *_, longest = samples.for_trial()
+        calls = [[shortest], [longest]]
+        if self._largest_batch != 1:
+            calls.append([shortest, longest])
+        batches = [trial.batch_of(call, samples.varying) for call in calls]
+        failure = f"Cannot run {self._path}."
+        if samples.lengths is not None:
+            failure += " Its sequences have {} to {} tokens, and `max_tokens` cuts them.".format(*samples.lengths)
+        for_shortest, for_longest, *for_pair = _run_program(self._find_pytorch(), self._path, "fp32", batches, failure)
+        if not for_shortest:
             raise InputError(f"{self._path} returns no tensor.")
 
+        lengths = trial.lengths_of([shortest, longest], samples.varying)
         tensors = []
-        for position, output in enumerate(outputs_for_one):
-            sample_shape = output.shape[1:]
-            shapes = [outputs[position].shape for outputs in results]
-            expected_shapes = [(batch_size, *sample_shape) for batch_size in batch_sizes]
-            if shapes != expected_shapes or output.size == 0:
+        shapes = []
+        for position, output in enumerate(for_longest):
+            shape = trial.output_shape([for_shortest[position], output], lengths)
+            if shape is None:
+                problem = f"{self._path}: the shape of output {position + 1} is not fixed, nor that of the sequence."
+                raise InputError(f"{problem} Export the model to ONNX, whose outputs may have any shape.")
+            has_row_for_each = all(outputs[position].shape == (2, *output.shape[1:]) for outputs in for_pair)
+            if shape[:1] != (1,) or not has_row_for_each:
                 raise InputError(f"{self._path}: the first dimension of output {position + 1} is not the batch.")
             if not is_plain_number(output.dtype):
                 raise InputError(f"{self._path}: output {position + 1} is {output.dtype}, which Triton cannot return.")
-            tensors.append(Tensor(name=f"sample_output{position}", dtype=output.dtype.name, shape=sample_shape))
-        return tuple(tensors)
+            tensors.append(Tensor(name=f"sample_output{position}", dtype=output.dtype.name, shape=shape[1:]))
+            shapes.append(shape)
 
-    def _random_batch(self, inputs: Sequence[Tensor], batch_size: int) -> _Arrays:
-        arrays = []
-        for name, tensor in zip(self.input_names, inputs, strict=True):
-            arrays.append(random_input(name, tensor.dtype, (batch_size, *tensor.shape)))
-        return arrays
+        if samples.lengths is None:
+            return tuple(tensors), True
+        takes_padding = any(trial.ignores_padding(for_shortest, pair, shapes, EXACT_TOLERANCE) for pair in for_pair)
+        return tuple(tensors), takes_padding
+
+
+def refuse_other_file(path: Path) -> None:
+    """Raise `InputError` if it is plain without PyTorch that this is no exported program."""
+    try:
+        with path.open("rb") as file:
+            is_archive = zipfile.is_zipfile(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if not is_archive:
+        raise InputError(f"{path} is not a file that `torch.export.save` wrote.")
 
 
 def exported_references(model: Model, samples: Samples, precision: Precision, find_pytorch: FindPytorch) -> Path:
@@ -167,7 +177,7 @@ def exported_references(model: Model, samples: Samples, precision: Precision, fi
         batches = [list(feed.values()) for feed in islice(feeds(model, samples), REFERENCE_SAMPLES)]
         failure = f"Cannot run the model on these samples in {precision.upper()}."
         results = _run_program(find_pytorch(), model.folder / PROGRAM_FILE, precision, batches, failure)
-        save_references(results, model, folder)
+        save_references(results, model, samples, folder)
 
     return cached("references", fingerprint(model.folder.name, samples.folder.name, precision), build)
 

@@ -1,31 +1,45 @@
-"""Loads the FP32 model and the data set that a workload's keys name."""
+"""Loads the model and the data set that a workload's keys name."""
 
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from vgpubench.cache import cached
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.datasets import named_data
 from vgpubench.kinds.inference.keys import InferencePoint, InferenceWorkload
 from vgpubench.kinds.inference.models import hub
-from vgpubench.kinds.inference.models.arrays import Arrays, load_arrays
 from vgpubench.kinds.inference.models.built_in import ARCHITECTURES, built_in_model, built_in_pytorch_model
-from vgpubench.kinds.inference.models.exported_files import ExportedFile, FindPytorch
+from vgpubench.kinds.inference.models.exported_files import FindPytorch
+from vgpubench.kinds.inference.models.hub_models import fetch_hub_model
 from vgpubench.kinds.inference.models.images import ImageFolder
 from vgpubench.kinds.inference.models.mlperf_files import mlperf_model
-from vgpubench.kinds.inference.models.model import Model
-from vgpubench.kinds.inference.models.onnx_files import OnnxFile
-from vgpubench.kinds.inference.models.samples import Dataset
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata
+from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange, OwnDataset
+from vgpubench.kinds.inference.models.own_models import open_own_model, own_samples
+from vgpubench.kinds.inference.models.resnet import PIXELS
+from vgpubench.kinds.inference.models.samples import Dataset, samples_for_inputs
 from vgpubench.kinds.inference.models.squad import Squad
 from vgpubench.kinds.inference.models.synthetic import Synthetic
+from vgpubench.kinds.inference.runner.job import InferenceProvider, Signature
+from vgpubench.kinds.inference.sources import parse_hub_model
 from vgpubench.progress import Progress
 from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
-from vgpubench.schema.providers import Provider
 from vgpubench.spec.lab import Datasets
 
 _TOKENIZER_FILE = "tokenizer.json"
 _VOCABULARY_FILE = "vocab.txt"
+_IMAGENET_CLASSES = 1000
+
+
+class Loaded(NamedTuple):
+    """A point's model, before any conversion, and its data."""
+
+    model: Model
+    dataset: Dataset
+    lengths: LengthRange
+    """Of its sequences, if it takes any."""
 
 
 def data_path(point: InferencePoint, datasets: Datasets) -> Path | None:
@@ -41,20 +55,35 @@ def data_path(point: InferencePoint, datasets: Datasets) -> Path | None:
 
 def load_model_and_dataset(
     point: InferencePoint, datasets: Datasets, find_pytorch: FindPytorch, progress: Progress, proxy: Proxy
-) -> tuple[Model, Dataset]:
-    """The point's model in FP32, and its data set. The model is ONNX unless it comes from a `torch.export` file."""
+) -> Loaded:
+    """The point's model and its data set. A built-in model is ONNX in FP32, and the user's own is as it was given."""
     workload = point.workload
     path = data_path(point, datasets)
     if workload.is_built_in:
-        return _load_built_in(workload, path, progress, proxy)
-    if workload.torch_export is not None:
-        return _load_own(workload, ExportedFile(workload.torch_export, find_pytorch), path)
-    assert workload.onnx is not None, "a model that is not built in has one of the two files"
-    return _load_own(workload, OnnxFile(workload.model, workload.onnx), path)
+        model, dataset = _load_built_in(workload, path, progress, proxy)
+        return Loaded(model, dataset, BUILT_IN_LENGTHS)
+    own_model = open_own_model(workload, find_pytorch, progress, proxy)
+    samples = own_samples(workload, own_model, path)
+    model = own_model.model(samples)
+    return Loaded(model, OwnDataset(samples, model.metadata.signature.inputs), samples.lengths or BUILT_IN_LENGTHS)
 
 
-def fetch_files(workload: InferenceWorkload, provider: Provider, progress: Progress, proxy: Proxy) -> None:
+def check_data_alone(workload: InferenceWorkload, path: Path, count: int, progress: Progress, proxy: Proxy) -> None:
+    """Raise `InputError` for a fault in the data set of a built-in model, whose weights stay on the hub."""
+    if ARCHITECTURES[workload.model].task == "images":
+        samples_for_inputs((PIXELS,), ImageFolder(path, outputs=_IMAGENET_CLASSES), count, progress)
+        return
+    file = _squad_file(path)
+    if not file.is_file():  # this shows with no network, which the tokenizer needs
+        raise InputError(f"{file} does not exist.")
+    any_model = ModelMetadata(signature=Signature(inputs=(), outputs=()), weights_sha256="")
+    Squad(file, _tokenizer_file(workload, progress, proxy), any_model)
+
+
+def fetch_files(workload: InferenceWorkload, provider: InferenceProvider, progress: Progress, proxy: Proxy) -> None:
     """Put into the cache everything that the workload could need from the hub, with or without a data set."""
+    if workload.hub is not None:
+        fetch_hub_model(parse_hub_model(workload.hub), progress, proxy)
     if not workload.is_built_in:
         return
     if workload.onnx is None:
@@ -79,24 +108,6 @@ def _load_built_in(
         (logits,) = model.metadata.signature.outputs
         return model, ImageFolder(path, outputs=logits.shape[0])
     return model, Squad(_squad_file(path), _tokenizer_file(workload, progress, proxy), model.metadata)
-
-
-def _load_own(workload: InferenceWorkload, file: OnnxFile | ExportedFile, path: Path | None) -> tuple[Model, Dataset]:
-    """The model's dynamic dimensions take their sizes from the data, or without data from the workload's `shapes`."""
-    stated_shapes = workload.shapes or {}
-    if path is None:
-        model = file.model(stated_shapes)
-        return model, Synthetic(model.metadata)
-
-    arrays = load_arrays(path, file.input_names)
-    data_shapes = {}
-    for name, array in zip(file.input_names, arrays, strict=True):
-        data_shapes[name] = array.shape[1:] or (1,)  # Triton needs a dimension besides the batch
-    for name, shape in stated_shapes.items():
-        if data_shapes.get(name) != shape:
-            raise InputError(f"`shapes` of {workload.model} differs from the shapes in {path}. Remove it.")
-    model = file.model(data_shapes)
-    return model, Arrays(path, arrays, model.metadata.signature.inputs)
 
 
 def _squad_file(path: Path) -> Path:

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import onnx
 
 from vgpubench.cache import cached
-from vgpubench.kinds.inference.runner.job import MODEL_FILE, SEQUENCE, Signature, Tensor
+from vgpubench.kinds.inference.models.onnx_graph import all_tensors
+from vgpubench.kinds.inference.runner.job import EXACT_TOLERANCE, MODEL_FILE, SEQUENCE, Signature, Tensor
 from vgpubench.kinds.inference.runner.pytorch.files import NETWORK_FILE
 from vgpubench.schema.base import Frozen
 
@@ -23,7 +24,23 @@ GRAPH_REVISION = 2
 
 _MAX_INLINE_WEIGHT_BYTES = 1800 * 2**20
 """A larger model keeps its weights in a second file, because a protobuf message cannot exceed 2 GB."""
+_WEIGHTS_FILE = "model.weights"
 _METADATA_FILE = "model.json"
+_TOLERANCES = {"fp32": 3e-2, "fp16": 5e-2}
+"""GPUs multiply FP32 matrices in TF32, and every provider rounds the smaller types in its own way."""
+_QUANTIZED_TOLERANCE = 0.25
+
+
+class RepositoryMetadata(Frozen):
+    """What is known of a model in the user's Triton repository."""
+
+    name: str
+    configs: dict[str, str]
+    """By name, the `config.pbtxt` of this model and of those that it calls."""
+    instances: int | None = None
+    """For several models, whose instances are not tuned: the most that one of them has."""
+    merges_requests: bool = False
+    """Whether one of them has a dynamic batcher."""
 
 
 class ModelMetadata(Frozen):
@@ -39,7 +56,12 @@ class ModelMetadata(Frozen):
     batches: bool = True
     """False if the model takes one sample at a time."""
     largest_batch: int | None = None
-    """The limit that a `torch.export` program sets on its batch size."""
+    """The limit that a `torch.export` program, or a Triton configuration, sets on its batch size."""
+    takes_padding: bool = True
+    """False if padding a sequence would change its outputs."""
+    stored_precision: str | None = None
+    """Set if the user's file is not in FP32. Such a model is served as it is."""
+    repository: RepositoryMetadata | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +85,7 @@ def cached_onnx_model(key: str, build: Callable[[], tuple[onnx.ModelProto, Model
         save_onnx(model, folder / MODEL_FILE)
         return metadata
 
-    return _cached_model(key, write_files)
+    return cached_model(key, write_files)
 
 
 def cached_pytorch_model(key: str, build: Callable[[Path], tuple[NetworkConfig, ModelMetadata]]) -> Model:
@@ -74,10 +96,12 @@ def cached_pytorch_model(key: str, build: Callable[[Path], tuple[NetworkConfig, 
         (folder / NETWORK_FILE).write_text(json.dumps(network_config), encoding="utf-8")
         return metadata
 
-    return _cached_model(f"pytorch-{key}", write_files)
+    return cached_model(f"pytorch-{key}", write_files)
 
 
-def _cached_model(key: str, write_files: Callable[[Path], ModelMetadata]) -> Model:
+def cached_model(key: str, write_files: Callable[[Path], ModelMetadata]) -> Model:
+    """The model with this key. If the cache lacks it, `write_files` puts it into a folder."""
+
     def build(folder: Path) -> None:
         metadata = write_files(folder)
         (folder / _METADATA_FILE).write_text(metadata.model_dump_json(exclude_none=True), encoding="utf-8")
@@ -87,15 +111,24 @@ def _cached_model(key: str, write_files: Callable[[Path], ModelMetadata]) -> Mod
     return Model(folder, metadata)
 
 
+def tolerance_of(precision: str, on_gpu: bool) -> float:
+    """The relative error that an output in this precision may have against its reference."""
+    if precision == "fp32" and not on_gpu:
+        return EXACT_TOLERANCE
+    return _TOLERANCES.get(precision, _QUANTIZED_TOLERANCE)
+
+
 def needs_external_data(model: onnx.ModelProto) -> bool:
     """Whether the model's weights are too large to be stored inside its ONNX file."""
-    weight_bytes = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
+    weight_bytes = sum(len(tensor.raw_data) for tensor in all_tensors(model))
     return weight_bytes > _MAX_INLINE_WEIGHT_BYTES
 
 
 def save_onnx(model: onnx.ModelProto, path: Path) -> None:
     """Write an ONNX file. A large model's weights move out of `model`, into a second file beside it."""
-    onnx.save(model, path, save_as_external_data=needs_external_data(model), location="weights.bin")
+    onnx.save(
+        model, path, save_as_external_data=needs_external_data(model), location=_WEIGHTS_FILE, convert_attribute=True
+    )
 
 
 def signature_of(model: onnx.ModelProto) -> Signature:

@@ -1,156 +1,228 @@
 """A user's own model in an ONNX file, of which nothing is known beforehand."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
+from vgpubench.cache import cached
 from vgpubench.errors import InputError
-from vgpubench.kinds.inference.models.model import Model, ModelMetadata, cached_onnx_model
+from vgpubench.kinds.inference.models import onnx_graph, trial
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata, cached_onnx_model, tolerance_of
+from vgpubench.kinds.inference.models.model_inputs import ModelInput, has_mask
 from vgpubench.kinds.inference.models.onnx_wrapper import (
     OnnxWrapper,
     TrialSession,
     declared_shape,
-    has_dynamic_batch,
+    input_dtype,
     load_onnx,
     onnx_digest,
     required_inputs,
 )
-from vgpubench.kinds.inference.models.shapes import (
-    SampleShapes,
-    Shape,
-    fits,
-    is_plain_number,
-    refuse_unknown_inputs,
-    shape_mismatch,
-    shape_needed,
-    smallest_shape,
-)
-from vgpubench.kinds.inference.models.synthetic import random_input
-from vgpubench.kinds.inference.runner.job import Tensor
-from vgpubench.schema.base import fingerprint
+from vgpubench.kinds.inference.models.own_data import OwnSamples, Sample
+from vgpubench.kinds.inference.models.shapes import Shape, feed_shape, is_plain_number, without_batch
+from vgpubench.kinds.inference.runner.job import SEQUENCE, Tensor
+from vgpubench.schema.base import Frozen, fingerprint
 
-_FeedShapes = dict[str, Shape]
-"""By input name, the whole shape of the array that the original graph is fed, with any batch dimension."""
+_FINDINGS_FILE = "findings.json"
+
+
+class _Output(Frozen):
+    """One output of the original graph."""
+
+    name: str
+    dtype: str
+    shape: Shape
+    """Of one sample. For an open output, a typical one."""
+    is_open: bool
+
+
+class _Findings(Frozen):
+    """What trying a model on a few samples has shown."""
+
+    outputs: tuple[_Output, ...]
+    takes_batches: bool
+    takes_padding: bool
 
 
 class OnnxFile:
     """An ONNX file whose inputs and outputs are tensors of numbers. They need no batch dimension."""
 
-    def __init__(self, model_name: str, path: Path) -> None:
-        self._model_name = model_name
+    def __init__(self, path: Path, title: str) -> None:
         self._path = path
-        self.input_names = [value.name for value in required_inputs(load_onnx(path, external_data=False))]
+        self.title = title
+        self.folder = path.parent
+        model = load_onnx(path, external_data=False)
+        self.inputs = []
+        for value in required_inputs(model):
+            rows = onnx_graph.table_rows(model.graph, value.name)
+            self.inputs.append(ModelInput(value.name, input_dtype(value, path), declared_shape(value), rows))
+        self.positions = onnx_graph.positions(model.graph)
+        self._stored_precision = onnx_graph.stored_precision(model)
 
-    def model(self, shapes: SampleShapes) -> Model:
-        """The model to serve. `shapes` must cover each input whose samples have a dynamic dimension."""
+    def model(self, samples: OwnSamples) -> Model:
+        """The model to serve, with inputs that take these samples."""
         digest = onnx_digest(self._path)
+        feed_shapes = [
+            feed_shape(self.title, each.name, each.declared, samples.shapes[each.name]) for each in self.inputs
+        ]
+
+        def try_model(folder: Path) -> None:
+            model = load_onnx(self._path, external_data=True)
+            findings = _Trial(model, self._path, self.inputs, feed_shapes, samples, self._stored_precision).findings()
+            (folder / _FINDINGS_FILE).write_text(findings.model_dump_json(), encoding="utf-8")
+
+        trial_folder = cached("trials", fingerprint(digest, samples.key), try_model)
+        findings = _Findings.model_validate_json((trial_folder / _FINDINGS_FILE).read_bytes())
 
         def build() -> tuple[onnx.ModelProto, ModelMetadata]:
             wrapper = OnnxWrapper(self._path)
-            refuse_unknown_inputs(self._path, shapes, self.input_names)
-            takes_batches = _add_inputs_and_outputs(wrapper, shapes)
+            self._add_inputs(wrapper, feed_shapes, findings.takes_batches)
+            _add_outputs(wrapper, findings)
             metadata = ModelMetadata(
                 signature=wrapper.finish(),
                 weights_sha256=digest,
-                input_names=tuple(self.input_names),
-                batches=takes_batches,
+                input_names=tuple(each.name for each in self.inputs),
+                batches=findings.takes_batches,
+                takes_padding=findings.takes_padding,
+                stored_precision=self._stored_precision,
             )
             return wrapper.model, metadata
 
-        return cached_onnx_model(f"file-{fingerprint(self._model_name, digest, shapes)}", build)
+        return cached_onnx_model(f"file-{fingerprint(digest, feed_shapes, findings)}", build)
+
+    def _add_inputs(self, wrapper: OnnxWrapper, feed_shapes: Sequence[Shape], takes_batches: bool) -> None:
+        for position, (original, shape) in enumerate(zip(self.inputs, feed_shapes, strict=True)):
+            tensor = Tensor(name=f"sample_input{position}", dtype=original.dtype, shape=without_batch(shape))
+            if shape == (1, *tensor.shape):
+                wrapper.add_input(tensor, original.name)
+            elif takes_batches:
+                wrapper.add_input(tensor, original.name, reshape_to=(-1, *shape[1:]))
+            else:
+                wrapper.add_input(tensor, original.name, reshape_to=shape)
 
 
-def _add_inputs_and_outputs(wrapper: OnnxWrapper, shapes: SampleShapes) -> bool:
-    """Try the model, and wrap each of its inputs and outputs. Returns whether it takes batches."""
-    feed_shapes = {}
-    for value in wrapper.original_inputs:
-        feed_shapes[value.name] = _feed_shape(wrapper.path, value, shapes.get(value.name))
-
-    session = TrialSession(wrapper.model, wrapper.path)
-    outputs = _trial_outputs(wrapper, session, feed_shapes)
-    takes_batches = _takes_batches(wrapper, session, feed_shapes, outputs)
-
-    for position, value in enumerate(wrapper.original_inputs):
-        feed_shape = feed_shapes[value.name]
-        tensor = Tensor(name=f"sample_input{position}", dtype=wrapper.dtype_of(value), shape=_sample_shape(feed_shape))
-        if feed_shape == (1, *tensor.shape):
-            wrapper.add_input(tensor, value.name)
-        elif takes_batches:
-            wrapper.add_input(tensor, value.name, reshape_to=(-1, *feed_shape[1:]))
+def _add_outputs(wrapper: OnnxWrapper, findings: _Findings) -> None:
+    for position, output in enumerate(findings.outputs):
+        tensor = Tensor(name=f"sample_output{position}", dtype=output.dtype, shape=output.shape)
+        if output.is_open:
+            wrapper.add_open_output(tensor, output.name, has_batch=findings.takes_batches)
         else:
-            wrapper.add_input(tensor, value.name, reshape_to=feed_shape)
-
-    for position, (name, output) in enumerate(outputs):
-        tensor = Tensor(name=f"sample_output{position}", dtype=output.dtype.name, shape=_sample_shape(output.shape))
-        wrapper.add_output(tensor, name)
-    return takes_batches
+            wrapper.add_output(tensor, output.name)
 
 
-def _feed_shape(path: Path, value: onnx.ValueInfoProto, sample_shape: Shape | None) -> Shape:
-    """The shape in which an original input takes one sample. `sample_shape` is the workload's or the data's."""
-    declared = declared_shape(value)
-    if sample_shape is None:
-        if None in declared[1:]:
-            raise shape_needed(path, value.name, declared)
-        return smallest_shape(declared)
+class _Trial:
+    """Runs the original graph on a few samples, alone and in a batch."""
 
-    batch_of_one = (1, *sample_shape)
-    if fits(batch_of_one, declared):
-        return batch_of_one
-    if fits(sample_shape, declared):
-        return sample_shape
-    if sample_shape == (1,) and declared == ():  # a scalar
-        return ()
-    raise shape_mismatch(path, value.name, declared, sample_shape)
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        path: Path,
+        inputs: Sequence[ModelInput],
+        feed_shapes: Sequence[Shape],
+        samples: OwnSamples,
+        stored_precision: str | None,
+    ) -> None:
+        self._graph = model.graph
+        self._path = path
+        self._inputs = inputs
+        self._feed_shapes = feed_shapes
+        self._varying = samples.varying
+        self._samples = samples.for_trial()
+        self._lengths = trial.lengths_of(self._samples, self._varying)
+        self._tolerance = tolerance_of(stored_precision or "fp32", on_gpu=False)
+        self._session = TrialSession(model, path)
 
+    def findings(self) -> _Findings:
+        singles = [self._run_alone(sample, length) for sample, length in zip(self._samples, self._lengths, strict=True)]
+        shapes = self._output_shapes(singles)
+        pair = self._run_pair(singles, shapes)
 
-def _sample_shape(feed_shape: Shape) -> Shape:
-    """The shape without a leading batch of one. Triton needs a dimension besides the batch, so a scalar gets one."""
-    has_batch = feed_shape[:1] == (1,)
-    shape = feed_shape[1:] if has_batch else feed_shape
-    return shape or (1,)
+        takes_padding = True
+        if any(self._varying):
+            takes_padding = pair is not None and trial.ignores_padding(singles[0], pair, shapes, self._tolerance)
+            if all(shape is None for shape in shapes):  # there was nothing to compare
+                takes_padding &= has_mask(self._inputs)
 
+        outputs = []
+        for position, (declared, shape) in enumerate(zip(self._graph.output, shapes, strict=True)):
+            values = [single[position] for single in singles]
+            sample_shape = trial.typical_shape(values) if shape is None else without_batch(shape)
+            outputs.append(
+                _Output(name=declared.name, dtype=values[0].dtype.name, shape=sample_shape, is_open=shape is None)
+            )
+        takes_batches = pair is not None and takes_padding
+        return _Findings(outputs=tuple(outputs), takes_batches=takes_batches, takes_padding=takes_padding)
 
-def _trial_outputs(
-    wrapper: OnnxWrapper, session: TrialSession, feed_shapes: _FeedShapes
-) -> list[tuple[str, NDArray[Any]]]:
-    """The name of each original output, with its value for one random sample."""
-    names = [value.name for value in wrapper.model.graph.output]
-    outputs = list(zip(names, session.run(_random_feed(wrapper, feed_shapes)), strict=True))
-    for name, output in outputs:
-        if not isinstance(output, np.ndarray) or not is_plain_number(output.dtype) or output.size == 0:
-            raise InputError(f"{wrapper.path}: the output {name!r} is not a tensor of numbers with a fixed shape.")
-    return outputs
+    def _run_alone(self, sample: Sample, length: int) -> trial.Outputs:
+        feed = {}
+        for model_input, shape, values in zip(self._inputs, self._feed_shapes, sample, strict=True):
+            feed[model_input.name] = values.reshape(shape)  # NumPy, too, reads SEQUENCE as the size that is left
+        try:
+            outputs = self._session.run(feed)
+        except InputError as error:
+            if length > self._lengths[0]:
+                mend = f"That was on a sequence of {length:,}, and shorter ones ran. Cut them with `max_tokens`."
+                raise InputError(f"{str(error).strip()}\n{mend}") from error
+            raise
+        for declared, output in zip(self._graph.output, outputs, strict=True):
+            if not isinstance(output, np.ndarray) or not is_plain_number(output.dtype):
+                raise InputError(
+                    f"{self._path}: the output {declared.name!r} is not a tensor of numbers. "
+                    "Export the model with tensors as its outputs, which for scikit-learn is `zipmap=False`."
+                )
+        return outputs
 
+    def _output_shapes(self, singles: Sequence[trial.Outputs]) -> list[Shape | None]:
+        """Each output's shape for one sample, or None if it is open."""
+        again = self._run_alone(self._samples[0], self._lengths[0])
+        shaped_by_values = onnx_graph.shaped_by_values(self._graph)
+        shapes = []
+        for position, declared in enumerate(self._graph.output):
+            values = [single[position] for single in singles]
+            shape = trial.output_shape(values, self._lengths)
+            is_finite = np.isfinite(values[0]).all()
+            is_random = is_finite and not trial.are_close(again[position], values[0], self._tolerance)
+            # A few samples may all happen to give one shape, as when a detector finds as many boxes in each.
+            may_vary = declared.name in shaped_by_values and not self._is_declared_fixed(declared)
+            if shape is not None and (is_random or (may_vary and SEQUENCE not in shape)):
+                shape = None
+            shapes.append(shape)
+        return shapes
 
-def _takes_batches(
-    wrapper: OnnxWrapper,
-    session: TrialSession,
-    feed_shapes: _FeedShapes,
-    outputs_for_one: list[tuple[str, NDArray[Any]]],
-) -> bool:
-    """Whether every input declares a batch dimension, and two samples then give two rows of every output."""
-    for value in wrapper.original_inputs:
-        if not has_dynamic_batch(value) or feed_shapes[value.name][0] != 1:
-            return False
+    def _is_declared_fixed(self, output: onnx.ValueInfoProto) -> bool:
+        """Whether the file gives the size of each dimension of an output, other than the batch."""
+        dims = declared_shape(output)
+        return output.type.tensor_type.HasField("shape") and None not in dims[self._starts_with_batch(output) :]
 
-    shapes_for_two = {name: (2, *shape[1:]) for name, shape in feed_shapes.items()}
-    try:
-        outputs_for_two = session.run(_random_feed(wrapper, shapes_for_two))
-    except InputError:
-        return False
+    def _starts_with_batch(self, output: onnx.ValueInfoProto) -> bool:
+        """Whether the file gives an output's first dimension the name of an input's first."""
+        first_dims = [value.type.tensor_type.shape.dim[:1] for value in self._graph.input]
+        batch_names = {dims[0].dim_param for dims in first_dims if dims} - {""}
+        return any(dim.dim_param in batch_names for dim in output.type.tensor_type.shape.dim[:1])
 
-    for (_, single), double in zip(outputs_for_one, outputs_for_two, strict=True):
-        if single.shape[:1] != (1,) or double.shape != (2, *single.shape[1:]):
-            return False
-    return True
+    def _run_pair(self, singles: Sequence[trial.Outputs], shapes: Sequence[Shape | None]) -> trial.Outputs | None:
+        """The outputs for the shortest and the longest sample together. None if the model takes no batches."""
+        feed = {}
+        batch = trial.batch_of([self._samples[0], self._samples[-1]], self._varying)
+        for model_input, whole, values in zip(self._inputs, self._feed_shapes, batch, strict=True):
+            if model_input.declared[:1] != (None,) or whole[0] != 1:
+                return None
+            feed[model_input.name] = values.reshape(2, *whole[1:])
+        try:
+            pair = self._session.run(feed)
+        except InputError:
+            return None
 
-
-def _random_feed(wrapper: OnnxWrapper, feed_shapes: _FeedShapes) -> dict[str, NDArray[Any]]:
-    feed = {}
-    for value in wrapper.original_inputs:
-        feed[value.name] = random_input(value.name, wrapper.dtype_of(value), feed_shapes[value.name])
-    return feed
+        shaped_by_values = onnx_graph.shaped_by_values(self._graph)
+        for position, (declared, shape) in enumerate(zip(self._graph.output, shapes, strict=True)):
+            has_row_for_each = pair[position].shape[:1] == (2,)
+            has_row_for_each &= all(single[position].shape[:1] == (1,) for single in singles)
+            if shape is not None:
+                has_row_for_each &= pair[position].shape[1:] == singles[-1][position].shape[1:]
+            elif declared.name in shaped_by_values:
+                has_row_for_each &= self._starts_with_batch(declared)
+            if not has_row_for_each:
+                return None
+        return pair

@@ -12,11 +12,12 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
-from vgpubench.kinds.inference.models.graph import value_info
+from vgpubench.kinds.inference.models.external_data import external_files, load_external_data
+from vgpubench.kinds.inference.models.graph import element_type, value_info
 from vgpubench.kinds.inference.models.model import save_onnx
 from vgpubench.kinds.inference.models.samples import quiet_session_options
 from vgpubench.kinds.inference.models.shapes import DeclaredShape, is_plain_number
@@ -24,38 +25,37 @@ from vgpubench.kinds.inference.runner.job import MODEL_FILE, SEQUENCE, Signature
 from vgpubench.schema.base import fingerprint
 from vgpubench.scratch import scratch_folder
 
+_LFS_POINTER = b"version https://git-lfs"
 _MIN_IR_VERSION = 4
 """Before this version, every initializer must also be listed as an input."""
+_AS_IN_THE_INPUT = 0
+"""In the shape that a Reshape is given."""
 
 
 def load_onnx(path: Path, external_data: bool) -> onnx.ModelProto:
     """Read the file. Without `external_data`, weights that it keeps in other files are not read."""
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=external_data)
+        model = onnx.load(path, format="protobuf", load_external_data=False)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     except Exception as error:  # protobuf's and onnx's errors share no base
+        with path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise InputError(f"{path} is only Git's pointer to the model. `git lfs pull` fetches that.") from error
         raise InputError(f"{path} is not an ONNX model: {error}") from error
     if not model.graph.output or not required_inputs(model):
         raise InputError(f"{path} is not an ONNX model with inputs and outputs.")
+    if external_data:
+        load_external_data(model, path)
     return model
 
 
 def onnx_digest(path: Path) -> str:
     """A digest of the file, and of any other files in which it keeps its weights."""
-    weight_files = set()
-    for tensor in load_onnx(path, external_data=False).graph.initializer:
-        if external_data_helper.uses_external_data(tensor):
-            weight_files.add(path.parent / external_data_helper.ExternalDataInfo(tensor).location)
+    weight_files = external_files(load_onnx(path, external_data=False), path)
     if not weight_files:
         return file_digest(path)
-
-    digests = [file_digest(path)]
-    for file in sorted(weight_files):
-        if not file.is_file():
-            raise InputError(f"{path} keeps its weights in {file}, which is missing.")
-        digests.append(file_digest(file))
-    return fingerprint(digests)
+    return fingerprint([file_digest(file) for file in (path, *weight_files)])
 
 
 def required_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -67,6 +67,19 @@ def required_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 def declared_shape(value: onnx.ValueInfoProto) -> DeclaredShape:
     """The shape that the file states for an input."""
     return tuple(dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim)
+
+
+def input_dtype(value: onnx.ValueInfoProto, path: Path) -> str:
+    """NumPy's name for the type of an input of the file at `path`."""
+    onnx_type = value.type.tensor_type.elem_type
+    if onnx_type != onnx.TensorProto.UNDEFINED:
+        dtype = helper.tensor_dtype_to_np_dtype(onnx_type)
+        if is_plain_number(dtype):
+            return str(dtype.name)
+    raise InputError(
+        f"{path}: the input {value.name!r} is not a tensor of plain numbers. Export the model with inputs of floats or "
+        "integers. One that takes a string can be measured from a Triton repository."
+    )
 
 
 def has_dynamic_batch(value: onnx.ValueInfoProto) -> bool:
@@ -84,15 +97,11 @@ class OnnxWrapper:
         self._input_nodes: list[onnx.NodeProto] = []
         self._inputs: list[Tensor] = []
         self._outputs: list[Tensor] = []
+        self._open_outputs: list[Tensor] = []
 
     def dtype_of(self, value: onnx.ValueInfoProto) -> str:
         """NumPy's name for the type of an original input."""
-        element_type = value.type.tensor_type.elem_type
-        if element_type != onnx.TensorProto.UNDEFINED:
-            dtype = helper.tensor_dtype_to_np_dtype(element_type)
-            if is_plain_number(dtype):
-                return str(dtype.name)
-        raise InputError(f"{self.path}: the input {value.name!r} is not a tensor of plain numbers.")
+        return input_dtype(value, self.path)
 
     def add_input(self, tensor: Tensor, original_name: str, reshape_to: Sequence[int] | None = None) -> None:
         """Add an input that is passed on to an original one."""
@@ -108,6 +117,12 @@ class OnnxWrapper:
         reshape_to = None if SEQUENCE in tensor.shape else (-1, *tensor.shape)
         self._outputs.append(tensor)
         self.model.graph.node.append(self._connect(original_name, tensor.name, reshape_to))
+
+    def add_open_output(self, tensor: Tensor, original_name: str, has_batch: bool) -> None:
+        """Add an output of any size, which gives a value of the original graph as one flat row for each sample."""
+        rows = _AS_IN_THE_INPUT if has_batch else 1
+        self._open_outputs.append(tensor)
+        self.model.graph.node.append(self._connect(original_name, tensor.name, (rows, -1)))
 
     def add_constant(self, name: str, value: NDArray[Any]) -> str:
         """Add an initializer, and return its name, which has a prefix that sets it apart from the user's."""
@@ -128,7 +143,12 @@ class OnnxWrapper:
         graph.input.extend(value_info(tensor) for tensor in self._inputs)
         del graph.output[:]
         graph.output.extend(value_info(tensor) for tensor in self._outputs)
-        return Signature(inputs=tuple(self._inputs), outputs=tuple(self._outputs))
+        for tensor in self._open_outputs:
+            dims = ["batch", f"{tensor.name}_size"]
+            graph.output.append(helper.make_tensor_value_info(tensor.name, element_type(tensor), dims))
+        return Signature(
+            inputs=tuple(self._inputs), outputs=tuple(self._outputs), open_outputs=tuple(self._open_outputs)
+        )
 
     def _connect(self, source: str, target: str, reshape_to: Sequence[int] | None) -> onnx.NodeProto:
         if reshape_to is None:

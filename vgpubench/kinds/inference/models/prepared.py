@@ -1,27 +1,26 @@
 """Prepares a workload for a tenant: its model in one precision, its samples, and their reference outputs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.keys import SERVING_KEYS, InferencePoint
-from vgpubench.kinds.inference.models.bert import MAX_TOKENS
 from vgpubench.kinds.inference.models.built_in import built_in_pytorch_model
 from vgpubench.kinds.inference.models.exported_files import FindPytorch, exported_references
 from vgpubench.kinds.inference.models.loading import data_path, load_model_and_dataset
 from vgpubench.kinds.inference.models.model import Model, ModelMetadata
 from vgpubench.kinds.inference.models.null import null_model, null_pytorch_model
+from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange
 from vgpubench.kinds.inference.models.precision import fp16_model, int8_model
-from vgpubench.kinds.inference.models.samples import Samples, reference_outputs, sample_library
+from vgpubench.kinds.inference.models.samples import Samples, no_references, reference_outputs, sample_library
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
-from vgpubench.kinds.inference.runner.job import Precision, Signature
+from vgpubench.kinds.inference.runner.job import SEQUENCE, InferenceProvider, Precision, Signature
 from vgpubench.progress import Progress
 from vgpubench.proxy import Proxy
 from vgpubench.schema.base import fingerprint
-from vgpubench.schema.providers import Provider
 from vgpubench.schema.records import WorkloadInfo
 from vgpubench.spec.lab import Datasets
 from vgpubench.spec.rulesets import ModelRules, Ruleset
@@ -41,7 +40,7 @@ class PreparedWorkload:
     samples: Samples
     references: Path
     """The folder with the right outputs for the first few samples."""
-    provider: Provider = "cpu"
+    provider: InferenceProvider = "cpu"
     on_gpu: bool = False
     reference_runtime: str = "ONNX Runtime"
     """What computed the reference outputs."""
@@ -49,6 +48,8 @@ class PreparedWorkload:
     """Whether the scenario gave the Server bound."""
     own_percentile: float | None = None
     """The percentile that the bound is on, if the scenario gave one."""
+    lengths: LengthRange = BUILT_IN_LENGTHS
+    """Of its sequences, if it takes any."""
 
     @property
     def metadata(self) -> ModelMetadata:
@@ -66,22 +67,26 @@ class PreparedWorkload:
         fixed = {key: int(value) for key, value in self.info.fixed.items() if key in SERVING_KEYS}
         if not self.metadata.batches:
             fixed["batch_size"] = 1
+        repository = self.metadata.repository
+        if repository is not None and repository.instances is not None:
+            fixed["instances"] = repository.instances
         return fixed
 
     @property
     def cuda_graphs(self) -> bool:
-        """Whether Triton serves it with CUDA graphs."""
+        """Whether Triton serves it with CUDA graphs. A graph has one shape, so it cannot have an open output."""
+        if self.metadata.signature.open_outputs:
+            return False
         return self.provider == "tensorrt-plan" and self.info.fixed.get("cuda_graphs") != "off"
 
     def with_null_model(self) -> "PreparedWorkload":
         """The same samples with the null model, served on the CPU, to measure the harness's ceiling."""
         as_onnx = null_model(self.metadata)
         references = reference_outputs(as_onnx, self.samples)
+        with_onnx = PreparedWorkload(self.info, self.model_rules, as_onnx, self.samples, references, "cpu")
         if self.provider == "pytorch":  # its tenant may have no ONNX Runtime
-            return PreparedWorkload(
-                self.info, self.model_rules, null_pytorch_model(self.metadata), self.samples, references, "pytorch"
-            )
-        return PreparedWorkload(self.info, self.model_rules, as_onnx, self.samples, references, "cpu")
+            return replace(with_onnx, model=null_pytorch_model(self.metadata), provider="pytorch")
+        return with_onnx
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,12 @@ class WorkloadPreparer:
     """
 
     def __init__(
-        self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool, context: PreparationContext
+        self,
+        point: InferencePoint,
+        ruleset: Ruleset,
+        provider: InferenceProvider,
+        on_gpu: bool,
+        context: PreparationContext,
     ) -> None:
         self.point = point
         self.provider = provider
@@ -114,25 +124,57 @@ class WorkloadPreparer:
         self._find_pytorch = context.pytorch
         self._proxy = context.proxy
 
-        self._fp32_model, self.data = load_model_and_dataset(
+        self._fp32_model, self.data, self._lengths = load_model_and_dataset(
             point, context.datasets, context.pytorch, context.progress, context.proxy
         )
-        _check_batch_size(point, self._fp32_model.metadata)
+        metadata = self._fp32_model.metadata
+        _check_serving(point, metadata)
+        _check_stored_precision(point, provider, metadata)
 
         rules = ruleset.models.get(point.workload.model, ruleset.own_model)
-        samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(self._fp32_model.metadata.signature), 1)
+        samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(metadata.signature, self._lengths.longest), 1)
         self._performance_samples = self._samples(min(rules.library, samples_that_fit))
         bound_ms = point.workload.latency_bound_ms or rules.bound_ms
         self._rules = rules.model_copy(update={"bound_ms": bound_ms, "library": self._performance_samples.count})
 
         self.precisions = _candidate_precisions(point, provider, on_gpu, labelled=self.data.metric is not None)
+        if self.is_served_as_stored:
+            self.precisions = ("fp32",)  # the one that needs no conversion
         for precision in self.precisions:
             self.for_performance(precision)
 
+    @property
+    def is_served_as_stored(self) -> bool:
+        """Whether the model is in a precision of its own, which is not converted."""
+        return self.provider == "repository" or self._fp32_model.metadata.stored_precision is not None
+
+    @property
+    def logs_answers(self) -> bool:
+        """Whether LoadGen's accuracy mode would see any of its outputs. It sees no open one."""
+        return bool(self._fp32_model.metadata.signature.outputs)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was found of the user's own model and its data, that bears on reading its results."""
+        if self.point.workload.is_built_in:
+            return []
+        metadata = self._fp32_model.metadata
+        notes = [f"its samples are: {self.data.name}."]
+        if metadata.stored_precision is not None:
+            notes.append(f"its file is in {metadata.stored_precision}, and is served as it is.")
+        inputs = metadata.signature.inputs
+        pads_nothing = not metadata.takes_padding and not any(tensor.is_text for tensor in inputs)
+        if pads_nothing and any(SEQUENCE in tensor.shape for tensor in inputs):
+            notes.append("its sequences cannot be padded, so each is a request. Data of one length would be batched.")
+        elif not metadata.batches:
+            notes.append("it takes one sample in each request.")
+        return notes
+
     def info(self, precision: Precision) -> WorkloadInfo:
         """How a record describes the workload in this precision."""
+        stored_precision = self._fp32_model.metadata.stored_precision
         return self.point.info(
-            precision=precision,
+            precision=stored_precision if self.is_served_as_stored else precision,
             weights=self._fp32_model.metadata.weights_sha256,
             dataset=self.data.name,
             synthetic=self.data.size is None,
@@ -159,6 +201,10 @@ class WorkloadPreparer:
             model = self._fp32_model
             references = exported_references(model, samples, precision, self._find_pytorch)
             reference_runtime = "PyTorch"
+        elif self.provider == "repository":
+            model = self._fp32_model
+            references = no_references(model)
+            reference_runtime = "Triton"
         elif self.provider == "pytorch":
             model = built_in_pytorch_model(
                 workload.model, workload.weights, self._fp32_model, self._progress, self._proxy
@@ -180,6 +226,7 @@ class WorkloadPreparer:
             reference_runtime=reference_runtime,
             has_own_bound=workload.latency_bound_ms is not None,
             own_percentile=workload.latency_percentile,
+            lengths=self._lengths,
         )
 
     def _onnx_model(self, precision: Precision) -> Model:
@@ -199,7 +246,9 @@ class PreparerCache:
         self._context = context
         self._by_key: dict[str, WorkloadPreparer] = {}
 
-    def of(self, point: InferencePoint, ruleset: Ruleset, provider: Provider, on_gpu: bool) -> WorkloadPreparer:
+    def of(
+        self, point: InferencePoint, ruleset: Ruleset, provider: InferenceProvider, on_gpu: bool
+    ) -> WorkloadPreparer:
         """The `WorkloadPreparer` for these arguments, which is created on first use."""
         key = fingerprint(point, ruleset, provider, on_gpu)
         if key not in self._by_key:
@@ -207,9 +256,11 @@ class PreparerCache:
         return self._by_key[key]
 
 
-def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Provider, on_gpu: bool) -> str:
+def describe_inputs(point: InferencePoint, datasets: Datasets, provider: InferenceProvider, on_gpu: bool) -> str:
     """One line on the precision, data and provider that the point would run with. It loads and fetches nothing."""
     path = data_path(point, datasets)
+    if provider == "repository":
+        return f"as configured in {point.workload.triton_model}; {path or 'synthetic inputs'}"
     precisions = _candidate_precisions(point, provider, on_gpu, labelled=path is not None)
     if len(precisions) > 1:
         precision = f"the fastest precision that keeps {point.workload.accuracy:g}%"
@@ -221,7 +272,7 @@ def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Provide
 
 
 def _candidate_precisions(
-    point: InferencePoint, provider: Provider, on_gpu: bool, labelled: bool
+    point: InferencePoint, provider: InferenceProvider, on_gpu: bool, labelled: bool
 ) -> tuple[Precision, ...]:
     """The precisions to choose from. There are several only if an accuracy target can decide between them."""
     if "precision" in point.values:
@@ -231,18 +282,36 @@ def _candidate_precisions(
     return ("fp16",) if on_gpu else ("fp32",)
 
 
-def _check_batch_size(point: InferencePoint, metadata: ModelMetadata) -> None:
-    file = point.workload.onnx or point.workload.torch_export
+def _check_serving(point: InferencePoint, metadata: ModelMetadata) -> None:
+    file = point.workload.model_file
     batch_size = point.values.get("batch_size", 1)
     if batch_size > 1 and not metadata.batches:
         raise InputError(f"{file} takes one sample at a time, so its `batch_size` can only be 1.")
     if metadata.largest_batch is not None and batch_size > metadata.largest_batch:
-        raise InputError(f"{file} was exported for a `batch_size` of at most {metadata.largest_batch}.")
+        made = "was exported" if metadata.repository is None else "is configured"
+        raise InputError(f"{file} {made} for a `batch_size` of at most {metadata.largest_batch}.")
+    calls_other_models = metadata.repository is not None and metadata.repository.instances is not None
+    if calls_other_models and "instances" in point.values:
+        raise InputError(f"{file} calls other models, and each has its own `instance_group`. Leave out `instances`.")
 
 
-def _sample_bytes(signature: Signature) -> int:
+def _check_stored_precision(point: InferencePoint, provider: InferenceProvider, metadata: ModelMetadata) -> None:
+    """A file that is not in FP32 is not converted, or its results would be labelled with the wrong precision."""
+    stored = metadata.stored_precision
+    if stored is None:
+        return
+    file = point.workload.model_file
+    if point.values.get("precision", stored) != stored:
+        raise InputError(f"{file} is in {stored} already. Leave out `precision`, or name the model's FP32 file.")
+    if stored == "int8" and stored not in precisions_of(provider):
+        raise InputError(
+            f"{file} is in int8, which the provider {provider} would compute in floats. Name its FP32 file."
+        )
+
+
+def _sample_bytes(signature: Signature, longest: int) -> int:
     """The size of one sample's inputs, with sequences at their full length."""
     total = 0
     for tensor in signature.inputs:
-        total += math.prod(tensor.sample_shape(MAX_TOKENS)) * np.dtype(tensor.dtype).itemsize
+        total += math.prod(tensor.sample_shape(longest)) * np.dtype(tensor.dtype).itemsize
     return total

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from vgpubench.cache import cached
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models.model import Model
-from vgpubench.kinds.inference.runner.job import input_file, reference_file
+from vgpubench.kinds.inference.runner.job import (
+    LENGTHS_FILE,
+    OPEN_REFERENCES_FILE,
+    SEQUENCE,
+    Signature,
+    Tensor,
+    input_file,
+    reference_file,
+)
 from vgpubench.progress import Progress, Update
 from vgpubench.schema.base import fingerprint
 
@@ -21,6 +29,9 @@ REFERENCE_SAMPLES = 4
 """How many samples, from the start of a library, have reference outputs."""
 
 _LOG_ONLY_FATAL_ERRORS = 4
+
+_Results = Sequence[Sequence[NDArray[Any]]]
+"""For each sample, all of the model's outputs."""
 
 
 class Dataset(Protocol):
@@ -52,6 +63,11 @@ class Samples:
 
 def sample_library(model: Model, dataset: Dataset, count: int, progress: Progress) -> Samples:
     """A library of `count` samples for this model, or of the whole data set if that is smaller."""
+    return samples_for_inputs(model.metadata.signature.inputs, dataset, count, progress)
+
+
+def samples_for_inputs(inputs: Sequence[Tensor], dataset: Dataset, count: int, progress: Progress) -> Samples:
+    """The same for any model with these inputs."""
     if dataset.size is not None:
         count = min(count, dataset.size)
 
@@ -59,8 +75,7 @@ def sample_library(model: Model, dataset: Dataset, count: int, progress: Progres
         with progress.task(f"Preparing {count:,} samples") as update:
             dataset.write(count, folder, update)
 
-    key = fingerprint(model.metadata.signature.inputs, dataset.key, count)
-    return Samples(cached("samples", key, build), count)
+    return Samples(cached("samples", fingerprint(inputs, dataset.key, count), build), count)
 
 
 def pick_evenly(indices: Sequence[int], count: int) -> list[int]:
@@ -76,12 +91,23 @@ def pick_evenly(indices: Sequence[int], count: int) -> list[int]:
 
 
 def feeds(model: Model, samples: Samples) -> Iterator[dict[str, NDArray[Any]]]:
-    """Each sample as ONNX Runtime's input feed: a batch of one, by input name. Sequences keep all their padding."""
-    arrays = {}
-    for position, tensor in enumerate(model.metadata.signature.inputs):
-        arrays[tensor.name] = np.load(samples.folder / input_file(position), mmap_mode="r")
+    """Each sample as ONNX Runtime's input feed: a batch of one, by input name.
+
+    A built-in model's sequences keep all their padding. Those of the user's own model have none.
+    """
+    inputs = model.metadata.signature.inputs
+    arrays = [np.load(samples.folder / input_file(position), mmap_mode="r") for position in range(len(inputs))]
+    lengths = None
+    if model.metadata.task == "other" and any(SEQUENCE in tensor.shape for tensor in inputs):
+        lengths = np.load(samples.folder / LENGTHS_FILE)
     for index in range(samples.count):
-        yield {name: np.array(array[index : index + 1]) for name, array in arrays.items()}
+        feed = {}
+        for tensor, array in zip(inputs, arrays, strict=True):
+            batch = array[index : index + 1]
+            if lengths is not None and SEQUENCE in tensor.shape:
+                batch = batch[:, : lengths[index]]
+            feed[tensor.name] = np.array(batch)
+        yield feed
 
 
 def quiet_session_options() -> onnxruntime.SessionOptions:
@@ -97,24 +123,59 @@ def reference_outputs(model: Model, samples: Samples, count: int = REFERENCE_SAM
     def build(folder: Path) -> None:
         options = quiet_session_options()
         options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 sums overflow on CPUs without VNNI
-        output_names = [tensor.name for tensor in model.metadata.signature.outputs]
+        signature = model.metadata.signature
+        output_names = [tensor.name for tensor in (*signature.outputs, *signature.open_outputs)]
+        first_feeds = list(islice(feeds(model, samples), count))
         try:
             session = onnxruntime.InferenceSession(str(model.path), options, providers=["CPUExecutionProvider"])
-            results = [session.run(output_names, feed) for feed in islice(feeds(model, samples), count)]
+            results = [session.run(output_names, feed) for feed in first_feeds]
+            repeated = [session.run(output_names, feed) for feed in first_feeds] if signature.open_outputs else []
         except Exception as error:  # its errors have no common base
             raise InputError(f"ONNX Runtime cannot run the model on these samples: {error}") from error
-        save_references(results, model, folder)
+        save_references(results, model, samples, folder)
+        if signature.open_outputs:
+            _save_open_references(results, repeated, signature, folder)
 
     return cached("references", fingerprint(model.folder.name, samples.folder.name, count), build)
 
 
-def save_references(results: Sequence[Sequence[NDArray[Any]]], model: Model, folder: Path) -> None:
-    """Write one file for each of the model's outputs. Each of `results` holds all the outputs for one sample."""
+def no_references(model: Model) -> Path:
+    """A folder of references for no sample, for a model that only the tenant can run."""
+
+    def build(folder: Path) -> None:
+        for position in range(len(model.metadata.signature.outputs)):
+            np.save(folder / reference_file(position), np.empty(0))
+
+    return cached("references", fingerprint(model.folder.name), build)
+
+
+def save_references(results: _Results, model: Model, samples: Samples, folder: Path) -> None:
+    """Write one file for each of the model's outputs. Sequences are padded as the samples are."""
     for position, tensor in enumerate(model.metadata.signature.outputs):
         batches = [outputs[position] for outputs in results]
         if any(len(batch) != 1 for batch in batches):
             raise InputError(f"The shape of the model's output {position + 1} depends on its input's values.")
-        values = np.concatenate(batches)
+        values = np.zeros((len(batches), *tensor.sample_shape(_padded_length(model, samples))), batches[0].dtype)
+        for row, (output,) in zip(values, batches, strict=True):
+            row[: len(output)] = output
         if not np.isfinite(values).all():
-            raise InputError(f"The model's output {tensor.name} is not finite. Try another precision, or real data.")
+            raise InputError(f"The model's output {position + 1} is not finite. Try another precision, or real data.")
         np.save(folder / reference_file(position), values)
+
+
+def _save_open_references(results: _Results, repeated: _Results, signature: Signature, folder: Path) -> None:
+    """An output that differs when it is computed again is random, and has no reference."""
+    references: dict[str, Any] = {}
+    for sample, (outputs, outputs_again) in enumerate(zip(results, repeated, strict=True)):
+        for position, tensor in enumerate(signature.open_outputs, len(signature.outputs)):
+            if np.array_equal(outputs[position], outputs_again[position]):
+                references[f"{sample}.{tensor.name}"] = outputs[position]
+    np.savez(folder / OPEN_REFERENCES_FILE, **references)
+
+
+def _padded_length(model: Model, samples: Samples) -> int:
+    """The length of the sequences in the samples' files. 0 if the model takes none."""
+    for position, tensor in enumerate(model.metadata.signature.inputs):
+        if SEQUENCE in tensor.shape:
+            return int(np.load(samples.folder / input_file(position), mmap_mode="r").shape[1])
+    return 0

@@ -56,7 +56,10 @@ def _likeliest_span(answer: bytes) -> tuple[int, int]:
 
 def _outputs_are_close(outputs: Sequence[Tensor], answer: bytes, fp32_answer: bytes) -> bool:
     """An answer holds the outputs one after another. Those that are not floats must be equal."""
-    layout = np.dtype([(tensor.name, tensor.dtype, tensor.shape) for tensor in outputs])
+    fixed_bytes = _layout(outputs, length=0).itemsize
+    bytes_per_token = _layout(outputs, length=1).itemsize - fixed_bytes
+    length = (len(answer) - fixed_bytes) // bytes_per_token if bytes_per_token else 0
+    layout = _layout(outputs, length)
     for tensor in outputs:
         values = np.frombuffer(answer, layout)[tensor.name].astype(np.float64).ravel()
         fp32_values = np.frombuffer(fp32_answer, layout)[tensor.name].astype(np.float64).ravel()
@@ -66,3 +69,8 @@ def _outputs_are_close(outputs: Sequence[Tensor], answer: bytes, fp32_answer: by
         if not is_close:
             return False
     return True
+
+
+def _layout(outputs: Sequence[Tensor], length: int) -> np.dtype[np.void]:
+    """The bytes of the answer for a sample of this length."""
+    return np.dtype([(tensor.name, tensor.dtype, tensor.sample_shape(length)) for tensor in outputs])

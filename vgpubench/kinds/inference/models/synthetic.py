@@ -1,9 +1,8 @@
-"""Seeded random inputs, for workloads without a data set."""
+"""Seeded random inputs, for built-in models without a data set."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +26,7 @@ _NOISE_LEVELS = 32
 
 
 class Synthetic:
-    """A `Dataset` of random images, token sequences or arrays, whichever the model takes."""
+    """A `Dataset` of random images or token sequences, whichever the built-in model takes."""
 
     size: int | None = None
     metric: str | None = None
@@ -43,27 +42,12 @@ class Synthetic:
         if metadata.task == "images":
             images = np.lib.format.open_memmap(folder / input_file(0), "w+", np.uint8, (count, *inputs[0].shape))
             _fill_images(images)
-        elif metadata.task == "questions":
+        else:
             assert metadata.vocabulary is not None, "every model that answers questions has one"
             save_tokens(_random_tokens(token_lengths(count), metadata.vocabulary), inputs, folder)
-        else:
-            for position, (name, tensor) in enumerate(zip(metadata.input_names, inputs, strict=True)):
-                np.save(folder / input_file(position), random_input(name, tensor.dtype, (count, *tensor.shape)))
 
     def score(self, answers: Sequence[bytes]) -> float:
         raise ValueError("synthetic inputs have no labels")
-
-
-def random_input(name: str, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    """Values that are safe for an input of any model. Equal names get equal values."""
-    if "mask" in name.lower():
-        return np.ones(shape, dtype)  # it hides nothing
-    random = np.random.default_rng([SEED, *name.encode()])
-    if np.dtype(dtype).kind == "f":
-        return np.asarray(random.random(shape, np.float32), dtype)
-    # Bytes are most likely pixels. Other integers may be indices, of which only 0 and 1 are likely to exist.
-    limit = 256 if dtype == "uint8" else 2
-    return np.asarray(random.integers(limit, size=shape, dtype=np.uint8), dtype)
 
 
 def token_lengths(count: int) -> NDArray[np.int32]:

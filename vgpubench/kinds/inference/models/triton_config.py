@@ -7,7 +7,7 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 from tritonclient.utils import np_to_triton_dtype
 
-from vgpubench.kinds.inference.models.bert import MAX_TOKENS
+from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange
 from vgpubench.kinds.inference.runner.job import SEQUENCE, Engine, Precision, Serving, Signature, Tensor
 from vgpubench.schema.providers import Provider
 
@@ -17,6 +17,8 @@ GRAPH_LENGTH_STEP = 32
 _SMALL_IMAGE_BATCH = 32
 _SMALL_SEQUENCE_BATCH = 8
 """Launching kernels costs most in small batches, so each up to these sizes gets a graph. So does the full batch."""
+_LONGEST_WITH_GRAPH = 512
+"""A longer sequence keeps the GPU busy while its kernels are launched."""
 
 _BACKENDS: dict[Provider, str] = {
     "cpu": "onnxruntime",
@@ -47,6 +49,8 @@ class ModelSetup:
     engine_folder: str | None = None
     """Where the tenant keeps the TensorRT engine. None for the other providers."""
     cuda_graphs: bool = False
+    lengths: LengthRange = BUILT_IN_LENGTHS
+    """Of the sequences that it is sent."""
 
 
 def triton_config(setup: ModelSetup, warm_up: bool = False) -> str:
@@ -57,6 +61,8 @@ def triton_config(setup: ModelSetup, warm_up: bool = False) -> str:
         config.input.add(name=tensor.name, data_type=_data_type(tensor), dims=tensor.shape)
     for tensor in setup.signature.outputs:
         config.output.add(name=tensor.name, data_type=_data_type(tensor), dims=tensor.shape)
+    for tensor in setup.signature.open_outputs:
+        config.output.add(name=tensor.name, data_type=_data_type(tensor), dims=[-1])
 
     if setup.on_gpu:
         config.instance_group.add(count=setup.serving.instances, kind="KIND_GPU", gpus=[0])
@@ -70,7 +76,7 @@ def triton_config(setup: ModelSetup, warm_up: bool = False) -> str:
     if setup.cuda_graphs:
         _add_cuda_graphs(config, setup)
     if warm_up:
-        _add_warmup(config, setup.signature)
+        _add_warmup(config, setup)
 
     text: str = text_format.MessageToString(config, as_utf8=False, use_short_repeated_primitives=True)
     return text
@@ -145,10 +151,10 @@ def _add_cuda_graphs(config: model_config_pb2.ModelConfig, setup: ModelSetup) ->
     inputs = setup.signature.inputs
     if any(SEQUENCE in tensor.shape for tensor in inputs):
         small_batch = _SMALL_SEQUENCE_BATCH
-        lengths = list(range(GRAPH_LENGTH_STEP, MAX_TOKENS + 1, GRAPH_LENGTH_STEP))
+        lengths = _graph_lengths(setup.lengths)
     else:
         small_batch = _SMALL_IMAGE_BATCH
-        lengths = [MAX_TOKENS]  # no shape depends on the length, so any one will do
+        lengths = [0]  # no shape depends on the length, so any one will do
 
     full_batch = setup.serving.batch_size
     batch_sizes = [size for size in range(1, small_batch + 1) if size < full_batch]
@@ -162,22 +168,31 @@ def _add_cuda_graphs(config: model_config_pb2.ModelConfig, setup: ModelSetup) ->
                 graph.input[tensor.name].dim.extend(tensor.sample_shape(length))
 
 
-def _add_warmup(config: model_config_pb2.ModelConfig, signature: Signature) -> None:
+def _graph_lengths(lengths: LengthRange) -> list[int]:
+    """The lengths to which a batch can be padded, as far as they get a graph."""
+    padded_lengths = [*range(GRAPH_LENGTH_STEP, lengths.longest, GRAPH_LENGTH_STEP), lengths.longest]
+    possible = [length for length in padded_lengths if length >= lengths.shortest]
+    return [length for length in possible if length <= _LONGEST_WITH_GRAPH] or possible[:1]
+
+
+def _add_warmup(config: model_config_pb2.ModelConfig, setup: ModelSetup) -> None:
+    length = min(max(_WARMUP_TOKENS, setup.lengths.shortest), setup.lengths.longest)
     warmup = config.model_warmup.add(name="build", batch_size=1)
-    for tensor in signature.inputs:
+    for tensor in setup.signature.inputs:
         warmup_input = warmup.inputs[tensor.name]
         warmup_input.data_type = _data_type(tensor)
-        warmup_input.dims.extend(tensor.sample_shape(_WARMUP_TOKENS))
+        warmup_input.dims.extend(tensor.sample_shape(length))
         warmup_input.zero_data = True
 
 
 def _optimization_profile(setup: ModelSetup) -> dict[str, str]:
     """The shapes that the engine takes. Outside them, ONNX Runtime would rebuild it in the middle of a run."""
     batch_size = setup.serving.batch_size
+    shortest, longest = setup.lengths
     return {
-        "min": _tensorrt_shapes(setup.signature, batch_size=1, length=1),
-        "opt": _tensorrt_shapes(setup.signature, batch_size, length=MAX_TOKENS // 2),
-        "max": _tensorrt_shapes(setup.signature, batch_size, length=MAX_TOKENS),
+        "min": _tensorrt_shapes(setup.signature, batch_size=1, length=shortest),
+        "opt": _tensorrt_shapes(setup.signature, batch_size, length=(shortest + longest) // 2),
+        "max": _tensorrt_shapes(setup.signature, batch_size, length=longest),
     }
 
 

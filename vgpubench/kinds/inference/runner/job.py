@@ -9,6 +9,8 @@ from vgpubench.schema.providers import Provider
 RUNNER = "vgpubench.kinds.inference.runner.runner"
 """The module that an inference `Job` names."""
 
+InferenceProvider = Literal[Provider, "repository"]
+"""A model from the user's Triton repository names its own backend, which takes the place of a provider."""
 Precision = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 EXACT_TOLERANCE = 1e-3
@@ -19,6 +21,10 @@ LENGTHS_FILE = "lengths.npy"
 """In a folder of samples that are sequences: each one's number of tokens."""
 MODEL_FILE = "model.onnx"
 PLAN_FILE = "model.plan"
+REPOSITORY_ARCHIVE = "repository.tar"
+"""In the folder of a model from the user's Triton repository: its files, and those of the models that it calls."""
+OPEN_REFERENCES_FILE = "open.npz"
+"""In a folder of references: the open outputs of the first few samples, each under the name `<sample>.<output>`."""
 MODEL_NAME = "model"
 """What Triton calls the model, unless that comes from the user's repository and has a name there."""
 
@@ -68,6 +74,11 @@ class Signature(Frozen):
     No room can be kept for them in shared memory, so Triton sends them in its reply.
     """
 
+    @property
+    def fixed_outputs(self) -> list[int]:
+        """The positions of the outputs that are no sequences."""
+        return [position for position, tensor in enumerate(self.outputs) if SEQUENCE not in tensor.shape]
+
 
 class Serving(Frozen):
     """The settings that tuning chooses for a tenant."""
@@ -107,7 +118,9 @@ class InferenceJob(Frozen):
     model_name: str = MODEL_NAME
     triton_config: str
     """The text of `config.pbtxt`."""
-    provider: Provider
+    called_configs: dict[str, str] = {}
+    """The same for the other models in the user's repository that this one calls, by their names."""
+    provider: InferenceProvider
     on_gpu: bool
     engine: Engine | None = None
     cuda_graphs: bool = False
@@ -157,10 +170,10 @@ class TritonInstalls(Frozen):
     """How to start Triton for each provider. One that the scenario does not use may be None."""
 
     onnx: TritonInstall | None = None
-    """For the providers that start from an ONNX file."""
+    """For the providers that start from an ONNX file, and for the user's repository."""
     pytorch: TritonInstall | None = None
 
-    def for_provider(self, provider: Provider) -> TritonInstall:
+    def for_provider(self, provider: InferenceProvider) -> TritonInstall:
         """The installation that has this provider's backend."""
         install = self.pytorch if provider == "pytorch" else self.onnx
         assert install is not None, "a platform installs the providers that its scenario uses"

@@ -71,7 +71,7 @@ class Pipeline:
         self._slots = slots
         self._backlog = _backlog_for(job, library)
         self._filler = Filler(job.loadgen, library.size, self._batch_size)
-        self._responder = Responder(job.loadgen.answers, self._batch_size, library.lengths)
+        self._responder = Responder(job.loadgen.answers, self._batch_size, library.lengths, job.signature.fixed_outputs)
 
         self._lock = threading.Lock()
         self._wake_sender = threading.Condition(self._lock)

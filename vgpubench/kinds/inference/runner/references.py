@@ -48,7 +48,7 @@ class ReferenceOutputs:
                 received[is_padding] = 0
                 expected[is_padding] = 0
 
-            error = _relative_error(received, expected)
+            error = relative_error(received, expected)
             is_close = error <= job.tolerance  # never with a NaN
             if not is_close:
                 raise JobFailed(
@@ -62,12 +62,15 @@ class ReferenceOutputs:
     def check(self) -> Check:
         """How close the outputs have been. One that was too far off has already failed the job."""
         if self._compared == 0:
-            return Check(name="outputs", outcome="unverified", detail="the model has no float output to compare")
+            detail = "the model has no float output to compare"
+            if self._job.provider == "repository":
+                detail = "a model in a Triton repository has no reference outputs"
+            return Check(name="outputs", outcome="unverified", detail=detail)
         detail = f"{self._compared} outputs within {self._worst_error:.1e} of {self._job.reference_runtime}'s"
         return Check(name="outputs", outcome="pass", detail=detail)
 
 
-def _relative_error(received: Array, expected: Array) -> float:
+def relative_error(received: Array, expected: Array) -> float:
     """The worst sample's relative error, in the L2 norm."""
     if (received == expected).all():
         return 0.0

@@ -1,7 +1,7 @@
 """Gives LoadGen its responses."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import mlperf_loadgen as lg
 import numpy as np
@@ -14,8 +14,18 @@ from vgpubench.schema.loadgen import Answers
 class Responder:
     """Tells LoadGen that samples have been answered. For one thread only."""
 
-    def __init__(self, answers: Answers | None, batch_size: int, lengths: NDArray[np.int32] | None) -> None:
-        """`answers` is set in accuracy mode. `lengths` has each sample's number of tokens, if it has any."""
+    def __init__(
+        self,
+        answers: Answers | None,
+        batch_size: int,
+        lengths: NDArray[np.int32] | None,
+        fixed_outputs: Collection[int] = (),
+    ) -> None:
+        """`answers` is set in accuracy mode. `lengths` has each sample's number of tokens, if it has any.
+
+        `fixed_outputs` are the positions of the outputs that do not follow that number, such as a pooled embedding.
+        """
+        self._fixed_outputs = fixed_outputs
         self._answers = answers
         self._lengths = lengths
         self._empty_responses = [lg.QuerySampleResponse(0, 0, 0) for _ in range(batch_size)]
@@ -44,6 +54,9 @@ class Responder:
         answers = []
         for row, index in enumerate(indices):
             length = None if self._lengths is None else self._lengths[index]
-            without_padding = [output[row, :length].reshape(-1).view(np.uint8) for output in outputs]
+            without_padding = []
+            for position, output in enumerate(outputs):
+                values = output[row] if position in self._fixed_outputs else output[row, :length]
+                without_padding.append(values.reshape(-1).view(np.uint8))
             answers.append(np.concatenate(without_padding))
         return answers

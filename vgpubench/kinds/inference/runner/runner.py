@@ -17,6 +17,7 @@ from vgpubench.kinds.inference.runner.diagnosis import explain
 from vgpubench.kinds.inference.runner.engines import BUILD_LIMIT_S, BUILD_LOG, EngineCache
 from vgpubench.kinds.inference.runner.harness import Harness
 from vgpubench.kinds.inference.runner.job import Engine, InferenceJob, TritonInstalls
+from vgpubench.kinds.inference.runner.open_outputs import check_open_outputs
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.schema.base import Check
 from vgpubench.schema.control import AgentSetup
@@ -58,12 +59,16 @@ class _InferenceStages(HarnessStages):
         self._triton = triton
         self._engines = engines
         self._region_name = region_name
+        self._open_outputs_check: Check | None = None
         self.stall_s = job.stall_s
         self.worker = Worker("Triton", on_cpu=not job.on_gpu, processes=triton.processes, outlives_load=True)
 
     def start(self, tick: Tick) -> None:
-        if self._triton.serves(self._job) and not self._job.restart:
-            return
+        if self._job.restart or not self._triton.serves(self._job):
+            self._start_triton(tick)
+        self._open_outputs_check = check_open_outputs(self._job, self._triton.address)
+
+    def _start_triton(self, tick: Tick) -> None:
         self._triton.stop()
         self._triton.log_file.unlink(missing_ok=True)  # an earlier job's errors must not explain this one's
         engine = self._job.engine
@@ -79,7 +84,14 @@ class _InferenceStages(HarnessStages):
 
     def outcome(self) -> JobOutcome:
         outcome = super().outcome()
-        return outcome.model_copy(update={"checks": (*outcome.checks, *self._tensorrt_checks())})
+        checks = []
+        for check in outcome.checks:
+            harness_compared_nothing = check.name == "outputs" and check.outcome == "unverified"
+            if harness_compared_nothing and self._open_outputs_check is not None:
+                checks.append(self._open_outputs_check)
+            else:
+                checks.append(check)
+        return outcome.model_copy(update={"checks": (*checks, *self._tensorrt_checks())})
 
     def explain(self, failure: JobFailed) -> JobFailed:
         return explain(failure, self._triton.read_log(), self._job.cuda_graphs)

@@ -30,15 +30,17 @@ _ZOMBIE_LIMIT_S = 3
 """A healthy Triton has reaped a child that has ended within this time."""
 
 
+CHANNEL_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 200),
+    ("grpc.max_receive_message_length", -1),  # a reply holds the open outputs of a whole batch
+]
+
+
 def open_channel(address: str) -> Any:
     """A gRPC channel that ignores any proxy, and connects soon after the server begins to listen."""
-    options = {
-        "grpc.enable_http_proxy": 0,
-        "grpc.initial_reconnect_backoff_ms": 100,
-        "grpc.max_reconnect_backoff_ms": 200,
-        "grpc.max_receive_message_length": -1,  # a reply holds the open outputs of a whole batch
-    }
-    return grpc.insecure_channel(address, options=list(options.items()))
+    return grpc.insecure_channel(address, options=CHANNEL_OPTIONS)
 
 
 class Triton:
@@ -78,7 +80,9 @@ class Triton:
         self._model_name = job.model_name
         write_repository(self._repository, job)
         for attempt in range(1, PORT_ATTEMPTS + 1):
-            server_id = self._launch(self._installs.for_provider(job.provider))
+            server_id = self._launch(
+                self._installs.for_provider(job.provider), completes_configs=bool(job.called_configs)
+            )
             try:
                 self._wait_until_ready(server_id, limit_s, tick)
                 break
@@ -147,15 +151,18 @@ class Triton:
             return ""
         return self.log_file.read_text(errors="replace")
 
-    def _launch(self, install: TritonInstall) -> str:
-        """Start the process on a free port. Returns its id, which tells it from any other server on that port."""
+    def _launch(self, install: TritonInstall, completes_configs: bool) -> str:
+        """Start the process on a free port. Returns its id, which tells it from any other server on that port.
+
+        With `completes_configs`, Triton fills in what a configuration leaves out, as an ensemble's steps often do.
+        """
         port = free_port()
         server_id = uuid.uuid4().hex
         environment = self._environment(install)
         command = [
             install.executable,
             f"--model-repository={self._repository}",
-            "--disable-auto-complete-config",
+            *([] if completes_configs else ["--disable-auto-complete-config"]),
             f"--grpc-address={LOOPBACK}",
             "--allow-http=false",
             "--allow-metrics=false",

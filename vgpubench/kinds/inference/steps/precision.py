@@ -92,7 +92,9 @@ class PrecisionChoice:
 
     def _needs_score(self, precision: Precision) -> bool:
         """Without labels a precision is compared with FP32, so FP32 itself has no score."""
-        return self._preparer.data.metric is not None or precision != "fp32"
+        if self._preparer.data.metric is not None:
+            return True
+        return precision != "fp32" and self._preparer.logs_answers
 
     def _passing(self) -> list[Precision]:
         return [precision for precision in self._candidates() if self._passes(precision)]

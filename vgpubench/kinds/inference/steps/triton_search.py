@@ -9,6 +9,8 @@ from vgpubench.kinds.inference.runner.job import Serving
 _MAX_BATCH_SIZE = 2048
 _MAX_INSTANCES = 8
 _MAX_IN_FLIGHT_PER_INSTANCE = 4
+MAX_MERGED_IN_FLIGHT = 256
+"""The most requests in flight for a model whose dynamic batcher merges them."""
 
 _BATCH_SIZE = "batch size"
 _INSTANCES = "number of instances"
@@ -23,15 +25,23 @@ class TritonSearch(ServingSearch[Serving]):
     """The most that the model takes, if it has a limit."""
     cores: int | None = None
     """On CPUs, where more instances than cores cannot help."""
+    merges_requests: bool = False
+    """Whether Triton makes batches of the requests in flight. Their number then moves as a batch size does."""
 
     def one_move_from(self, serving: Serving) -> list[Serving]:
+        if self.merges_requests:
+            fewer_in_flight = serving.in_flight // 2
+            more_in_flight = serving.in_flight * 2
+        else:
+            fewer_in_flight = serving.in_flight - serving.instances
+            more_in_flight = serving.in_flight + serving.instances
         return [
             self._changed(serving, batch_size=serving.batch_size * 2),
             self._changed(serving, batch_size=serving.batch_size // 2),
             self._changed(serving, instances=serving.instances + 1),
             self._changed(serving, instances=serving.instances - 1),
-            self._changed(serving, in_flight=serving.in_flight - serving.instances),
-            self._changed(serving, in_flight=serving.in_flight + serving.instances),
+            self._changed(serving, in_flight=fewer_in_flight),
+            self._changed(serving, in_flight=more_in_flight),
         ]
 
     def _changed(self, serving: Serving, **changes: int) -> Serving:
@@ -45,10 +55,13 @@ class TritonSearch(ServingSearch[Serving]):
     def is_allowed(self, serving: Serving) -> bool:
         max_batch_size = min(self.largest_batch or _MAX_BATCH_SIZE, _MAX_BATCH_SIZE)
         max_instances = self.cores or _MAX_INSTANCES
+        max_in_flight = (
+            MAX_MERGED_IN_FLIGHT if self.merges_requests else _MAX_IN_FLIGHT_PER_INSTANCE * serving.instances
+        )
         is_within_limits = {
             "batch_size": 1 <= serving.batch_size <= max_batch_size,
             "instances": 1 <= serving.instances <= min(max_instances, serving.in_flight),
-            "in_flight": serving.instances <= serving.in_flight <= _MAX_IN_FLIGHT_PER_INSTANCE * serving.instances,
+            "in_flight": serving.instances <= serving.in_flight <= max_in_flight,
         }
         return all(is_within or key in self.fixed for key, is_within in is_within_limits.items())
 

@@ -9,11 +9,14 @@ from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import headline
 from vgpubench.kinds.common.serving.tenant_workload import STALL_S, TenantWorkload, Traffic
 from vgpubench.kinds.inference.details import InferenceDetails
+from vgpubench.kinds.inference.models.model import tolerance_of
+from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload
+from vgpubench.kinds.inference.models.repository_config import tenant_configs
 from vgpubench.kinds.inference.models.triton_config import GRAPH_LENGTH_STEP, ModelSetup, engine_of, triton_config
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS
-from vgpubench.kinds.inference.runner.job import EXACT_TOLERANCE, RUNNER, InferenceJob, Precision, Serving
-from vgpubench.kinds.inference.steps.triton_search import TritonSearch
+from vgpubench.kinds.inference.runner.job import MODEL_NAME, PRECISIONS, RUNNER, InferenceJob, Precision, Serving
+from vgpubench.kinds.inference.steps.triton_search import MAX_MERGED_IN_FLIGHT, TritonSearch
 from vgpubench.kinds.step import EndedJob
 from vgpubench.schema.base import fingerprint
 from vgpubench.schema.jobs import Job
@@ -27,8 +30,6 @@ _BATCH_PER_GB = 1.6
 """A search on a GPU starts at about this batch size for each GB of the tenant's memory: 16 on 10 GB, 128 on 80 GB."""
 _BATCH_PER_CORE = 2
 _MAX_CPU_START = 32
-_TOLERANCES = {"fp32": 3e-2, "fp16": 5e-2, "int8": 0.25}
-"""GPUs multiply FP32 matrices in TF32, and every provider rounds the smaller types in its own way."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,14 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
         return self.serving.model_copy(update={"batch_size": batch_size})
 
     def serving_search(self, start: Serving) -> TritonSearch:
+        repository = self.prepared.metadata.repository
         return TritonSearch(
             start=start,
             fixed=self.prepared.fixed_serving,
             budget=self.ruleset.tuning_trials,
             largest_batch=self.prepared.metadata.largest_batch,
             cores=None if self.prepared.on_gpu else self.tenant.info.cores or 1,
+            merges_requests=repository is not None and repository.merges_requests,
         )
 
     def accuracy(self) -> Traffic:
@@ -114,22 +117,32 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
     def job(self, traffic: Traffic, measurement_id: str, restart: bool) -> Job:
         link = self.tenant.link
         prepared = self.prepared
-        setup = self._model_setup()
-        is_exact = setup.precision == "fp32" and not prepared.on_gpu
+        repository = prepared.metadata.repository
+        if repository is None:
+            setup = self._model_setup()
+            model_name = MODEL_NAME
+            configs = {model_name: triton_config(setup)}
+            engine = engine_of(setup)
+        else:
+            model_name = repository.name
+            configs = tenant_configs(repository, self.serving.instances, prepared.on_gpu, self.tenant.info.cores or 1)
+            engine = None
         details = InferenceJob(
             model_folder=link.upload(prepared.model.folder),
             samples_folder=link.upload(prepared.samples.folder),
             reference_folder=link.upload(prepared.references),
             reference_runtime=prepared.reference_runtime,
             signature=prepared.metadata.signature,
-            triton_config=triton_config(setup),
-            engine=engine_of(setup),
+            model_name=model_name,
+            triton_config=configs[model_name],
+            called_configs={name: text for name, text in configs.items() if name != model_name},
+            engine=engine,
             cuda_graphs=prepared.cuda_graphs,
             provider=prepared.provider,
             on_gpu=prepared.on_gpu,
             serving=self.serving,
             loadgen=self._loadgen_settings(traffic, measurement_id),
-            tolerance=EXACT_TOLERANCE if is_exact else _TOLERANCES[setup.precision],
+            tolerance=tolerance_of(prepared.info.precision or "fp32", prepared.on_gpu),
             pad_multiple=self._pad_multiple(),
             warmup_s=self.ruleset.warmup_s,
             stall_s=STALL_S,
@@ -140,15 +153,20 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
 
     def _model_setup(self) -> ModelSetup:
         prepared = self.prepared
+        assert prepared.provider != "repository", "its models bring their own configurations"
+        precision = prepared.info.precision or "fp32"
+        if precision not in PRECISIONS:  # a file with narrower weights, which it widens itself
+            precision = "fp16"
         return ModelSetup(
             signature=prepared.metadata.signature,
             serving=self.serving,
             provider=prepared.provider,
             on_gpu=prepared.on_gpu,
-            precision=cast(Precision, prepared.info.precision or "fp32"),
+            precision=cast(Precision, precision),
             cores=self.tenant.info.cores or 1,
             engine_folder=self._engine_folder(),
             cuda_graphs=prepared.cuda_graphs,
+            lengths=prepared.lengths,
         )
 
     def _engine_folder(self) -> str | None:
@@ -161,11 +179,15 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
         device: tuple[object, ...] = (info.profile, info.device.pci_id, info.device.driver)
         if info.sharing is not None:  # kernels are chosen for the SMs and the memory that the builder has
             device = (*device, info.sharing.thread_percent, info.sharing.memory_percent)
-        built_from = (prepared.provider, prepared.model.folder.name, self.serving.batch_size)
+        built_from: tuple[object, ...] = (prepared.provider, prepared.model.folder.name, self.serving.batch_size)
+        if prepared.lengths != BUILT_IN_LENGTHS:
+            built_from = (*built_from, prepared.lengths)
         return f"{self.tenant.engines}/{fingerprint(device, built_from)}"
 
     def _pad_multiple(self) -> int:
         """A batch's sequences are padded to a multiple of this length."""
+        if not self.prepared.metadata.takes_padding:
+            return 1
         if self.prepared.cuda_graphs:
             return GRAPH_LENGTH_STEP
         return _TENSOR_CORE_STEP if self.prepared.on_gpu else 1
@@ -199,8 +221,13 @@ def _first_serving(prepared: PreparedWorkload, mode: Mode) -> Serving:
         instances = fixed["instances"]
     elif "in_flight" in fixed:
         instances = min(instances, fixed["in_flight"])
+    in_flight = 2 * instances
+    repository = prepared.metadata.repository
+    triton_forms_batches = repository is not None and repository.merges_requests and not prepared.metadata.batches
+    if triton_forms_batches:
+        in_flight = min(in_flight * batch_size, MAX_MERGED_IN_FLIGHT)
     return Serving(
         batch_size=fixed.get("batch_size", batch_size),
         instances=instances,
-        in_flight=fixed.get("in_flight", 2 * instances),
+        in_flight=fixed.get("in_flight", in_flight),
     )

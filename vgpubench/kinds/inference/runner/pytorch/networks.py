@@ -122,13 +122,15 @@ class NullNetwork:
     def __init__(self, outputs: list[dict[str, Any]]) -> None:
         self._outputs = outputs
 
-    def __call__(self, first_input: Any, *_: Any) -> list[Any]:
+    def __call__(self, *inputs: Any) -> list[Any]:
+        first_input = inputs[0]
         batch = len(first_input)
         first_values = first_input.reshape(batch, -1)[:, 0].float()
         replies = []
         for output in self._outputs:
             # A negative size stands for the batch's sequence length.
-            shape = [first_input.shape[1] if size < 0 else size for size in output["shape"]]
+            sequences = inputs[output.get("sequence_input", 0)]
+            shape = [sequences.shape[1] if size < 0 else size for size in output["shape"]]
             column = first_values.to(getattr(torch, output["dtype"])).view(batch, *[1] * len(shape))
             replies.append(column.expand(batch, *shape))
         return replies
