@@ -35,7 +35,9 @@ def run(
     detach: Detach = False,
     ruleset: Annotated[str | None, typer.Option(help="mlperf-v1.1, mlperf-v4.1, screen or quick.")] = None,
     repeats: Annotated[int | None, typer.Option(help="Repeats of each measurement.")] = None,
-    model: Annotated[list[str] | None, typer.Option(help="Run this model. Can be repeated.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="A built-in model, a file, a folder or a hub name. Can be repeated.")
+    ] = None,
     mode: Annotated[
         list[str] | None, typer.Option(help="offline, server, single-stream, training or time-to-quality.")
     ] = None,
@@ -108,6 +110,8 @@ def run(
         raise typer.Exit(130) from None
     _print_results(campaign)
     if campaign.problems:
+        if not accuracy_only:
+            progress.note("Finished measurements are kept. Once what follows is mended, `run --resume` goes on.")
         raise VgpubenchError("\n".join(campaign.problems))
 
 

@@ -41,6 +41,10 @@ class TrainingKind(Kind):
             _check_an_epoch_has_a_step(each, scenario)
         return TrainingPlan(prepared, self.lab.training.interfaces)
 
+    def check(self, scenario: Scenario) -> list[str]:
+        self.plan(scenario)
+        return []
+
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
         estimates = []
         for scenario in scenarios:
