@@ -8,7 +8,7 @@ KUBERNETES := .tools/kubernetes/.installed
 EMBEDDED := vgpubench/kinds/inference/install
 AS_ROOT := $(filter 0,$(shell id -u))
 
-.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-isolation bench-inventory bench-lanes
+.PHONY: install demo selftest offline-kit test test-slow test-large test-packages test-servers rehearsal check-wheel lint lock bench bench-llm bench-memory bench-report bench-verdicts bench-explore bench-busy bench-isolation bench-inventory bench-lanes bench-training
 
 install: .venv/.installed
 
@@ -58,6 +58,10 @@ bench-llm: install $(LLM_PEERS)
 
 bench-memory bench-report bench-verdicts bench-explore bench-isolation: bench-%: install
 	$(BIN)/python -m benchmarks.$*
+
+# `make bench-training ONLY=translation` runs one study: quality, translation or input.
+bench-training: install
+	$(BIN)/python -m benchmarks.training $(ONLY)
 
 bench-busy: install
 	$(BIN)/python -m benchmarks.busy_half_way

@@ -84,7 +84,7 @@ def test_the_seed_alone_decides_a_run_and_warming_up_leaves_no_trace():
 @pytest.mark.slow
 def test_an_interrupted_run_goes_on_from_its_checkpoint_and_gets_no_time():
     corpora.numbers()
-    workload = COUNTING_TRANSLATOR | {"target": 100, "learning_rate": 1e-6, "max_epochs": 12, "checkpoint_minutes": 0}
+    workload = COUNTING_TRANSLATOR | {"target": 100, "learning_rate": 1e-4, "max_epochs": 12, "checkpoint_minutes": 0}
 
     def checkpoints():
         return list(cache_root().glob("checkpoints/*/state.pt"))
@@ -93,19 +93,17 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint_and_gets_no_time():
         wait_for(checkpoints)
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 130
-    vgpubench("run", "--resume", status=1)
+    vgpubench("run", "--resume")
 
-    (continued,) = measurements()
+    continued, retaken = measurements()
     events = logged(continued)
     assert "it was interrupted, so it has no time" in reasons_against_results()[0]
     assert (continued.jobs[0].metric, "run_start" in events) == (None, False)
     assert 0 < result_of(continued).quality.continued_after_epoch < 12
     assert len(result_of(continued).quality.convergence.quality) == 12
     assert checkpoints() == []
-
-    vgpubench("run", "--resume")
-
-    assert measurements()[-1].jobs[0].convergence.outcome == "not converged"
+    assert (retaken.jobs[0].convergence.outcome, csv_rows()[0]["repeats"]) == ("not converged", "1")
+    assert result_of(continued).weights == result_of(retaken).weights
 
 
 @pytest.mark.slow

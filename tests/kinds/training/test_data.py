@@ -8,13 +8,17 @@ import numpy as np
 import pytest
 
 from tests.support import corpora
+from tests.support.product import vgpubench, write_scenario
 from vgpubench.errors import InputError
 from vgpubench.kinds.training.data import catalogues
 from vgpubench.kinds.training.data.images import pack_images, pack_split_images
 from vgpubench.kinds.training.data.text import ParallelText, pack_text, read_parallel_text
+from vgpubench.kinds.training.kind import TrainingKind
 from vgpubench.kinds.training.runner import job
 from vgpubench.kinds.training.runner.image_files import ImageFiles
 from vgpubench.kinds.training.runner.token_batches import token_batches
+from vgpubench.spec.files import load_scenario
+from vgpubench.spec.lab import Lab
 
 EN_DE = ("en", "de")
 
@@ -33,6 +37,11 @@ def test_a_class_has_one_label_in_both_splits_and_its_files_come_back_whole(quie
     assert pack_images(folder, quiet).training_samples == 12
 
 
+def cut_short(file):
+    """As by a download that broke off. The header is whole."""
+    file.write_bytes(file.read_bytes()[:-10])
+
+
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
@@ -40,6 +49,7 @@ def test_a_class_has_one_label_in_both_splits_and_its_files_come_back_whole(quie
         (lambda folder: (folder / "val/red").rename(folder / "val/rot"), "has the class 'rot'"),
         (lambda folder: (folder / "val/red/0.jpg").rename(folder / "val/0.jpg"), "in no class's folder"),
         (lambda folder: (folder / "val/red/0.jpg").write_text("?"), "is not a readable image"),
+        (lambda folder: cut_short(folder / "train/red/0.jpg"), "0.jpg is not a readable image"),
         (shutil.rmtree, "There is no data folder"),
     ],
 )
@@ -49,6 +59,36 @@ def test_a_folder_that_cannot_be_trained_on_is_refused(quiet, damage, reason):
 
     with pytest.raises(InputError, match=reason):
         pack_split_images(folder, quiet)
+
+
+def test_validate_counts_the_data_and_copies_none(monkeypatch, tmp_path):
+    monkeypatch.setenv("VGPUBENCH_CACHE", str(tmp_path / "cache"))
+    corpora.colours()
+    corpora.numbers()
+    digits = corpora.COLOUR_CLASSIFIER | {"dataset": "mnist-5k"}
+    scenario = write_scenario("s", workloads=[corpora.COLOUR_CLASSIFIER, corpora.COUNTING_TRANSLATOR, digits])
+
+    printed = vgpubench("validate", scenario).stdout
+
+    assert "3 classes, with 96 images for training, and 15 for validation" in printed
+    assert "1,000 pairs for training, and 21 for validation" in printed
+    assert list(tmp_path.glob("cache/training-*")) == []
+
+
+@pytest.mark.parametrize(
+    ("workload", "reason"),
+    [
+        (corpora.COLOUR_CLASSIFIER | {"batch_size": 49}, "one step takes 98 images, and there are 96"),
+        (corpora.COUNTING_TRANSLATOR | {"batch_tokens": 100_000}, "2 ranks needs a batch, and the text fills 1"),
+    ],
+)
+def test_data_that_does_not_fill_one_step_is_refused_before_any_run(quiet, workload, reason):
+    corpora.colours()
+    corpora.numbers()
+    scenario = load_scenario(write_scenario("s", workloads=workload | {"ranks": 2}))
+
+    with pytest.raises(InputError, match=reason):
+        TrainingKind(Lab(), quiet).plan(scenario)
 
 
 def write_text(english, german, names=("train", "val")):
@@ -64,6 +104,12 @@ def test_text_from_any_editor_gives_the_same_pairs():
     text = read_parallel_text(Path(), EN_DE)
 
     assert text.training == text.validation == [("A cat sat.", "Eine Katze saß."), ("A dog.", "Ein Hund.")]
+
+
+def test_text_from_a_mac_gives_the_same_pairs():
+    write_text(b"five\rtwelve\r", "fu\u0308nf\rzwo\u0308lf\r".encode())
+
+    assert read_parallel_text(Path(), EN_DE).training == [("five", "fünf"), ("twelve", "zwölf")]
 
 
 @pytest.mark.parametrize(

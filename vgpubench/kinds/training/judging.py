@@ -12,6 +12,9 @@ from vgpubench.kinds.training.runner.job import QualityResult, TrainingJob, Trai
 from vgpubench.schema.base import Check
 from vgpubench.schema.records import JobRecord, Metric, TimedRun, WorkloadInfo
 
+UNINTERRUPTED = "uninterrupted"
+"""The check that a run fails if it was continued from a checkpoint."""
+
 
 def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     """The record of one training job. `nodes` are its tenants' parts, the master's first."""
@@ -97,9 +100,9 @@ def _with_quality(record: JobRecord, quality: QualityResult) -> JobRecord:
     ending = {"converged": "reached its target", "not converged": "ended short of its target", "diverged": "diverged"}
     detail = (
         f"it was interrupted, so it has no time. From the checkpoint of epoch {quality.continued_after_epoch}, "
-        f"it {ending[run.outcome]} after {run.epochs:.3g} epochs. `run --resume` times another in its place"
+        f"it {ending[run.outcome]} after {run.epochs:.3g} epochs. Another run takes its place"
     )
-    return record.with_checks(Check(name="uninterrupted", outcome="fail", detail=detail))
+    return record.with_checks(Check(name=UNINTERRUPTED, outcome="fail", detail=detail))
 
 
 def _storage_check(result: TrainingResult) -> Check:

@@ -9,7 +9,6 @@ from vgpubench.kinds.training import fields
 from vgpubench.kinds.training.points import NCCL_KEYS, check_point
 from vgpubench.kinds.training.recipes import MLPERF_TARGETS, RECIPE_KEYS
 from vgpubench.kinds.training.runner.job import TRAINING, Architecture, classifies_images, measure_of
-from vgpubench.progress import Progress
 from vgpubench.schema.records import TIME_TO_QUALITY
 from vgpubench.spec.fields import Interface, one_of, with_unit
 from vgpubench.spec.lab import Lab
@@ -164,15 +163,16 @@ class TrainingWorkload(Workload):
 
     @classmethod
     def forecast(cls, scenario: Scenario, lab: Lab) -> list[str]:
-        datasets = {point.values.get("dataset", "synthetic") for point in scenario.points_as(cls)}
-        if datasets == {"synthetic"}:
+        datasets = {point.values.get("dataset", fields.SYNTHETIC) for point in scenario.points_as(cls)}
+        if datasets == {fields.SYNTHETIC}:
             return []
-        if "imagenet" in datasets and lab.datasets.imagenet is None:  # as in a shipped scenario, which is valid
-            return ["it cannot run until the lab's `datasets.imagenet` is set."]
+        for name in fields.LAB_DATA:
+            if name in datasets and getattr(lab.datasets, name) is None:  # as in a shipped scenario, which is valid
+                return [f"it cannot run until the lab's `datasets.{name}` is set."]
         # Its libraries are slow to import, and this module is loaded for every scenario of every kind.
-        from vgpubench.kinds.training.kind import TrainingKind
+        from vgpubench.kinds.training.data.checking import check_data
 
-        return TrainingKind(lab, Progress()).check(scenario)
+        return check_data(scenario, lab)
 
     @field_validator("model")
     @classmethod

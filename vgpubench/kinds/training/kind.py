@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from vgpubench.errors import InputError
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.interface import Kind, Plan
 from vgpubench.kinds.self_test import Part
+from vgpubench.kinds.training.data.checking import check_an_epoch_has_a_step, check_data
 from vgpubench.kinds.training.data.digits import digits_folder
-from vgpubench.kinds.training.data.prepared import PreparedPoint, precision_of, prepare_point, source_of
+from vgpubench.kinds.training.data.prepared import precision_of, prepare_points, source_of
 from vgpubench.kinds.training.fields import MNIST, SYNTHETIC
 from vgpubench.kinds.training.keys import TrainingPoint, TrainingWorkload
 from vgpubench.kinds.training.points import recipe_of_point, shape_of
@@ -36,14 +36,13 @@ class TrainingKind(Kind):
     def plan(self, scenario: Scenario) -> Plan:
         on_gpu = uses_gpu(scenario, self.lab)
         points = scenario.points_as(TrainingWorkload)
-        prepared = [prepare_point(point, self.lab, on_gpu, self.progress) for point in points]
+        prepared = prepare_points(points, self.lab, on_gpu, self.progress)
         for each in prepared:
-            _check_an_epoch_has_a_step(each, scenario)
+            check_an_epoch_has_a_step(each, scenario)
         return TrainingPlan(prepared, self.lab.training.interfaces)
 
     def check(self, scenario: Scenario) -> list[str]:
-        self.plan(scenario)
-        return []
+        return check_data(scenario, self.lab)
 
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
         estimates = []
@@ -84,17 +83,4 @@ def _repeat_s(point: TrainingPoint, scenario: Scenario) -> float:
     if recipe is None:
         return _START_S + _WITH_WARM_UP * scenario.rules.training.min_duration_s
     shape = shape_of(point, scenario.profiles)
-    return _START_S + recipe.max_epochs * _EPOCH_S[point.workload.model] / (shape.nodes * shape.ranks)
-
-
-def _check_an_epoch_has_a_step(prepared: PreparedPoint, scenario: Scenario) -> None:
-    workload = prepared.point.workload
-    if prepared.data is None or not workload.is_to_quality or not workload.classifies_images:
-        return
-    shape = shape_of(prepared.point, scenario.profiles)
-    in_one_step = shape.rank_batch_size * shape.nodes * shape.ranks
-    if in_one_step > prepared.data.training_samples:
-        raise InputError(
-            f"{scenario.name}, {prepared.info.title}: one step takes {in_one_step:,} images, "
-            f"and there are {prepared.data.training_samples:,} to train on. Lower `batch_size`."
-        )
+    return _START_S + recipe.max_epochs * _EPOCH_S[point.workload.model] / shape.all_ranks

@@ -36,9 +36,14 @@ class JobShape:
     strong_scaling: bool
 
     @property
+    def all_ranks(self) -> int:
+        """The ranks of each job."""
+        return self.nodes * self.ranks
+
+    @property
     def rank_batch_size(self) -> int:
         if self.strong_scaling:
-            return self.batch_size // (self.nodes * self.ranks)
+            return self.batch_size // self.all_ranks
         return self.batch_size
 
 
@@ -79,7 +84,6 @@ def _batch_size(point: TrainingPoint) -> int:
 def _check_shape(point: TrainingPoint, profiles: Sequence[Profile]) -> None:
     shape = shape_of(point, profiles)
     profile = profiles[0]
-    all_ranks = shape.nodes * shape.ranks
     if shape.tenants > len(profiles):
         raise Located(("nodes",), f"each node is a tenant, and the scenario has {len(profiles)}.")
     if profile.type == "mig" and shape.nodes > 1:
@@ -88,8 +92,8 @@ def _check_shape(point: TrainingPoint, profiles: Sequence[Profile]) -> None:
     if profile.type != "cpu" and shape.ranks > profile.gpus:
         mend = "Raise the tenants' `gpus`."
         raise Located(("ranks",), f"NCCL needs a GPU for each rank, and a tenant has {profile.gpus}. {mend}")
-    if shape.strong_scaling and shape.batch_size % all_ranks:
-        problem = f"under strong scaling, {all_ranks} ranks must share {shape.batch_size} equally."
+    if shape.strong_scaling and shape.batch_size % shape.all_ranks:
+        problem = f"under strong scaling, {shape.all_ranks} ranks must share {shape.batch_size} equally."
         raise Located(("batch_tokens" if point.workload.counts_tokens else "batch_size",), problem)
     if point.workload.counts_tokens and shape.rank_batch_size < point.workload.sample_size:
         problem = f"each rank's batch must hold the longest sentence, of {point.workload.sample_size} tokens."

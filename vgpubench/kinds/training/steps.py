@@ -12,7 +12,7 @@ from vgpubench.kinds.interface import Plan
 from vgpubench.kinds.series_ids import Member, SeriesKey
 from vgpubench.kinds.step import EndedJob, Step
 from vgpubench.kinds.training.data.prepared import PreparedPoint
-from vgpubench.kinds.training.judging import judge_job
+from vgpubench.kinds.training.judging import UNINTERRUPTED, judge_job
 from vgpubench.kinds.training.points import JobShape, shape_of
 from vgpubench.kinds.training.runner.job import RUNNER, CheckpointSettings, TrainingJob
 from vgpubench.kinds.training.settings import settings_for
@@ -47,7 +47,8 @@ class TrainingPlan(Plan):
     def next_step(self, state: ScenarioState) -> Step | None:
         due = []
         for prepared in state.turn.in_order(self._points):
-            repeat = state.next_repeat(_attempts(state, prepared))
+            timed = [attempt for attempt in _attempts(state, prepared) if not _was_continued(attempt)]
+            repeat = state.next_repeat(timed)
             if repeat is not None:
                 due.append((prepared, repeat))
         if not due:
@@ -94,6 +95,14 @@ class TrainingPlan(Plan):
 def _attempts(state: ScenarioState, prepared: PreparedPoint) -> list[Assessment]:
     (mode,) = prepared.point.workload.modes
     return state.history.repeats_of(state.scenario, prepared.point, mode)
+
+
+def _was_continued(attempt: Assessment) -> bool:
+    """Whether it went on from a checkpoint. It then has no time, and uses up no repeat."""
+    names = set()
+    for job in attempt.measurement.jobs:
+        names.update(check.name for check in job.checks)
+    return UNINTERRUPTED in names
 
 
 @dataclass(frozen=True, kw_only=True)

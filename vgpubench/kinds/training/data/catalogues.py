@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from vgpubench.errors import InputError
-from vgpubench.kinds.training.data.text import Pair, ParallelText, single_spaced
+from vgpubench.kinds.training.data.text import Pair, ParallelText, tidied
 from vgpubench.schema.base import fingerprint
 
 LOCALE_FOLDER = Path("/usr/share/locale")
@@ -50,7 +50,7 @@ def _sentences_of(file: Path) -> dict[str, str]:
     for message, translation in messages.items():
         has_no_plural_or_context = isinstance(message, str) and "\x04" not in message
         if has_no_plural_or_context and len(message.split()) in _WORDS and translation.strip():
-            english = single_spaced(message)
-            if single_spaced(translation) != english:
-                sentences[english] = single_spaced(translation)
+            english = tidied(message)
+            if tidied(translation) != english:
+                sentences[english] = tidied(translation)
     return sentences

@@ -2,7 +2,9 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,27 +21,35 @@ from vgpubench.schema.base import fingerprint
 
 _MAX_IMAGES = 50_000
 """For a measurement of throughput."""
+_IMAGES_AT_ONCE = 256
 _LAYOUT = "It needs the folders train and val, each with a folder of images for each class."
 
 _Labelled = Sequence[tuple[Path, int]]
 """Images, each with the number of its class."""
 
 
-def pack_images(folder: Path, progress: Progress) -> PackedData:
+@dataclass(frozen=True)
+class ImageSplits:
+    """The images of a folder with a training and a validation split."""
+
+    training: _Labelled
+    validation: _Labelled
+    classes: int
+
+
+def throughput_images(folder: Path) -> _Labelled:
     """Enough of a folder's images to measure throughput. The folder and each subfolder is a class."""
+    training_split = find_split(folder, TRAINING_NAMES)
     images = _loosely_labelled(folder)
-    training_split = None if images else find_split(folder, TRAINING_NAMES)
-    if training_split is not None:
+    if not images and training_split is not None:
         images = _loosely_labelled(training_split)
     if not images:
         raise InputError(f"There are no images in {folder}, or in the folders directly under it.")
-    chosen = images[:: math.ceil(len(images) / _MAX_IMAGES)]
-    packed, content = _packed({INDEX_FILE: chosen}, progress)
-    return PackedData(packed, f"{len(chosen):,} images, {content[:8]}", len(chosen))
+    return images[:: math.ceil(len(images) / _MAX_IMAGES)]
 
 
-def pack_split_images(folder: Path, progress: Progress) -> PackedData:
-    """All images of a folder with a training and a validation split."""
+def read_splits(folder: Path) -> ImageSplits:
+    """List all images of both splits. A class has the same label in each."""
     training_folder = find_split(folder, TRAINING_NAMES)
     validation_folder = find_split(folder, VALIDATION_NAMES)
     if training_folder is None or validation_folder is None:
@@ -53,12 +63,22 @@ def pack_split_images(folder: Path, progress: Progress) -> PackedData:
     for name in validation:
         if name not in labels:
             raise InputError(f"{validation_folder} has the class {name!r}, which {training_folder} lacks.")
+    return ImageSplits(_labelled(training, labels), _labelled(validation, labels), classes=len(labels))
 
-    splits = {INDEX_FILE: _labelled(training, labels), VALIDATION_INDEX_FILE: _labelled(validation, labels)}
-    packed, content = _packed(splits, progress)
-    training_count = len(splits[INDEX_FILE])
-    name = f"{training_count:,} + {len(splits[VALIDATION_INDEX_FILE]):,} images, {content[:8]}"
-    return PackedData(packed, name, training_count, outputs=len(labels))
+
+def pack_images(folder: Path, progress: Progress) -> PackedData:
+    """Pack a folder's `throughput_images`."""
+    images = throughput_images(folder)
+    packed, content = _packed({INDEX_FILE: images}, progress)
+    return PackedData(packed, f"{len(images):,} images, {content[:8]}", len(images))
+
+
+def pack_split_images(folder: Path, progress: Progress) -> PackedData:
+    """Pack all images of a folder with a training and a validation split."""
+    splits = read_splits(folder)
+    packed, content = _packed({INDEX_FILE: splits.training, VALIDATION_INDEX_FILE: splits.validation}, progress)
+    name = f"{len(splits.training):,} + {len(splits.validation):,} images, {content[:8]}"
+    return PackedData(packed, name, len(splits.training), outputs=splits.classes)
 
 
 def _loosely_labelled(folder: Path) -> _Labelled:
@@ -109,8 +129,7 @@ def _pack(images_by_index: Mapping[str, _Labelled], progress: Progress, folder: 
     with progress.task(f"Packing {total:,} images") as update, (folder / IMAGES_FILE).open("wb") as packed:
         for index_file, images in images_by_index.items():
             index = []
-            for file, label in images:
-                data = _checked_image(file)
+            for data, label in _checked_images(images):
                 index.append((packed.tell(), len(data), label))
                 packed.write(data)
                 done += 1
@@ -118,10 +137,21 @@ def _pack(images_by_index: Mapping[str, _Labelled], progress: Progress, folder: 
             np.save(folder / index_file, np.array(index, np.int64))
 
 
+def _checked_images(images: _Labelled) -> Iterator[tuple[bytes, int]]:
+    """Each image's file and label, in order. Pillow decodes on all cores at once."""
+    with ThreadPoolExecutor() as pool:
+        for start in range(0, len(images), _IMAGES_AT_ONCE):
+            files, labels = zip(*images[start : start + _IMAGES_AT_ONCE], strict=True)
+            yield from zip(pool.map(_checked_image, files), labels, strict=True)
+
+
 def _checked_image(file: Path) -> bytes:
+    """The file is decoded to its end, or one that is cut short would fail every run, and without its name."""
     try:
         data = file.read_bytes()
-        Image.open(io.BytesIO(data))
-    except (OSError, Image.DecompressionBombError) as error:
+        image = Image.open(io.BytesIO(data))
+        image.draft(None, (1, 1))  # a JPEG is decoded at an eighth of its size, which is faster
+        image.load()
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} is not a readable image.") from error
     return data

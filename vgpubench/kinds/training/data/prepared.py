@@ -1,5 +1,6 @@
 """The precision and the data of a training workload."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from vgpubench.kinds.training.data.folders import PackedData
 from vgpubench.kinds.training.data.images import pack_images, pack_split_images
 from vgpubench.kinds.training.data.text import pack_text, read_parallel_text
 from vgpubench.kinds.training.fields import GETTEXT, LAB_DATA, MNIST, SYNTHETIC
-from vgpubench.kinds.training.keys import TrainingPoint
+from vgpubench.kinds.training.keys import TrainingPoint, TrainingWorkload
 from vgpubench.progress import Progress
 from vgpubench.schema.records import WorkloadInfo
 from vgpubench.spec.lab import Lab
@@ -26,14 +27,22 @@ class PreparedPoint:
     """None for synthetic inputs."""
 
 
-def prepare_point(point: TrainingPoint, lab: Lab, on_gpu: bool, progress: Progress) -> PreparedPoint:
-    """Pack the point's data, if it has any. Unlike inference, training takes the lab's images only when asked to."""
-    precision = precision_of(point, on_gpu)
-    source = source_of(point, lab)
-    if source == SYNTHETIC:
-        return PreparedPoint(point, point.info(precision=precision, dataset=SYNTHETIC, synthetic=True), None)
-    data = _pack(point, source, lab, progress)
-    return PreparedPoint(point, point.info(precision=precision, dataset=data.name), data)
+def prepare_points(points: Sequence[TrainingPoint], lab: Lab, on_gpu: bool, progress: Progress) -> list[PreparedPoint]:
+    """Pack the points' data, if they have any. Unlike inference, training takes the lab's images only when asked to."""
+    packed: dict[tuple[str, str, str], PackedData] = {}  # merely to find ImageNet in the cache takes a minute
+    prepared = []
+    for point in points:
+        precision = precision_of(point, on_gpu)
+        source = source_of(point, lab)
+        if source == SYNTHETIC:
+            info = point.info(precision=precision, dataset=SYNTHETIC, synthetic=True)
+            prepared.append(PreparedPoint(point, info, None))
+            continue
+        key = (source, point.workload.model, point.workload.variant)
+        if key not in packed:
+            packed[key] = _pack(point.workload, source, lab, progress)
+        prepared.append(PreparedPoint(point, point.info(precision=precision, dataset=packed[key].name), packed[key]))
+    return prepared
 
 
 def precision_of(point: TrainingPoint, on_gpu: bool) -> str:
@@ -52,8 +61,7 @@ def source_of(point: TrainingPoint, lab: Lab) -> str:
     return str(path)
 
 
-def _pack(point: TrainingPoint, source: str, lab: Lab, progress: Progress) -> PackedData:
-    workload = point.workload
+def _pack(workload: TrainingWorkload, source: str, lab: Lab, progress: Progress) -> PackedData:
     if not workload.classifies_images:
         languages = workload.language_pair
         text = catalogue_text(languages) if source == GETTEXT else read_parallel_text(Path(source), languages)

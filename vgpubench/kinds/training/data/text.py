@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from vgpubench.kinds.training.runner.job import (
 )
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
+from vgpubench.text import read_text
 
 _PAIRS_AT_ONCE = 10_000
 
@@ -35,15 +37,16 @@ Pair = tuple[str, str]
 
 @dataclass(frozen=True)
 class ParallelText:
-    """Pairs of sentences, in which single spaces stand for all white space."""
+    """Pairs of sentences, each of them `tidied`."""
 
     languages: Pair
     training: Sequence[Pair]
     validation: Sequence[Pair]
 
 
-def single_spaced(sentence: str) -> str:
-    return " ".join(sentence.split())
+def tidied(sentence: str) -> str:
+    """With single spaces for all white space, and each accented letter as one character."""
+    return unicodedata.normalize("NFC", " ".join(sentence.split()))
 
 
 def read_parallel_text(folder: Path, languages: Pair) -> ParallelText:
@@ -96,16 +99,10 @@ def _without_empty_end(lines: Sequence[str]) -> int:
 
 
 def _read_lines(file: Path) -> list[str]:
-    """Only a line feed ends a line: WMT's files have carriage returns within sentences."""
-    try:
-        data = file.read_bytes()
-        text = data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise InputError(f"{file}: cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}:{line}: not UTF-8 or UTF-16 text. Save the file as UTF-8.") from error
-    return [single_spaced(line) for line in text.split("\n")]
+    """In a file with line feeds only they end a line, because WMT has carriage returns within its sentences."""
+    text = read_text(file, newline="")
+    line_end = "\n" if "\n" in text else "\r"
+    return [tidied(line) for line in text.split(line_end)]
 
 
 def _pack(text: ParallelText, vocabulary: int, most_tokens: int, progress: Progress, folder: Path) -> None:

@@ -22,6 +22,16 @@ class Schedule:
         steps_in_unit = self.steps_per_epoch if self.recipe.warmup_unit == "epochs" else 1
         return round(self.recipe.warmup * steps_in_unit)
 
+    @property
+    def decay_steps(self) -> int:
+        """The length of the polynomial decay."""
+        return self.recipe.max_epochs * self.steps_per_epoch - self.warmup_steps
+
+    @property
+    def final_rate(self) -> float:
+        """At the end of the polynomial decay."""
+        return self.recipe.learning_rate * _FINAL_SHARE
+
     def learning_rate(self, step: int) -> float:
         """The rate of a step, of which the first is 0."""
         peak = self.recipe.learning_rate
@@ -29,7 +39,5 @@ class Schedule:
             return peak * (step + 1) / self.warmup_steps
         if self.recipe.schedule == "inverse-square-root":
             return peak * math.sqrt(max(self.warmup_steps, 1) / (step + 1))
-        decay_steps = self.recipe.max_epochs * self.steps_per_epoch - self.warmup_steps
-        share_left = 1 - (step - self.warmup_steps) / decay_steps
-        final = peak * _FINAL_SHARE
-        return final + (peak - final) * share_left**POLYNOMIAL_POWER
+        share_left = 1 - (step - self.warmup_steps) / self.decay_steps
+        return self.final_rate + (peak - self.final_rate) * share_left**POLYNOMIAL_POWER

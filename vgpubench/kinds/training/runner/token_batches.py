@@ -4,6 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def pair_lengths(index: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The tokens of the longer sentence of each pair in an `INDEX_FILE`."""
+    lengths: NDArray[np.int64] = index[:, :, 1].max(axis=1)
+    return lengths
+
+
+def batch_count(lengths: NDArray[np.int64], most_tokens: int) -> int:
+    """How many batches `token_batches` makes."""
+    return len(token_batches(lengths, most_tokens, np.random.default_rng(0)))
+
+
 def token_batches(lengths: NDArray[np.int64], most_tokens: int, random: np.random.Generator) -> list[NDArray[np.int64]]:
     """The positions of each batch's sentences. With its padding, no batch has more than `most_tokens`.
 

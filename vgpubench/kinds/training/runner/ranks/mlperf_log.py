@@ -64,9 +64,23 @@ class MlperfLog:
             "opt_learning_rate_schedule": recipe.schedule,
             "label_smoothing": recipe.label_smoothing,
         }
-        if recipe.optimizer != "adam":
-            values[f"{recipe.optimizer}_opt_momentum"] = MOMENTUM
-        if recipe.schedule == "polynomial":
-            values[f"{recipe.optimizer}_opt_learning_rate_decay_poly_power"] = POLYNOMIAL_POWER
-        for key, value in values.items():
+        for key, value in (values | _optimizer_values(schedule)).items():
             self.event(key, value)
+
+
+def _optimizer_values(schedule: Schedule) -> dict[str, float]:
+    """The settings that MLPerf logs under the names of SGD and LARS."""
+    recipe = schedule.recipe
+    if recipe.optimizer == "adam":
+        return {}
+    values = {
+        "base_learning_rate": recipe.learning_rate,
+        "learning_rate_warmup_epochs": schedule.warmup_steps / schedule.steps_per_epoch,
+        "momentum": MOMENTUM,
+        "weight_decay": recipe.weight_decay,
+    }
+    if recipe.schedule == "polynomial":
+        values["end_learning_rate"] = schedule.final_rate
+        values["learning_rate_decay_poly_power"] = POLYNOMIAL_POWER
+        values["learning_rate_decay_steps"] = schedule.decay_steps
+    return {f"{recipe.optimizer}_opt_{name}": value for name, value in values.items()}

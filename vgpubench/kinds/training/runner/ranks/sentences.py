@@ -11,7 +11,6 @@ import torch
 from numpy.typing import NDArray
 from sacrebleu import BLEU
 
-from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.training.runner.job import (
     BLEU_CASED,
     BLEU_UNCASED,
@@ -27,7 +26,7 @@ from vgpubench.kinds.training.runner.job import (
 from vgpubench.kinds.training.runner.ranks.batches import Batch, Evaluation
 from vgpubench.kinds.training.runner.ranks.group import Group
 from vgpubench.kinds.training.runner.ranks.trainer import IGNORED_TARGET
-from vgpubench.kinds.training.runner.token_batches import token_batches
+from vgpubench.kinds.training.runner.token_batches import batch_count, pair_lengths, token_batches
 
 _SOURCE = 0
 _TARGET = 1
@@ -49,13 +48,10 @@ class Sentences:
         self._validation = np.load(folder / VALIDATION_INDEX_FILE)
         self._pieces = json.loads((folder / PIECES_FILE).read_bytes())
         self._references = json.loads((folder / REFERENCES_FILE).read_bytes())
-        self._lengths = self._training[:, :, 1].max(axis=1)
+        self._lengths = pair_lengths(self._training)
         self.training_samples = len(self._training)
         self.validation_samples = len(self._validation)
-        batch_count = len(token_batches(self._lengths, self._batch_tokens, np.random.default_rng(0)))
-        self.steps_per_epoch = batch_count // group.size
-        if self.steps_per_epoch == 0:
-            raise JobFailed(f"the text has too few batches for {group.size} ranks. Lower `batch_tokens`")
+        self.steps_per_epoch = batch_count(self._lengths, self._batch_tokens) // group.size
 
     def epochs(self, first: int) -> Iterator[Batch]:
         """Each epoch takes each pair once, but for the few batches that would not go round the ranks."""
