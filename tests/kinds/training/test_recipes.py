@@ -3,6 +3,7 @@
 import math
 import subprocess
 
+import numpy as np
 import pytest
 
 from tests.support.product import ROOT, write_scenario
@@ -12,7 +13,7 @@ from vgpubench.kinds.training.keys import TrainingWorkload
 from vgpubench.kinds.training.nccl_logs import channel_counts
 from vgpubench.kinds.training.points import recipe_of_point, shape_of
 from vgpubench.kinds.training.recipes import recipe_of
-from vgpubench.kinds.training.runner.divergence import DivergenceWatch
+from vgpubench.kinds.training.runner.divergence import DivergenceWatch, guessing_loss
 from vgpubench.kinds.training.runner.job import NcclSettings
 from vgpubench.kinds.training.runner.nccl import nccl_variables
 from vgpubench.kinds.training.runner.schedule import Schedule
@@ -100,11 +101,37 @@ def test_the_inverse_square_root_halves_the_rate_after_four_warm_ups():
     ids=["not finite", "explodes", "falls back", "only rises", "recovers", "stands still", "wavers near zero"],
 )
 def test_divergence_is_told_from_noise_and_from_slow_progress(losses, stops_at):
-    watch = DivergenceWatch(readings_per_epoch=10)
+    watch = DivergenceWatch(steps_per_epoch=500, steps_per_reading=50, guessing_loss=6)
 
     diverged = [position for position, loss in enumerate(losses) if watch.has_diverged_after(loss)]
 
     assert next(iter(diverged), None) == stops_at
+
+
+@pytest.mark.parametrize(
+    ("losses", "weight_growth", "steps_per_reading", "stops_at"),
+    [
+        ([8] + [6.1] * 30, 50, 50, 10),
+        ([8, 5] + [6.1] * 30, 50, 50, 12),
+        ([8] + [6.1] * 30, 50, 10, 20),
+        ([8] + [7.9] * 30, 1.01, 50, None),
+        ([8] + [5.5] * 30, 50, 50, None),
+    ],
+    ids=["never learns", "forgets", "short epochs", "too low a rate", "learns a little"],
+)
+def test_a_model_has_collapsed_if_it_only_guesses_though_its_weights_have_grown(
+    losses, weight_growth, steps_per_reading, stops_at
+):
+    watch = DivergenceWatch(10 * steps_per_reading, steps_per_reading, guessing_loss=6)
+
+    diverged = [position for position, loss in enumerate(losses) if watch.has_diverged_after(loss, weight_growth)]
+
+    assert next(iter(diverged), None) == stops_at
+
+
+def test_guessing_costs_the_entropy_of_the_smoothed_targets():
+    assert guessing_loss(np.array([5, 5, 0, 0]), label_smoothing=0) == pytest.approx(math.log(2))
+    assert guessing_loss(np.array([7, 0]), label_smoothing=0.5) == pytest.approx(0.5623, abs=1e-4)  # 3/4 and 1/4
 
 
 _LARS_STEPS = """

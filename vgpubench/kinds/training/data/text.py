@@ -4,6 +4,7 @@ import hashlib
 import json
 import unicodedata
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ from vgpubench.kinds.training.runner.job import (
     INDEX_FILE,
     PIECES_FILE,
     REFERENCES_FILE,
+    TARGET_COUNTS_FILE,
     TOKENS_FILE,
     VALIDATION_INDEX_FILE,
     WORD_START,
@@ -117,9 +119,11 @@ def _pack(text: ParallelText, vocabulary: int, most_tokens: int, progress: Progr
 
     with progress.task("Dividing the sentences into subwords"):
         training = []
+        target_counts: Counter[int] = Counter()
         for source, target in _encoded(text.training, tokenizer):
             if max(len(source), len(target)) < most_tokens:
                 training.append((append(source), append(target)))
+                target_counts.update([*target, Token.END])
         validation = [(append(source), append(target)) for source, target in _encoded(text.validation, tokenizer)]
     if not training:
         raise InputError(f"No pair of sentences fits into {most_tokens} tokens. Raise `input_size`.")
@@ -128,6 +132,7 @@ def _pack(text: ParallelText, vocabulary: int, most_tokens: int, progress: Progr
     np.save(folder / INDEX_FILE, np.array(training, np.int64))
     np.save(folder / VALIDATION_INDEX_FILE, np.array(validation, np.int64))
     pieces = [tokenizer.id_to_token(token) for token in range(tokenizer.get_vocab_size())]
+    np.save(folder / TARGET_COUNTS_FILE, np.array([target_counts[token] for token in range(len(pieces))], np.int64))
     (folder / PIECES_FILE).write_text(json.dumps(pieces))
     (folder / REFERENCES_FILE).write_text(json.dumps([target for _, target in text.validation]))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.training.runner.job import IMAGES_FILE
@@ -31,6 +32,10 @@ class ImageFiles:
 
     def __len__(self) -> int:
         return len(self._index)
+
+    def label_counts(self, classes: int) -> NDArray[np.int64]:
+        """How many images each class has."""
+        return np.bincount(self._index[:, 2], minlength=classes)
 
     def read(self, position: int) -> tuple[bytes, int]:
         """An image's file and its label."""

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from vgpubench.kinds.training.runner.job import TrainingSettings, classifies_images
 
@@ -39,6 +41,9 @@ class Task(Protocol):
     steps_per_epoch: int
     training_samples: int
     validation_samples: int
+
+    def target_counts(self) -> NDArray[np.int64]:
+        """How often each of the network's outputs is the target in the training split."""
 
     def epochs(self, first: int) -> Iterator[Batch]:
         """This rank's batches of one epoch after another, without end. The seed decides their order."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vgpubench.kinds.training.runner.image_files import ImageFiles
 from vgpubench.kinds.training.runner.job import INDEX_FILE, TOP_1, VALIDATION_INDEX_FILE, TrainingSettings
@@ -29,6 +30,9 @@ class Images:
         self.training_samples = len(self._training)
         self.steps_per_epoch = self.training_samples // (settings.batch_size * group.size)
         self.validation_samples = len(self._validation) if settings.recipe else 0
+
+    def target_counts(self) -> NDArray[np.int64]:
+        return self._training.label_counts(self._settings.classes)
 
     def random_batches(self) -> Iterator[Batch]:
         """Images drawn at random, without end. A few files will do for any size of batch."""

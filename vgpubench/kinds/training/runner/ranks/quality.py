@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from mlperf_logging.mllog import constants
 
-from vgpubench.kinds.training.runner.divergence import DivergenceWatch
+from vgpubench.kinds.training.runner.divergence import DivergenceWatch, guessing_loss
 from vgpubench.kinds.training.runner.image_files import drop_from_page_cache
 from vgpubench.kinds.training.runner.job import (
     BEGIN_FILE,
@@ -78,7 +78,9 @@ class QualityRun:
         """The wall clock's time from which the curves count."""
         steps_per_reading = math.ceil(self._task.steps_per_epoch / _READINGS_PER_EPOCH)
         self._steps_per_reading = min(steps_per_reading, _MOST_STEPS_PER_READING)
-        self._watch = DivergenceWatch(math.ceil(self._task.steps_per_epoch / self._steps_per_reading))
+        loss_of_guessing = guessing_loss(self._task.target_counts(), self._recipe.label_smoothing)
+        self._watch = DivergenceWatch(self._task.steps_per_epoch, self._steps_per_reading, loss_of_guessing)
+        self._untrained_norm = self._trainer.weights_norm()
 
     def measure(self) -> TrainingResult:
         """Warm up, make the run when the agent says so, and keep the device busy until the agent says to stop."""
@@ -185,7 +187,8 @@ class QualityRun:
             loss = self._group.sum(trained.mean_loss) / self._group.size
             if math.isfinite(loss):
                 progress.loss.append((self._elapsed_s(), loss))
-            if self._watch.has_diverged_after(loss):
+            weight_growth = self._group.value_of_rank_0(self._trainer.weights_norm() / self._untrained_norm)
+            if self._watch.has_diverged_after(loss, weight_growth):
                 return True
         return False
 

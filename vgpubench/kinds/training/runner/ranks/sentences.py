@@ -17,6 +17,7 @@ from vgpubench.kinds.training.runner.job import (
     INDEX_FILE,
     PIECES_FILE,
     REFERENCES_FILE,
+    TARGET_COUNTS_FILE,
     TOKENS_FILE,
     VALIDATION_INDEX_FILE,
     WORD_START,
@@ -46,12 +47,16 @@ class Sentences:
         self._tokens_file = folder / TOKENS_FILE
         self._training = np.load(folder / INDEX_FILE)
         self._validation = np.load(folder / VALIDATION_INDEX_FILE)
+        self._target_counts: NDArray[np.int64] = np.load(folder / TARGET_COUNTS_FILE)
         self._pieces = json.loads((folder / PIECES_FILE).read_bytes())
         self._references = json.loads((folder / REFERENCES_FILE).read_bytes())
         self._lengths = pair_lengths(self._training)
         self.training_samples = len(self._training)
         self.validation_samples = len(self._validation)
         self.steps_per_epoch = batch_count(self._lengths, self._batch_tokens) // group.size
+
+    def target_counts(self) -> NDArray[np.int64]:
+        return self._target_counts
 
     def epochs(self, first: int) -> Iterator[Batch]:
         """Each epoch takes each pair once, but for the few batches that would not go round the ranks."""

@@ -130,6 +130,11 @@ class Trainer:
         self._optimizer.load_state_dict(state["optimizer"])
         self._scaler.load_state_dict(state["scaler"])
 
+    def weights_norm(self) -> float:
+        """The norm of all weights, without the biases and the normalisations' parameters."""
+        weights = [parameter.detach() for parameter in self._network.parameters() if parameter.ndim > 1]
+        return float(torch.stack(torch._foreach_norm(weights)).norm())
+
     def weights_digest(self) -> str:
         digest = hashlib.sha256()
         for parameter in self._network.parameters():
