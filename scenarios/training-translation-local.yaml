@@ -7,9 +7,9 @@ workloads:
   - model: transformer-small
     modes: [time-to-quality]
     dataset: gettext
-    target: 10
+    target: 25
     max_epochs: 8
-    learning_rate: [0.003, 0.3]
+    learning_rate: [0.003, 0.1]
     warmup: 200 steps
     layers: 2
     vocabulary: 2000

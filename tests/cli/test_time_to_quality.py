@@ -29,6 +29,10 @@ def result_of(measurement):
     return TrainingDetails.model_validate(measurement.jobs[0].details).result
 
 
+def losses_of(measurement):
+    return [loss for _, loss in result_of(measurement).quality.convergence.loss]
+
+
 def logged(measurement):
     """The last event of each key in a run's MLPerf log."""
     (log,) = Path("results").glob(f"*/*/{measurement.id}/*/mlperf_training.log")
@@ -77,8 +81,8 @@ def test_the_seed_alone_decides_a_run_and_warming_up_leaves_no_trace():
 
     vgpubench("run", write_scenario("seeds", workloads=workload, repeats=2))
 
-    weights = [result_of(run).weights for run in measurements()]
-    assert weights[0] == weights[1] != weights[2] == weights[3]
+    curves = [losses_of(run) for run in measurements()]
+    assert curves[0] == curves[1] != curves[2] == curves[3]
 
 
 @pytest.mark.slow
@@ -103,7 +107,7 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint_and_gets_no_time():
     assert len(result_of(continued).quality.convergence.quality) == 12
     assert checkpoints() == []
     assert (retaken.jobs[0].convergence.outcome, csv_rows()[0]["repeats"]) == ("not converged", "1")
-    assert result_of(continued).weights == result_of(retaken).weights
+    assert losses_of(continued) == losses_of(retaken)
 
 
 @pytest.mark.slow

@@ -72,7 +72,9 @@ class TrainingPlan(Plan):
         workload = prepared.point.workload
         (mode,) = workload.modes
         series = state.series_id(SeriesKey(members, () if workload.is_to_quality else _RULES))
-        is_first_since_resuming = not any(state.history.is_recent(attempt) for attempt in _attempts(state, prepared))
+        attempts = _attempts(state, prepared)
+        is_first_since_resuming = not any(state.history.is_recent(attempt) for attempt in attempts)
+        counted = [attempt for attempt in attempts if attempt.counts]
         return TrainingStep(
             series=series,
             workload_title=prepared.info.title,
@@ -86,7 +88,7 @@ class TrainingPlan(Plan):
             nodes=nodes,
             rules=scenario.rules.training,
             interface=self._interfaces.get(interface, interface) if interface else None,
-            round_id=state.turn.round_id,
+            shared_seed=fingerprint(state.run_token, len(counted)),
             checkpoint_name=fingerprint(state.run_token, scenario.name, prepared.info),
             may_continue=is_first_since_resuming,
         )
@@ -114,7 +116,11 @@ class TrainingStep(Step):
     nodes: Sequence[ReadyTenant]
     rules: TrainingRules
     interface: str | None
-    round_id: str
+    shared_seed: str
+    """Equal for the nth run that counts of every scenario and point, so that its luck cancels when they are compared.
+
+    A run that is continued or taken again thus keeps its seed.
+    """
     checkpoint_name: str
     """Equal for the repeats of this point in one run, also after that is resumed, and for no others."""
     may_continue: bool
@@ -161,11 +167,7 @@ class TrainingStep(Step):
         return tenant.link.upload(data.folder) if data else None
 
     def _seed(self, measurement_id: str, master: int) -> int:
-        """The runs to a target of one round share their seed, so that its luck cancels when they are compared.
-
-        A disturbed run is thus taken again with the same luck.
-        """
-        source = (self.round_id, self.repeat) if self.prepared.point.workload.is_to_quality else measurement_id
+        source = self.shared_seed if self.prepared.point.workload.is_to_quality else measurement_id
         return int(fingerprint(source, master)[:7], 16)
 
     def _checkpoints(self, tenant: ReadyTenant, master: int) -> CheckpointSettings | None:
