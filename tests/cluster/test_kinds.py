@@ -1,4 +1,4 @@
-"""Language models and training in real pods. llama.cpp stands in for vLLM, and a cached PyTorch for NVIDIA's."""
+"""Each kind of work in real pods. llama.cpp stands in for vLLM, and a cached PyTorch for NVIDIA's."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ import pytest
 
 from tests.cluster.images import TRITON_IMAGE
 from tests.cluster.runs import left_behind, refused
+from tests.support import own_models
 from tests.support.pods import write_cpu_scenario, write_lab
 from tests.support.product import counted, csv_rows, vgpubench
 from tests.support.tiny import TRANSFORMER
@@ -47,4 +48,14 @@ def test_ranks_on_two_nodes_train_one_model(cluster, namespace, pytorch):
     assert ranks[0]["first_loss"] != ranks[1]["first_loss"]
     assert ranks[0]["weights"] == ranks[1]["weights"]
     assert [(row["ranks"], row["valid"]) for row in csv_rows()] == [("1", "true"), ("2", "true")]
+    assert left_behind(namespace) == refused(namespace) == []
+
+
+def test_a_users_own_models_and_data_reach_the_pod(namespace, monkeypatch):
+    monkeypatch.setattr("vgpubench.kinds.inference.models.model._MAX_INLINE_WEIGHT_BYTES", 0)  # as if it had 2 GB
+    write_lab(nodes="node1")
+
+    vgpubench("run", write_cpu_scenario(workloads=own_models.workloads_with_all_that_travels()))
+
+    assert {row["model"]: row["valid"] for row in csv_rows()} == {"mini": "true", "search": "true", "boxes": "true"}
     assert left_behind(namespace) == refused(namespace) == []

@@ -151,3 +151,20 @@ def text_ensemble(repository="repository"):
         f"{repository}/search", f'name: "search" platform: "ensemble" max_batch_size: 8\n{text}{pooled}{steps}'
     )
     return repository
+
+
+def workloads_with_all_that_travels():
+    """External weights with tokenized texts, an ensemble, and a model whose folder of references is empty."""
+    with_external_weights(export("mini"))
+    Path("texts.txt").write_text("one é\none two three\n", encoding="utf-8")
+    config = """backend: "onnxruntime" input { name: "x" data_type: TYPE_FP32 dims: [1, 6] }
+        output { name: "scores" data_type: TYPE_FP32 dims: [-1] }"""
+    boxes = triton_model("detectors/boxes", config)
+    Path(boxes, "1").mkdir()
+    detector(f"{boxes}/1/model.onnx")
+    settings = {"modes": "offline", "in_flight": 2}
+    return [
+        {"model": "mini", "dataset": "texts.txt", "precision": "fp32", "batch_size": 2, "instances": 1, **settings},
+        {"model": f"{text_ensemble()}/search", "dataset": "texts.txt", **settings},
+        {"model": boxes, "instances": 1, **settings},
+    ]

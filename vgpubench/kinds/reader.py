@@ -68,6 +68,10 @@ class RecordReader:
         """Derive the job's `metrics`, `bounds`, `rate`, `facts`, `provider` and `ranks` from its details."""
         return job
 
+    def workload_as_named_today(self, measurement: Measurement, workload: WorkloadInfo) -> WorkloadInfo:
+        """A stored job's workload, with what an earlier release left out and the record's scenario still tells."""
+        return workload
+
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
         """Its own conditions that must be equal before two repeats are averaged. `jobs` run one workload."""
         conditions = {BOUND: shared_value(_in_words(self.applied_bounds(job)) for job in jobs)}

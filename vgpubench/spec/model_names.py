@@ -4,8 +4,17 @@ import re
 import unicodedata
 from pathlib import PurePath
 
+from vgpubench.spec.fields import checked_name
+
 _MAX_CHARACTERS = 70
-_USUAL_STEM = re.compile(r"(?:(?P<part>encoder|decoder|text|vision|audio)_)?model(?:[_.-](?P<variant>.+))?", re.I)
+_CONVERSION = (
+    r"(?:quantized|quant|optimized|opt|merged|O[1-4]|fp16|fp32|bf16|bnb4|(?:q?u?int|q)[48](?:f16)?"
+    r"|avx2|avx512|vnni|arm64)"
+)
+_USUAL_STEM = re.compile(
+    rf"(?:(?P<part>encoder|decoder|text|vision|audio)_)?model(?:[_.-](?P<variant>{_CONVERSION}(?:_{_CONVERSION})*))?",
+    re.I,
+)
 """The names that exporters give every model: `model`, `model_quantized`, `encoder_model` and so on."""
 _UNTELLING_FOLDER = re.compile(r"onnx|models?|snapshots|[0-9a-f]{40}", re.I)
 _VERSION_FOLDER = re.compile(r"v?[0-9]+")
@@ -21,7 +30,10 @@ def name_of_file(file: PurePath) -> str:
     """
     usual = _USUAL_STEM.fullmatch(file.stem)
     if usual is None:
-        return _as_name(file.stem)
+        try:
+            return checked_name(file.stem)
+        except ValueError:
+            return _as_name(file.stem)
 
     parts = [part for part in (usual["part"], usual["variant"]) if part]
     for folder in file.parents:

@@ -20,7 +20,8 @@ def open_measurement(stored: dict[str, Any]) -> Measurement:
     jobs = []
     for job in measurement.jobs:
         reader = reader_of(job.kind)
-        checked = reader.read(job)
+        workload = reader.workload_as_named_today(measurement, job.workload)
+        checked = reader.read(job).model_copy(update={"workload": workload})
         if is_older:
             checked = reader.with_shared_fields(checked).model_copy(update={"checks": _with_causes(job.checks)})
         jobs.append(checked)

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from tests.support import graphs, own_models
@@ -18,6 +19,7 @@ from vgpubench.errors import InputError
 from vgpubench.hosts.workspace import files_to_copy
 from vgpubench.kinds.common import hub
 from vgpubench.kinds.inference.models import model as model_module
+from vgpubench.kinds.inference.models.external_data import load_external_data
 from vgpubench.kinds.inference.models.own_data import LengthRange
 from vgpubench.kinds.inference.models.scoring import agreement
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, engine_of, triton_config
@@ -44,7 +46,12 @@ def objects(rows):
         ("my ranker (new)/model.pt2", "my ranker -new"),
         (f"hub/models--org--e5-small/snapshots/{'a' * 40}/onnx/model.onnx", "e5-small"),
         ("bert/model.onnx", "bert file"),
+        ("minilm/onnx/model_qint8_avx512_vnni.onnx", "minilm-qint8_avx512_vnni"),
         ("exports/ranker.onnx", "ranker"),
+        ("exports/model_v2.onnx", "model_v2"),
+        ("exports/model-large.onnx", "model-large"),
+        ("exports/c++.onnx", "c++"),
+        (f"exports/{'long' * 20}.onnx", "long" * 20),
     ],
 )
 def test_a_file_that_is_named_as_every_export_goes_by_its_folder(path, name):
@@ -245,6 +252,64 @@ def test_a_published_file_in_fp16_is_served_and_labelled_as_that():
         prepared(model=file, precision="int8")
 
 
+def _quantized(zero_point_type, with_quantize=True):
+    """A model that rounds its input to this type, or that only stores a weight in it."""
+    nodes = [helper.make_node("DequantizeLinear", ["q" if with_quantize else "zero", "scale", "zero"], ["rounded"])]
+    if with_quantize:
+        nodes.insert(0, helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["q"]))
+    nodes.append(helper.make_node("Add", ["x", "rounded"], ["y"]))
+    values = [[helper.make_tensor_value_info(name, graphs.FLOAT, ["n", 6])] for name in "xy"]
+    weights = [
+        helper.make_tensor("scale", graphs.FLOAT, [], [0.5]),
+        helper.make_tensor("zero", zero_point_type, [], [0]),
+    ]
+    graph = helper.make_graph(nodes, "graph", *values, weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+
+
+@pytest.mark.parametrize(
+    ("zero_point_type", "with_quantize", "precision"),
+    [
+        (onnx.TensorProto.UINT8, True, "int8"),
+        (onnx.TensorProto.INT8, False, "int8-weights"),
+        (onnx.TensorProto.INT16, True, "int16"),
+        (onnx.TensorProto.INT4, False, "int4"),
+    ],
+)
+def test_a_quantized_file_is_labelled_with_the_type_that_it_uses(zero_point_type, with_quantize, precision):
+    onnx.save(_quantized(zero_point_type, with_quantize), "quantized.onnx")
+
+    assert prepared(model="quantized.onnx").info.precision == precision
+
+
+def test_a_file_in_fp8_is_not_measured_in_wider_floats():
+    onnx.save(_quantized(onnx.TensorProto.FLOAT8E4M3FN), "narrow.onnx")
+
+    with pytest.raises(InputError, match="is in fp8, which every provider would compute in wider floats"):
+        prepared(model="narrow.onnx")
+
+
+def test_a_file_that_was_quantized_for_cpus_is_refused_for_tensorrt():
+    quantize_dynamic(graphs.linear("ranker.onnx"), "small.onnx")
+    workloads = [{"model": "small.onnx", "modes": "offline"}]
+    on_gpu = write_scenario("own", workloads=workloads, platform="bare-metal", tenants=[{"profile": "whole"}])
+
+    assert prepared(model="small.onnx").info.precision == "int8"
+    assert "TensorRT lacks its operator DynamicQuantizeLinear" in vgpubench("validate", on_gpu, status=2).stderr
+
+
+def test_an_empty_tensor_among_external_weights_stays_empty():
+    tensor = onnx.TensorProto(name="none", data_type=graphs.FLOAT, dims=[0], data_location=onnx.TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value="weights")
+    tensor.external_data.add(key="length", value="0")
+    model = helper.make_model(helper.make_graph([], "graph", [], [], [tensor]))
+    Path("weights").write_bytes(b"next")
+
+    load_external_data(model, Path("model.onnx"))
+
+    assert model.graph.initializer[0].raw_data == b""
+
+
 def test_external_weights_are_in_the_hash_and_travel_with_the_model(monkeypatch):
     monkeypatch.setattr(model_module, "_MAX_INLINE_WEIGHT_BYTES", 0)
     file = own_models.export()
@@ -294,7 +359,7 @@ class _MakesAFolder:
         ({"model": "mini", "dataset": "code.npy"}, "mkdir. Save each sequence as a NumPy array or a list"),
         ({"model": "split"}, "model.onnx_data, which is missing. Copy or download it there"),
         ({"model": "pointer.onnx"}, "`git lfs pull` fetches that"),
-        ({"model": "resnet50", "dataset": "mini"}, "mini"),
+        ({"model": "resnet50", "dataset": "mini"}, "mini holds no images"),
         ({"model": "bert", "dataset": "none.json"}, "none.json does not exist"),
         ({"model": "resnet50", "modes": "training", "dataset": "mini"}, "There are no images in"),
         ({"model": "bert", "weights": "mini"}, "has no model.safetensors"),

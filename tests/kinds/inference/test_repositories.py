@@ -3,6 +3,8 @@
 import tarfile
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
@@ -10,6 +12,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from tests.support import own_models
 from tests.support.product import vgpubench, write_scenario
 from tests.support.tenants import preparation_context
+from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models.prepared import WorkloadPreparer
 from vgpubench.kinds.inference.models.repository_config import tenant_configs
 from vgpubench.kinds.inference.runner.job import REPOSITORY_ARCHIVE, SEQUENCE
@@ -63,6 +66,9 @@ def test_a_repository_stands_for_the_model_that_no_other_calls_and_all_its_steps
     assert (workload.metadata.repository.name, workload.info.precision) == ("search", None)
     assert workload.fixed_serving == {"batch_size": 1, "instances": 1}
     assert own_models.sent(workload) == [[6, 0, 0, 0, *"one é".encode()]]
+    assert workload.info.dataset.endswith("all of 6 bytes")
+    with pytest.raises(InputError, match="takes strings, which `max_tokens` cannot cut"):
+        prepared(repository, dataset="t.txt", max_tokens=4)
     with tarfile.open(workload.model.folder / REPOSITORY_ARCHIVE) as archive:
         assert archive.getnames() == ["words/1/model.py", "model/1/encoder.onnx", "model/1/model.onnx_data"]
     Path(repository, "model/1/model.onnx_data").write_bytes(b"other weights")
@@ -74,6 +80,40 @@ def test_a_text_model_gets_tokens_and_its_hidden_states_follow_them():
 
     assert [tensor.shape for tensor in workload.metadata.signature.outputs] == [(32,), (SEQUENCE, 32)]
     assert (workload.metadata.batches, workload.metadata.largest_batch, workload.lengths.longest) == (True, 8, 20)
+    assert {token for sample in own_models.sent(workload) for token in sample} > set(range(2, 10))
+
+
+def test_texts_are_cut_where_the_served_versions_positions_end():
+    folder = Path(own_models.text_ensemble(), "model")
+    for version, positions in [("2", 30), ("10", 12)]:
+        model = onnx.load(folder / "1/encoder.onnx")
+        table = np.zeros((positions, 1), np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(table, "position_embeddings.weight"))
+        (folder / version).mkdir()
+        onnx.save(model, folder / version / "encoder.onnx")
+    own_models.write_tokenizer(folder)
+    Path("t.txt").write_text("one\n" + "two " * 100)
+
+    assert prepared(str(folder), dataset="t.txt").lengths == (3, 12)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("config.pbtxt", b'"hidden"', b'"states"', "has the output 'states', and"),
+        ("config.pbtxt", b'input { name: "token_type_ids"', b"#", "lacks the input 'token_type_ids'"),
+        ("config.pbtxt", b"dynamic_batching { }", b"version_policy { specific { versions: 7 } }", "names no version"),
+        ("1/encoder.onnx", b"model.onnx_data", b"other.onnx_data", "other.onnx_data, which is missing"),
+    ],
+)
+def test_a_step_whose_onnx_file_does_not_match_is_refused_by_validate(file, old, new, message):
+    repository = own_models.text_ensemble()
+    changed = Path(repository, "model", file)
+    changed.write_bytes(changed.read_bytes().replace(old, new))
+    Path("t.txt").write_text("one")
+    scenario = write_scenario("own", workloads=[{"model": repository, "dataset": "t.txt", "modes": "offline"}])
+
+    assert message in vgpubench("validate", scenario, status=2).stderr
 
 
 @pytest.mark.parametrize(("on_gpu", "kind"), [(True, "KIND_GPU"), (False, "KIND_CPU")])

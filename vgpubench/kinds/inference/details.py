@@ -1,8 +1,12 @@
 """What the record of an inference job holds, beside what every job's record does."""
 
+from collections.abc import Mapping, Sequence
+
 from vgpubench.kinds.common.serving.details import ServingDetails
 from vgpubench.kinds.inference.runner.job import HarnessCounters, Serving
 from vgpubench.schema.records import Bound, JobRecord, Measurement
+
+_BEFORE_SHAPES = ", shapes: "
 
 
 class InferenceDetails(ServingDetails[Serving]):
@@ -25,6 +29,14 @@ class InferenceDetails(ServingDetails[Serving]):
 def details_of(job: JobRecord) -> InferenceDetails:
     """The details of an inference job's record."""
     return InferenceDetails.model_validate(job.details)
+
+
+def name_with_shapes(name: str, shapes: Mapping[str, Sequence[int]]) -> str:
+    """The name of generated data, with its samples' shapes. Results on other shapes are then never mixed with these."""
+    if not shapes or _BEFORE_SHAPES in name:
+        return name
+    described = [f"{input_name} {'×'.join(map(str, shape))}" for input_name, shape in sorted(shapes.items())]
+    return name + _BEFORE_SHAPES + ", ".join(described)
 
 
 def has_outdated_int8(measurement: Measurement, job: JobRecord) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.common.serving.details import min_duration_of, percentile_ms
-from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
+from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8, name_with_shapes
 from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
@@ -13,6 +13,7 @@ from vgpubench.schema.records import (
     Measurement,
     NamedMetric,
     Purpose,
+    WorkloadInfo,
 )
 
 
@@ -46,6 +47,18 @@ class InferenceReader(RecordReader):
             "provider": details.provider,
         }
         return job.model_copy(update=shared_fields)
+
+    def workload_as_named_today(self, measurement: Measurement, workload: WorkloadInfo) -> WorkloadInfo:
+        """Earlier releases left the workload's `shapes` out of the name of generated data."""
+        if not workload.synthetic or workload.dataset is None:
+            return workload
+        stated_shapes = []
+        for keys in measurement.scenario.resolved.get("workloads", ()):
+            if keys.get("model") == workload.model:
+                stated_shapes.append(keys.get("shapes") or {})
+        if not stated_shapes or any(shapes != stated_shapes[0] for shapes in stated_shapes):
+            return workload
+        return workload.model_copy(update={"dataset": name_with_shapes(workload.dataset, stated_shapes[0])})
 
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
         conditions = super().conditions(measurement, jobs)

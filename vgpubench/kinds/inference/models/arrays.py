@@ -3,8 +3,9 @@
 import pickle
 import re
 import zipfile
+import zlib
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import numpy as np
@@ -12,25 +13,25 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from vgpubench.errors import InputError
+from vgpubench.kinds.inference.models.pickled_arrays import load_pickled_array
 
 Column = Sequence[NDArray[Any]] | NDArray[Any]
 """The values of one input, with an item for each sample. Items may differ in their first dimension."""
 
 _UNNAMED_ARRAY = re.compile(r"arr_[0-9]+")
 """What `np.savez` calls the arrays that it is given without names."""
-_PARTS_OF_PICKLED_ARRAYS = {
-    ("numpy", "ndarray"),
-    ("numpy", "dtype"),
-    ("numpy.core.multiarray", "_reconstruct"),
-    ("numpy.core.multiarray", "scalar"),
-    ("numpy._core.multiarray", "_reconstruct"),
-    ("numpy._core.multiarray", "scalar"),
-}
 
 
 def array_files(path: Path) -> list[Path]:
     """The files that hold the arrays."""
-    return sorted(path.glob("*.npy")) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.glob("*.npy") if _is_array_file(file.name))
+
+
+def _is_array_file(name: str) -> bool:
+    """macOS puts a `._x.npy` beside each `x.npy` that it copies or packs."""
+    return name.endswith(".npy") and not PurePosixPath(name).name.startswith("._")
 
 
 def read_columns(path: Path, main_input: str | None) -> dict[str, Column]:
@@ -67,7 +68,7 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
             return {file.stem: _read_file(file) for file in array_files(path)}
         arrays = {}
         with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
+            for name in filter(_is_array_file, archive.namelist()):
                 with archive.open(name) as member:
                     arrays[name.removesuffix(".npy")] = _read_stream(member)
         return arrays
@@ -75,7 +76,9 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except pickle.UnpicklingError as error:
         raise InputError(f"{path} cannot be read as arrays of numbers: {error}.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last is for a password
+        raise InputError(f"{path} cannot be unpacked: {error}. Save or copy it again.") from error
+    except (ValueError, EOFError) as error:
         mend = "Give a .npy or .npz, or texts in a .txt or .jsonl file."
         raise InputError(f"{path} is not a NumPy file. {mend}") from error
 
@@ -83,13 +86,13 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
 def _read_file(file: Path) -> NDArray[Any]:
     with file.open("rb") as stream:
         if _holds_objects(stream):
-            return _ArrayUnpickler(stream).load_array()
+            return load_pickled_array(stream)
     return npy.open_memmap(file, mode="r")
 
 
 def _read_stream(stream: IO[bytes]) -> NDArray[Any]:
     if _holds_objects(stream):
-        return _ArrayUnpickler(stream).load_array()
+        return load_pickled_array(stream)
     stream.seek(0)
     return npy.read_array(stream)
 
@@ -100,15 +103,3 @@ def _holds_objects(stream: IO[bytes]) -> bool:
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     _, _, dtype = read_header(stream)
     return dtype.hasobject
-
-
-class _ArrayUnpickler(pickle.Unpickler):
-    """Loads arrays, lists and numbers. `np.load(allow_pickle=True)` would call any function that the file names."""
-
-    def load_array(self) -> NDArray[Any]:
-        return np.asarray(self.load(), object)
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _PARTS_OF_PICKLED_ARRAYS:
-            raise pickle.UnpicklingError(f"it holds a {module}.{name}. Save each sequence as a NumPy array or a list")
-        return super().find_class(module, name)

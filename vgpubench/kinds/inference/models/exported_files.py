@@ -19,7 +19,7 @@ from vgpubench.cache import cached, file_digest
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models import trial
 from vgpubench.kinds.inference.models.model import Model, ModelMetadata, NetworkConfig, cached_pytorch_model
-from vgpubench.kinds.inference.models.model_inputs import ModelInput
+from vgpubench.kinds.inference.models.model_inputs import ModelInput, marking_tokens
 from vgpubench.kinds.inference.models.own_data import OwnSamples
 from vgpubench.kinds.inference.models.samples import REFERENCE_SAMPLES, Samples, feeds, save_references
 from vgpubench.kinds.inference.models.shapes import (
@@ -79,7 +79,7 @@ class ExportedFile:
 
         description = self._describe()
         _refuse_what_cannot_be_served(path, description)
-        self.inputs = [ModelInput(each.name, each.dtype, each.sizes) for each in description.inputs]
+        self.inputs = marking_tokens([ModelInput(each.name, each.dtype, each.sizes) for each in description.inputs])
         limits = [each.largest_batch for each in description.inputs if each.largest_batch is not None]
         self._largest_batch = min(limits, default=None)
 

@@ -49,4 +49,4 @@ def _read(info: ExternalDataInfo, tensor_name: str, folder: Path) -> bytes:
         if start + (info.length or 0) > os.fstat(stream.fileno()).st_size:
             raise InputError(f"{file} ends before the weights {tensor_name!r} do. Copy or download it again.")
         stream.seek(start)
-        return stream.read(info.length or -1)
+        return stream.read(info.length)  # to the file's end if it states none

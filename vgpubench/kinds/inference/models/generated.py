@@ -6,8 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vgpubench.errors import InputError
+from vgpubench.kinds.inference.details import name_with_shapes
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
-from vgpubench.kinds.inference.models.model_inputs import COMPANIONS, TEXT, ModelInput, Role, companion_values, has_mask
+from vgpubench.kinds.inference.models.model_inputs import (
+    COMPANIONS,
+    TEXT,
+    ModelInput,
+    Role,
+    companion_values,
+    has_mask,
+    token_inputs,
+)
 from vgpubench.kinds.inference.models.own_data import (
     TRIAL_SAMPLES,
     InputNeeds,
@@ -23,6 +32,7 @@ from vgpubench.schema.base import fingerprint
 
 _LENGTHS_IN_ALL = 2**14
 """No library has more samples, so the extremes of so many lengths are those of any."""
+_IMAGES = "pixel_values"
 _SAFE_INDICES = 2
 """An integer of which nothing is known may be an index, and only 0 and 1 are likely to exist."""
 
@@ -42,6 +52,9 @@ class GeneratedSamples(OwnSamples):
             lengths = self._token_lengths(_LENGTHS_IN_ALL)
             self.lengths = LengthRange(int(lengths.min()), int(lengths.max()))
             self.name += f", {describe_lengths(lengths, 'tokens')}"
+        elif any(limit > _SAFE_INDICES for limit in self._id_limits()):
+            self.name += ", random ids"  # earlier releases sent only 0 and 1, which a cache can hold
+        self.name = name_with_shapes(self.name, self._chosen_shapes())
         self.key = fingerprint(self.name, self.shapes, self._value_limits)
 
     def take(self, count: int) -> list[Sample]:
@@ -50,6 +63,22 @@ class GeneratedSamples(OwnSamples):
     def for_trial(self) -> list[Sample]:
         shortest, longest = self.lengths or (0, 0)
         return self._generate(np.linspace(shortest, longest, TRIAL_SAMPLES, dtype=int).tolist())
+
+    def _id_limits(self) -> list[int]:
+        """The limits of the inputs that get random ids. Bytes are taken for pixels."""
+        limits = []
+        for each, limit in zip(self._needs.inputs, self._value_limits, strict=True):
+            if each.dtype != "uint8" and not _is_companion(each):
+                limits.append(limit)
+        return limits
+
+    def _chosen_shapes(self) -> dict[str, Shape]:
+        """The shapes that the model's file does not decide, so that its hash does not tell them."""
+        shapes = dict(self._needs.stated_shapes)
+        for each in self._needs.inputs:
+            if each.name == _IMAGES and None in each.sample_dims:
+                shapes[each.name] = self.shapes[each.name]
+        return shapes
 
     def _token_lengths(self, count: int) -> NDArray[np.int32]:
         """For a model that takes fewer tokens than BERT, all lengths shrink alike."""
@@ -82,14 +111,25 @@ def _sample_shape(model_input: ModelInput, needs: InputNeeds) -> Shape:
     if model_input.has_value_per_token:
         if needs.fixed_tokens is not None:
             return (needs.fixed_tokens,)
-        takes_tokens = any(each.role is Role.TOKEN_IDS for each in needs.inputs)
-        if takes_tokens and has_mask(needs.inputs):
+        if _all_token_inputs_are_open(needs) and has_mask(needs.inputs):
             return (SEQUENCE,)
-    if model_input.name == "pixel_values":
+    if model_input.name == _IMAGES:
         image_shape = needs.published.image_shape
         if image_shape is not None and fits(image_shape, dims):
             return image_shape
     raise shape_needed(needs.model_title, model_input.name, model_input.declared)
+
+
+def _all_token_inputs_are_open(needs: InputNeeds) -> bool:
+    """Whether the model takes tokens, and neither it nor `shapes` fixes the length of any."""
+    if any(each.has_value_per_token and each.name in needs.stated_shapes for each in needs.inputs):
+        return False
+    return {each.sample_dims for each in token_inputs(needs.inputs)} == {(None,)}
+
+
+def _is_companion(model_input: ModelInput) -> bool:
+    is_for_tokens = model_input.role in COMPANIONS and model_input.has_value_per_token
+    return is_for_tokens or model_input.role is Role.MASK
 
 
 def _value_limit(model_input: ModelInput, needs: InputNeeds) -> int:
@@ -105,8 +145,7 @@ def _value_limit(model_input: ModelInput, needs: InputNeeds) -> int:
 
 
 def _values(model_input: ModelInput, shape: Shape, limit: int, random: np.random.Generator) -> NDArray[Any]:
-    is_for_tokens = model_input.role in COMPANIONS and model_input.has_value_per_token
-    if is_for_tokens or model_input.role is Role.MASK:
+    if _is_companion(model_input):
         return companion_values(model_input, shape)
     if np.dtype(model_input.dtype).kind == "f":
         return random.random(shape, np.float32).astype(model_input.dtype, copy=False)

@@ -1,34 +1,22 @@
 """The samples that the user gives for a model of their own, as texts or as arrays."""
 
-import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
+from vgpubench.kinds.inference.models import given_lengths
 from vgpubench.kinds.inference.models.arrays import Column, array_files, read_columns
-from vgpubench.kinds.inference.models.model_inputs import COMPANIONS, TEXT, ModelInput, Role, companion_values, has_mask
-from vgpubench.kinds.inference.models.own_data import (
-    MAX_LENGTH,
-    TRIAL_SAMPLES,
-    InputNeeds,
-    LengthRange,
-    OwnSamples,
-    Sample,
-    describe_lengths,
-    padded,
-)
+from vgpubench.kinds.inference.models.given_lengths import Columns
+from vgpubench.kinds.inference.models.model_inputs import COMPANIONS, TEXT, ModelInput, Role, companion_values
+from vgpubench.kinds.inference.models.own_data import TRIAL_SAMPLES, InputNeeds, LengthRange, OwnSamples, Sample
 from vgpubench.kinds.inference.models.samples import pick_evenly
 from vgpubench.kinds.inference.models.texts import TEXT_SUFFIXES, read_texts, tokenize
 from vgpubench.kinds.inference.runner.job import SEQUENCE
 from vgpubench.schema.base import fingerprint
-
-_Columns = dict[str, Column]
-"""By input name."""
 
 
 class GivenSamples(OwnSamples):
@@ -39,31 +27,37 @@ class GivenSamples(OwnSamples):
     def __init__(self, path: Path, needs: InputNeeds) -> None:
         self._path = path
         self._needs = needs
+        if needs.max_tokens is not None and any(each.dtype == TEXT for each in needs.inputs):
+            raise InputError(f"{needs.model_title} takes strings, which `max_tokens` cannot cut. Leave it out.")
         if path.suffix.lower() in TEXT_SUFFIXES:
-            columns, self.key = self._read_texts()
-            varying = list(columns)
+            columns, digest = self._read_texts()
+            sequences = given_lengths.from_texts(columns, needs, path)
             noun = "texts"
         else:
-            columns = self._read_arrays()
-            self.key = fingerprint([file_digest(file) for file in array_files(path)])
-            varying = [name for name, column in columns.items() if _has_varying_lengths(column)]
+            sequences = given_lengths.from_arrays(self._read_arrays(), needs, path)
+            digest = fingerprint([file_digest(file) for file in array_files(path)])
             noun = "arrays"
-        self.size = len(columns[needs.inputs[0].name])
-        self.name = f"{self.size:,} {noun}, {self.key[:8]}"
 
-        self.lengths = None
-        self._by_length: Sequence[int] = range(self.size)
-        if varying:
-            columns, varying = self._settle_lengths(columns, varying)
-        self._columns = [columns[each.name] for each in needs.inputs]
-        self.shapes = {each.name: self._shape_of(each.name, columns[each.name], varying) for each in needs.inputs}
-
+        self._columns = [sequences.columns[each.name] for each in needs.inputs]
+        self.shapes = {}
+        for model_input, column in zip(needs.inputs, self._columns, strict=True):
+            self.shapes[model_input.name] = self._shape_of(model_input.name, column, sequences.varying)
+            self._check_values(model_input, column)
         for name, shape in needs.stated_shapes.items():
             if self.shapes[name] != shape:
                 raise InputError(f"`shapes` of {name!r} differs from the shapes in {path}. Remove it.")
-        for model_input, column in zip(needs.inputs, self._columns, strict=True):
-            self._check_values(model_input, column)
-        self.key = fingerprint(self.key, self.name)
+
+        self.size = len(self._columns[0])
+        self.name = f"{self.size:,} {noun}, {digest[:8]}"
+        if sequences.description:
+            self.name += f", {sequences.description}"
+        self.key = fingerprint(digest, self.name, needs.max_tokens)
+
+        self.lengths = None
+        self._by_length: Sequence[int] = range(self.size)
+        if sequences.lengths is not None:
+            self.lengths = LengthRange(int(sequences.lengths.min()), int(sequences.lengths.max()))
+            self._by_length = np.argsort(sequences.lengths, kind="stable").tolist()
 
     def take(self, count: int) -> list[Sample]:
         return [self._sample(index) for index in pick_evenly(self._by_length, count)]
@@ -81,7 +75,7 @@ class GivenSamples(OwnSamples):
 
     # Reading
 
-    def _read_texts(self) -> tuple[_Columns, str]:
+    def _read_texts(self) -> tuple[Columns, str]:
         """The inputs for each text, and a digest of them."""
         needs = self._needs
         texts = read_texts(self._path)
@@ -103,18 +97,19 @@ class GivenSamples(OwnSamples):
                 f"{self._path} holds texts, and there is no tokenizer.json beside {needs.model_title} to make "
                 f"{text_input.name!r} of them. Name the model's as `tokenizer`."
             )
-        encodings = tokenize(texts, needs.published, self._fixed_length(text_input) or needs.token_limit)
+        limit = given_lengths.fixed_length(text_input, needs) or needs.token_limit
+        encodings = tokenize(texts, needs.published, min(limit, needs.max_tokens or limit))
         encodings = [encoding for encoding in encodings if encoding.ids]
         if not encodings:
             raise InputError(f"{self._path}: the tokenizer finds no token in it.")
-        columns: _Columns = {text_input.name: [np.array(encoding.ids) for encoding in encodings]}
+        columns: Columns = {text_input.name: [np.array(encoding.ids) for encoding in encodings]}
         for each in needs.inputs:
-            if each.role is Role.TYPE_IDS:
+            if each.role is Role.TYPE_IDS and each.has_value_per_token:
                 columns[each.name] = [np.array(encoding.type_ids) for encoding in encodings]
         digest = fingerprint([(encoding.ids, encoding.type_ids) for encoding in encodings])
         return self._with_companions(columns), digest
 
-    def _read_arrays(self) -> _Columns:
+    def _read_arrays(self) -> Columns:
         inputs = self._needs.inputs
         main_input = _main_input(inputs)
         found = read_columns(self._path, main_input.name if main_input else None)
@@ -134,7 +129,22 @@ class GivenSamples(OwnSamples):
                 columns[each.name] = self._strings(each.name, columns[each.name])
             elif each.has_value_per_token and each.name in columns:
                 columns[each.name] = _without_batch_of_one(columns[each.name])
-        return self._without_padding(self._with_companions(columns))
+        if main_input is not None and main_input.is_integer:
+            self._refuse_padding_without_mask(main_input, columns)
+        return self._with_companions(columns)
+
+    def _refuse_padding_without_mask(self, token_ids: ModelInput, columns: Columns) -> None:
+        """A mask of ones would have the padding measured as tokens."""
+        missing_masks = [each for each in self._needs.inputs if each.role is Role.MASK and each.name not in columns]
+        if not missing_masks or given_lengths.fixed_length(token_ids, self._needs) is not None:
+            return
+        column = columns[token_ids.name]
+        if given_lengths.looks_padded(column):
+            length = len(column[0])
+            raise InputError(
+                f"{self._path}: {token_ids.name!r} looks padded to {length:,}, and no {missing_masks[0].name!r} shows "
+                f"the lengths. Save that too. To measure them padded, give `shapes: {{{token_ids.name}: [{length}]}}`."
+            )
 
     def _strings(self, name: str, column: Column) -> Column:
         values = [np.asarray(value) for value in column]
@@ -142,7 +152,7 @@ class GivenSamples(OwnSamples):
             raise InputError(f"{self._path}: each sample of {name!r} must be one string.")
         return [_as_triton_string(value.item()) for value in values]
 
-    def _with_companions(self, columns: _Columns) -> _Columns:
+    def _with_companions(self, columns: Columns) -> Columns:
         """Add the mask, the type ids and the positions that the data leaves out."""
         missing = [each for each in self._needs.inputs if each.name not in columns]
         main_input = _main_input(self._needs.inputs)
@@ -153,87 +163,7 @@ class GivenSamples(OwnSamples):
             columns[each.name] = [companion_values(each, (len(sample),)) for sample in columns[main_input.name]]
         return columns
 
-    # Lengths
-
-    def _fixed_length(self, model_input: ModelInput) -> int | None:
-        dims = self._needs.stated_shapes.get(model_input.name, model_input.sample_dims)
-        own_length = dims[0] if dims and model_input.dtype != TEXT else None
-        return own_length or self._needs.fixed_tokens
-
-    def _without_padding(self, columns: _Columns) -> _Columns:
-        """Cut arrays that were padded to one length back to the tokens that their mask shows."""
-        inputs = self._needs.inputs
-        masks = [each for each in inputs if each.role is Role.MASK and each.has_value_per_token]
-        if len(masks) != 1 or self._needs.fixed_tokens is not None:
-            return columns
-        mask = columns[masks[0].name]
-        if _has_varying_lengths(mask) or np.ndim(mask[0]) != 1:
-            return columns
-
-        is_token = np.asarray(mask) != 0
-        if is_token.all() or not is_token.any(axis=1).all():
-            return columns
-        width = is_token.shape[1]
-        starts = is_token.argmax(axis=1)
-        ends = width - is_token[:, ::-1].argmax(axis=1)
-        for each in inputs:
-            column = columns[each.name]
-            if each.sample_dims[:1] == (None,) and np.shape(column[0])[:1] == (width,):
-                columns[each.name] = [
-                    sample[start:end] for sample, start, end in zip(column, starts, ends, strict=True)
-                ]
-        return columns
-
-    def _padded_if_fixed(self, columns: _Columns, names: Sequence[str]) -> _Columns:
-        """Pad these inputs to the length that the model or `shapes` fixes, if there is one."""
-        by_name = {each.name: each for each in self._needs.inputs}
-        length = self._fixed_length(by_name[names[0]])
-        if length is None:
-            return columns
-        for name in names:
-            longest = max(len(sample) for sample in columns[name])
-            if longest > length:
-                problem = (
-                    f"{self._path}: {name!r} has a sequence of {longest:,}, and its length is fixed at {length:,}."
-                )
-                raise InputError(f"{problem} Cut them with `max_tokens: {length}`.")
-            columns[name] = [padded(sample, length) for sample in columns[name]]
-        return columns
-
-    def _settle_lengths(self, columns: _Columns, varying: list[str]) -> tuple[_Columns, list[str]]:
-        """Cut the sequences at `max_tokens`, and note their lengths. Returns the inputs whose lengths still vary."""
-        is_text = any(each.dtype == TEXT for each in self._needs.inputs)
-        if self._needs.max_tokens is not None and not is_text:
-            for name in varying:
-                columns[name] = [sample[: self._needs.max_tokens] for sample in columns[name]]
-        lengths = self._shared_lengths(columns, varying)
-
-        columns = self._padded_if_fixed(columns, varying)
-        unit = "bytes" if is_text else "tokens" if has_mask(self._needs.inputs) else "elements"
-        if not _has_varying_lengths(columns[varying[0]]):
-            self.name += f", all of {len(columns[varying[0]][0]):,} {unit}"
-            return columns, []
-        if lengths.max() > MAX_LENGTH:
-            mend = "Shorten it" if is_text else "Cut them with `max_tokens`, or pad them all to one length"
-            raise InputError(
-                f"{self._path}: {varying[0]!r} has a sequence of {lengths.max():,} {unit}, and those of varying "
-                f"length may have {MAX_LENGTH:,}. {mend}."
-            )
-        self.name += f", {describe_lengths(lengths, unit)}"
-        self.lengths = LengthRange(int(lengths.min()), int(lengths.max()))
-        self._by_length = np.argsort(lengths, kind="stable").tolist()
-        return columns, varying
-
-    def _shared_lengths(self, columns: Mapping[str, Column], varying: Sequence[str]) -> NDArray[Any]:
-        first, *others = varying
-        lengths = np.array([len(np.atleast_1d(sample)) for sample in columns[first]])
-        if lengths.min() == 0:
-            raise InputError(f"{self._path}: sample {lengths.argmin() + 1} of {first!r} is empty. Remove it.")
-        for name in others:
-            if [len(np.atleast_1d(sample)) for sample in columns[name]] != lengths.tolist():
-                problem = f"{self._path}: {first!r} and {name!r} have different lengths in the same sample."
-                raise InputError(f"{problem} A sample has one length, so pad one of them to its longest.")
-        return lengths
+    # Checking
 
     def _shape_of(self, name: str, column: Column, varying: Sequence[str]) -> tuple[int, ...]:
         if isinstance(column, np.ndarray):
@@ -243,12 +173,12 @@ class GivenSamples(OwnSamples):
         shape: tuple[int, ...] = column[0].shape or (1,)
         return (SEQUENCE, *shape[1:]) if name in varying else shape
 
-    # Values
-
     def _check_values(self, model_input: ModelInput, column: Column) -> None:
         if model_input.dtype == TEXT:
             return
         arrays = [column] if isinstance(column, np.ndarray) else column
+        if any(array.size == 0 for array in arrays):
+            raise InputError(f"{self._path}: the samples of {model_input.name!r} are empty.")
         for dtype in {array.dtype for array in arrays}:
             is_mask_of_numbers = model_input.role is Role.MASK and dtype.kind in "fiub"
             if not is_mask_of_numbers and not np.can_cast(dtype, model_input.dtype, "same_kind"):
@@ -276,10 +206,6 @@ def _main_input(inputs: Sequence[ModelInput]) -> ModelInput | None:
     return required[0] if len(required) == 1 else None
 
 
-def _has_varying_lengths(column: Column) -> bool:
-    return not isinstance(column, np.ndarray) and len({sample.shape[:1] for sample in column}) > 1
-
-
 def _without_batch_of_one(column: Column) -> Column:
     """A tokenizer that is asked for the arrays of one text gives each a batch dimension."""
     if isinstance(column, np.ndarray) or any(sample.ndim != 2 or len(sample) != 1 for sample in column):
@@ -288,6 +214,6 @@ def _without_batch_of_one(column: Column) -> Column:
 
 
 def _as_triton_string(text: str | bytes) -> NDArray[np.uint8]:
-    """Triton takes a string as its number of bytes, and then those."""
     encoded = text.encode() if isinstance(text, str) else text
-    return np.frombuffer(struct.pack("<I", len(encoded)) + encoded, np.uint8)
+    prefix = len(encoded).to_bytes(given_lengths.STRING_PREFIX_BYTES, "little")
+    return np.frombuffer(prefix + encoded, np.uint8)

@@ -61,6 +61,8 @@ class ModelMetadata(Frozen):
     """False if padding a sequence would change its outputs."""
     stored_precision: str | None = None
     """Set if the user's file is not in FP32. Such a model is served as it is."""
+    integer_operator: str | None = None
+    """Set if the user's file was quantized for CPUs: one of the operators that show it."""
     repository: RepositoryMetadata | None = None
 
 

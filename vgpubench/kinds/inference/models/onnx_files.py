@@ -9,8 +9,8 @@ import onnx
 from vgpubench.cache import cached
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models import onnx_graph, trial
-from vgpubench.kinds.inference.models.model import Model, ModelMetadata, cached_onnx_model, tolerance_of
-from vgpubench.kinds.inference.models.model_inputs import ModelInput, has_mask
+from vgpubench.kinds.inference.models.model import GRAPH_REVISION, Model, ModelMetadata, cached_onnx_model, tolerance_of
+from vgpubench.kinds.inference.models.model_inputs import ModelInput, has_mask, marking_tokens
 from vgpubench.kinds.inference.models.onnx_wrapper import (
     OnnxWrapper,
     TrialSession,
@@ -54,12 +54,14 @@ class OnnxFile:
         self.title = title
         self.folder = path.parent
         model = load_onnx(path, external_data=False)
-        self.inputs = []
+        inputs = []
         for value in required_inputs(model):
             rows = onnx_graph.table_rows(model.graph, value.name)
-            self.inputs.append(ModelInput(value.name, input_dtype(value, path), declared_shape(value), rows))
+            inputs.append(ModelInput(value.name, input_dtype(value, path), declared_shape(value), rows))
+        self.inputs = marking_tokens(inputs)
         self.positions = onnx_graph.positions(model.graph)
         self._stored_precision = onnx_graph.stored_precision(model)
+        self._integer_operator = onnx_graph.integer_operator(model.graph)
 
     def model(self, samples: OwnSamples) -> Model:
         """The model to serve, with inputs that take these samples."""
@@ -73,7 +75,7 @@ class OnnxFile:
             findings = _Trial(model, self._path, self.inputs, feed_shapes, samples, self._stored_precision).findings()
             (folder / _FINDINGS_FILE).write_text(findings.model_dump_json(), encoding="utf-8")
 
-        trial_folder = cached("trials", fingerprint(digest, samples.key), try_model)
+        trial_folder = cached("trials", fingerprint(digest, samples.key, feed_shapes, GRAPH_REVISION), try_model)
         findings = _Findings.model_validate_json((trial_folder / _FINDINGS_FILE).read_bytes())
 
         def build() -> tuple[onnx.ModelProto, ModelMetadata]:
@@ -87,10 +89,12 @@ class OnnxFile:
                 batches=findings.takes_batches,
                 takes_padding=findings.takes_padding,
                 stored_precision=self._stored_precision,
+                integer_operator=self._integer_operator,
             )
             return wrapper.model, metadata
 
-        return cached_onnx_model(f"file-{fingerprint(digest, feed_shapes, findings)}", build)
+        key = fingerprint(digest, feed_shapes, findings, self._stored_precision, self._integer_operator)
+        return cached_onnx_model(f"file-{key}", build)
 
     def _add_inputs(self, wrapper: OnnxWrapper, feed_shapes: Sequence[Shape], takes_batches: bool) -> None:
         for position, (original, shape) in enumerate(zip(self.inputs, feed_shapes, strict=True)):

@@ -8,7 +8,9 @@ import onnx
 
 _KEEP_THEIR_VALUES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand")
 _SHAPED_BY_VALUES = ("NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop")
-_INT8_OPS = ("QuantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul")
+_INTEGER_OPS = ("DynamicQuantizeLinear", "MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "QGemm", "QAttention")
+_QUANTIZED_TYPES = {"int4": "INT4", "fp4": "FLOAT4", "fp8": "FLOAT8", "int8": "INT8", "int16": "INT16"}
+"""By precision, the narrowest first: what ONNX's names for its types contain."""
 _EMBEDDINGS_OF_FUSED_INPUT = {0: 2, 1: 4}
 """By the position of an input of EmbedLayerNormalization, the position of the table in which that is looked up."""
 
@@ -75,21 +77,59 @@ def shaped_by_values(graph: onnx.GraphProto) -> set[str]:
     return names
 
 
+def integer_operator(graph: onnx.GraphProto) -> str | None:
+    """The first operator that computes on integers itself, as in files that were quantized for CPUs."""
+    for node in all_nodes(graph):
+        if node.op_type in _INTEGER_OPS or node.op_type.startswith("QLinear"):
+            return str(node.op_type)
+    return None
+
+
 def stored_precision(model: onnx.ModelProto) -> str | None:
-    """The precision that a model was converted to before it was published. None for FP32."""
+    """The precision that a model was converted to before it was published. None for FP32.
+
+    `int8-weights` is for a model that only stores its weights in INT8, and computes in floats.
+    """
     nodes = list(all_nodes(model.graph))
     for node in nodes:
-        if node.op_type == "MatMulNBits":
-            return f"int{_integer_attribute(node, 'bits', 4)}"
-        if node.op_type == "MatMulBnb4":
-            return "int4"
-    if any(node.op_type in _INT8_OPS or node.op_type.startswith("QLinear") for node in nodes):
+        if node.op_type in ("MatMulNBits", "MatMulBnb4"):
+            bits = _integer_attribute(node, "bits", 4)
+            return "int8-weights" if bits == 8 else f"int{bits}"
+    if integer_operator(model.graph) is not None:
         return "int8"
+
+    quantized = _narrowest_quantized_type(model)
+    quantizes_values = any(node.op_type == "QuantizeLinear" for node in nodes)
+    if quantized == "int8" and not quantizes_values:
+        return "int8-weights"
+    if quantized is not None:
+        return quantized
 
     elements: Counter[int] = Counter()
     for tensor in all_tensors(model):
         elements[tensor.data_type] += math.prod(tensor.dims)
     return "fp16" if elements[onnx.TensorProto.FLOAT16] > elements[onnx.TensorProto.FLOAT] else None
+
+
+def _narrowest_quantized_type(model: onnx.ModelProto) -> str | None:
+    """Among those of the `QuantizeLinear` and `DequantizeLinear` nodes. None if there is no such node."""
+    stored_types = {tensor.name: tensor.data_type for tensor in all_tensors(model)}
+    used_types = []
+    for node in all_nodes(model.graph):
+        if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+            stored_types[node.output[0]] = node.attribute[0].t.data_type
+        elif node.op_type == "DequantizeLinear":
+            used_types += [stored_types[name] for name in node.input if name and name in stored_types]
+        elif node.op_type == "QuantizeLinear":
+            output_type = _integer_attribute(node, "output_dtype", 0) or onnx.TensorProto.UINT8
+            zero_point = "".join(node.input[2:])
+            used_types.append(stored_types.get(zero_point, output_type) if zero_point else output_type)
+
+    type_names = [onnx.TensorProto.DataType.Name(each) for each in used_types]
+    for precision, part_of_name in _QUANTIZED_TYPES.items():
+        if any(part_of_name in name for name in type_names):
+            return precision
+    return None
 
 
 def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vgpubench.kinds.inference.models.bert import MAX_TOKENS
-from vgpubench.kinds.inference.models.model_inputs import ModelInput
+from vgpubench.kinds.inference.models.model_inputs import ModelInput, token_inputs
 from vgpubench.kinds.inference.models.published import Published
 from vgpubench.kinds.inference.models.shapes import SampleShapes, Shape
 from vgpubench.kinds.inference.runner.job import LENGTHS_FILE, SEQUENCE, Tensor, input_file
 from vgpubench.progress import Update
+from vgpubench.schema.base import fingerprint
 
 Sample = list[NDArray[Any]]
 """An array for each of the model's inputs, with no batch dimension and no padding."""
@@ -57,7 +58,9 @@ class InputNeeds:
 
     @property
     def fixed_tokens(self) -> int | None:
-        """The number of tokens in every sample, if `shapes` or the model fixes it."""
+        """The number of tokens in every sample, if `shapes` or the model fixes it for all its inputs."""
+        if len(token_inputs(self.inputs)) > 1:  # the length of one says nothing of the other's
+            return None
         for each in self.inputs:
             if each.has_value_per_token:
                 length = self.stated_shapes.get(each.name, each.sample_dims)[-1]
@@ -101,7 +104,7 @@ class OwnDataset:
         self._samples = samples
         self._inputs = inputs
         self.name = samples.name
-        self.key = samples.key
+        self.key = fingerprint(samples.key, list(samples.shapes))  # the files go by the inputs' order
         self.size = samples.size
 
     def write(self, count: int, folder: Path, update: Update) -> None:

@@ -26,6 +26,7 @@ from vgpubench.spec.lab import Datasets
 from vgpubench.spec.rulesets import ModelRules, Ruleset
 
 _INT8_CALIBRATION_SAMPLES = 128
+_NEVER_COMPUTED_IN = ("fp8", "fp4")
 _MAX_LIBRARY_BYTES = 2**30
 """A tenant holds the samples of a timed run in memory, so large samples get a smaller library than the ruleset's."""
 
@@ -165,7 +166,7 @@ class WorkloadPreparer:
         inputs = metadata.signature.inputs
         pads_nothing = not metadata.takes_padding and not any(tensor.is_text for tensor in inputs)
         if pads_nothing and any(SEQUENCE in tensor.shape for tensor in inputs):
-            notes.append("its sequences cannot be padded, so each is a request. Data of one length would be batched.")
+            notes.append("its sequences cannot be padded into a batch, so each is a request.")
         elif not metadata.batches:
             notes.append("it takes one sample in each request.")
         return notes
@@ -306,6 +307,15 @@ def _check_stored_precision(point: InferencePoint, provider: InferenceProvider, 
     if stored == "int8" and stored not in precisions_of(provider):
         raise InputError(
             f"{file} is in int8, which the provider {provider} would compute in floats. Name its FP32 file."
+        )
+    if stored in _NEVER_COMPUTED_IN:
+        raise InputError(
+            f"{file} is in {stored}, which every provider would compute in wider floats. Name its FP32 file."
+        )
+    if metadata.integer_operator is not None and provider in TENSORRT_PROVIDERS:
+        raise InputError(
+            f"{file} was quantized for CPUs, and TensorRT lacks its operator {metadata.integer_operator}. "
+            "Name its FP32 file, and set `precision: int8`."
         )
 
 

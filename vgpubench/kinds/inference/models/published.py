@@ -1,6 +1,7 @@
 """What the files that are published beside a model say of it: its tokenizer, its longest sequence, its image size."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,15 @@ class Published:
     """The Hugging Face files in a model's folder, or in the folder above its `onnx/`. Any of them may be missing."""
 
     def __init__(self, folder: Path, tokenizer: Path | None) -> None:
-        """`tokenizer` is the workload's key: a file, or a folder that is searched first."""
+        """`tokenizer` is the workload's key: a file, or its folder."""
         self._folders = [folder, folder.parent] if folder.name.lower() == "onnx" else [folder]
-        self._named_tokenizer = tokenizer
-        if tokenizer is not None:
-            if not tokenizer.exists():
-                raise InputError(f"The `tokenizer` {tokenizer} does not exist.")
-            self._folders.insert(0, tokenizer if tokenizer.is_dir() else tokenizer.parent)
-
-    @property
-    def tokenizer_file(self) -> Path | None:
-        if self._named_tokenizer is not None and self._named_tokenizer.is_file():
-            return self._named_tokenizer
-        return self._find(*TOKENIZER_FILES)
+        if tokenizer is None:
+            self.tokenizer_file = _find(self._folders, TOKENIZER_FILES)
+            self._tokenizer_folders = self._folders
+        else:
+            self.tokenizer_file = _named_tokenizer_file(tokenizer)
+            self._tokenizer_folders = [self.tokenizer_file.parent, *self._folders]
+            self._folders.append(self.tokenizer_file.parent)
 
     @property
     def lowers_case(self) -> bool:
@@ -70,15 +67,9 @@ class Published:
             return None
         return _count(config.get("num_channels")) or 3, height, width
 
-    def _find(self, *names: str) -> Path | None:
-        for folder in self._folders:
-            for name in names:
-                if (folder / name).is_file():
-                    return folder / name
-        return None
-
     def _settings(self, name: str) -> dict[str, Any]:
-        file = self._find(name)
+        folders = self._tokenizer_folders if name == "tokenizer_config.json" else self._folders
+        file = _find(folders, [name])
         if file is None:
             return {}
         try:
@@ -86,6 +77,23 @@ class Published:
         except json.JSONDecodeError as error:
             raise InputError(f"{file}:{error.lineno}: not valid JSON: {error.msg}.") from error
         return settings if isinstance(settings, dict) else {}
+
+
+def _named_tokenizer_file(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"The `tokenizer` {path} does not exist.")
+    file = _find([path], TOKENIZER_FILES) if path.is_dir() else path
+    if file is None:
+        raise InputError(f"The `tokenizer` {path} holds no tokenizer.json or vocab.txt. Save the tokenizer there.")
+    return file
+
+
+def _find(folders: Sequence[Path], names: Sequence[str]) -> Path | None:
+    for folder in folders:
+        for name in names:
+            if (folder / name).is_file():
+                return folder / name
+    return None
 
 
 def _count(value: object) -> int | None:

@@ -50,7 +50,9 @@ class StoredModel:
 
     @property
     def versions(self) -> list[Path]:
-        return sorted(path for path in self.folder.iterdir() if path.name.isdigit() and path.is_dir())
+        """Their folders, the newest last."""
+        folders = [path for path in self.folder.iterdir() if path.name.isdecimal() and path.is_dir()]
+        return sorted(folders, key=lambda folder: int(folder.name))
 
     @property
     def backend(self) -> str:

@@ -1,6 +1,7 @@
 """A user's own model in a Triton repository, which is served by whichever backend it names.
 
-Only the tenant has that backend, so the model is not tried here. All that is known of it is its configuration.
+Only the tenant has that backend, so the model is not tried here. It is known by its configuration, and by its
+graph if that is in an ONNX file.
 """
 
 import math
@@ -9,16 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 from tritonclient.utils import triton_to_np_dtype
 
 from vgpubench.cache import file_digest
 from vgpubench.errors import InputError
+from vgpubench.kinds.inference.models import onnx_graph
 from vgpubench.kinds.inference.models.model import Model, ModelMetadata, RepositoryMetadata, cached_model
-from vgpubench.kinds.inference.models.model_inputs import TEXT, ModelInput, Role, has_mask
+from vgpubench.kinds.inference.models.model_inputs import TEXT, ModelInput, Role, has_mask, marking_tokens
 from vgpubench.kinds.inference.models.own_data import OwnSamples
 from vgpubench.kinds.inference.models.repository_files import ENSEMBLE, StoredModel, read_models
+from vgpubench.kinds.inference.models.repository_onnx import checked_graph
 from vgpubench.kinds.inference.models.shapes import DeclaredShape, Shape, feed_shape, format_shape, smallest_shape
 from vgpubench.kinds.inference.runner.job import REPOSITORY_ARCHIVE, SEQUENCE, Signature, Tensor
 from vgpubench.schema.base import fingerprint
@@ -29,8 +33,6 @@ _MIN_HIDDEN_SIZE = 32
 
 class RepositoryModel:
     """A model in a Triton repository, with the models that it calls."""
-
-    positions = None
 
     def __init__(self, path: Path) -> None:
         self.stored = read_models(path)
@@ -44,7 +46,11 @@ class RepositoryModel:
                 f"server shows them at /v2/models/{self.folder.name}/config."
             )
         self._declared = [self._declared_shape(entry) for entry in required]
-        self.inputs = [self._model_input(entry) for entry in required]
+        graph = checked_graph(self.stored[0])
+        for called in self.stored[1:]:
+            checked_graph(called)
+        self.inputs = marking_tokens([self._model_input(entry, graph) for entry in required])
+        self.positions = None if graph is None else onnx_graph.positions(graph)
 
     def model(self, samples: OwnSamples) -> Model:
         """The repository's files in the cache, with a signature that takes these samples."""
@@ -100,7 +106,7 @@ class RepositoryModel:
         dims = tuple(size if size > 0 else None for size in entry.dims)
         return (None, *dims) if self._config.max_batch_size > 0 else dims
 
-    def _model_input(self, entry: Any) -> ModelInput:
+    def _model_input(self, entry: Any, graph: onnx.GraphProto | None) -> ModelInput:
         declared = self._declared_shape(entry)
         dtype = _dtype_of(entry)
         if dtype is None or entry.is_shape_tensor:
@@ -113,7 +119,8 @@ class RepositoryModel:
             problem = f"{self.title}: the input {entry.name!r} takes {format_shape(declared)} strings"
             raise InputError(f"{problem}, and a sample can have one. Give it `dims: [-1]`.")
         is_lone_open_dimension = declared == (None,)  # it is no batch, as the model says that it takes none
-        return ModelInput(entry.name, dtype, (1, None) if is_lone_open_dimension else declared)
+        table_rows = None if graph is None else onnx_graph.table_rows(graph, entry.name)
+        return ModelInput(entry.name, dtype, (1, None) if is_lone_open_dimension else declared, table_rows)
 
     def _has_batch(self, feed_shapes: list[Shape], samples: OwnSamples) -> bool:
         """Whether Triton batches the model, or else every tensor has an open first dimension before a sample's own."""

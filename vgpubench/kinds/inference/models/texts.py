@@ -29,26 +29,35 @@ def read_texts(path: Path) -> list[Text]:
     """A text from each line that is not empty. In JSON Lines, that is the line's `text`, with any `text_pair`."""
     numbered_lines = enumerate(read_text(path, _MAX_FILE_BYTES).split("\n"), 1)
     lines = [(number, line.strip()) for number, line in numbered_lines if line.strip()]
-    if not lines:
-        raise InputError(f"{path} has no text. Write one on each line.")
     if len(lines) > _MAX_TEXTS:
         lines = [lines[part * len(lines) // _MAX_TEXTS] for part in range(_MAX_TEXTS)]
     if path.suffix.lower() == ".txt":
-        return [Text(line) for _, line in lines]
-    return [_text_in_json(line, f"{path}:{number}") for number, line in lines]
+        texts = [Text(line) for _, line in lines]
+    else:
+        entries = [_text_in_json(line, f"{path}:{number}") for number, line in lines]
+        texts = [text for text in entries if text.first.strip() or text.second]
+    if not texts:
+        raise InputError(f"{path} has no text. Write one on each line.")
+    return texts
 
 
 def _text_in_json(line: str, place: str) -> Text:
     try:
         entry = json.loads(line)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{place}: not valid JSON: {error.msg}. Each line must be one whole object.") from error
+    except (ValueError, RecursionError) as error:
+        reason = getattr(error, "msg", error)
+        raise InputError(f"{place}: not valid JSON: {reason}. Each line must be one whole object.") from error
     fields = entry if isinstance(entry, dict) else {"text": entry}
     by_name = {name.strip().lower(): value for name, value in fields.items()}
     first = by_name.get("text")
     second = by_name.get("text_pair")
     if not isinstance(first, str) or not isinstance(second, str | None):
         raise InputError(f'{place}: a line must be like {{"text": "..."}}, with an optional "text_pair".')
+    try:
+        f"{first}{second}".encode()
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start])
+        raise InputError(f"{place}: {half} is half of a character, as of an emoji that was cut. Remove it.") from error
     return Text(first, second)
 
 
