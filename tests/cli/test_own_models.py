@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support import graphs, own_models
@@ -61,6 +62,18 @@ def test_models_that_take_no_batch_no_padding_or_another_precision_are_served():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("brisk")
+def test_a_model_whose_outputs_depend_on_the_rest_of_the_batch_passes_its_check():
+    np.save("uneven.npy", np.array([[1, 2, 3, 4, 5, 6]], np.float32) * np.array([[1], [1e4]] * 8, np.float32))
+    model = own_models.dynamically_quantized("small.onnx")
+
+    jobs = results_of({"model": model, "dataset": "uneven.npy", "batch_size": 8})
+
+    assert (jobs["small"].workload.precision, outputs_check(jobs["small"])) == ("int8", "pass")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_minilm_goes_from_its_hub_name_and_a_p95_bound_to_a_report():
     flags = ["--model", "Xenova/all-MiniLM-L6-v2", "--latency-bound-ms", 1000, "--latency-percentile", 95]
 

@@ -89,6 +89,15 @@ def detector(path, threshold=0.5):
     return str(save(path, nodes, inputs, [("scores", FLOAT, ["found"])], flat=[-1], threshold=np.float32(threshold)))
 
 
+def dynamically_quantized(path):
+    """Rounds its input to 8 bits of the batch's range, so one large sample ruins the outputs of the others."""
+    nodes = [
+        helper.make_node("DynamicQuantizeLinear", ["x"], ["rounded", "scale", "zero"]),
+        helper.make_node("DequantizeLinear", ["rounded", "scale", "zero"], ["y"]),
+    ]
+    return str(save(path, nodes, [("x", FLOAT, ["batch", 6])], [("y", FLOAT, ["batch", 6])]))
+
+
 def triton_model(folder, config, **files):
     """A model's folder in a repository. `files` are those of its version 1, with `_` for the dot in their names."""
     Path(folder).mkdir(parents=True, exist_ok=True)

@@ -100,7 +100,7 @@ def test_an_input_with_one_value_for_each_sample_does_not_set_the_number_of_toke
 
     workload = prepared(model=file, max_tokens=40)
 
-    assert workload.info.dataset.endswith("4 to 40 tokens, mean 19")
+    assert workload.info.dataset.endswith("9 to 35 tokens, mean 19")
     assert {len(sample) for sample in sent(workload, 2)} == {1}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from tests.support import graphs, own_models
@@ -23,7 +23,7 @@ from vgpubench.kinds.inference.models.external_data import load_external_data
 from vgpubench.kinds.inference.models.own_data import LengthRange
 from vgpubench.kinds.inference.models.scoring import agreement
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, engine_of, triton_config
-from vgpubench.kinds.inference.runner.job import SEQUENCE, Serving, reference_file
+from vgpubench.kinds.inference.runner.job import OPEN_REFERENCES_FILE, SEQUENCE, Serving, reference_file
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.workload import parse_workload
@@ -130,13 +130,12 @@ def test_generated_tokens_are_valid_and_vary_in_length():
     ids, masks, types = (sent(workload, position) for position in range(3))
 
     lengths = [len(sample) for sample in ids]
-    assert 4 < min(lengths) < 15 < 35 < max(lengths) <= 48
     assert {token for sample in ids for token in sample} == set(range(50))
     assert (masks, types) == ([[1] * length for length in lengths], [[0] * length for length in lengths])
     assert [tensor.shape for tensor in workload.metadata.signature.outputs] == [(SEQUENCE, 32), (32,)]
     assert workload.metadata.batches
-    assert workload.info.dataset == "synthetic, seed 20220, 5 to 48 tokens, mean 23"
-    assert np.mean(lengths) == pytest.approx(23, abs=1)
+    assert workload.info.dataset == "synthetic, seed 20220, 11 to 42 tokens, mean 23"
+    assert (min(lengths), max(lengths), round(np.mean(lengths))) == (11, 42, 23)
 
 
 def test_one_stated_shape_fixes_the_length_of_all_tokens():
@@ -173,6 +172,7 @@ def _padded_by_hand(left):
         ("t.npy", lambda name: np.save(name, objects([np.array(each) for each in SEQUENCES]))),
         ("t.npz", lambda name: np.savez(name, **_padded_by_hand(left=False))),
         ("t.npz", lambda name: np.savez(name, **_padded_by_hand(left=True))),
+        ("t.npz", lambda name: np.savez(name, **{key: rows[:, None] for key, rows in _padded_by_hand(False).items()})),
     ],
 )
 def test_texts_and_sequences_are_measured_at_their_own_lengths(name, write):
@@ -208,6 +208,14 @@ def test_a_small_library_has_the_mix_of_lengths_of_the_whole_file():
     lengths = [len(each) for each in sent(prepared(model=own_models.export(), dataset="t.txt"))]
 
     assert sorted(lengths) == [3] * 8 + [30] * 8
+
+
+def test_results_state_the_lengths_that_are_timed_and_not_those_of_the_file():
+    Path("t.txt").write_text("\n".join(["one", "one two three"] * 80 + ["one " * 40]))
+
+    name = prepared(model=own_models.export(), dataset="t.txt").info.dataset
+
+    assert re.fullmatch(r"16 of 161 texts, \w{8}, 3 to 5 tokens, mean 4", name)
 
 
 def test_a_model_whose_outputs_change_with_padding_is_sent_none():
@@ -290,12 +298,46 @@ def test_a_file_in_fp8_is_not_measured_in_wider_floats():
 
 
 def test_a_file_that_was_quantized_for_cpus_is_refused_for_tensorrt():
-    quantize_dynamic(graphs.linear("ranker.onnx"), "small.onnx")
+    own_models.dynamically_quantized("small.onnx")
     workloads = [{"model": "small.onnx", "modes": "offline"}]
     on_gpu = write_scenario("own", workloads=workloads, platform="bare-metal", tenants=[{"profile": "whole"}])
 
     assert prepared(model="small.onnx").info.precision == "int8"
     assert "TensorRT lacks its operator DynamicQuantizeLinear" in vgpubench("validate", on_gpu, status=2).stderr
+
+
+def test_a_dynamically_quantized_model_is_batched_and_checked_only_on_lone_samples():
+    workload = prepared(model=own_models.dynamically_quantized("small.onnx"))
+
+    assert workload.metadata.batches
+    assert len(np.load(workload.references / reference_file(0))) == 0
+    with np.load(workload.references / OPEN_REFERENCES_FILE) as alone:
+        assert list(alone) == [f"{sample}.sample_output0" for sample in range(4)]
+    assert len(np.load(workload.with_null_model().references / reference_file(0))) == 4
+
+
+def test_a_dry_run_states_the_files_own_precision_and_a_batch_that_counts_as_one_sample():
+    models = [own_models.dynamically_quantized("small.onnx"), graphs.linear("eight.onnx", (8, 6))]
+    file = write_scenario("own", workloads=[{"model": model, "modes": "offline"} for model in models])
+
+    lines = vgpubench("run", file, "--dry-run").stdout.splitlines()
+
+    assert [line.strip() for line in lines if "fp32" in line or "int8" in line] == [
+        "small: its file is in int8, and is served as it is.",
+        "eight: its file is in fp32, and is served in fp32.",
+    ]
+    assert [line.split(",")[0] for line in lines if "rows" in line] == ["  eight: all its tensors have 8 rows"]
+
+
+def test_onnx_runtimes_refusal_comes_without_its_source_code():
+    model = onnx.load(graphs.linear("future.onnx"))
+    model.opset_import[0].version = 999
+    onnx.save(model, "future.onnx")
+
+    with pytest.raises(InputError, match=r"(?s)999.*Export it with ONNX's own operators") as refusal:
+        prepared(model="future.onnx")
+
+    assert "::" not in str(refusal.value)
 
 
 def test_an_empty_tensor_among_external_weights_stays_empty():
@@ -353,10 +395,16 @@ class _MakesAFolder:
         ({"model": "bare.onnx", "dataset": "t.txt"}, "to make 'input_ids' of them. Name the model's as `tokenizer`"),
         ({"model": "mini", "dataset": "none.txt"}, "none.txt: cannot be read"),
         ({"model": "mini", "dataset": "t.csv", "max_tokens": 8}, "not a NumPy file. Give a .npy or .npz, or texts"),
-        ({"model": "mini", "dataset": "large.npz"}, "gives 'input_ids' the id 50, and the model's end at 49"),
+        ({"model": "mini", "dataset": "large.npz"}, "gives 'input_ids' the id 50, and the model's ids end at 49"),
         ({"model": "mini", "dataset": "uneven.npz"}, "'input_ids' and 'attention_mask' have different lengths"),
         ({"model": "mini", "dataset": "long.npz"}, "may have 8,192. Cut them with `max_tokens`"),
         ({"model": "mini", "dataset": "code.npy"}, "mkdir. Save each sequence as a NumPy array or a list"),
+        ({"model": "mini", "dataset": "row.npy"}, "holds one row for 'input_ids'. Save a row of tokens for each"),
+        ({"model": "mini", "dataset": "strings.npy"}, "holds strings for 'input_ids'. Save them as a .txt"),
+        ({"model": "mini", "dataset": "dict.npy"}, "Save a dict with `np.savez(file, **arrays)`"),
+        ({"model": "mini", "dataset": "narrow.npz"}, "have different lengths in the first sample: 3 and 2"),
+        ({"model": "weights.pt"}, "cannot be served by itself. Export it to ONNX"),
+        ({"model": "./no-export"}, "Any other model needs an ONNX file"),
         ({"model": "split"}, "model.onnx_data, which is missing. Copy or download it there"),
         ({"model": "pointer.onnx"}, "`git lfs pull` fetches that"),
         ({"model": "resnet50", "dataset": "mini"}, "mini holds no images"),
@@ -376,6 +424,11 @@ def test_what_run_refuses_is_refused_alike_by_validate_and_a_dry_run(keys, messa
     np.savez("large.npz", [2, 50, 3], [2, 3])
     np.savez("long.npz", [2] * 8193, [2, 3])
     np.savez("uneven.npz", input_ids=objects([[2, 3], [2]]), attention_mask=objects([[1], [1, 1]]))
+    np.savez("narrow.npz", input_ids=[[2, 4, 3]], attention_mask=[[1, 1]])
+    np.save("row.npy", [2, 4, 3])
+    np.save("strings.npy", TEXTS)
+    np.save("dict.npy", {"input_ids": SEQUENCES})
+    Path("no-export").mkdir()
     np.save("code.npy", objects([_MakesAFolder(), None]))
     file = write_scenario("own", workloads=[{"modes": "offline"} | keys])
     commands = [["validate"], ["run", "--dry-run"]]

@@ -9,7 +9,7 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
-from tests.support import own_models
+from tests.support import graphs, own_models
 from tests.support.product import vgpubench, write_scenario
 from tests.support.tenants import preparation_context
 from vgpubench.errors import InputError
@@ -103,6 +103,10 @@ def test_texts_are_cut_where_the_served_versions_positions_end():
         ("config.pbtxt", b'"hidden"', b'"states"', "has the output 'states', and"),
         ("config.pbtxt", b'input { name: "token_type_ids"', b"#", "lacks the input 'token_type_ids'"),
         ("config.pbtxt", b"dynamic_batching { }", b"version_policy { specific { versions: 7 } }", "names no version"),
+        ("config.pbtxt", b"TYPE_INT64", b"TYPE_INT32", "'input_ids' is TYPE_INT32. Make it TYPE_INT64"),
+        ("config.pbtxt", b"dims: [32]", b"dims: [16]", "'pooled' is ? × 32 in the ONNX file. Give it `dims: [32]`"),
+        ("config.pbtxt", b"dims: [-1]", b"dims: [-1, -1]", "Give it `dims: [-1]`, as Triton adds the batch"),
+        ("../search/config.pbtxt", b'key: "ids"', b'key: "id"', "the key 'id'. Use one of that model's outputs: ids,"),
         ("1/encoder.onnx", b"model.onnx_data", b"other.onnx_data", "other.onnx_data, which is missing"),
     ],
 )
@@ -156,6 +160,14 @@ def test_what_cannot_be_served_is_refused_by_validate(text, keys, message):
     file = write_scenario("own", workloads=[{"model": ranker(text), "modes": "offline"} | keys])
 
     assert message in vgpubench("validate", file, status=2).stderr
+
+
+def test_a_file_for_one_batch_size_cannot_be_batched_by_triton():
+    folder = ranker(config("[6]", "[3]", "max_batch_size: 8", "onnxruntime").replace('"x"', '"x:0"'))
+    graphs.linear(f"{folder}/1/model.onnx", (1, 6))
+
+    with pytest.raises(InputError, match="is 1 × 6 in the ONNX file, which is no open batch"):
+        prepared(folder)
 
 
 def test_a_labs_image_has_more_backends_and_its_gpu_must_be_used():

@@ -42,6 +42,7 @@ _SOURCE_KEYS = ("onnx", "torch_export", "hub", "triton_model")
 """A model of the user's own has one of these."""
 _KEYS_OF_ANY_SERVED_MODEL = {"model", "modes", "dataset", "precision", "isolation_load"}
 _DATA_OF_NO_LANGUAGE_MODEL = (".txt", ".npy", ".npz")
+_SUFFIXES_OF_OTHER_FORMATS = (".pt", ".pth", ".safetensors", ".engine", ".plan", ".trt", ".h5", ".keras", ".pb")
 
 
 def _model_file(path: Path, info: ValidationInfo) -> Path:
@@ -221,6 +222,9 @@ class InferenceWorkload(ServedWorkload):
             raise Located(("shapes",), f"{self.model} has its own shapes.")
 
     def _check_own_model(self) -> None:
+        if self.model_file is None and PurePath(self.model).suffix.lower() in _SUFFIXES_OF_OTHER_FORMATS:
+            mend = "Export it to ONNX or with `torch.export`, or name its folder in a Triton repository."
+            raise Located(("model",), f"{self.model} is in a format that cannot be served by itself. {mend}")
         if self.model_file is None:
             hint = nearest(self.model, self.MODELS)
             hint += " Or name an .onnx or .pt2 file, a hub name or a Triton model's folder."
@@ -232,6 +236,7 @@ class InferenceWorkload(ServedWorkload):
             raise Located(("precision",), "a model in a Triton repository is served as it is. Leave this out.")
         if self.needs_server_rate and self.latency_bound_ms is None:
             problem = "your own model needs `latency_bound_ms` for Server mode, or `modes: offline`."
+            problem += " As flags, those are --latency-bound-ms and --mode offline."
             if self.hub is not None:
                 problem += " A language model needs `input_tokens` and `output_tokens`."
             raise Located(("model",), problem)

@@ -267,7 +267,13 @@ class LlmWorkload(ServedWorkload):
             raise Located(("dataset",), "a language model's prompts are a JSONL or ShareGPT file, or `synthetic`.")
         for key in ("input_tokens", "output_tokens"):
             if getattr(self, key) is None and "synthetic" in datasets:
-                raise Located(("model",), f"a language model needs `{key}`, or a `dataset` to take lengths from.")
+                problem = f"a language model needs `{key}`, or a `dataset` to take lengths from."
+                if self.input_tokens is None and self.output_tokens is None:
+                    problem += (
+                        " Any other model needs an ONNX file, which `optimum-cli export onnx` makes, "
+                        "or in a Triton repository a config.pbtxt."
+                    )
+                raise Located(("model",), problem)
         if self.output_tokens and self.output_tokens.shortest < 2:
             raise Located(("output_tokens",), "the time between tokens takes at least 2 of them.")
         if self.input_tokens and (self.shared_prefix_tokens or 0) + UNIQUE_TOKENS > self.input_tokens.shortest:

@@ -6,7 +6,7 @@ Start at `prepared`, which uses the others:
 - Built-in models come from `built_in` (with `resnet`, `bert` and `hub`) or `mlperf_files`. Their data sets are
   `images`, `squad` and `synthetic`.
 - `own_models` opens the user's own, from `onnx_files`, `hub_models`, `exported_files` or `repository_models`. Their
-  samples are `given` or `generated`.
+  samples are `given` (with `texts`, `arrays` and `given_lengths`) or `generated`.
 - `precision` converts a model, and `samples` caches what a data set writes.
 
 `triton_config` says how Triton serves the result, and `scoring` reads its answers.

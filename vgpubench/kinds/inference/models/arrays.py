@@ -48,12 +48,12 @@ def read_columns(path: Path, main_input: str | None) -> dict[str, Column]:
     if main_input is not None and len(arrays) == 1:
         (array,) = arrays.values()
         return {main_input: _as_column(array, main_input, path)}
-    return {name: _as_column(array, name, path) for name, array in arrays.items()}
+    return {name: _as_column(array, name, path) for name, array in arrays.items() if array.ndim > 0}
 
 
 def _as_column(array: NDArray[Any], name: str, path: Path) -> Column:
     if array.ndim == 0:
-        return []
+        raise InputError(f"{path}: {name!r} is one value, and no array. Save a dict with `np.savez(file, **arrays)`.")
     if array.dtype != object:
         return array
     try:
@@ -79,6 +79,8 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last is for a password
         raise InputError(f"{path} cannot be unpacked: {error}. Save or copy it again.") from error
     except (ValueError, EOFError) as error:
+        if path.suffix.lower() in (".npy", ".npz"):
+            raise InputError(f"{path} is not a NumPy file, or only a part of one. Save or copy it again.") from error
         mend = "Give a .npy or .npz, or texts in a .txt or .jsonl file."
         raise InputError(f"{path} is not a NumPy file. {mend}") from error
 

@@ -46,16 +46,20 @@ class GeneratedSamples(OwnSamples):
         self._needs = needs
         self.shapes = {each.name: _sample_shape(each, needs) for each in needs.inputs}
         self._value_limits = [_value_limit(each, needs) for each in needs.inputs]
-        self.name = f"synthetic, seed {SEED}"
         self.lengths = None
         if any(self.varying):
             lengths = self._token_lengths(_LENGTHS_IN_ALL)
             self.lengths = LengthRange(int(lengths.min()), int(lengths.max()))
-            self.name += f", {describe_lengths(lengths, 'tokens')}"
-        elif any(limit > _SAFE_INDICES for limit in self._id_limits()):
-            self.name += ", random ids"  # earlier releases sent only 0 and 1, which a cache can hold
-        self.name = name_with_shapes(self.name, self._chosen_shapes())
+        self.name = self.name_for(_LENGTHS_IN_ALL)
         self.key = fingerprint(self.name, self.shapes, self._value_limits)
+
+    def name_for(self, count: int) -> str:
+        name = f"synthetic, seed {SEED}"
+        if any(self.varying):
+            name += f", {describe_lengths(self._token_lengths(count), 'tokens')}"
+        elif any(limit > _SAFE_INDICES for limit in self._id_limits()):
+            name += ", random ids"  # earlier releases sent only 0 and 1, whose rows stay in the processor's cache
+        return name_with_shapes(name, self._chosen_shapes())
 
     def take(self, count: int) -> list[Sample]:
         return self._generate(self._token_lengths(count).tolist())

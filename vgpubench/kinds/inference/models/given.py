@@ -11,7 +11,14 @@ from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models import given_lengths
 from vgpubench.kinds.inference.models.arrays import Column, array_files, read_columns
 from vgpubench.kinds.inference.models.given_lengths import Columns
-from vgpubench.kinds.inference.models.model_inputs import COMPANIONS, TEXT, ModelInput, Role, companion_values
+from vgpubench.kinds.inference.models.model_inputs import (
+    COMPANIONS,
+    TEXT,
+    ModelInput,
+    Role,
+    companion_values,
+    token_inputs,
+)
 from vgpubench.kinds.inference.models.own_data import TRIAL_SAMPLES, InputNeeds, LengthRange, OwnSamples, Sample
 from vgpubench.kinds.inference.models.samples import pick_evenly
 from vgpubench.kinds.inference.models.texts import TEXT_SUFFIXES, read_texts, tokenize
@@ -48,16 +55,23 @@ class GivenSamples(OwnSamples):
                 raise InputError(f"`shapes` of {name!r} differs from the shapes in {path}. Remove it.")
 
         self.size = len(self._columns[0])
-        self.name = f"{self.size:,} {noun}, {digest[:8]}"
-        if sequences.description:
-            self.name += f", {sequences.description}"
-        self.key = fingerprint(digest, self.name, needs.max_tokens)
-
+        self._sequences = sequences
+        self._file_name = f"{self.size:,} {noun}, {digest[:8]}"
         self.lengths = None
         self._by_length: Sequence[int] = range(self.size)
         if sequences.lengths is not None:
             self.lengths = LengthRange(int(sequences.lengths.min()), int(sequences.lengths.max()))
             self._by_length = np.argsort(sequences.lengths, kind="stable").tolist()
+        self.name = self.name_for(self.size)
+        self.key = fingerprint(digest, self.name, needs.max_tokens)
+
+    def name_for(self, count: int) -> str:
+        description = self._sequences.describe(pick_evenly(self._by_length, count))
+        if description is None:
+            return self._file_name
+        is_part = count < self.size and self.lengths is not None
+        part = f"{count:,} of " if is_part else ""
+        return f"{part}{self._file_name}, {description}"
 
     def take(self, count: int) -> list[Sample]:
         return [self._sample(index) for index in pick_evenly(self._by_length, count)]
@@ -122,16 +136,40 @@ class GivenSamples(OwnSamples):
         columns = {each.name: found[each.name] for each in inputs if each.name in found}
         sample_counts = {len(column) for column in columns.values()}
         if len(sample_counts) > 1 or 0 in sample_counts:
-            raise InputError(f"{self._path}: the first axis must count the samples, equally for every input.")
+            counts = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
+            raise InputError(f"{self._path}: the first axis must count the samples, equally for every input: {counts}.")
 
         for each in inputs:
             if each.dtype == TEXT:
                 columns[each.name] = self._strings(each.name, columns[each.name])
             elif each.has_value_per_token and each.name in columns:
-                columns[each.name] = _without_batch_of_one(columns[each.name])
+                columns[each.name] = self._rows_of_tokens(each, columns[each.name])
         if main_input is not None and main_input.is_integer:
             self._refuse_padding_without_mask(main_input, columns)
-        return self._with_companions(columns)
+        columns = self._with_companions(columns)
+        self._refuse_rows_of_other_lengths(columns)
+        return columns
+
+    def _rows_of_tokens(self, model_input: ModelInput, column: Column) -> Column:
+        name = model_input.name
+        first = np.asarray(column[0])
+        if first.dtype.kind in "US":
+            raise InputError(f"{self._path} holds strings for {name!r}. Save them as a .txt file, one on each line.")
+        if first.ndim == 0 and model_input.sample_dims != (1,):
+            raise InputError(f"{self._path} holds one row for {name!r}. Save a row of tokens for each sample.")
+        return column if name in self._needs.stated_shapes else _without_batch_of_one(column)
+
+    def _refuse_rows_of_other_lengths(self, columns: Columns) -> None:
+        if len(token_inputs(self._needs.inputs)) != 1:
+            return
+        first, *others = [each.name for each in self._needs.inputs if each.has_value_per_token]
+        length = np.size(columns[first][0])
+        for name in others:
+            if np.size(columns[name][0]) != length:
+                raise InputError(
+                    f"{self._path}: {first!r} and {name!r} have different lengths in the first sample: {length:,} and "
+                    f"{np.size(columns[name][0]):,}. Save them from one call of the tokenizer."
+                )
 
     def _refuse_padding_without_mask(self, token_ids: ModelInput, columns: Columns) -> None:
         """A mask of ones would have the padding measured as tokens."""
@@ -183,13 +221,14 @@ class GivenSamples(OwnSamples):
             is_mask_of_numbers = model_input.role is Role.MASK and dtype.kind in "fiub"
             if not is_mask_of_numbers and not np.can_cast(dtype, model_input.dtype, "same_kind"):
                 raise InputError(
-                    f"{self._path} holds {dtype} values for {model_input.name!r}, which takes {model_input.dtype}."
+                    f"{self._path} holds {dtype} values for {model_input.name!r}, which takes {model_input.dtype}. "
+                    f'Save them with `.astype("{model_input.dtype}")`.'
                 )
         if model_input.table_rows is not None:
             largest = max(array.max() for array in arrays)
             if largest >= model_input.table_rows:
                 raise InputError(
-                    f"{self._path} gives {model_input.name!r} the id {largest}, and the model's end at "
+                    f"{self._path} gives {model_input.name!r} the id {largest}, and the model's ids end at "
                     f"{model_input.table_rows - 1}. Use the tokenizer that belongs to the model."
                 )
 
@@ -208,7 +247,9 @@ def _main_input(inputs: Sequence[ModelInput]) -> ModelInput | None:
 
 def _without_batch_of_one(column: Column) -> Column:
     """A tokenizer that is asked for the arrays of one text gives each a batch dimension."""
-    if isinstance(column, np.ndarray) or any(sample.ndim != 2 or len(sample) != 1 for sample in column):
+    if isinstance(column, np.ndarray):
+        return column[:, 0] if column.ndim == 3 and column.shape[1] == 1 else column
+    if any(sample.ndim != 2 or len(sample) != 1 for sample in column):
         return column
     return [sample[0] for sample in column]
 

@@ -19,6 +19,7 @@ Columns = dict[str, Column]
 STRING_PREFIX_BYTES = 4
 """Triton takes a string as its number of bytes, and then those."""
 
+_BYTES = "bytes"
 _MIN_PADDING = 3
 _MIN_PART_OF_PADDED_ROWS = 0.25
 """Ids look padded if this part of their rows start or end with `_MIN_PADDING` equal ones."""
@@ -33,8 +34,18 @@ class Sequences:
     """The inputs whose length differs between samples."""
     lengths: NDArray[Any] | None = None
     """Each sample's length, if that varies."""
-    description: str = ""
-    """Such as `4 to 128 tokens, mean 27`. Empty for arrays of one length that are sent as they were saved."""
+    one_length: int | None = None
+    """The length of all samples, if they were cut or padded to it."""
+    unit: str = ""
+
+    def describe(self, indices: Sequence[int]) -> str | None:
+        """Such as `4 to 128 tokens, mean 27`. None for arrays of one length that are sent as they were saved."""
+        prefix = STRING_PREFIX_BYTES if self.unit == _BYTES else 0
+        if self.lengths is not None:
+            return describe_lengths(self.lengths[list(indices)] - prefix, self.unit)
+        if self.one_length is not None:
+            return f"all of {self.one_length - prefix:,} {self.unit}"
+        return None
 
 
 def from_texts(columns: Columns, needs: InputNeeds, path: Path) -> Sequences:
@@ -143,21 +154,21 @@ def _settled(columns: Columns, names: Sequence[str], needs: InputNeeds, path: Pa
         lengths = np.full_like(lengths, fixed)
 
     unit = _unit(first_input, needs)
-    shown_lengths = lengths - STRING_PREFIX_BYTES if are_strings else lengths
     if lengths.min() == lengths.max():
-        return Sequences(columns, description=f"all of {shown_lengths[0]:,} {unit}")
-    if shown_lengths.max() > MAX_LENGTH:
+        return Sequences(columns, one_length=int(lengths[0]), unit=unit)
+    longest = lengths.max() - STRING_PREFIX_BYTES if are_strings else lengths.max()
+    if longest > MAX_LENGTH:
         mend = "Shorten it" if are_strings else "Cut them with `max_tokens`, or pad them all to one length"
         raise InputError(
-            f"{path}: {names[0]!r} has a sequence of {shown_lengths.max():,} {unit}, and those of varying "
+            f"{path}: {names[0]!r} has a sequence of {longest:,} {unit}, and those of varying "
             f"length may have {MAX_LENGTH:,}. {mend}."
         )
-    return Sequences(columns, names, lengths, describe_lengths(shown_lengths, unit))
+    return Sequences(columns, names, lengths, unit=unit)
 
 
 def _unit(model_input: ModelInput, needs: InputNeeds) -> str:
     if model_input.dtype == TEXT:
-        return "bytes"
+        return _BYTES
     return "tokens" if has_mask(needs.inputs) or token_inputs(needs.inputs) else "elements"
 
 

@@ -63,6 +63,8 @@ class ModelMetadata(Frozen):
     """Set if the user's file is not in FP32. Such a model is served as it is."""
     integer_operator: str | None = None
     """Set if the user's file was quantized for CPUs: one of the operators that show it."""
+    quantizes_dynamically: bool = False
+    """If so, a sample's outputs depend on the rest of its batch, and can be checked only when it is sent alone."""
     repository: RepositoryMetadata | None = None
 
 

@@ -26,7 +26,8 @@ def null_model(metadata: ModelMetadata) -> Model:
             outputs=_as_plain_batches(signature.outputs),
             open_outputs=signature.open_outputs,
         )
-        return _null_graph(plain), metadata.model_copy(update={"signature": plain, "repository": None})
+        changes = {"signature": plain, "repository": None, "quantizes_dynamically": False}
+        return _null_graph(plain), metadata.model_copy(update=changes)
 
     return cached_onnx_model(f"null-{fingerprint(metadata)}", build)
 

@@ -9,7 +9,7 @@ import onnx
 from vgpubench.cache import cached
 from vgpubench.errors import InputError
 from vgpubench.kinds.inference.models import onnx_graph, trial
-from vgpubench.kinds.inference.models.model import GRAPH_REVISION, Model, ModelMetadata, cached_onnx_model, tolerance_of
+from vgpubench.kinds.inference.models.model import Model, ModelMetadata, cached_onnx_model, tolerance_of
 from vgpubench.kinds.inference.models.model_inputs import ModelInput, has_mask, marking_tokens
 from vgpubench.kinds.inference.models.onnx_wrapper import (
     OnnxWrapper,
@@ -26,6 +26,8 @@ from vgpubench.kinds.inference.runner.job import SEQUENCE, Tensor
 from vgpubench.schema.base import Frozen, fingerprint
 
 _FINDINGS_FILE = "findings.json"
+_TRIAL_REVISION = 1
+"""Raise this when a trial would find something else, or caches keep the old findings."""
 
 
 class _Output(Frozen):
@@ -62,6 +64,7 @@ class OnnxFile:
         self.positions = onnx_graph.positions(model.graph)
         self._stored_precision = onnx_graph.stored_precision(model)
         self._integer_operator = onnx_graph.integer_operator(model.graph)
+        self._quantizes_dynamically = onnx_graph.quantizes_dynamically(model.graph)
 
     def model(self, samples: OwnSamples) -> Model:
         """The model to serve, with inputs that take these samples."""
@@ -75,7 +78,7 @@ class OnnxFile:
             findings = _Trial(model, self._path, self.inputs, feed_shapes, samples, self._stored_precision).findings()
             (folder / _FINDINGS_FILE).write_text(findings.model_dump_json(), encoding="utf-8")
 
-        trial_folder = cached("trials", fingerprint(digest, samples.key, feed_shapes, GRAPH_REVISION), try_model)
+        trial_folder = cached("trials", fingerprint(digest, samples.key, feed_shapes, _TRIAL_REVISION), try_model)
         findings = _Findings.model_validate_json((trial_folder / _FINDINGS_FILE).read_bytes())
 
         def build() -> tuple[onnx.ModelProto, ModelMetadata]:
@@ -90,11 +93,12 @@ class OnnxFile:
                 takes_padding=findings.takes_padding,
                 stored_precision=self._stored_precision,
                 integer_operator=self._integer_operator,
+                quantizes_dynamically=self._quantizes_dynamically,
             )
             return wrapper.model, metadata
 
-        key = fingerprint(digest, feed_shapes, findings, self._stored_precision, self._integer_operator)
-        return cached_onnx_model(f"file-{key}", build)
+        quantization = (self._stored_precision, self._integer_operator, self._quantizes_dynamically)
+        return cached_onnx_model(f"file-{fingerprint(digest, feed_shapes, findings, quantization)}", build)
 
     def _add_inputs(self, wrapper: OnnxWrapper, feed_shapes: Sequence[Shape], takes_batches: bool) -> None:
         for position, (original, shape) in enumerate(zip(self.inputs, feed_shapes, strict=True)):
@@ -143,11 +147,7 @@ class _Trial:
         shapes = self._output_shapes(singles)
         pair = self._run_pair(singles, shapes)
 
-        takes_padding = True
-        if any(self._varying):
-            takes_padding = pair is not None and trial.ignores_padding(singles[0], pair, shapes, self._tolerance)
-            if all(shape is None for shape in shapes):  # there was nothing to compare
-                takes_padding &= has_mask(self._inputs)
+        takes_padding = self._takes_padding(singles[0], pair, shapes)
 
         outputs = []
         for position, (declared, shape) in enumerate(zip(self._graph.output, shapes, strict=True)):
@@ -159,6 +159,16 @@ class _Trial:
         takes_batches = pair is not None and takes_padding
         return _Findings(outputs=tuple(outputs), takes_batches=takes_batches, takes_padding=takes_padding)
 
+    def _takes_padding(self, alone: trial.Outputs, pair: trial.Outputs | None, shapes: Sequence[Shape | None]) -> bool:
+        if not any(self._varying):
+            return True
+        if pair is None:
+            return False
+        has_only_open_outputs = all(shape is None for shape in shapes)
+        if has_only_open_outputs or onnx_graph.quantizes_dynamically(self._graph):  # comparing would show nothing
+            return has_mask(self._inputs)
+        return trial.ignores_padding(alone, pair, shapes, self._tolerance)
+
     def _run_alone(self, sample: Sample, length: int) -> trial.Outputs:
         feed = {}
         for model_input, shape, values in zip(self._inputs, self._feed_shapes, sample, strict=True):
@@ -167,8 +177,8 @@ class _Trial:
             outputs = self._session.run(feed)
         except InputError as error:
             if length > self._lengths[0]:
-                mend = f"That was on a sequence of {length:,}, and shorter ones ran. Cut them with `max_tokens`."
-                raise InputError(f"{str(error).strip()}\n{mend}") from error
+                problem = f"{self._path} fails on a sequence of {length:,}, and runs on shorter ones."
+                raise InputError(f"{problem} Cut them with `max_tokens`.\n{error}") from error
             raise
         for declared, output in zip(self._graph.output, outputs, strict=True):
             if not isinstance(output, np.ndarray) or not is_plain_number(output.dtype):

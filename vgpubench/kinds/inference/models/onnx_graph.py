@@ -85,6 +85,11 @@ def integer_operator(graph: onnx.GraphProto) -> str | None:
     return None
 
 
+def quantizes_dynamically(graph: onnx.GraphProto) -> bool:
+    """Whether it finds a scale for each batch as it runs. A sample's outputs then depend on the others in that."""
+    return any(node.op_type.startswith("DynamicQuantize") for node in all_nodes(graph))
+
+
 def stored_precision(model: onnx.ModelProto) -> str | None:
     """The precision that a model was converted to before it was published. None for FP32.
 

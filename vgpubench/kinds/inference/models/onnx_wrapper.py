@@ -4,6 +4,7 @@ The new ones have a leading batch dimension, and names that TensorRT's shape pro
 colon). `onnx_files` and `mlperf_files` decide what they are.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from vgpubench.schema.base import fingerprint
 from vgpubench.scratch import scratch_folder
 
 _LFS_POINTER = b"version https://git-lfs"
+_CODE_OR_SOURCE_LINE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ :|\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
 _MIN_IR_VERSION = 4
 """Before this version, every initializer must also be listed as an input."""
 _AS_IN_THE_INPUT = 0
@@ -42,7 +44,7 @@ def load_onnx(path: Path, external_data: bool) -> onnx.ModelProto:
         with path.open("rb") as file:
             if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
                 raise InputError(f"{path} is only Git's pointer to the model. `git lfs pull` fetches that.") from error
-        raise InputError(f"{path} is not an ONNX model: {error}") from error
+        raise InputError(f"{path} is not an ONNX model, or only a part of one: {error}. Fetch it again.") from error
     if not model.graph.output or not required_inputs(model):
         raise InputError(f"{path} is not an ONNX model with inputs and outputs.")
     if external_data:
@@ -173,11 +175,18 @@ class TrialSession:
                     str(file), quiet_session_options(), providers=["CPUExecutionProvider"]
                 )
             except Exception as error:  # its errors have no common base
-                raise InputError(f"ONNX Runtime cannot load {path}: {error}") from error
+                mend = f"Export it with ONNX's own operators, in an opset that release {onnxruntime.__version__} has."
+                reason = _reason(error).replace(str(file), str(path))
+                raise InputError(f"ONNX Runtime cannot load {path}: {reason}\n{mend}") from error
 
     def run(self, feed: dict[str, NDArray[Any]]) -> list[Any]:
         """All the outputs, in the graph's order."""
         try:
             return list(self._session.run(None, feed))
         except Exception as error:
-            raise InputError(f"ONNX Runtime cannot run {self._path}: {error}") from error
+            raise InputError(f"ONNX Runtime cannot run {self._path}: {_reason(error)}") from error
+
+
+def _reason(error: Exception) -> str:
+    """ONNX Runtime's message, without its status code and the place in its source."""
+    return " ".join(_CODE_OR_SOURCE_LINE.sub("", str(error)).split())

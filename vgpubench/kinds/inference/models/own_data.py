@@ -86,6 +86,10 @@ class OwnSamples(ABC):
         """So many samples, with the mix of lengths that all of them have."""
 
     @abstractmethod
+    def name_for(self, count: int) -> str:
+        """How a record names the data when so many samples are timed. It states their lengths, and not the file's."""
+
+    @abstractmethod
     def for_trial(self) -> list[Sample]:
         """A few samples to try the model on, from the shortest that there is to the longest."""
 
@@ -106,6 +110,9 @@ class OwnDataset:
         self.name = samples.name
         self.key = fingerprint(samples.key, list(samples.shapes))  # the files go by the inputs' order
         self.size = samples.size
+
+    def name_for(self, count: int) -> str:
+        return self._samples.name_for(count)
 
     def write(self, count: int, folder: Path, update: Update) -> None:
         samples = self._samples.take(count)

@@ -13,7 +13,7 @@ from vgpubench.kinds.inference.models.exported_files import FindPytorch, exporte
 from vgpubench.kinds.inference.models.loading import data_path, load_model_and_dataset
 from vgpubench.kinds.inference.models.model import Model, ModelMetadata
 from vgpubench.kinds.inference.models.null import null_model, null_pytorch_model
-from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange
+from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange, OwnDataset
 from vgpubench.kinds.inference.models.precision import fp16_model, int8_model
 from vgpubench.kinds.inference.models.samples import Samples, no_references, reference_outputs, sample_library
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
@@ -135,6 +135,9 @@ class WorkloadPreparer:
         rules = ruleset.models.get(point.workload.model, ruleset.own_model)
         samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(metadata.signature, self._lengths.longest), 1)
         self._performance_samples = self._samples(min(rules.library, samples_that_fit))
+        self._data_name = self.data.name
+        if isinstance(self.data, OwnDataset):
+            self._data_name = self.data.name_for(self._performance_samples.count)
         bound_ms = point.workload.latency_bound_ms or rules.bound_ms
         self._rules = rules.model_copy(update={"bound_ms": bound_ms, "library": self._performance_samples.count})
 
@@ -160,15 +163,25 @@ class WorkloadPreparer:
         if self.point.workload.is_built_in:
             return []
         metadata = self._fp32_model.metadata
-        notes = [f"its samples are: {self.data.name}."]
-        if metadata.stored_precision is not None:
+        notes = [f"its samples are: {self._data_name}."]
+        if metadata.repository is not None:
+            notes.append(f"Triton's model {metadata.repository.name} is measured. Whether it loads shows on a tenant.")
+        elif metadata.stored_precision is not None:
             notes.append(f"its file is in {metadata.stored_precision}, and is served as it is.")
+        elif _precision_depends_on_file(self.point):
+            notes.append(f"its file is in fp32, and is served in {self.precisions[0]}.")
         inputs = metadata.signature.inputs
         pads_nothing = not metadata.takes_padding and not any(tensor.is_text for tensor in inputs)
         if pads_nothing and any(SEQUENCE in tensor.shape for tensor in inputs):
             notes.append("its sequences cannot be padded into a batch, so each is a request.")
         elif not metadata.batches:
             notes.append("it takes one sample in each request.")
+        rows = _likely_fixed_batch(metadata)
+        if rows is not None:
+            notes.append(
+                f"all its tensors have {rows} rows, which count as one sample. If they are a batch, each rate is "
+                f"{rows} times what results say. Export it with the batch open to have them counted."
+            )
         return notes
 
     def info(self, precision: Precision) -> WorkloadInfo:
@@ -177,7 +190,7 @@ class WorkloadPreparer:
         return self.point.info(
             precision=stored_precision if self.is_served_as_stored else precision,
             weights=self._fp32_model.metadata.weights_sha256,
-            dataset=self.data.name,
+            dataset=self._data_name,
             synthetic=self.data.size is None,
             accuracy_target=self.point.workload.accuracy,
         )
@@ -262,6 +275,8 @@ def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Inferen
     path = data_path(point, datasets)
     if provider == "repository":
         return f"as configured in {point.workload.triton_model}; {path or 'synthetic inputs'}"
+    if _precision_depends_on_file(point):
+        return f"{path or 'synthetic inputs'}; provider {provider}"
     precisions = _candidate_precisions(point, provider, on_gpu, labelled=path is not None)
     if len(precisions) > 1:
         precision = f"the fastest precision that keeps {point.workload.accuracy:g}%"
@@ -270,6 +285,24 @@ def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Inferen
     if path is None and precisions[0] != "fp32":
         precision += ", accuracy unverified"
     return f"{precision}; {path or 'synthetic inputs'}; provider {provider}"
+
+
+def _precision_depends_on_file(point: InferencePoint) -> bool:
+    """Whether the point names no precision for an ONNX file of the user's, which may have one of its own."""
+    workload = point.workload
+    is_own_onnx = not workload.is_built_in and (workload.onnx is not None or workload.hub is not None)
+    return is_own_onnx and "precision" not in point.values
+
+
+def _likely_fixed_batch(metadata: ModelMetadata) -> int | None:
+    """The size of a first dimension that all tensors share, as in a model that was exported for one batch size."""
+    signature = metadata.signature
+    if metadata.batches or not signature.outputs or all(len(tensor.shape) < 2 for tensor in signature.inputs):
+        return None
+    first_sizes = {tensor.shape[0] for tensor in (*signature.inputs, *signature.outputs)}
+    if len(first_sizes) > 1 or max(first_sizes) <= 1:
+        return None
+    return max(first_sizes)
 
 
 def _candidate_precisions(

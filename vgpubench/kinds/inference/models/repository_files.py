@@ -117,7 +117,7 @@ def _with_those_it_calls(first: StoredModel) -> list[StoredModel]:
         for name in _names_called_by(model):
             folder = first.folder.parent / name
             if folder.name != name or not folder.is_dir():
-                raise InputError(f"{model.config_file} has a step {name!r}, and {first.folder.parent} no such model.")
+                raise InputError(f"{model.config_file} has a step {name!r}, which is not in {first.folder.parent}.")
             if all(known.name != name for known in models):
                 models.append(_read_model(folder))
     return models

@@ -46,9 +46,7 @@ class RepositoryModel:
                 f"server shows them at /v2/models/{self.folder.name}/config."
             )
         self._declared = [self._declared_shape(entry) for entry in required]
-        graph = checked_graph(self.stored[0])
-        for called in self.stored[1:]:
-            checked_graph(called)
+        graph = checked_graph(self.stored)
         self.inputs = marking_tokens([self._model_input(entry, graph) for entry in required])
         self.positions = None if graph is None else onnx_graph.positions(graph)
 

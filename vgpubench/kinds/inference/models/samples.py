@@ -120,21 +120,26 @@ def quiet_session_options() -> onnxruntime.SessionOptions:
 def reference_outputs(model: Model, samples: Samples, count: int = REFERENCE_SAMPLES) -> Path:
     """The folder of reference outputs: what ONNX Runtime, called directly on the CPU, gives for the first samples."""
 
+    signature = model.metadata.signature
+    all_outputs = (*signature.outputs, *signature.open_outputs)
+    checked_alone = all_outputs if model.metadata.quantizes_dynamically else signature.open_outputs
+
     def build(folder: Path) -> None:
         options = quiet_session_options()
         options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 sums overflow on CPUs without VNNI
-        signature = model.metadata.signature
-        output_names = [tensor.name for tensor in (*signature.outputs, *signature.open_outputs)]
+        output_names = [tensor.name for tensor in all_outputs]
         first_feeds = list(islice(feeds(model, samples), count))
         try:
             session = onnxruntime.InferenceSession(str(model.path), options, providers=["CPUExecutionProvider"])
             results = [session.run(output_names, feed) for feed in first_feeds]
-            repeated = [session.run(output_names, feed) for feed in first_feeds] if signature.open_outputs else []
+            repeated = [session.run(output_names, feed) for feed in first_feeds] if checked_alone else []
         except Exception as error:  # its errors have no common base
             raise InputError(f"ONNX Runtime cannot run the model on these samples: {error}") from error
         save_references(results, model, samples, folder)
-        if signature.open_outputs:
-            _save_open_references(results, repeated, signature, folder)
+        if checked_alone:
+            _save_references_for_lone_samples(results, repeated, all_outputs, checked_alone, folder)
+        if model.metadata.quantizes_dynamically:
+            _save_empty_references(signature, folder)  # the harness would compare them in batches
 
     return cached("references", fingerprint(model.folder.name, samples.folder.name, count), build)
 
@@ -143,10 +148,14 @@ def no_references(model: Model) -> Path:
     """A folder of references for no sample, for a model that only the tenant can run."""
 
     def build(folder: Path) -> None:
-        for position in range(len(model.metadata.signature.outputs)):
-            np.save(folder / reference_file(position), np.empty(0))
+        _save_empty_references(model.metadata.signature, folder)
 
     return cached("references", fingerprint(model.folder.name), build)
+
+
+def _save_empty_references(signature: Signature, folder: Path) -> None:
+    for position in range(len(signature.outputs)):
+        np.save(folder / reference_file(position), np.empty(0))
 
 
 def save_references(results: _Results, model: Model, samples: Samples, folder: Path) -> None:
@@ -159,15 +168,23 @@ def save_references(results: _Results, model: Model, samples: Samples, folder: P
         for row, (output,) in zip(values, batches, strict=True):
             row[: len(output)] = output
         if not np.isfinite(values).all():
-            raise InputError(f"The model's output {position + 1} is not finite. Try another precision, or real data.")
+            raise InputError(
+                f"The model's output {position + 1} is not finite. Try another precision, or real data with no NaN."
+            )
         np.save(folder / reference_file(position), values)
 
 
-def _save_open_references(results: _Results, repeated: _Results, signature: Signature, folder: Path) -> None:
-    """An output that differs when it is computed again is random, and has no reference."""
+def _save_references_for_lone_samples(
+    results: _Results, repeated: _Results, all_outputs: Sequence[Tensor], chosen: Sequence[Tensor], folder: Path
+) -> None:
+    """Save the `chosen` outputs, which the runner checks before timing by sending each sample alone.
+
+    An output that differs when it is computed again is random, and has no reference.
+    """
     references: dict[str, Any] = {}
     for sample, (outputs, outputs_again) in enumerate(zip(results, repeated, strict=True)):
-        for position, tensor in enumerate(signature.open_outputs, len(signature.outputs)):
+        for tensor in chosen:
+            position = all_outputs.index(tensor)
             if np.array_equal(outputs[position], outputs_again[position]):
                 references[f"{sample}.{tensor.name}"] = outputs[position]
     np.savez(folder / OPEN_REFERENCES_FILE, **references)
