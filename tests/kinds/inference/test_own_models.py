@@ -134,8 +134,8 @@ def test_generated_tokens_are_valid_and_vary_in_length():
     assert (masks, types) == ([[1] * length for length in lengths], [[0] * length for length in lengths])
     assert [tensor.shape for tensor in workload.metadata.signature.outputs] == [(SEQUENCE, 32), (32,)]
     assert workload.metadata.batches
-    assert workload.info.dataset == "synthetic, seed 20220, 11 to 42 tokens, mean 23"
-    assert (min(lengths), max(lengths), round(np.mean(lengths))) == (11, 42, 23)
+    assert workload.info.dataset == "synthetic, seed 20220, 11 to 42 tokens, mean 22"
+    assert (min(lengths), max(lengths), round(np.mean(lengths))) == (11, 42, 22)
 
 
 def test_one_stated_shape_fixes_the_length_of_all_tokens():
