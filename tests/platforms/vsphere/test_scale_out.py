@@ -5,7 +5,7 @@ from pyVim.task import WaitForTask
 from pyVmomi import vim
 
 from tests.support.lab import provision, teardown
-from tests.support.product import write_scenario
+from tests.support.product import vgpubench, write_scenario
 from tests.support.simulator import TEMPLATE, backings, reconfigure, settings
 from vgpubench.errors import VgpubenchError
 
@@ -76,3 +76,30 @@ def test_running_vms_on_several_hosts_are_all_adopted_before_any_is_powered_off(
     provision(write_scenario("own", hosts=2, tenants={"profile": "passthrough", "count": 2}, **keys))
 
     assert [len(backings(lab.vm(name))) for name in names] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("keys", "lack"),
+    [
+        ({"template": None, "vms": [TEMPLATE]}, "needs 4 VMs, and `vsphere.vms` names"),
+        ({"addresses": ["192.0.2.11/24"]}, "has 1 addresses, and 4 are needed"),
+    ],
+)
+def test_a_run_is_refused_before_it_starts_if_the_lab_lists_too_few_vms_or_addresses(simulator, keys, lack):
+    lab = simulator()
+    lab.write_lab(**keys)
+    lab.calls()
+
+    assert lack in vgpubench("run", "scenario7", "--dry-run", status=1).stderr
+    assert lack in vgpubench("run", "scenario7", status=1).stderr
+    assert lab.changes() == []
+
+
+def test_a_scenario_goes_to_the_host_that_has_the_listed_vms(simulator):
+    lab = simulator()
+    vm = lab.clone(lab.vm(TEMPLATE), "listed")
+    reconfigure(vm, firmware="efi")
+    WaitForTask(vm.Relocate(vim.vm.RelocateSpec(host=lab.all(vim.HostSystem)[HOSTS[1]])))
+    lab.write_lab(host=None, hosts=HOSTS[:2], template=None, vms=["listed"])
+
+    assert f"The plan for scenario1 on {HOSTS[1]}:" in vgpubench("provision", "scenario1", "--dry-run").stdout

@@ -46,9 +46,7 @@ def assign_clones(
     assigned.sort(key=lambda vm: vm.number)
     highest_number = assigned[-1].number
     if config.addresses and highest_number > len(config.addresses):
-        raise VgpubenchError(
-            f"`vsphere.addresses` has {len(config.addresses)} addresses, and {highest_number} are needed."
-        )
+        raise Unsuitable(f"`vsphere.addresses` has {len(config.addresses)} addresses, and {highest_number} are needed.")
     return assigned
 
 
@@ -66,7 +64,7 @@ def assign_listed_vms(
         if vm.host == host.ref and number not in taken_numbers:
             on_host.append(AssignedVm(name, number, vm))
     if len(on_host) < needed:
-        raise VgpubenchError(f"This needs {needed} VMs, and `vsphere.vms` names {len(on_host)} on {host.name}.")
+        raise VgpubenchError(f"This needs {needed} VMs, and {len(on_host)} of `vsphere.vms` are free on {host.name}.")
     return on_host[:needed]
 
 

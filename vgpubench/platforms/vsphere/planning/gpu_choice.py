@@ -11,7 +11,7 @@ from vgpubench.platforms.vsphere.planning.cloning import (
     DYNAMIC_DIRECTPATH_HARDWARE_VERSION,
     clone_hardware_version,
 )
-from vgpubench.platforms.vsphere.planning.lookup import find_hosts
+from vgpubench.platforms.vsphere.planning.lookup import find_hosts, find_vm
 from vgpubench.platforms.vsphere.state import (
     SHARED_DIRECT,
     DeviceGroup,
@@ -67,6 +67,7 @@ def choose_gpus(
     refusals = []
     for host in hosts:
         try:
+            _check_listed_vms(config, host, inventory, needed=len(scenario.per_host))
             choice = _choose_on_host(scenario, host, gpu_address, inventory, ours, lowest_hardware_version)
         except VgpubenchError as refusal:
             refusals.append(refusal)
@@ -81,6 +82,16 @@ def choose_gpus(
     if all(isinstance(refusal, Unsuitable) for refusal in refusals):
         raise Unsuitable(reasons)
     raise VgpubenchError(reasons)
+
+
+def _check_listed_vms(config: Vsphere, host: EsxiHost, inventory: Inventory, needed: int) -> None:
+    """Refuse a host that has too few of the VMs that the lab lists. Those are never moved to another host."""
+    if not config.vms:
+        return
+    listed_vms = [find_vm(name, "vms", inventory) for name in config.vms]
+    on_host = [vm for vm in listed_vms if vm.host == host.ref]
+    if len(on_host) < needed:
+        raise Unsuitable(f"This needs {needed} VMs, and `vsphere.vms` names {len(on_host)} on {host.name}.")
 
 
 def strangers_on(gpu: PhysicalGpu, host: EsxiHost, inventory: Inventory, ours: Sequence[VmState]) -> list[str]:
