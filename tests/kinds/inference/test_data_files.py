@@ -31,6 +31,7 @@ def folder():
         ("val/labels.csv", 'sep=;\nMy labels;;\n\nfile;label;\n"a 1.JPEG";"65";\n;;\nb.png;0;\n'),
         ("val/labels.csv", ",file,label\n0,a 1.JPEG,65.0\n1,b.png,0.0\n"),
         ("val/labels.csv", "filename,width,label,label_id\na 1.JPEG,500,snake,65\nb.png,375,tench,0\n"),
+        ("val/train.csv", "id,label\na 1,65\nb,0\n"),
         ("val/labels.csv", "label,file\n65,a 1.JPEG\n0,b.png\n"),
     ],
 )
@@ -40,8 +41,17 @@ def test_labels_are_found_under_any_name_and_in_any_usual_form(folder, name, tex
     assert list_images(folder, 1000) == (IMAGES, [65, 0])
 
 
+def test_a_list_that_was_made_on_macos_finds_images_with_accents(folder):
+    image = folder / "caf\N{LATIN SMALL LETTER E WITH ACUTE}.png"
+    image.touch()
+    (folder / "val.txt").write_text("cafe\N{COMBINING ACUTE ACCENT}.png 7\n")
+
+    assert list_images(folder, 1000) == ([image], [7])
+
+
 def test_text_files_without_labels_leave_the_images_unlabelled(folder):
     (folder / "labels.txt").write_text("tench\ngoldfish\n")
+    (folder / "labels.json").write_text('{"0": "tench"}')
     (folder / "credits.txt").write_text("b.png by somebody\n")
 
     assert list_images(folder, 1000) == (IMAGES, [])
@@ -52,6 +62,10 @@ def test_text_files_without_labels_leave_the_images_unlabelled(folder):
     [
         ({"val.txt": "b.png 1", "train.txt": "b.png 2"}, "several lists of images: train.txt, val.txt"),
         ({"labels.csv": "file,label\nb.png,cat"}, "labels.csv:2: expected a file name and a class number"),
+        ({"labels.txt": "65\n0\n"}, "labels.txt has classes without the names of their images"),
+        ({"labels.csv": "file,label\n,65\n,0\n"}, "labels.csv has classes without the names"),
+        ({"labels.json": '{"b.png": 0}'}, "labels.json has its labels in JSON"),
+        ({"metadata.jsonl": '{"file_name": "b.png", "label": 0}'}, "metadata.jsonl has its labels in JSON"),
         ({"val.txt": ""}, "val.txt lists no image"),
         ({"val.csv": "row,file\n0,b.png"}, "val.csv:2: expected a file name and a class number"),
         ({"val.txt": "c.png 1\nb.png 2"}, "val.txt:1: there is no image val/c.png"),
@@ -84,6 +98,7 @@ def squad(text, name="squad.json"):
         json.dumps(FLAT),
         "\n\n".join(map(json.dumps, FLAT)),
         json.dumps([{"context": CONTEXT, **qa} for qa in QAS]),
+        json.dumps([{"context": CONTEXT, "question": key, "answer": answer} for key, answer in ANSWERS.items()]),
         json.dumps([{"context": CONTEXT, "qas": QAS}]),
         json.dumps({"Data": FLAT}).replace("question", "Question").replace('["1990"]', "[1990]"),
     ],

@@ -3,6 +3,8 @@
 import csv
 import os
 import re
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from vgpubench.text import read_text
 USUAL_NAME = "val_map.txt"
 
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+_JSON_SUFFIXES = (".json", ".jsonl")
+_FIRST_LINES = 10
 _MAX_BYTES = 256 * 1024 * 1024
 _START_BYTES = 4096
 _IMAGE_SUFFIX = re.compile("|".join(rf"{re.escape(suffix)}\b" for suffix in IMAGE_SUFFIXES), re.IGNORECASE)
@@ -54,14 +58,10 @@ def find_label_file(folder: Path) -> Path | None:
         beside = folder.parent / f"{folder.name}{suffix}"
         if _names_images(beside):
             return beside
-    for file in text_files:
-        if file.stem.lower() in ("val", "labels") and _has_at_most_a_header(file):
-            return file  # its reader says that it lists nothing
-        if _IMAGENETS_OWN_FILE.search(file.name):
-            raise InputError(
-                f"{file} does not number the classes as the model does. "
-                f"Add a {USUAL_NAME} with a file name and a class from 0 on each line."
-            )
+    for file in sorted(folder.glob("[!.]*")):
+        problem = _why_unusable(file)
+        if problem is not None:
+            raise InputError(f"{file} {problem}. Add a {USUAL_NAME} with a file name and a class from 0 on each line.")
     return None
 
 
@@ -101,11 +101,33 @@ def _names_images(file: Path) -> bool:
     if not file.is_file():
         return False
     pattern = _IMAGE_SUFFIX if _NAME_OF_LABELS.search(file.name) else _IMAGE_WITH_CLASS
-    return pattern.search(_start_of(file)) is not None
+    start = _start_of(file)
+    if pattern.search(start):
+        return True
+    # Kaggle's lists name their images without an ending.
+    return any(_names_a_file(line.strip(_AROUND_FIELDS), file) for line in start.splitlines()[:_FIRST_LINES])
 
 
-def _has_at_most_a_header(file: Path) -> bool:
-    return file.is_file() and "\n" not in _start_of(file).strip()
+def _why_unusable(file: Path) -> str | None:
+    """What is wrong with a file that is meant to hold labels, and is no list of images. None for any other file."""
+    suffix = file.suffix.lower()
+    if suffix not in (*_TEXT_SUFFIXES, *_JSON_SUFFIXES) or not file.is_file():
+        return None
+    start = _start_of(file).strip()
+    if suffix in _JSON_SUFFIXES:
+        has_labels = _NAME_OF_LABELS.search(file.name) or '"label' in start
+        return "has its labels in JSON, which is not read" if has_labels and _IMAGE_SUFFIX.search(start) else None
+    if _IMAGENETS_OWN_FILE.search(file.name):
+        return "does not number the classes as the model does"
+    if file.stem.lower() not in ("val", "labels"):
+        return None
+    lines = start.splitlines()
+    if len(lines) <= 1:
+        return "lists no image"
+    after_header = [line.strip(_AROUND_FIELDS) for line in lines[1:_FIRST_LINES]]
+    if all(_CLASS.fullmatch(line) for line in after_header):
+        return "has classes without the names of their images"
+    return None
 
 
 def _start_of(file: Path) -> str:
@@ -153,8 +175,19 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _image_named(name: str, label_file: Path) -> Path | None:
     """An image beside the label file, or in a folder of that file's name."""
-    for folder in (label_file.parent, label_file.with_suffix("")):
-        image = folder / name.strip(_AROUND_FIELDS).replace("\\", "/")
-        if os.path.isfile(image):  # noqa: PTH113 - unlike `Path.is_file`, it never raises
-            return image
+    for spelling in _spellings_of(name.strip(_AROUND_FIELDS).replace("\\", "/")):
+        for folder in (label_file.parent, label_file.with_suffix("")):
+            image = folder / spelling
+            if os.path.isfile(image):  # noqa: PTH113 - unlike `Path.is_file`, it never raises
+                return image
     return None
+
+
+def _spellings_of(name: str) -> Iterator[str]:
+    """The name as it is, with its accents as Linux and as macOS store them, and with each ending that it may lack."""
+    yield name
+    yield unicodedata.normalize("NFC", name)
+    yield unicodedata.normalize("NFD", name)
+    for suffix in IMAGE_SUFFIXES:
+        yield name + suffix
+        yield name + suffix.upper()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from vgpubench.errors import InputError
 from vgpubench.kinds.common.json_records import json_records, line_at, lowered_keys, refuse_binary_table
@@ -31,7 +31,7 @@ class Answer(_Part):
 
 class Question(_Part):
     question: str
-    answers: list[Answer] = []
+    answers: list[Answer] = Field([], validation_alias=AliasChoices("answers", "answer", "answer_text"))
 
     @field_validator("answers", mode="before")
     @classmethod
@@ -41,7 +41,7 @@ class Question(_Part):
             answers = lowered_keys(answers).get("text", answers)
         if answers is None:
             return []
-        if isinstance(answers, str):
+        if isinstance(answers, str | int):
             answers = [answers]
         if not isinstance(answers, list):
             return answers
