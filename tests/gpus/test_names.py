@@ -77,6 +77,10 @@ def test_the_key_and_the_flags_take_a_cards_name():
         ("NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", False),
         ("GRID A100-40C", "NVIDIA A100-PCIe-80GB", False),
         ("NVIDIA H200", "NVIDIA H200 NVL", False),
+        ("NVIDIA H100 80GB HBM3", "NVIDIA H100-80C", False),
+        ("NVIDIA H200", "NVIDIA H200-141C", False),
+        ("NVIDIA H100 80GB HBM3", "NVIDIA H100XM-80C", True),
+        ("NVIDIA H100 80GB HBM3", "NVIDIA H100-SXM-80GB", True),
     ],
 )
 def test_two_names_are_of_one_card_only_if_board_and_form_agree(name, other_name, is_same):
@@ -95,6 +99,7 @@ def test_two_names_are_of_one_card_only_if_board_and_form_agree(name, other_name
         ("nvidia_h100_80gb_hbm3_7g.79gb", "h100-80gb", "7g.80gb"),
         ("NVIDIA A100-SXM4-80GB MIG 1g.20gb", "a100-80gb", "1g.20gb"),
         ("NVIDIA-A100-SXM4-40GB-MIG-1g.5gb", "a100-40gb", "1g.5gb"),
+        ("MIG 1g.10gb     Device  0: (UUID: MIG-5d5ba0d6-d33d)", "a100-80gb", "1g.10gb"),
         ("1g_10gb", "a100-80gb", "1g.10gb"),
         ("grid_t4-1q", "t4", "nvidia-1q"),
         ("NVIDIA L40S-3Q", "l40s", "nvidia-3q"),
@@ -114,6 +119,7 @@ def test_a_profile_is_known_as_other_tools_print_it(text, board, profile):
         ("nvidia_h100_1g.10gb", "a100-80gb", "belongs to h100-80gb or h100-94gb"),
         ("nvidia.com/mig-1g.10gb.me", "a100-80gb", "media or graphics engines"),
         ("nvidia.com/gpu.shared", "a100-80gb", "set `sharing`"),
+        ("gpu:nvidia_a100_3g.39gb:2", "a100-80gb", "ends in a number of devices"),
         ("all-1g.10gb", "a100-80gb", "give their number as `count`"),
         ("1c.3g.40gb", "a100-80gb", "is not a profile. Use one of"),
         ("passthru", "t4", "Did you mean 'passthrough'?"),

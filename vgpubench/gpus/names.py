@@ -25,6 +25,8 @@ _MARKETING_WORD = re.compile(
     r"nvidia|tesla|grid|gpu|tensor|core|blackwell|server|edition|pcie|sxm[0-9]?|nvl|hbm[0-9]e?|3e|ac"
 )
 _FORM = re.compile(r"pcie|sxm|nvl")
+_SXM_UNLESS_NAMED = ("h100", "h800", "h200")
+"""The driver names these cards' PCIe and NVL forms, and not their SXM one, as in `NVIDIA H100 80GB HBM3`."""
 _SXM_VGPU_ENDINGS = ("x", "xm", "xl")
 _VGPU_SERIES = "abcq"
 
@@ -110,7 +112,9 @@ def _form(name: str) -> str | None:
     if vgpu_type is not None:
         return "sxm" if vgpu_type.board.endswith(_SXM_VGPU_ENDINGS) else "pcie"
     form = _FORM.search(name.lower())
-    return form[0] if form else None
+    if form:
+        return form[0]
+    return "sxm" if set(_words(name)).intersection(_SXM_UNLESS_NAMED) else None
 
 
 def _words(text: str) -> list[str]:

@@ -25,6 +25,9 @@ _MIG = re.compile(
 """Such as `2g`, `2g.20gb`, `mig 1g.10gb+me`, or after its card as in Slurm's `nvidia_a100_3g.39gb`."""
 _TOOLS_PREFIX = re.compile(r"^(nvidia\.com/|(gres/)?gpu:)")
 """What Kubernetes and Slurm put before a device's name."""
+_DEVICE_NUMBER = re.compile(r" device [0-9]+(:.*)?$")
+"""What `nvidia-smi -L` puts after a slice's name."""
+_SLURMS_COUNT = re.compile(r".+[:=][0-9]+")
 _MIG_BEFORE_VGPU = re.compile(r"^mig[ _-]+(?=.*-[1-7]-[0-9]+[a-z])")
 """As in `MIG nvidia-2-20c`."""
 _WHOLE_GPU_RESOURCE = "nvidia.com/gpu"
@@ -77,6 +80,7 @@ def parse_profile(text: str, board: Board | None) -> Profile:
             return Profile(profile_type, name=profile_type)
 
     spelling = _TOOLS_PREFIX.sub("", spelling)
+    spelling = _DEVICE_NUMBER.sub("", spelling)
     mig = _MIG.fullmatch(spelling)
     if mig and mig["card"] and not (mig["gb"] and is_only_a_card(mig["card"])):
         mig = None
@@ -226,6 +230,8 @@ def _suggestion(spelling: str, board: Board | None) -> str:
         return f"That is an mdev id. Give the type's name, which `mdevctl types` lists beside it. {choices}"
     if spelling.endswith(".shared"):
         return "That is a replica. Name the device that it is a part of, and set `sharing`."
+    if _SLURMS_COUNT.fullmatch(spelling):
+        return "It ends in a number of devices. Name one, and give their number as `count`."
     if spelling.startswith("all-"):
         return "That is a layout of the MIG manager. Name one slice, and give their number as `count`."
     matches = get_close_matches(spelling, _PLAIN, n=1, cutoff=0.7)
