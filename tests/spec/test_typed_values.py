@@ -1,5 +1,6 @@
 """Addresses, logins and times, as people paste and type them."""
 
+import traceback
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,13 @@ def lab(text):
         "vsphere:\n  password: !Secr3t",
         "vsphere:\n  password: !Sec!r3t",
         "vsphere:\n  password: *Secr3t",
+        "vsphere: {user: me, url: vc, password:Secr3t}",
+        "vsphere: {user: me, url: vc, password: Sec,r3t}",
+        "vsphere: {user: 'root:Secr3t', url: vc}",
+        "vsphere: {user: me, url: vc, hosts: ['me:Secr3t@esx', 'me:Secr3t@esx']}",
+        "vsphere:\n  password: @Secr3t",
+        "ssh:\n  password=Secr3t",
+        "VGPUBENCH_VSPHERE_PASSWORD=Secr3t",
         "vsphere: https://root:Secr3t@vc",
         "ssh: {jump_host: 'me:Secr3t@gateway'}",
         "bare_metal: {address: 'me:Sec/r3t@192.0.2.4'}",
@@ -35,18 +43,40 @@ def test_no_refusal_repeats_a_password(text):
     with pytest.raises(InputError, match=r"lab\.yaml:[0-9]") as refusal:
         lab(text)
 
-    assert "Sec" not in str(refusal.value)
-    assert "r3t" not in str(refusal.value)
+    under_debug = "".join(traceback.format_exception(refusal.value))
+    assert "Sec" not in under_debug
+    assert "r3t" not in under_debug
+
+
+@pytest.mark.parametrize(("variable", "named"), [("Secr3t", "that `vsphere.password_env` names."), ("LAB_1", "LAB_1.")])
+def test_a_password_that_looks_like_a_variables_name_is_not_repeated(variable, named):
+    lab(f"vsphere: {{url: '127.0.0.1:1', user: me, password_env: {variable}}}")
+
+    assert vgpubench("status", status=2).stderr.strip().endswith(f"Set the variable {named}")
+
+
+def test_a_registry_may_be_copied_from_the_browser():
+    assert lab("container: {registry: 'https://harbor.example.test/'}").container.registry == "harbor.example.test"
 
 
 @pytest.mark.parametrize(
-    "value", [r"CORP\alice", r"CORP\nick", r"CORP\Nancy", r"CORP\smith", r"C:\temp\new", r"C:\Users\me", r"\\nas\share"]
+    "value",
+    [
+        r"CORP\alice",
+        r"CORP\nick",
+        r"CORP\Nancy",
+        r"CORP\smith",
+        r"CORP\_svc",
+        r"C:\temp\new",
+        r"C:\Users\me",
+        r"\\nas\share",
+    ],
 )
 def test_a_backslash_needs_single_quotes(value):
     with pytest.raises(InputError, match=r"lab\.yaml:2: .* use single quotes"):
-        lab(f'ssh:\n  user: "{value}"')
+        lab(f'vsphere:\n  folder: "{value}"')
 
-    assert lab(f"ssh:\n  user: '{value}'").ssh.user == value
+    assert lab(f"vsphere: {{url: vc, user: me, folder: '{value}'}}").vsphere.folder == value
 
 
 @pytest.mark.parametrize(
@@ -76,6 +106,18 @@ def test_a_bound_that_is_no_clear_time_is_refused(written):
     file = write_scenario("served", workloads={"model": "bert", "latency_bound_ms": written})
 
     assert f"must be a number, not '{written}'" in vgpubench("validate", file, status=2).stderr
+
+
+@pytest.mark.parametrize("written", ["p95", "95%", "P95"])
+def test_a_percentile_is_written_in_a_file_as_in_a_flag(written):
+    file = write_scenario("served", workloads={"model": "bert", "latency_percentile": written})
+
+    assert load_scenario(file).workloads[0].latency_percentile == 95
+
+
+@pytest.mark.parametrize("flag", ["--ttft-ms", "--tpot-ms"])
+def test_explores_bounds_on_tokens_are_times(flag):
+    assert "'soon' is not a time" in vgpubench("explore", "bert", flag, "soon", status=2).stderr
 
 
 def test_a_labs_times_may_carry_any_unit():

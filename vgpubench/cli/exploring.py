@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vgpubench.cli.options import AsJson, Detach, DryRun, LabFile, LatencyBound, LatencyPercentile, Parallel, Results
+from vgpubench.cli.options import (
+    AsJson,
+    Detach,
+    DryRun,
+    LabFile,
+    LatencyBound,
+    LatencyPercentile,
+    Parallel,
+    Results,
+    TpotBound,
+    TtftBound,
+)
 from vgpubench.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,8 +36,8 @@ def explore(
     mode: Annotated[str | None, typer.Option(help="offline or server. Default: server if a bound is given.")] = None,
     latency_bound_ms: LatencyBound = None,
     latency_percentile: LatencyPercentile = None,
-    ttft_ms: Annotated[float | None, typer.Option(metavar="MS", help="The bound on the first token's time.")] = None,
-    tpot_ms: Annotated[float | None, typer.Option(metavar="MS", help="The bound on each later token's time.")] = None,
+    ttft_ms: TtftBound = None,
+    tpot_ms: TpotBound = None,
     input_tokens: Annotated[str | None, typer.Option(help="A prompt's length: 1024 or 512-2048.")] = None,
     output_tokens: Annotated[str | None, typer.Option(help="A reply's length.")] = None,
     precision: Annotated[str | None, typer.Option(help="Such as fp16.")] = None,

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,11 +14,16 @@ ALL_AT_ONCE = 1000
 """What `--parallel all` stands for. It is a number, so that it also lifts the limit of a run that is resumed."""
 
 
-def _latency_bound_ms(text: str) -> float:
-    try:
-        return milliseconds(text)
-    except ValueError as error:
-        raise InputError(f"--latency-bound-ms: {text!r} is not a time, such as 20, 20ms or 1.5s.") from error
+def _time_option(flag: str, help_text: str) -> Any:
+    """A flag for a number of milliseconds, which also takes a time with its own unit."""
+
+    def parse(text: str) -> float:
+        try:
+            return milliseconds(text)
+        except ValueError as error:
+            raise InputError(f"{flag}: {text!r} is not a time, such as 20, 20ms or 1.5s.") from error
+
+    return typer.Option(flag, metavar="MS", parser=parse, help=help_text)
 
 
 def _latency_percentile(text: str) -> float:
@@ -58,11 +63,10 @@ Results = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Gpu = Annotated[str | None, typer.Option("--gpu", metavar="BOARD", help="Use the same slices of another board.")]
 LatencyBound = Annotated[
-    float | None,
-    typer.Option(
-        "--latency-bound-ms", metavar="MS", parser=_latency_bound_ms, help="The Server bound, instead of the ruleset's."
-    ),
+    float | None, _time_option("--latency-bound-ms", "The Server bound, instead of the ruleset's.")
 ]
+TtftBound = Annotated[float | None, _time_option("--ttft-ms", "The bound on the first token's time.")]
+TpotBound = Annotated[float | None, _time_option("--tpot-ms", "The bound on each later token's time.")]
 LatencyPercentile = Annotated[
     float | None,
     typer.Option(

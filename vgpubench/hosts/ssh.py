@@ -17,6 +17,7 @@ from vgpubench.hosts.host import TIMED_OUT, CommandResult
 from vgpubench.hosts.ssh_connection import CHECK_THE_LOGIN, Destination, SshConnection
 from vgpubench.hosts.tenants import Unreachable
 from vgpubench.spec.lab import Login, Ssh
+from vgpubench.wording import password_variable
 
 _MAX_CHANNELS = 8  # sshd allows ten on a connection
 _CHUNK_BYTES = 256 * 1024
@@ -148,7 +149,8 @@ class SshHost:
         # With `-k` sudo asks every time, so it always takes the password and the command never reads it.
         sudo = _Sudo(prefix=("sudo", "-k", "-S", "-p", ""), password_line=f"{password}\n".encode())
         if not self.run([*sudo.prefix, "true"], stdin=sudo.password_line).ok:
-            raise VgpubenchError(f"{failure} Check the password in {variable}.")
+            holder = password_variable(variable, "ssh.sudo_password_env")
+            raise VgpubenchError(f"{failure} Check the password in {holder}.")
         return sudo
 
 

@@ -27,7 +27,8 @@ Location = tuple[str | int, ...]
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = (":str", ":int", ":float", ":bool", ":seq", ":map")
 _MERGE_KEY = "<<"
-_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_UNSEEN_CHARACTER = re.compile("[\x00-\x1f\x7f-\xa0\u2028\u2029]")
+"""Control characters, and the no-break space that a backslash makes of an underscore."""
 _BACKSLASH_PROBLEM = (
     "in double quotes a backslash starts an escape, such as \\n. "
     "For a Windows user or path, use single quotes, as in 'CORP\\alice'."
@@ -92,10 +93,10 @@ def read_document(path: Path) -> Document:
     try:
         with warnings.catch_warnings(action="ignore"):
             parser_events = YAML(typ="safe", pure=True).parse(text)
-            return Document(path, _TreeBuilder(path, parser_events).root())
+            return Document(path, _TreeBuilder(path, text, parser_events).root())
     except MarkedYAMLError as error:
         line, problem = _syntax_problem(error, lines)
-        raise InputError(f"{path}:{line}: {problem}") from error
+        raise InputError(f"{path}:{line}: {problem}") from None  # YAML's message quotes the line, with any password
     except (YAMLError, AssertionError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         cause = str(error).splitlines()[0]
@@ -125,8 +126,9 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]
 class _TreeBuilder:
     """Builds nodes from the parser's events, and stops as soon as a file is too deep or its aliases too large."""
 
-    def __init__(self, path: Path, parser_events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, text: str, parser_events: Iterator[Any]) -> None:
         self._path = path
+        self._text = text
         self._events = parser_events
         self._anchors: dict[str, _Node] = {}
         self._values_so_far = 0
@@ -154,7 +156,7 @@ class _TreeBuilder:
         if event.tag and not str(event.tag).endswith(_PLAIN_TAGS):
             raise self._error(line, f"a value that starts with ! is a tag, which is not supported. {_QUOTE_IT}")
         if isinstance(event, events.ScalarEvent):
-            if event.style == '"' and _CONTROL_CHARACTER.search(event.value):
+            if self._has_unmeant_escape(event):
                 raise self._error(line, _BACKSLASH_PROBLEM)
             is_null = event.value in _NULLS and not event.style  # with a style, such as quotes, it is text
             node = _Node(None if is_null else event.value, line)
@@ -167,6 +169,11 @@ class _TreeBuilder:
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _has_unmeant_escape(self, scalar: Any) -> bool:
+        """Whether a backslash in double quotes has given a character that cannot be seen."""
+        as_written = self._text[scalar.start_mark.index : scalar.end_mark.index]
+        return scalar.style == '"' and "\\" in as_written and _UNSEEN_CHARACTER.search(scalar.value) is not None
 
     def _alias(self, anchor: str, line: int, depth: int) -> _Node:
         if anchor not in self._anchors:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
 from vgpubench.spec.durations import time_in
+from vgpubench.wording import without_password
 
 T = TypeVar("T")
 
@@ -94,6 +95,10 @@ def duration_in(unit: str) -> BeforeValidator:
     return BeforeValidator(as_number)
 
 
+def _without_p(value: Any) -> Any:
+    return value.strip().lower().removeprefix("p").removesuffix("%") if isinstance(value, str) else value
+
+
 def any_spelling(choice: str) -> str:
     """A pattern for the choice in any letter case and with any separators. JSON Schema has no flag for case."""
     characters = re.sub("[ _-]", "", choice)
@@ -115,7 +120,7 @@ def distinct(values: tuple[T, ...]) -> tuple[T, ...]:
     """Refuse a list in which a value stands twice."""
     for value, count in Counter(values).items():
         if count > 1:
-            raise ValueError(f"{value} is listed twice.")
+            raise ValueError(f"{without_password(str(value))} is listed twice.")
     return values
 
 
@@ -148,6 +153,8 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{path} cannot be resolved: {error}") from error
 
 
+PERCENTILE = BeforeValidator(_without_p)
+"""Lets a percentile be written as `p95` or `95%`."""
 ONE_OR_MANY = BeforeValidator(_as_list)
 """Lets a list of one be written without brackets."""
 Name = Annotated[str, AfterValidator(checked_name)]

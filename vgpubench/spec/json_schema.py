@@ -12,7 +12,7 @@ from vgpubench.spec.workload import all_modes, workload_types
 Schema = dict[str, Any]
 
 FILES: dict[str, type[BaseModel]] = {"scenario": Scenario, "lab": lab_type()}
-_NUMBER_WITH_UNIT = r"^([0-9.][0-9._]* ?[A-Za-zµμ%]* ?){1,4}$"
+_NUMBER_WITH_UNIT = r"^[pP]?([0-9.][0-9._]* ?[A-Za-zµμ%]* ?){1,4}$"
 _AFTER_TRAINING = ("provider", "torch_export", "cuda_graphs")
 """The published schema keeps the order of its keys, and these keys of inference follow those of training."""
 _LAST = ("latency_percentile", "isolation_load", "hub", "triton_model", "tokenizer", "max_tokens")

@@ -26,6 +26,7 @@ from vgpubench.spec.lab_fields import (
     ProxyUrl,
     Text,
     Thumbprint,
+    UserName,
     VariableName,
 )
 from vgpubench.spec.parsing import Located
@@ -59,7 +60,7 @@ class Vsphere(Section):
     misplaced_keys = {"password": "Put it in an environment variable, and name that as `password_env`."}
 
     url: HttpsUrl
-    user: Text
+    user: UserName
     password_env: VariableName = "VGPUBENCH_VSPHERE_PASSWORD"
     insecure: bool = False
     ca_file: FilePath | None = None
@@ -70,7 +71,7 @@ class Vsphere(Section):
     mig: GpuPlace = GpuPlace()
     time_sliced: GpuPlace = GpuPlace()
     passthrough: GpuPlace = GpuPlace()
-    ssh_user: Text = "root"
+    ssh_user: UserName = "root"
     """For `vgpubench host`, which logs in to ESXi itself."""
     template: Text | None = None
     vms: Names = ()
@@ -135,7 +136,9 @@ class Vsphere(Section):
 class Login(Section):
     """An SSH login. What is not set comes from `~/.ssh/config` and the SSH agent."""
 
-    user: Text | None = None
+    misplaced_keys = {"password": "Logins use SSH keys. Name one as `key_file`, or load it into the SSH agent."}
+
+    user: UserName | None = None
     key_file: FilePath | None = None
     port: int | None = Field(None, ge=1, le=65535)
     jump_host: Address | None = None

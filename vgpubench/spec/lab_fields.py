@@ -27,10 +27,16 @@ def _https_url(text: str) -> str:
     except ValueError:
         raise refusal from None
     first_folder = parts.path.strip("/").partition("/")[0].lower()
-    if parts.scheme != "https" or not parts.hostname or first_folder not in _VSPHERE_PATHS:
+    if parts.scheme != "https" or not parts.hostname or " " in parts.hostname or first_folder not in _VSPHERE_PATHS:
         raise refusal
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     return f"https://{host}:{port}"
+
+
+def _user_name(text: str) -> str:
+    if ":" in text:
+        raise ValueError("a user's name has no colon, and must not hold the password.")
+    return text
 
 
 def _variable_name(text: str) -> str:
@@ -70,7 +76,7 @@ def _address(text: str) -> str:
 def _image_name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.:/-]*", text, re.ASCII):
         raise ValueError(f"{text!r} cannot be part of a Docker image's name.")
-    return text.rstrip("/")
+    return re.sub("^https?://", "", text).rstrip("/")  # Docker names a registry without a scheme
 
 
 def _mountable(text: str) -> str:
@@ -94,6 +100,7 @@ PciAddress = Annotated[str, AfterValidator(pci_address)]
 Names = Annotated[tuple[Text, ...], ONE_OR_MANY, AfterValidator(distinct)]
 HttpsUrl = Annotated[str, AfterValidator(_https_url)]
 ProxyUrl = Annotated[str, AfterValidator(_proxy_url)]
+UserName = Annotated[Text, AfterValidator(_user_name)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Thumbprint = Annotated[str, AfterValidator(_thumbprint)]
 PoolName = Annotated[str, AfterValidator(_pool_name)]

@@ -49,7 +49,7 @@ def parse(model: type[Model], document: Document) -> Model:
         return model.model_validate(document.data, context={"folder": document.path.absolute().parent})
     except ValidationError as error:
         lines = [document.message(location, sentence) for location, sentence in _explain(model, error)]
-        raise InputError("\n".join(lines)) from error
+        raise InputError("\n".join(lines)) from None  # under --debug, pydantic's message would show a password
 
 
 def parse_keys(model: type[Model], keys: Mapping[str, Any]) -> Model:
@@ -87,14 +87,22 @@ def _after_section(location: Location, sentence: str) -> str:
 def _root_causes(problems: Sequence[ErrorDetails]) -> list[ErrorDetails]:
     """The problems without those that only follow from another."""
     sections_with_unknown_keys = {problem["loc"][:-1] for problem in problems if problem["type"] == "extra_forbidden"}
+    sections_with_passwords = {problem["loc"][:-1] for problem in problems if _is_password_key(problem)}
     causes = []
     for problem in problems:
+        is_beside_password = problem["loc"][:-1] in sections_with_passwords and not _is_password_key(problem)
+        if problem["type"] == "extra_forbidden" and is_beside_password:
+            continue  # it may be the password's end, which a comma has cut off
         if problem["type"] == "missing" and problem["loc"][:-1] in sections_with_unknown_keys:
             continue  # a misspelt key is also a missing one
         if problem["type"] == "too_short" and problem["input"]:
             continue  # a list whose items are all wrong is also too short
         causes.append(problem)
     return causes
+
+
+def _is_password_key(problem: ErrorDetails) -> bool:
+    return problem["type"] == "extra_forbidden" and "password" in _last_key(problem["loc"]).lower()
 
 
 def validators_error(problem: ErrorDetails) -> Exception | None:
@@ -121,7 +129,7 @@ def _sentence(model: type[Section], location: Location, problem: ErrorDetails) -
         if "@" in key:  # the end of a password, which a comma has cut off from its URL
             return "a key holds an @. If it is the end of a value with a comma, put that value in single quotes."
         hint = section.misplaced_keys.get(key) or nearest(key, section.known_keys())
-        return f"unknown key {key!r}. {hint}"
+        return f"unknown key {without_password(key)!r}. {hint}"
     if error_type == "missing":
         return f"the key {key!r} is missing."
     if own_error is not None:

@@ -18,7 +18,16 @@ from vgpubench.kinds.inference.sources import (
 )
 from vgpubench.progress import Progress
 from vgpubench.schema.providers import PROVIDERS
-from vgpubench.spec.fields import ONE_OR_MANY, FilePath, beside_the_file, duration_in, nearest, one_of, with_unit
+from vgpubench.spec.fields import (
+    ONE_OR_MANY,
+    PERCENTILE,
+    FilePath,
+    beside_the_file,
+    duration_in,
+    nearest,
+    one_of,
+    with_unit,
+)
 from vgpubench.spec.lab import Lab
 from vgpubench.spec.parsing import Located
 from vgpubench.spec.points import Point
@@ -99,7 +108,7 @@ class InferenceWorkload(ServedWorkload):
     """Your own model, as `torch.export.save` wrote it."""
     cuda_graphs: Sweep[OnOrOff] | None = None
     """For the provider `tensorrt-plan`. Default: on."""
-    latency_percentile: Annotated[float, with_unit("%"), Field(ge=50, le=99.9)] | None = None
+    latency_percentile: Annotated[float, PERCENTILE, Field(ge=50, le=99.9)] | None = None
     """The percentile of the latency that must keep the Server bound, instead of the ruleset's."""
     hub: Annotated[str, AfterValidator(_hub_name)] | None = None
     """Your own ONNX model on the Hugging Face hub: `org/name`, or `org/name/file.onnx`."""

@@ -19,6 +19,7 @@ from vgpubench.platforms.vsphere.planning.vgpu_types import AI_ENTERPRISE_MEND
 from vgpubench.progress import Progress
 from vgpubench.schema.pci import pci_address
 from vgpubench.spec.lab import Drivers, Lab, Login, Ssh, Vsphere
+from vgpubench.wording import password_variable
 
 ACTIONS = ("driver", "graphics", "mig-on", "mig-off")
 _PROFILE_TYPES = {"mig-on": "mig", "mig-off": "time-sliced"}
@@ -154,12 +155,12 @@ def _shell(address: str, config: Vsphere, ssh: Ssh) -> SshHost:
 
 
 def _ssh_password(config: Vsphere) -> str | None:
-    variable = config.ssh_password_env
-    if variable is None:
+    if config.ssh_password_env is None:
         return None
-    password = os.environ.get(variable)
+    password = os.environ.get(config.ssh_password_env)
     if not password:
-        raise InputError(f"ESXi's password for {config.ssh_user} is needed. Set the variable {variable}.")
+        variable = password_variable(config.ssh_password_env, "vsphere.ssh_password_env")
+        raise InputError(f"ESXi's password for {config.ssh_user} is needed. Set {variable}.")
     return password
 
 

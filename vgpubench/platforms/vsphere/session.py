@@ -21,6 +21,7 @@ from vgpubench.platforms.vsphere.certificates import ssl_context
 from vgpubench.platforms.vsphere.faults import error_for
 from vgpubench.platforms.vsphere.state import MoRef
 from vgpubench.spec.lab import Vsphere
+from vgpubench.wording import password_variable
 
 T = TypeVar("T")
 Properties = dict[str, Any]
@@ -203,7 +204,8 @@ def _password(config: Vsphere) -> str:
     if password:
         return password
     if not sys.stdin or not sys.stdin.isatty():
-        raise InputError(f"The password of {config.user} is needed. Set the variable {config.password_env}.")
+        variable = password_variable(config.password_env, "vsphere.password_env")
+        raise InputError(f"The password of {config.user} is needed. Set {variable}.")
     return getpass.getpass(f"Password of {config.user} at {config.url}: ")
 
 
