@@ -50,7 +50,11 @@ def serving(model, installs, provider):
     signature = model.metadata.signature
     setup = ModelSetup(signature, Serving(batch_size=16, instances=1, in_flight=1), provider, False, "fp32", 2)
     job = SimpleNamespace(
-        model_folder=model.folder, model_name="model", provider=provider, triton_config=triton_config(setup)
+        model_folder=model.folder,
+        model_name="model",
+        called_configs={},
+        provider=provider,
+        triton_config=triton_config(setup),
     )
 
     def infer(arrays):
