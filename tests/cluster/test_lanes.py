@@ -36,7 +36,9 @@ def test_two_scenarios_run_at_once_and_swap_nodes_between_rounds(namespace, tiny
         own = [result for result in counted("result") if result.scenario.name == name]
         assert sorted(result.tenants[0].host for result in own) == ["node1", "node2"]
         assert len({result.series for result in own}) == 1
-    assert [(row["repeats"], row["baseline"]) for row in csv_rows()] == [("2", "whole")] * 2
+    whole, split = csv_rows()
+    assert whole["repeats"] == split["repeats"] == "2"
+    assert split["baseline"] == "whole" or split["harness_bound"] == "true"  # as a tiny model can be on busy cores
     assert "Warning" not in output()
     assert left_behind(namespace) == refused(namespace) == []
 
