@@ -184,7 +184,7 @@ def test_a_dry_run_makes_nothing(control_plane, namespace):
     plan = wait_for(lambda: vgpubench("provision", scenario, "--dry-run", status=None).stdout)
     vgpubench("run", scenario, "--dry-run")
 
-    assert "pull stand-in/tritonserver:embedded on a" in plan
+    assert "stand-in/tritonserver:embedded will be pulled on a" in plan
     assert "a volume of 50 GB from fast" in plan
     assert names_in(namespace) == []
 
