@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vgpubench.cli.options import AsJson, Detach, DryRun, LabFile, LatencyBound, LatencyPercentile, Parallel, Results
+from vgpubench.cli.options import (
+    AsJson,
+    Detach,
+    DryRun,
+    LabFile,
+    LatencyBound,
+    LatencyPercentile,
+    Parallel,
+    Results,
+    TpotBound,
+    TtftBound,
+)
 from vgpubench.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,16 +30,14 @@ if TYPE_CHECKING:
 def explore(
     models: Annotated[
         list[str] | None,
-        typer.Option(
-            "--model", help="A built-in model, an .onnx or .pt2 file, or a language model's hub name or path."
-        ),
+        typer.Option("--model", help="A built-in model, or your own as a file, a folder or a hub name."),
     ] = None,
     budget: Annotated[str | None, typer.Option(help="End within this time, set-up and report included: 4h.")] = None,
     mode: Annotated[str | None, typer.Option(help="offline or server. Default: server if a bound is given.")] = None,
     latency_bound_ms: LatencyBound = None,
     latency_percentile: LatencyPercentile = None,
-    ttft_ms: Annotated[float | None, typer.Option(metavar="MS", help="The bound on the first token's time.")] = None,
-    tpot_ms: Annotated[float | None, typer.Option(metavar="MS", help="The bound on each later token's time.")] = None,
+    ttft_ms: TtftBound = None,
+    tpot_ms: TpotBound = None,
     input_tokens: Annotated[str | None, typer.Option(help="A prompt's length: 1024 or 512-2048.")] = None,
     output_tokens: Annotated[str | None, typer.Option(help="A reply's length.")] = None,
     precision: Annotated[str | None, typer.Option(help="Such as fp16.")] = None,

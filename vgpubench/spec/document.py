@@ -4,6 +4,7 @@ Every scalar stays text. The model that receives it knows whether it is a number
 is retyped by YAML's own guesses (`no`, `010`, `TRUE`).
 """
 
+import re
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -26,6 +27,13 @@ Location = tuple[str | int, ...]
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = (":str", ":int", ":float", ":bool", ":seq", ":map")
 _MERGE_KEY = "<<"
+_UNSEEN_CHARACTER = re.compile("[\x00-\x1f\x7f-\xa0\u2028\u2029]")
+"""Control characters, and the no-break space that a backslash makes of an underscore."""
+_BACKSLASH_PROBLEM = (
+    "in double quotes a backslash starts an escape, such as \\n. "
+    "For a Windows user or path, use single quotes, as in 'CORP\\alice'."
+)
+_QUOTE_IT = "If it is text, put it in single quotes."
 
 
 @dataclass(frozen=True)
@@ -85,10 +93,10 @@ def read_document(path: Path) -> Document:
     try:
         with warnings.catch_warnings(action="ignore"):
             parser_events = YAML(typ="safe", pure=True).parse(text)
-            return Document(path, _TreeBuilder(path, parser_events).root())
+            return Document(path, _TreeBuilder(path, text, parser_events).root())
     except MarkedYAMLError as error:
         line, problem = _syntax_problem(error, lines)
-        raise InputError(f"{path}:{line}: {problem}") from error
+        raise InputError(f"{path}:{line}: {problem}") from None  # YAML's message quotes the line, with any password
     except (YAMLError, AssertionError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         cause = str(error).splitlines()[0]
@@ -106,6 +114,10 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]
     for suspect in range(max(number - 1, 1), number + 1):  # YAML may notice it only on the next line
         if "\N{NO-BREAK SPACE}" in lines[suspect - 1]:
             return suspect, "a no-break space, as web pages have, is not a space to YAML. Type a plain one."
+    if "escape" in (error.problem or "") and "double-quoted" in (error.context or ""):
+        return number, _BACKSLASH_PROBLEM
+    if "tag" in f"{error.problem} {error.context}".split():  # its message would quote what may be a password
+        return number, f"a value that starts with ! is a tag, which is not supported. {_QUOTE_IT}"
     if error.context and error.context_mark:
         return number, f"not valid YAML: {error.problem} ({error.context}, from line {error.context_mark.line + 1})."
     return number, f"not valid YAML: {error.problem}."
@@ -114,8 +126,9 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]
 class _TreeBuilder:
     """Builds nodes from the parser's events, and stops as soon as a file is too deep or its aliases too large."""
 
-    def __init__(self, path: Path, parser_events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, text: str, parser_events: Iterator[Any]) -> None:
         self._path = path
+        self._text = text
         self._events = parser_events
         self._anchors: dict[str, _Node] = {}
         self._values_so_far = 0
@@ -141,8 +154,10 @@ class _TreeBuilder:
             return self._alias(event.anchor, line, depth)
         self._count_values(1, line, depth)
         if event.tag and not str(event.tag).endswith(_PLAIN_TAGS):
-            raise self._error(line, f"the tag {event.tag} is not supported.")
+            raise self._error(line, f"a value that starts with ! is a tag, which is not supported. {_QUOTE_IT}")
         if isinstance(event, events.ScalarEvent):
+            if self._has_unmeant_escape(event):
+                raise self._error(line, _BACKSLASH_PROBLEM)
             is_null = event.value in _NULLS and not event.style  # with a style, such as quotes, it is text
             node = _Node(None if is_null else event.value, line)
         elif isinstance(event, events.SequenceStartEvent):
@@ -155,9 +170,14 @@ class _TreeBuilder:
             self._anchors[event.anchor] = node
         return node
 
+    def _has_unmeant_escape(self, scalar: Any) -> bool:
+        """Whether a backslash in double quotes has given a character that cannot be seen."""
+        as_written = self._text[scalar.start_mark.index : scalar.end_mark.index]
+        return scalar.style == '"' and "\\" in as_written and _UNSEEN_CHARACTER.search(scalar.value) is not None
+
     def _alias(self, anchor: str, line: int, depth: int) -> _Node:
         if anchor not in self._anchors:
-            raise self._error(line, f"*{anchor} refers to no finished anchor above it.")
+            raise self._error(line, f"a value that starts with * refers to no finished anchor above it. {_QUOTE_IT}")
         node = self._anchors[anchor]
         self._count_values(node.size, line, depth + node.depth)
         return node

@@ -10,6 +10,9 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
+from vgpubench.spec.durations import time_in
+from vgpubench.wording import without_password
+
 T = TypeVar("T")
 
 _MAX_SUGGESTIONS = 4
@@ -82,6 +85,26 @@ def with_unit(pattern: str) -> BeforeValidator:
     return BeforeValidator(without_unit)
 
 
+def duration_in(unit: str) -> BeforeValidator:
+    """A validator for a number of `unit`, such as `ms`. It also takes a time with any unit of its own, such as `2s`."""
+
+    def as_number(value: Any) -> Any:
+        number = time_in(unit, value) if isinstance(value, str) else None
+        return value if number is None else number
+
+    return BeforeValidator(as_number)
+
+
+def _without_p(value: Any) -> Any:
+    return value.strip().lower().removeprefix("p").removesuffix("%") if isinstance(value, str) else value
+
+
+def any_spelling(choice: str) -> str:
+    """A pattern for the choice in any letter case and with any separators. JSON Schema has no flag for case."""
+    characters = re.sub("[ _-]", "", choice)
+    return "[ _-]*".join(f"[{character}{character.upper()}]" for character in characters)
+
+
 def _normalized(text: str) -> str:
     """In lower case and without separators."""
     return re.sub(r"[\s_-]", "", text.lower())
@@ -97,7 +120,7 @@ def distinct(values: tuple[T, ...]) -> tuple[T, ...]:
     """Refuse a list in which a value stands twice."""
     for value, count in Counter(values).items():
         if count > 1:
-            raise ValueError(f"{value} is listed twice.")
+            raise ValueError(f"{without_password(str(value))} is listed twice.")
     return values
 
 
@@ -130,6 +153,8 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{path} cannot be resolved: {error}") from error
 
 
+PERCENTILE = BeforeValidator(_without_p)
+"""Lets a percentile be written as `p95` or `95%`."""
 ONE_OR_MANY = BeforeValidator(_as_list)
 """Lets a list of one be written without brackets."""
 Name = Annotated[str, AfterValidator(checked_name)]

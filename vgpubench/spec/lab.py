@@ -13,7 +13,7 @@ from vgpubench.plugins import platform_names
 from vgpubench.proxy import Proxy
 from vgpubench.schema.records import Hardware
 from vgpubench.spec.disturbance import DEFAULT_PERCENT, DisturbanceLimit
-from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, one_of, with_unit
+from vgpubench.spec.fields import ONE_OR_MANY, FilePath, Interface, Section, distinct, duration_in, one_of, with_unit
 from vgpubench.spec.lab_fields import (
     Address,
     GuestAddress,
@@ -26,6 +26,7 @@ from vgpubench.spec.lab_fields import (
     ProxyUrl,
     Text,
     Thumbprint,
+    UserName,
     VariableName,
 )
 from vgpubench.spec.parsing import Located
@@ -56,8 +57,10 @@ class GpuPlace(Section):
 class Vsphere(Section):
     """A vCenter or an ESXi host, and the pool of VMs that we keep there."""
 
+    misplaced_keys = {"password": "Put it in an environment variable, and name that as `password_env`."}
+
     url: HttpsUrl
-    user: Text
+    user: UserName
     password_env: VariableName = "VGPUBENCH_VSPHERE_PASSWORD"
     insecure: bool = False
     ca_file: FilePath | None = None
@@ -68,7 +71,7 @@ class Vsphere(Section):
     mig: GpuPlace = GpuPlace()
     time_sliced: GpuPlace = GpuPlace()
     passthrough: GpuPlace = GpuPlace()
-    ssh_user: Text = "root"
+    ssh_user: UserName = "root"
     """For `vgpubench host`, which logs in to ESXi itself."""
     template: Text | None = None
     vms: Names = ()
@@ -133,7 +136,9 @@ class Vsphere(Section):
 class Login(Section):
     """An SSH login. What is not set comes from `~/.ssh/config` and the SSH agent."""
 
-    user: Text | None = None
+    misplaced_keys = {"password": "Logins use SSH keys. Name one as `key_file`, or load it into the SSH agent."}
+
+    user: UserName | None = None
     key_file: FilePath | None = None
     port: int | None = Field(None, ge=1, le=65535)
     jump_host: Address | None = None
@@ -147,7 +152,7 @@ class Ssh(Login):
     """The variable that holds sudo's password, where it asks for one."""
     work_dir: Mountable = ".cache"
     """Each machine keeps models and logs in `vgpubench-agent` under it. Relative to the user's home."""
-    timeout_s: Annotated[int, with_unit("s")] = Field(600, ge=5, le=86_400)
+    timeout_s: Annotated[int, duration_in("s")] = Field(600, ge=5, le=86_400)
     """How long a machine may be unreachable, and how long its agent outlives a silent controller."""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,7 +14,7 @@ from vgpubench.schema.providers import PROVIDERS
 from vgpubench.spec.fields import choose
 from vgpubench.spec.parsing import parse_keys, validators_error
 from vgpubench.spec.rulesets import RULESETS
-from vgpubench.spec.scenario import GPU_NAMES, MAX_REPEATS, Scenario, catalogue_name
+from vgpubench.spec.scenario import MAX_REPEATS, Scenario, catalogue_name
 from vgpubench.spec.stopping import parse_tolerance
 from vgpubench.spec.workload import all_models, all_modes, default_workload_type, file_key, model_aliases
 
@@ -113,12 +114,13 @@ class Overrides:
         return keys
 
     def _chosen_models(self, scenario: Scenario) -> list[str]:
-        """The models that `--model` names, each once: built-in ones, the scenario's own, or files."""
+        """The models that `--model` names, each once: built-in ones, the scenario's own, files or hub names."""
         in_scenario = [workload.model for workload in scenario.workloads]
         known = dict.fromkeys([*all_models(), *in_scenario])
         models = []
         for name in _split_at_commas(self.models):
-            if file_key(name) is not None:
+            names_own_model = name not in known and default_workload_type().claims({"model": name}, Path.cwd())
+            if names_own_model or file_key(name) is not None:
                 models.append(name)
             else:
                 models.append(_chosen("--model", name, known, model_aliases()))
@@ -129,7 +131,10 @@ class Overrides:
 
 def board_named(name: str) -> Board | None:
     """The board that `--gpu` names, or None for `auto`."""
-    chosen = catalogue_name(_chosen("--gpu", name, GPU_NAMES))
+    try:
+        chosen = catalogue_name(name)
+    except ValueError as error:
+        raise InputError(f"--gpu: {error}") from error
     return BOARDS[chosen] if chosen else None
 
 

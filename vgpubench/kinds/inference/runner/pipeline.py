@@ -71,7 +71,7 @@ class Pipeline:
         self._slots = slots
         self._backlog = _backlog_for(job, library)
         self._filler = Filler(job.loadgen, library.size, self._batch_size)
-        self._responder = Responder(job.loadgen.answers, self._batch_size, library.lengths)
+        self._responder = Responder(job.loadgen.answers, self._batch_size, library.lengths, job.signature.fixed_outputs)
 
         self._lock = threading.Lock()
         self._wake_sender = threading.Condition(self._lock)
@@ -232,7 +232,7 @@ class Pipeline:
         slot = int(reply.infer_response.id)
         ids, indices, request = self._in_flight.pop(slot)
         shapes = {output.name: list(output.shape) for output in reply.infer_response.outputs}
-        if shapes != request.output_shapes:
+        if not request.output_shapes.items() <= shapes.items():
             raise JobFailed(f"a reply had the shapes {shapes}, not {request.output_shapes}")
 
         is_timed = ids[0] != _UNTIMED_ID

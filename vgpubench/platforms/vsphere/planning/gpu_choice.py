@@ -11,7 +11,7 @@ from vgpubench.platforms.vsphere.planning.cloning import (
     DYNAMIC_DIRECTPATH_HARDWARE_VERSION,
     clone_hardware_version,
 )
-from vgpubench.platforms.vsphere.planning.lookup import find_hosts
+from vgpubench.platforms.vsphere.planning.lookup import find_hosts, find_vm
 from vgpubench.platforms.vsphere.state import (
     SHARED_DIRECT,
     DeviceGroup,
@@ -67,6 +67,7 @@ def choose_gpus(
     refusals = []
     for host in hosts:
         try:
+            _check_listed_vms(config, host, inventory, needed=len(scenario.per_host))
             choice = _choose_on_host(scenario, host, gpu_address, inventory, ours, lowest_hardware_version)
         except VgpubenchError as refusal:
             refusals.append(refusal)
@@ -81,6 +82,16 @@ def choose_gpus(
     if all(isinstance(refusal, Unsuitable) for refusal in refusals):
         raise Unsuitable(reasons)
     raise VgpubenchError(reasons)
+
+
+def _check_listed_vms(config: Vsphere, host: EsxiHost, inventory: Inventory, needed: int) -> None:
+    """Refuse a host that has too few of the VMs that the lab lists. Those are never moved to another host."""
+    if not config.vms:
+        return
+    listed_vms = [find_vm(name, "vms", inventory) for name in config.vms]
+    on_host = [vm for vm in listed_vms if vm.host == host.ref]
+    if len(on_host) < needed:
+        raise Unsuitable(f"This needs {needed} VMs, and `vsphere.vms` names {len(on_host)} on {host.name}.")
 
 
 def strangers_on(gpu: PhysicalGpu, host: EsxiHost, inventory: Inventory, ours: Sequence[VmState]) -> list[str]:
@@ -269,6 +280,11 @@ def _choose_vgpus(
     if not candidates:
         mend = vgpu_types.mig_mend(host, allowed[0], profile, board)
         raise Unsuitable(f"{allowed[0].address} on {host.name} cannot take {profile.name}. {mend}")
+    is_mixed = vgpu_types.needs_mixed_size_mode(scenario.per_host)
+    if is_mixed:
+        if not vgpu_types.in_mixed_size_mode(candidates):
+            raise Unsuitable(vgpu_types.mixed_size_mend(host, candidates[0], scenario.per_host))
+        candidates = vgpu_types.in_mixed_size_mode(candidates)
     if len(candidates) < profile.gpus:
         raise Unsuitable(f"This needs {profile.gpus} GPUs for vGPUs, and {host.name} has {len(candidates)}.")
     free = _free_gpus(candidates, profile.gpus, host, inventory, ours)
@@ -280,7 +296,9 @@ def _choose_vgpus(
         pinned_gpu = free[0].address
     warnings = []
     if profile.type == "time-sliced":
-        warnings = vgpu_types.time_slicing_checks(host, capable, len(scenario.per_host))
+        warnings = vgpu_types.time_slicing_checks(host, capable, len(scenario.per_host), is_one_type=not is_mixed)
+    if is_mixed:
+        warnings += vgpu_types.mixed_size_checks(board, scenario.per_host)
     return GpuChoice(host, tuple(devices_by_tenant), pinned_gpu, warnings=tuple(warnings))
 
 
