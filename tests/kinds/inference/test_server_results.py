@@ -9,6 +9,7 @@ from tests.support.records import analyse, compared_result
 from vgpubench.kinds.inference.details import details_of
 from vgpubench.kinds.inference.steps.plans import DriftPlan
 from vgpubench.schema.base import Check
+from vgpubench.schema.records import HARNESS
 from vgpubench.spec.rulesets import RULESETS
 
 
@@ -188,3 +189,37 @@ def test_a_search_that_ran_at_a_bad_time_is_found_out_in_the_next_round(tiny_res
     assert (first.limit_qps < unslowed.qps) == widens
     assert later.qps == first.qps <= unslowed.qps <= later.limit_qps
     assert len(campaign.run("whole", 50, repeats=1, latency_bound_ms=350)) == 1
+
+
+def server_ceiling_rates(measurements):
+    return [each.jobs[0].rate.qps for each in of_purpose("ceiling", measurements) if each.mode == "server"]
+
+
+def harness_outcomes(measurements):
+    results = of_purpose("result", measurements)
+    return {check.outcome for each in results for check in each.jobs[0].checks if check.name == HARNESS}
+
+
+@pytest.mark.parametrize(
+    ("first_ms", "later_ms", "further_runs", "outcome"),
+    [
+        pytest.param(0.01, 0.01, 0, "pass", id="a fast harness"),
+        pytest.param(100, 0.01, 1, "pass", id="one whose first tries were disturbed"),
+        pytest.param(100, 100, 2, "warn", id="a slow one"),
+    ],
+)
+def test_the_server_ceiling_is_sought_as_high_as_the_result_needs(campaign, first_ms, later_ms, further_runs, outcome):
+    def change_speed_at_the_search(measurement):
+        if measurement.purpose == "probe":
+            campaign.null_model_ms = later_ms
+        return measurement
+
+    campaign.null_model_ms = first_ms
+    campaign.before_storing = change_speed_at_the_search
+
+    made = campaign.run("whole", service_ms=100, latency_bound_ms=800)
+
+    first_probe = of_purpose("probe", made)[0]
+    after_the_search = [each for each in made if each.id > first_probe.id]
+    assert server_ceiling_rates(after_the_search) == [1.5 * made[-1].jobs[0].rate.qps] * further_runs
+    assert harness_outcomes(made) == {outcome}

@@ -71,6 +71,9 @@ class Series:
         further_probe = self._curve_probe(workloads, rates) or self._limit_check(workloads, rates)
         if further_probe is not None:
             return further_probe
+        workloads = self._with_ceilings_or_next_step(mode, workloads, [rate.qps for rate in rates])
+        if not isinstance(workloads, list):
+            return workloads
         traffic = [each.server_repeat(rate.qps, rate.limit_qps) for each, rate in zip(workloads, rates, strict=True)]
         return self._repeat(mode, workloads, traffic, number)
 
@@ -101,12 +104,7 @@ class Series:
         workloads = self._tuned_or_next_step(mode)
         if not isinstance(workloads, list):
             return workloads
-        searches = self._ceiling_searches(mode, workloads)
-        if any(search.ceiling is None for search in searches):
-            step = self._ceiling_step(mode, workloads, searches)
-            if not self._state.history.has_given_up(step):  # without a ceiling, a result says that it is unverified
-                return step
-        return [replace(each, ceiling=search.ceiling) for each, search in zip(workloads, searches, strict=True)]
+        return self._with_ceilings_or_next_step(mode, workloads, [None] * len(workloads))
 
     # Tuning and calibration
 
@@ -146,13 +144,24 @@ class Series:
 
     # The harness's ceiling
 
-    def _ceiling_searches(self, mode: Mode, workloads: Sequence[AnyTenantWorkload]) -> list[CeilingSearch]:
+    def _with_ceilings_or_next_step(
+        self, mode: Mode, workloads: list[AnyTenantWorkload], result_rates: Sequence[float | None]
+    ) -> list[AnyTenantWorkload] | Step:
+        """The workloads with their ceilings, or the next ceiling run. `result_rates` has each one's Server rate."""
         measurements = self._usable("ceiling", mode)
         searches = []
-        for position, workload in enumerate(workloads):
+        for position, (workload, result_qps) in enumerate(zip(workloads, result_rates, strict=True)):
             own_jobs = [measurement.jobs[position] for measurement in measurements]
-            searches.append(search_ceiling(workload, mode, own_jobs, self._highest_offline_qps(workloads, position)))
-        return searches
+            offline_qps = self._highest_offline_qps(workloads, position)
+            searches.append(search_ceiling(workload, mode, own_jobs, offline_qps, result_qps))
+        if any(search.ceiling is None for search in searches):
+            step = self._ceiling_step(mode, workloads, searches)
+            if not self._state.history.has_given_up(step):  # without a ceiling, a result says that it is unverified
+                return step
+        with_ceilings = []
+        for workload, search in zip(workloads, searches, strict=True):
+            with_ceilings.append(workload if search.ceiling is None else replace(workload, ceiling=search.ceiling))
+        return with_ceilings
 
     def _ceiling_step(
         self, mode: Mode, workloads: Sequence[AnyTenantWorkload], searches: Sequence[CeilingSearch]
