@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import graphs, own_models
 from tests.support.product import counted, csv_rows, vgpubench, write_scenario
+from vgpubench.kinds.inference.details import was_sent_in_place
 
 pytestmark = pytest.mark.usefixtures("triton")
 
@@ -14,7 +15,9 @@ pytestmark = pytest.mark.usefixtures("triton")
 def results_of(*workloads):
     """The job of each workload's Offline result, by its model's name."""
     vgpubench("run", write_scenario("own", workloads=[{"modes": "offline"} | keys for keys in workloads]))
-    return {result.jobs[0].workload.model: result.jobs[0] for result in counted("result")}
+    jobs = [result.jobs[0] for result in counted("result")]
+    assert all(map(was_sent_in_place, jobs))
+    return {job.workload.model: job for job in jobs}
 
 
 def outputs_check(job):

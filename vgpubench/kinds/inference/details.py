@@ -1,9 +1,9 @@
 """What the record of an inference job holds, beside what every job's record does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from vgpubench.kinds.common.serving.details import ServingDetails
-from vgpubench.kinds.inference.runner.job import HarnessCounters, Serving
+from vgpubench.kinds.inference.runner.job import GATHERED, IN_PLACE, HarnessCounters, Serving
 from vgpubench.schema.records import Bound, JobRecord, Measurement
 
 _BEFORE_SHAPES = ", shapes: "
@@ -29,6 +29,28 @@ class InferenceDetails(ServingDetails[Serving]):
 def details_of(job: JobRecord) -> InferenceDetails:
     """The details of an inference job's record."""
     return InferenceDetails.model_validate(job.details)
+
+
+def was_sent_in_place(job: JobRecord) -> bool:
+    """Whether Triton read the job's samples in place, so that the harness copied none of its whole passes."""
+    return any(check.name == IN_PLACE for check in job.checks)
+
+
+def was_begun_by_gathering_release(measurements: Iterable[Measurement]) -> bool:
+    """Whether a campaign has Offline runs of a release that gathered every sample, and whose records do not say so.
+
+    Such a campaign goes on gathering, so that its ceilings still hold and its results stay comparable.
+    """
+    for measurement in measurements:
+        if measurement.origin is not None:
+            continue
+        for job in measurement.jobs:
+            if job.kind != "inference" or job.metric is None:
+                continue
+            settings = details_of(job).settings
+            if settings is not None and settings.mode == "offline":
+                return not any(check.name in (IN_PLACE, GATHERED) for check in job.checks)
+    return False
 
 
 def name_with_shapes(name: str, shapes: Mapping[str, Sequence[int]]) -> str:

@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.common.serving.details import min_duration_of, percentile_ms
-from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8, name_with_shapes
+from vgpubench.kinds.inference.details import (
+    InferenceDetails,
+    details_of,
+    has_outdated_int8,
+    name_with_shapes,
+    was_sent_in_place,
+)
 from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
@@ -67,6 +73,8 @@ class InferenceReader(RecordReader):
         conditions[DURATION] = min_duration_of(jobs)
         if measurement.mode != "offline" and measurement.origin is None:  # the other modes have a choice of figures
             conditions["figure"] = shared_value(job.metric.name for job in jobs if job.metric)
+        if measurement.mode == "offline" and measurement.origin is None:
+            conditions["samples"] = shared_value("in place" if was_sent_in_place(job) else "gathered" for job in jobs)
         return conditions
 
     def applied_bounds(self, job: JobRecord) -> Sequence[Bound]:

@@ -1,5 +1,7 @@
 """Filler is untimed traffic. It keeps a tenant loaded before and after LoadGen's queries, for its neighbours' sake."""
 
+import math
+
 import numpy as np
 
 from vgpubench.schema.loadgen import LoadGenSettings
@@ -11,7 +13,9 @@ _OFFLINE_BATCHES_AT_ONCE = 16
 class Filler:
     """Decides which samples are due, in the traffic pattern of the job's mode. Times are on the monotonic clock."""
 
-    def __init__(self, settings: LoadGenSettings, library_size: int, batch_size: int) -> None:
+    def __init__(self, settings: LoadGenSettings, library_size: int, batch_size: int, in_passes: bool = False) -> None:
+        """With `in_passes`, Offline filler goes through the whole library each time, as LoadGen's query does."""
+        self._in_passes = in_passes
         self._mode = settings.mode
         self._qps = settings.qps or 1.0
         self._library_size = library_size
@@ -32,6 +36,8 @@ class Filler:
             count = self._poisson_arrivals(now)
         elif self._mode == "offline" and waiting_samples < self._batch_size:
             count = _OFFLINE_BATCHES_AT_ONCE * self._batch_size
+            if self._in_passes:
+                return list(range(self._library_size)) * math.ceil(count / self._library_size)
         elif self._mode == "single-stream" and waiting_samples == 0 and requests_in_flight == 0:
             count = 1
         if count == 0:

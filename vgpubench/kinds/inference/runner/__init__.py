@@ -5,10 +5,11 @@ Triton (`triton`, `repository`) and the harness, and explains their failures (`d
 
 In the harness's process, `harness` warms Triton up and runs LoadGen. A query's way through the `pipeline`:
 
-    LoadGen ─> backlog ─> slots ─> Triton ─> responder ─> LoadGen
-                  ^         ^
-               filler    library
+               ┌─> passes ──> shared_library ─┐
+    LoadGen ───┤                              ├─> Triton ─> responder ─> LoadGen
+    or filler  └─> backlog ─> slots ──────────┘
 
-It waits in the `backlog`, as the untimed `filler` does before and after. When one of the shared-memory `slots` is free,
-a batch of samples is copied there from the `library`. Triton's outputs are compared with the `references`.
+Offline's whole `passes` over the `library` are read in place, from the `shared_library`. Any other sample waits in the
+`backlog` until one of the `slots` is free, and is copied there. Both lie in `shared_memory`. The untimed `filler` goes
+the same ways, before and after. Triton's outputs are compared with the `references`.
 """

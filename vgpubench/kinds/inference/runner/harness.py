@@ -10,6 +10,8 @@ from vgpubench.kinds.inference.runner.job import HarnessCounters, InferenceJob
 from vgpubench.kinds.inference.runner.library import SampleLibrary
 from vgpubench.kinds.inference.runner.pipeline import Pipeline
 from vgpubench.kinds.inference.runner.references import ReferenceOutputs
+from vgpubench.kinds.inference.runner.shared_library import share_library
+from vgpubench.kinds.inference.runner.shared_memory import unregister_regions
 from vgpubench.kinds.inference.runner.slots import SharedMemorySlots
 from vgpubench.kinds.inference.runner.triton import open_channel
 from vgpubench.schema.base import Check
@@ -19,17 +21,25 @@ from vgpubench.schema.jobs import JobOutcome, Load
 class Harness(BaseHarness):
     """Sends one job's samples to Triton."""
 
-    def __init__(self, job: InferenceJob, triton_address: str, region_name: str) -> None:
-        """`region_name` names the memory that it shares with Triton."""
+    def __init__(self, job: InferenceJob, triton_address: str, token: str) -> None:
+        """The names of the memory that it shares with Triton begin with `token`."""
         self._job = job
         self._library = SampleLibrary(job, threads=len(os.sched_getaffinity(0)))
         self._references = ReferenceOutputs(job, self._library.lengths)
         self._channel = open_channel(triton_address)
+        shared_library = None
+        self._offline_checks: list[Check] = []
         try:
-            slots = SharedMemorySlots(job, self._library.max_length, region_name, self._channel)
+            unregister_regions(self._channel)
+            slots = SharedMemorySlots(job, self._library.max_length, f"{token}-slots", self._channel)
+            if job.loadgen.mode == "offline":
+                shared_library, check = share_library(
+                    job, self._library, slots.size_bytes, f"{token}-library", self._channel
+                )
+                self._offline_checks.append(check)
         except grpc.RpcError as error:
             raise JobFailed(f"Triton refused the harness: {error.details()}") from error
-        self._pipeline = Pipeline(job, self._library, self._references, slots)
+        self._pipeline = Pipeline(job, self._library, self._references, slots, shared_library)
         super().__init__(job.loadgen, self._library.size, self._pipeline)
 
     def warm_up(self) -> float:
@@ -71,7 +81,8 @@ class Harness(BaseHarness):
             longest_idle_s=trace.longest_idle_s,
             poisson_qps=settings.qps if settings.mode == "server" else None,
         )
-        return JobOutcome(checks=(requests, self._references.check()), load=load, details=trace)
+        checks = (requests, self._references.check(), *self._offline_checks)
+        return JobOutcome(checks=checks, load=load, details=trace)
 
     def _send_and_wait(self, indices: list[int]) -> None:
         self._pipeline.send_untimed(indices)

@@ -27,6 +27,9 @@ OPEN_REFERENCES_FILE = "open.npz"
 """In a folder of references: the open outputs of the first few samples, each under the name `<sample>.<output>`."""
 MODEL_NAME = "model"
 """What Triton calls the model, unless that comes from the user's repository and has a name there."""
+IN_PLACE = "samples-in-place"
+GATHERED = "samples-gathered"
+"""An Offline job has a check of one of these names, which says how its samples reached Triton."""
 
 
 def input_file(position: int) -> str:
@@ -130,6 +133,8 @@ class InferenceJob(Frozen):
     """The largest relative error that an output may have against its reference."""
     pad_multiple: int
     """A batch's sequences are padded to a multiple of this many tokens."""
+    shm_share: float = 0
+    """Offline uses its samples in place if they and its slots fit in this part of `/dev/shm`. With 0, it gathers."""
     warmup_s: float
     """The least time for which filler is sent before the timed run."""
     stall_s: float

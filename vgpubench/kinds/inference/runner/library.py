@@ -59,11 +59,17 @@ class SampleLibrary:
         padded = math.ceil(longest / self._pad_multiple) * self._pad_multiple
         return min(padded, self.max_length)
 
+    def padded_lengths(self) -> Array:
+        """For each sample, the `padded_length` of a batch in which it is the longest."""
+        if self.lengths is None:
+            return np.zeros(self.size, int)
+        steps = np.ceil(self.lengths / self._pad_multiple).astype(int)
+        padded: Array = np.minimum(steps * self._pad_multiple, self.max_length)
+        return padded
+
     def one_of_each_padded_length(self) -> list[int]:
         """The index of one sample for each sequence length that a batch can have."""
-        if self.lengths is None:
-            return [0]
-        _, first_indices = np.unique(np.ceil(self.lengths / self._pad_multiple), return_index=True)
+        _, first_indices = np.unique(self.padded_lengths(), return_index=True)
         indices: list[int] = first_indices.tolist()
         return indices
 

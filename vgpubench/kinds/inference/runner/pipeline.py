@@ -17,17 +17,22 @@ from tritonclient.grpc import service_pb2
 
 from vgpubench.agent.errors import JobFailed
 from vgpubench.kinds.common.runner.filler import Filler
-from vgpubench.kinds.inference.runner.backlog import Backlog, BacklogByLength, Batch
+from vgpubench.kinds.inference.runner.backlog import Backlog, BacklogByLength
 from vgpubench.kinds.inference.runner.job import HarnessCounters, InferenceJob
 from vgpubench.kinds.inference.runner.library import Array, SampleLibrary
+from vgpubench.kinds.inference.runner.passes import PassBacklog
 from vgpubench.kinds.inference.runner.references import ReferenceOutputs
 from vgpubench.kinds.inference.runner.responder import Responder
+from vgpubench.kinds.inference.runner.shared_library import SampleRange, SharedLibrary
 from vgpubench.kinds.inference.runner.slots import SharedMemorySlots, SlotRequest
 
 _UNTIMED_ID = 0
 """The response id of a sample that is not LoadGen's. LoadGen's ids are addresses, so never 0."""
 _GROUPING_SHARE_OF_BOUND = 1 / 8
 """The part of the latency bound for which fuller groups of another length may overtake a sequence."""
+
+_Batch = tuple[Sequence[int], SampleRange | Array]
+"""The response ids, and either a range of the shared library or the indices of the samples to gather."""
 
 
 @dataclass
@@ -51,7 +56,8 @@ class Pipeline:
     """LoadGen's system under test. Three threads work on it, under one lock:
 
     - LoadGen's adds queries to the backlog, in `issue_queries`.
-    - gRPC's takes a batch whenever a slot is free, copies it there and sends the request, in `_requests`.
+    - gRPC's takes a batch whenever a slot is free, and sends the request, in `_requests`. The request points at
+      the samples in the shared library, or else they are first gathered into the slot.
     - One of ours reads each reply, responds to LoadGen and frees the slot, in `_receive_replies`.
 
     Filler is sent until LoadGen's first query, and again once its last is answered. So timed and untimed samples never
@@ -61,7 +67,12 @@ class Pipeline:
     streams_tokens = False
 
     def __init__(
-        self, job: InferenceJob, library: SampleLibrary, references: ReferenceOutputs, slots: SharedMemorySlots
+        self,
+        job: InferenceJob,
+        library: SampleLibrary,
+        references: ReferenceOutputs,
+        slots: SharedMemorySlots,
+        shared_library: SharedLibrary | None,
     ) -> None:
         self._batch_size = job.serving.batch_size
         self._slot_count = job.serving.in_flight
@@ -70,7 +81,9 @@ class Pipeline:
         self._references = references
         self._slots = slots
         self._backlog = _backlog_for(job, library)
-        self._filler = Filler(job.loadgen, library.size, self._batch_size)
+        """The samples that wait to be gathered."""
+        self._passes = None if shared_library is None else PassBacklog(shared_library, leftovers=self._backlog)
+        self._filler = Filler(job.loadgen, library.size, self._batch_size, in_passes=shared_library is not None)
         self._responder = Responder(job.loadgen.answers, self._batch_size, library.lengths, job.signature.fixed_outputs)
 
         self._lock = threading.Lock()
@@ -107,9 +120,11 @@ class Pipeline:
             if not counters.first_query:
                 counters.first_query = now
                 counters.untimed_before_first_query = counters.untimed_samples
+            if self._sending_filler:
                 self._stop_filler()
+            self._all_queries_issued = False  # LoadGen flushes after each part of a library that it loads in parts
             self._unanswered_samples += len(ids)
-            self._backlog.add(ids, indices, now)
+            self._add(ids, indices, now)
             if self._free_slots:
                 self._wake_sender.notify()
 
@@ -144,7 +159,7 @@ class Pipeline:
     def is_idle(self) -> bool:
         """Whether no sample is waiting or in flight."""
         with self._lock:
-            return not self._backlog and len(self._free_slots) == self._slot_count
+            return self._waiting_samples() == 0 and len(self._free_slots) == self._slot_count
 
     def fail(self, failure: JobFailed) -> None:
         """Note a failure for `raise_if_failed`, from any thread. The first one is kept, as it causes the others."""
@@ -182,22 +197,32 @@ class Pipeline:
     # The sending thread
 
     def _requests(self) -> Iterator[bytes]:
-        """Each request to send, with its inputs already in its slot. It ends when the pipeline is closed."""
+        """Each request to send, with its inputs already in shared memory. It ends when the pipeline is closed."""
         try:
             while True:
                 work = self._wait_for_slot_and_batch()
                 if work is None:
                     return
-                slot, (ids, packed_indices) = work
-                indices = np.frombuffer(packed_indices, np.int32)
-                request = self._slots.request(slot, len(ids), self._library.padded_length(indices))
-                self._library.copy_batch(indices, into=request.inputs)
-                self._in_flight[slot] = (ids, indices, request)
-                yield request.message
+                slot, (ids, samples) = work
+                if isinstance(samples, SampleRange):
+                    yield self._request_in_place(slot, ids, samples)
+                else:
+                    yield self._gathered_request(slot, ids, samples)
         except Exception as error:  # gRPC would only cancel the stream and hide the cause
             self.fail(JobFailed.from_error(error, f"the harness could not send a batch: {error!r}"))
 
-    def _wait_for_slot_and_batch(self) -> tuple[int, Batch] | None:
+    def _request_in_place(self, slot: int, ids: Sequence[int], samples: SampleRange) -> bytes:
+        request = self._slots.request(slot, len(ids), samples.length)
+        self._in_flight[slot] = (ids, samples.indices, request)
+        return request.message_without_inputs + samples.inputs_message
+
+    def _gathered_request(self, slot: int, ids: Sequence[int], indices: Array) -> bytes:
+        request = self._slots.request(slot, len(ids), self._library.padded_length(indices))
+        self._library.copy_batch(indices, into=request.inputs)
+        self._in_flight[slot] = (ids, indices, request)
+        return request.message
+
+    def _wait_for_slot_and_batch(self) -> tuple[int, _Batch] | None:
         """Take a free slot and the next batch, as soon as there are both. None once the pipeline is closed."""
         with self._lock:
             while not self._closed:
@@ -205,9 +230,10 @@ class Pipeline:
                 timeout_s = None
                 if self._free_slots and self._sending_filler:
                     timeout_s = self._add_due_filler(now)
-                if self._free_slots and self._backlog:
+                batch = self._take_batch(now) if self._free_slots else None
+                if batch is not None:
                     self._end_idle_time(now)
-                    return self._free_slots.pop(), self._backlog.take(self._batch_size, now)
+                    return self._free_slots.pop(), batch
                 self._wake_sender.wait(timeout_s)
         return None
 
@@ -251,6 +277,26 @@ class Pipeline:
 
     # With the lock held
 
+    def _add(self, ids: list[int], indices: list[int], now: float) -> None:
+        if self._passes is None:
+            self._backlog.add(ids, indices, now)
+        else:
+            self._passes.add(ids, indices, now)
+
+    def _waiting_samples(self) -> int:
+        return len(self._backlog) + len(self._passes or ())
+
+    def _take_batch(self, now: float) -> _Batch | None:
+        """The whole passes go first, and then the samples that must be gathered."""
+        if self._passes is not None:
+            in_place = self._passes.take(now)
+            if in_place is not None:
+                return in_place
+        if not self._backlog:
+            return None
+        ids, indices = self._backlog.take(self._batch_size, now)
+        return ids, np.frombuffer(indices, np.int32)
+
     def _free_slot(self, slot: int, now: float) -> None:
         # If the whole tenant was frozen, `raise_if_failed` was too, and only the late reply shows the stall.
         silence_s = now - self._last_progress
@@ -280,7 +326,7 @@ class Pipeline:
     def _add_due_filler(self, now: float) -> float | None:
         """Returns the seconds until more is due, or None if only a reply can make it so."""
         requests_in_flight = self._slot_count - len(self._free_slots)
-        indices = self._filler.due_samples(now, len(self._backlog), requests_in_flight)
+        indices = self._filler.due_samples(now, self._waiting_samples(), requests_in_flight)
         if indices:
             self._add_untimed(indices, now)
         if self._filler.next_arrival is None:
@@ -288,7 +334,7 @@ class Pipeline:
         return self._filler.next_arrival - now
 
     def _add_untimed(self, indices: list[int], now: float) -> None:
-        self._backlog.add([_UNTIMED_ID] * len(indices), indices, now)
+        self._add([_UNTIMED_ID] * len(indices), indices, now)
 
     def _resume_filler(self) -> None:
         self._sending_filler = True
@@ -298,6 +344,8 @@ class Pipeline:
     def _stop_filler(self) -> None:
         self._sending_filler = False
         self._backlog.clear()
+        if self._passes is not None:
+            self._passes.clear()
 
 
 def _backlog_for(job: InferenceJob, library: SampleLibrary) -> Backlog:

@@ -40,8 +40,7 @@ class Runner(BaseRunner):
         """Run an `InferenceJob`. The outcome's details are its `HarnessCounters`."""
         job = InferenceJob.model_validate(context.details)
         (context.folder / JOB_FILE).write_text(job.model_dump_json(indent=1), encoding="utf-8")
-        region_name = f"{self.setup.token}-slots"
-        stages = _InferenceStages(job, context.folder, self._triton, self._engines, region_name)
+        stages = _InferenceStages(job, context.folder, self._triton, self._engines, self.setup.token)
         return run_stages(stages, context)
 
     def close(self) -> None:
@@ -52,13 +51,13 @@ class Runner(BaseRunner):
 class _InferenceStages(HarnessStages):
     """Starts Triton and the harness."""
 
-    def __init__(self, job: InferenceJob, folder: Path, triton: Triton, engines: EngineCache, region_name: str) -> None:
+    def __init__(self, job: InferenceJob, folder: Path, triton: Triton, engines: EngineCache, token: str) -> None:
         super().__init__()
         self._job = job
         self._folder = folder
         self._triton = triton
         self._engines = engines
-        self._region_name = region_name
+        self._token = token
         self._open_outputs_check: Check | None = None
         self.stall_s = job.stall_s
         self.worker = Worker("Triton", on_cpu=not job.on_gpu, processes=triton.processes, outlives_load=True)
@@ -77,7 +76,7 @@ class _InferenceStages(HarnessStages):
         self._triton.start(self._job, tick)
 
     def start_harness(self) -> HarnessProcess:
-        return HarnessProcess(Harness, self._folder, self._job, self._triton.address, self._region_name)
+        return HarnessProcess(Harness, self._folder, self._job, self._triton.address, self._token)
 
     def raise_if_server_ended(self) -> None:
         self._triton.raise_if_ended()

@@ -1,10 +1,12 @@
 """The three plans for an inference scenario: its results, its drift check, and its accuracy alone."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from vgpubench.kinds.common.serving.series import Series, unfinished_modes
 from vgpubench.kinds.common.serving.tuning import cache_tunings
 from vgpubench.kinds.history import ScenarioState
+from vgpubench.kinds.inference.details import was_begun_by_gathering_release
 from vgpubench.kinds.inference.models.prepared import PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.runner.job import Precision
 from vgpubench.kinds.inference.steps.precision import PrecisionChoice
@@ -65,9 +67,11 @@ class InferencePlan(Plan):
             if (preparer, precision) not in self._prepared:
                 self._prepared[preparer, precision] = preparer.for_performance(precision)
             chosen[preparer] = self._prepared[preparer, precision]
+        may_send_in_place = not was_begun_by_gathering_release(state.history.measurements)
         untuned = []
         for tenant, preparer in zip(state.deployment.tenants, preparers, strict=True):
-            untuned.append(TritonWorkload.untuned(tenant, chosen[preparer], state.scenario.rules))
+            workload = TritonWorkload.untuned(tenant, chosen[preparer], state.scenario.rules)
+            untuned.append(replace(workload, may_send_in_place=may_send_in_place))
         return Series(state, untuned)
 
 

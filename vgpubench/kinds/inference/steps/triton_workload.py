@@ -30,11 +30,16 @@ _BATCH_PER_GB = 1.6
 """A search on a GPU starts at about this batch size for each GB of the tenant's memory: 16 on 10 GB, 128 on 80 GB."""
 _BATCH_PER_CORE = 2
 _MAX_CPU_START = 32
+_SHM_FOR_HARNESSES = 0.5
+"""The rest of `/dev/shm` is left for Triton, whose Python backend copies each request there."""
 
 
 @dataclass(frozen=True)
 class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
     """One tenant with an inference workload."""
+
+    may_send_in_place: bool = True
+    """Whether Triton may read Offline's samples in place. Otherwise each is copied into its request."""
 
     @classmethod
     def untuned(cls, tenant: ReadyTenant, prepared: PreparedWorkload, ruleset: Ruleset) -> Self:
@@ -144,6 +149,7 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
             loadgen=self._loadgen_settings(traffic, measurement_id),
             tolerance=tolerance_of(prepared.info.precision or "fp32", prepared.on_gpu),
             pad_multiple=self._pad_multiple(),
+            shm_share=self._shm_share(traffic),
             warmup_s=self.ruleset.warmup_s,
             stall_s=STALL_S,
             restart=restart,
@@ -183,6 +189,12 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
         if prepared.lengths != BUILT_IN_LENGTHS:
             built_from = (*built_from, prepared.lengths)
         return f"{self.tenant.engines}/{fingerprint(device, built_from)}"
+
+    def _shm_share(self, traffic: Traffic) -> float:
+        """The part of `/dev/shm` that it may fill to use samples in place. Its neighbours may be sharing the rest."""
+        if traffic.answers or not self.may_send_in_place:  # an accuracy run sends each sample only once
+            return 0
+        return _SHM_FOR_HARNESSES * min(self.tenant.info.share or 1, 1)
 
     def _pad_multiple(self) -> int:
         """A batch's sequences are padded to a multiple of this length."""
