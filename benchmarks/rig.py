@@ -12,19 +12,20 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import perf_analyzer
 from vgpubench.hosts.local_agent import LocalAgent
 from vgpubench.hosts.tenants import ReadyTenant
 from vgpubench.kinds.common.loadgen_logs import SUMMARY, read_logs
 from vgpubench.kinds.common.runner.harness_process import HarnessProcess
+from vgpubench.kinds.common.serving.tenant_workload import Traffic
 from vgpubench.kinds.inference.install.embedded import embedded_triton
 from vgpubench.kinds.inference.keys import InferenceWorkload
-from vgpubench.kinds.inference.models.arrays import Arrays
 from vgpubench.kinds.inference.models.model import ModelMetadata
 from vgpubench.kinds.inference.models.null import null_model
 from vgpubench.kinds.inference.models.prepared import PreparationContext, PreparedWorkload, WorkloadPreparer
 from vgpubench.kinds.inference.models.samples import reference_outputs, sample_library
 from vgpubench.kinds.inference.runner.harness import Harness
-from vgpubench.kinds.inference.runner.job import MODEL_NAME, Serving, Signature, Tensor, TritonInstalls
+from vgpubench.kinds.inference.runner.job import Serving, Signature, Tensor, TritonInstalls, input_file
 from vgpubench.kinds.inference.runner.triton import Triton
 from vgpubench.kinds.inference.software import pytorch_for_reading
 from vgpubench.kinds.inference.steps.triton_workload import TritonWorkload
@@ -46,12 +47,24 @@ PAYLOADS = {
 NULL_LIBRARY_SIZE = 1024
 POLL_S = 0.1
 
-_PERF_ANALYZER = Path(__file__).parents[1] / ".tools/bin/perf_analyzer"
 _PERF_ANALYZER_ATTEMPTS = 4
-_INTERVALS_PER_RUN = 3.6
-"""perf_analyzer measures three times, each for 1.2 times its interval."""
 _PROGRESS = Progress(quiet=True)
 _RULES = RULESETS["mlperf-v4.1"].model_copy(update={"warmup_s": 1})
+
+
+class _RandomValues:
+    """A data set whose samples all differ, and all have their full length."""
+
+    key = "the benchmarks' random values"
+    size = None
+
+    def __init__(self, inputs):
+        self._inputs = inputs
+
+    def write(self, count, folder, update):
+        random = np.random.default_rng(0)
+        for position, tensor in enumerate(self._inputs):
+            np.save(folder / input_file(position), random.integers(1, 256, (count, *tensor.shape), tensor.dtype))
 
 
 def null_workload(payload):
@@ -61,9 +74,7 @@ def null_workload(payload):
     model = null_model(ModelMetadata(signature=signature, weights_sha256=""))
 
     count = NULL_LIBRARY_SIZE
-    arrays = [np.random.default_rng(0).integers(1, 256, (count, *tensor.shape), tensor.dtype) for tensor in inputs]
-    dataset = Arrays(Path(__file__), arrays, inputs)  # this file makes the data, so its digest is their cache key
-    samples = sample_library(model, dataset, count, _PROGRESS)
+    samples = sample_library(model, _RandomValues(inputs), count, _PROGRESS)
     rules = ModelRules(bound_ms=BOUND_MS, library=count, offline_samples=count)
     return PreparedWorkload(WorkloadInfo(model="null"), rules, model, samples, reference_outputs(model, samples, count))
 
@@ -79,8 +90,8 @@ def preparer_of(keys, library_size):
 
 
 @contextmanager
-def serving(workload, max_batch_size, instances=1, extra_config=""):
-    """A `Rig` whose Triton serves the workload on all cores."""
+def serving(workload, max_batch_size, instances=1, change_config=lambda config: config):
+    """A `Rig` whose Triton serves the workload on all cores. `change_config` may rewrite its `config.pbtxt`."""
     installs = TritonInstalls(onnx=embedded_triton(gpu=False, progress=_PROGRESS))
     info = Tenant(name="bench", profile="cpu", host="", cores=len(CORES))
     tenant = ReadyTenant(info, LocalAgent(installs, tuple(CORES)), on_gpu=False)
@@ -88,7 +99,7 @@ def serving(workload, max_batch_size, instances=1, extra_config=""):
     with tempfile.TemporaryDirectory(prefix="vgpubench-") as folder:
         triton = Triton(installs, Path(folder), token=Path(folder).name)
         try:
-            rig = Rig(TritonWorkload(tenant, workload, _RULES, settings), triton, extra_config, Path(folder))
+            rig = Rig(TritonWorkload(tenant, workload, _RULES, settings), triton, change_config, Path(folder))
             rig.start_triton()
             yield rig
         finally:
@@ -98,10 +109,10 @@ def serving(workload, max_batch_size, instances=1, extra_config=""):
 class Rig:
     """A Triton, and the two clients that can drive it. There is no agent."""
 
-    def __init__(self, tenant_workload, triton, extra_config, folder):
+    def __init__(self, tenant_workload, triton, change_config, folder):
         self.tenant_workload = tenant_workload
         self._triton = triton
-        self._extra_config = extra_config
+        self._change_config = change_config
         self._folder = folder
         self._run_count = 0
 
@@ -113,7 +124,7 @@ class Rig:
 
     def start_triton(self):
         job = self.job()
-        job = job.model_copy(update={"triton_config": job.triton_config + self._extra_config})
+        job = job.model_copy(update={"triton_config": self._change_config(job.triton_config)})
         self._triton.start(job, tick=lambda: time.sleep(POLL_S))
 
     def triton_cpu_s(self):
@@ -136,10 +147,21 @@ class Rig:
             raise SystemExit(outcome.error)
         return read_logs(folder / SUMMARY).result
 
+    def offline_rate(self, batch_size, in_flight, seconds=0, samples=1):
+        """Our harness's samples a second, in an Offline run of at least this long and this many."""
+        return self.run_harness(Traffic("offline", seconds, samples), batch_size, in_flight).samples_per_s
+
     def run_perf_analyzer(self, batch_size, concurrency, seconds):
-        """perf_analyzer's samples a second. It ends with an error if a request fails."""
+        """perf_analyzer's samples a second. It ends with an error if a request fails.
+
+        A `batch_size` needs a Triton `with_batch_as_dimension`. With None, it sends single samples to any other.
+        """
+        job = self.job()
+        steps_file = self._folder / f"steps-{batch_size}.json"
+        if not steps_file.exists():
+            perf_analyzer.write_steps(job, batch_size, steps_file)
         for _ in range(_PERF_ANALYZER_ATTEMPTS):
-            command = self._perf_analyzer_command(batch_size, concurrency, seconds)
+            command = perf_analyzer.command(job, self._triton.address, steps_file, concurrency, seconds)
             try:
                 printed = subprocess.check_output(command, cwd=self._folder, timeout=seconds + 15)
             except subprocess.TimeoutExpired:
@@ -147,24 +169,9 @@ class Rig:
                 print(f"perf_analyzer hung ({self._triton.why_ended()}). Starting Triton again.", flush=True)
                 self.start_triton()
                 continue
-            return float(re.search(rb"Throughput: (\S+) infer/sec", printed)[1])
+            requests_per_s = float(re.search(rb"Throughput: (\S+) infer/sec", printed)[1])
+            return requests_per_s * (batch_size or 1)
         raise SystemExit(f"perf_analyzer hung {_PERF_ANALYZER_ATTEMPTS} times.")
-
-    def _perf_analyzer_command(self, batch_size, concurrency, seconds):
-        options = {
-            "-m": MODEL_NAME,
-            "-i": "grpc",
-            "-u": self._triton.address,
-            "--shared-memory": "system",
-            "-b": batch_size,
-            "--concurrency-range": concurrency,
-            "--measurement-interval": round(seconds * 1000 / _INTERVALS_PER_RUN),
-            "--stability-percentage": 999,  # so that it does not go on until its results are stable
-        }
-        command = [_PERF_ANALYZER, "--streaming", "--async"]
-        for option, value in options.items():
-            command += [option, str(value)]
-        return command
 
 
 def let_run(harness, watch=lambda pid: None):
