@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from vgpubench.kinds.common.serving.details import min_duration_of, percentile_ms
-from vgpubench.kinds.inference.details import InferenceDetails, details_of, has_outdated_int8
+from vgpubench.kinds.inference.details import (
+    InferenceDetails,
+    details_of,
+    has_outdated_int8,
+    name_with_shapes,
+    was_sent_in_place,
+)
 from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
@@ -13,6 +19,7 @@ from vgpubench.schema.records import (
     Measurement,
     NamedMetric,
     Purpose,
+    WorkloadInfo,
 )
 
 
@@ -47,6 +54,18 @@ class InferenceReader(RecordReader):
         }
         return job.model_copy(update=shared_fields)
 
+    def workload_as_named_today(self, measurement: Measurement, workload: WorkloadInfo) -> WorkloadInfo:
+        """Earlier releases left the workload's `shapes` out of the name of generated data."""
+        if not workload.synthetic or workload.dataset is None:
+            return workload
+        stated_shapes = []
+        for keys in measurement.scenario.resolved.get("workloads", ()):
+            if keys.get("model") == workload.model:
+                stated_shapes.append(keys.get("shapes") or {})
+        if not stated_shapes or any(shapes != stated_shapes[0] for shapes in stated_shapes):
+            return workload
+        return workload.model_copy(update={"dataset": name_with_shapes(workload.dataset, stated_shapes[0])})
+
     def conditions(self, measurement: Measurement, jobs: Sequence[JobRecord]) -> dict[str, str | None]:
         conditions = super().conditions(measurement, jobs)
         if has_outdated_int8(measurement, jobs[0]):
@@ -54,6 +73,8 @@ class InferenceReader(RecordReader):
         conditions[DURATION] = min_duration_of(jobs)
         if measurement.mode != "offline" and measurement.origin is None:  # the other modes have a choice of figures
             conditions["figure"] = shared_value(job.metric.name for job in jobs if job.metric)
+        if measurement.mode == "offline" and measurement.origin is None:
+            conditions["samples"] = shared_value("in place" if was_sent_in_place(job) else "gathered" for job in jobs)
         return conditions
 
     def applied_bounds(self, job: JobRecord) -> Sequence[Bound]:
