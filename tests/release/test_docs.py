@@ -72,12 +72,13 @@ def test_the_self_tests_commands_run(only_parts):
 
 def test_the_report_commands_run():
     shutil.copytree(shared_data("mlperf/v1.1"), "inference_results_v1.1", copy_function=shutil.copyfile)
+    shutil.copytree(shared_data("mlperf-training/v1.0"), "training_results_v1.0", copy_function=shutil.copyfile)
     for name in ("before", "after", "results/earlier"):
         shutil.copytree(ROOT / "tests/release/campaign-v1", name)
     for model in ("bert", "resnet50"):
         store(Campaign(Path("results/earlier")), repeats("whole", [3000], mode="server", model=model, bound_ms=15))
 
-    assert [vgpubench(*words).returncode for words in commands("docs/reports.md")] == [0] * 7
+    assert [vgpubench(*words).returncode for words in commands("docs/reports.md")] == [0] * 9
 
 
 @pytest.mark.parametrize("text", [*blocks("yaml"), *(p.read_text() for p in (ROOT / "scenarios").iterdir())], ids=len)

@@ -12,7 +12,6 @@ from vgpubench.schema.records import Convergence
 NEVER = math.inf
 """The time of a run that did not reach its target."""
 
-_USUAL_RUNS = 5
 _RUNS_FOR_EACH_DROPPED = 10
 """At each end MLPerf drops one of five or ten runs, and four of forty."""
 
@@ -28,7 +27,7 @@ class QualityRun:
 
 def minutes_of(run: Convergence) -> float:
     """A run's time to its target, or `NEVER`."""
-    return run.seconds / 60 if run.outcome == "converged" else NEVER
+    return run.minutes if run.outcome == "converged" else NEVER
 
 
 def averaged_runs(times: Sequence[float]) -> list[int]:
@@ -75,8 +74,9 @@ def notes_on(runs: Sequence[QualityRun], has_a_time: bool) -> list[str]:
         what = "diverged" if outcome == "diverged" else f"did not reach the target{_best_quality(failed)}"
         consequence = ", which counts as the slowest" if has_a_time else ""
         notes.append(f"{count} {of_all} {what}{consequence}")
-    if has_a_time and len(runs) < _USUAL_RUNS:
-        notes.append(f"it rests on {len(runs)} of the {_USUAL_RUNS} runs that MLPerf asks for")
+    needed = runs[0].convergence.needed_runs if runs else None
+    if has_a_time and needed is not None and len(runs) < needed:
+        notes.append(f"it rests on {len(runs)} of the {needed} runs that MLPerf asks for")
     return notes
 
 

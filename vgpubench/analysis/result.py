@@ -14,6 +14,7 @@ from vgpubench.kinds.reader import RecordReader, reader_of
 from vgpubench.schema.records import (
     DOES_NOT_FIT,
     NO_RATE_MEETS_BOUND,
+    TIME_TO_QUALITY,
     Accuracy,
     JobRecord,
     Measurement,
@@ -25,6 +26,7 @@ _DOUBTFUL = ("warn", "unverified")
 """The outcomes of checks that leave a measurement counting, but must be stated."""
 _HARDWARE_LABELS = {"cpu": "CPU", "rehearsal": "rehearsal on the CPU, not a GPU result"}
 _IMPORTED_LABEL = "imported from MLPerf LoadGen logs; ratios and per-GPU figures are not MLPerf metrics"
+_IMPORTED_TRAINING_LABEL = "imported from MLPerf Training logs; intervals and ratios are not MLPerf metrics"
 
 
 @dataclass(frozen=True)
@@ -292,7 +294,7 @@ def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:
 def _label(repeat: WorkloadJobs, accuracy: Accuracy | None) -> str:
     measurement = repeat.measurement
     if measurement.origin is not None:
-        return _IMPORTED_LABEL
+        return _IMPORTED_TRAINING_LABEL if measurement.mode == TIME_TO_QUALITY else _IMPORTED_LABEL
     words = []
     if measurement.hardware in _HARDWARE_LABELS:
         words.append(_HARDWARE_LABELS[measurement.hardware])

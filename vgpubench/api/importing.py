@@ -9,6 +9,7 @@ from vgpubench.progress import Progress
 from vgpubench.schema.counting import assess
 from vgpubench.store.campaign import Campaign
 from vgpubench.store.mlperf_import import add_new, read_places
+from vgpubench.store.mlperf_training import find_training_runs, read_training_runs
 from vgpubench.store.mlperf_tree import Place, find_summaries, locate
 
 
@@ -18,10 +19,16 @@ def import_results(path: Path, results: Path | None, name: str | None, model: st
     `name` and `model` replace the system and the model that a log's path gives.
     """
     summaries, other_runs = find_summaries(path)
+    training_runs = _renamed(find_training_runs(path), name, model, path)
+    if training_runs and path.is_file():
+        summaries = []
     places = _renamed([locate(summary, path) for summary in summaries], name, model, path)
-    imported = read_places(places, progress.warn)
+    imported = read_places(places, progress.warn) + read_training_runs(training_runs, progress.warn)
     if not imported:
-        problem = f"{path} holds no readable MLPerf result: no mlperf_log_summary.txt of a performance run."
+        problem = (
+            f"{path} holds no readable MLPerf result: no mlperf_log_summary.txt of a performance run, "
+            "and no result_N.txt of a training run."
+        )
         if other_runs:
             problem += f" Its {other_runs} ranging, accuracy or compliance runs are not results."
         raise InputError(problem)
@@ -36,7 +43,7 @@ def import_results(path: Path, results: Path | None, name: str | None, model: st
         "already there": len(imported) - added,
         "INVALID or with errors, kept out of ratios": len(invalid),
         "ranging, accuracy or compliance runs skipped": other_runs,
-        "left out": len(places) - len(imported),
+        "left out": len(places) + len(training_runs) - len(imported),
     }
     parts = [f"Added {added} results to {campaign.folder}"]
     parts += [f"{count} {what}" for what, count in other_counts.items() if count]

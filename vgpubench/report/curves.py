@@ -99,7 +99,8 @@ def quality_against_time(runs_by_name: Runs) -> Figure:
     """Each run's evaluations, with a broken line at the target."""
     figure, axes = _draw_runs(runs_by_name, lambda run: run.quality, mark_every_point=True)
     first = next(iter(runs_by_name.values()))[0]
-    axes.axhline(first.target, color=GREY, linestyle="--", linewidth=1)
+    if first.target is not None:
+        axes.axhline(first.target, color=GREY, linestyle="--", linewidth=1)
     axes.set_ylabel(f"{first.measure}, {first.unit}" if first.unit else first.measure)
     return figure
 

@@ -35,7 +35,7 @@ def results(group: Group, baseline: str | None) -> Table:
             name_in_group(result),
             _layout_and_share(result),
             wording.headline(result),
-            wording.interval(result.summary.estimate) if result.fits else MISSING,
+            wording.headline_interval(result) if result.fits else MISSING,
             number(p99.value) if p99 else MISSING,
             str(result.summary.repeats),
         ]
@@ -139,7 +139,7 @@ def quality_runs(group: Group) -> Table:
                 convergence.outcome,
                 "yes" if run.is_averaged else "no",
                 f"{number(convergence.seconds / 60)} min",
-                f"{convergence.epochs:.3g}",
+                MISSING if convergence.epochs is None else f"{convergence.epochs:.4g}",
                 MISSING if best is None else f"{best:.2f}{convergence.unit}",
             )
             rows.append(row)

@@ -52,10 +52,25 @@ def headline(result: Result) -> str:
         return "does not count"
     if not result.fits:
         return DOES_NOT_FIT
+    if _is_published_time(result):
+        return f"{estimate.value:,.2f} {result.unit}"
     text = f"{number(estimate.value)} {result.unit}"
     if not result.summary.harness_bound:
         return text
     return f"≥ {text}" if result.is_throughput else f"≤ {text}"
+
+
+def headline_interval(result: Result) -> str:
+    """The interval of a result's `headline`, with as many decimals as that has."""
+    estimate = result.summary.estimate
+    if estimate is not None and estimate.low is not None and _is_published_time(result):
+        return f"{estimate.low:,.2f}–{estimate.high:,.2f}"
+    return interval(estimate)
+
+
+def _is_published_time(result: Result) -> bool:
+    """Whether it is an imported time to quality, which MLPerf publishes to a hundredth of a minute."""
+    return result.evidence.is_imported and bool(result.summary.runs)
 
 
 def factor(estimate: Estimate | None) -> str:

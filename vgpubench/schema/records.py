@@ -104,16 +104,25 @@ class Convergence(Frozen):
     """Each is a result, and none is a fault. A run has `not converged` if it used up its epochs."""
     seconds: float
     """From `run_start` to `run_stop`, whatever the outcome."""
-    epochs: float
-    """How many it had trained when it stopped."""
+    epochs: float | None
+    """How many it had trained when it stopped. An imported log may not say."""
     measure: str
     """Of the quality, such as `top-1` or `BLEU`."""
     unit: Literal["%", ""]
-    target: float
+    target: float | None
     quality: Curve = ()
     """At each evaluation."""
     loss: Curve = ()
     """The training loss, for as long as it was finite."""
+    scaling_factor: float | None = None
+    """What MLPerf's review has multiplied a published time by."""
+    needed_runs: int | None = 5
+    """How many runs MLPerf asks for, if that is known."""
+
+    @property
+    def minutes(self) -> float:
+        """The time that enters a result."""
+        return self.seconds / 60 * (self.scaling_factor or 1)
 
     @property
     def best_quality(self) -> float | None:
@@ -287,11 +296,12 @@ class JobRecord(Frozen):
         metrics = {}
         headline = None
         if run.outcome == "converged":
-            headline = Metric(name="time to quality", unit="min", better="lower", value=run.seconds / 60)
+            headline = Metric(name="time to quality", unit="min", better="lower", value=run.minutes)
+        if run.outcome == "converged" and run.epochs is not None:
             metrics[EPOCHS_TO_TARGET] = NamedMetric(
                 name="Epochs to target", unit="", better="lower", value=run.epochs, combine="mean"
             )
-        if run.epochs > 0:
+        if run.epochs:
             metrics[EPOCH_S] = NamedMetric(
                 name="Each epoch", unit="s", better="lower", value=run.seconds / run.epochs, combine="mean"
             )

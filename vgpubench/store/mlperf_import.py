@@ -20,8 +20,8 @@ from vgpubench.store.mlperf_tree import Place
 
 Warn = Callable[[str], None]
 
-_UNKNOWN = "unknown"
-_LOGS_FOLDER = "logs"
+UNKNOWN = "unknown"
+LOGS_FOLDER = "logs"
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class _KnownLogs:
 
     def has(self, record: Measurement) -> bool:
         names = self._systems_and_models.get(_digest_of(record), set())
-        if _model_of(record) == _UNKNOWN:
+        if _model_of(record) == UNKNOWN:
             return bool(names)
         return (record.scenario.name, _model_of(record)) in names
 
@@ -128,9 +128,9 @@ def _store(campaign: Campaign, result: ImportedResult, number: int) -> None:
     record = result.record
     identifier = record_id(number, record.scenario.name, _model_of(record), record.mode, "imported")
     with campaign.draft() as draft:
-        (draft / _LOGS_FOLDER).mkdir()
+        (draft / LOGS_FOLDER).mkdir()
         for name, file in result.files.items():
-            shutil.copyfile(file, draft / _LOGS_FOLDER / name)
+            shutil.copyfile(file, draft / LOGS_FOLDER / name)
         campaign.commit(draft, record.model_copy(update={"id": identifier}))
 
 
@@ -162,7 +162,7 @@ def _measurement(
 ) -> Measurement:
     system_name = _system_name(place)
     scenario, tenants = describe_system(system_name, system)
-    workload = WorkloadInfo(model=place.model or _UNKNOWN, variant="interactive" if place.interactive else "")
+    workload = WorkloadInfo(model=place.model or UNKNOWN, variant="interactive" if place.interactive else "")
     origin = Origin(
         path=place.portable_path,
         digest=fingerprint(log.fields),
@@ -180,7 +180,7 @@ def _measurement(
         metric=metric,
         checks=tuple(loadgen_checks(log.result)),
         accuracy=accuracy,
-        folder=_LOGS_FOLDER,
+        folder=LOGS_FOLDER,
     )
     reader = reader_of(kind)
     job = reader.read(job.with_details(details))  # gives the other details their defaults
@@ -200,7 +200,7 @@ def _measurement(
         ended=datetime.fromtimestamp(log.result.ended, UTC) if log.result.ended else now,
         hardware="cpu" if system.get("accelerators_per_node") == "0" else "gpu",
         scenario=scenario,
-        ruleset=f"mlperf-{place.round}" if place.round else _UNKNOWN,
+        ruleset=f"mlperf-{place.round}" if place.round else UNKNOWN,
         tenants=tenants,
         jobs=(job,),
         checks=tuple(system_checks(system_name, system)),
@@ -220,4 +220,4 @@ def _system_name(place: Place) -> str:
     """The system's name, or for a log outside MLPerf's layout its folder's."""
     folder_below_root = place.portable_path.rpartition("/")[0]
     own_folder = place.summary.absolute().parent.name
-    return place.system or folder_below_root or own_folder or _UNKNOWN
+    return place.system or folder_below_root or own_folder or UNKNOWN

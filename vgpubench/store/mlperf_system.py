@@ -15,7 +15,7 @@ from vgpubench.schema.records import VIRTUAL_MACHINE, ScenarioInfo, Tenant
 from vgpubench.text import read_text
 
 _MAX_SYSTEM_BYTES = 1024 * 1024
-_MAX_TENANTS = 10_000
+_MAX_TENANTS = 20_000
 _FREE_TEXT_KEYS = ("system_name", "sw_notes", "hw_notes", "operating_system")
 _VSPHERE = re.compile(r"vmware|vsphere|esxi", re.IGNORECASE)
 _VGPU = re.compile(r"vgpu|\bgrid[ _-]", re.IGNORECASE)

@@ -9,7 +9,7 @@ A repository is laid out like this, and submitters vary the letter case:
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Place:
     """A summary log, and what its path says. For a log outside MLPerf's layout, the path says nothing."""
 
     summary: Path
+    """LoadGen's summary, or the log of a training run."""
     system: str | None = None
     model: str | None = None
     interactive: bool = False
@@ -46,16 +47,16 @@ def find_summaries(path: Path) -> tuple[list[Path], int]:
     if path.is_file():
         summaries = [_summary_for(path)]
     elif path.is_dir():
-        summaries = _summaries_below(path)
+        summaries = [file for file in files_below(path) if _is_summary_name(file.name.lower())]
     else:
         raise InputError(f"There is no file or folder {path}.")
-    results = [summary for summary in summaries if _is_result(_absolute(summary))]
+    results = [summary for summary in summaries if _is_result(absolute_path(summary))]
     return results, len(summaries) - len(results)
 
 
 def locate(summary: Path, root: Path) -> Place:
     """Read a summary's path, and find its system and accuracy files. `root` is the path that the user named."""
-    absolute = _absolute(summary)
+    absolute = absolute_path(summary)
     mode = _mode_folder(absolute)
     if mode is None:
         portable_path = summary.relative_to(root).as_posix() if root.is_dir() else summary.name
@@ -69,11 +70,11 @@ def locate(summary: Path, root: Path) -> Place:
         system=system.name,
         model=model.name,
         interactive=mode.name.lower() == "interactive",
-        round=_round_above(submitter) if submitter else None,
+        round=round_above(submitter) if submitter else None,
         submitter=submitter.name if submitter else None,
         division=division.name.lower() if division else None,
-        system_file=_find(submitter, "systems", system_json) or _find(system, system_json),
-        accuracy_file=_find(mode, "accuracy", "accuracy.txt"),
+        system_file=find_in_any_case(submitter, "systems", system_json) or find_in_any_case(system, system_json),
+        accuracy_file=find_in_any_case(mode, "accuracy", "accuracy.txt"),
         portable_path=absolute.relative_to(top_folder.parent).as_posix(),
     )
 
@@ -84,15 +85,13 @@ def _summary_for(file: Path) -> Path:
     return summary if summary.is_file() else file
 
 
-def _summaries_below(root: Path) -> list[Path]:
-    summaries = []
+def files_below(root: Path) -> Iterator[Path]:
+    """All files in the folder and below it, in order, without hidden folders."""
     for folder, subfolders, files in os.walk(root):
         # `os.walk` goes on only into those that stay in the list.
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name != "__MACOSX")
         for name in sorted(files):
-            if _is_summary_name(name.lower()):
-                summaries.append(Path(folder, name))
-    return summaries
+            yield Path(folder, name)
 
 
 def _is_summary_name(name: str) -> bool:
@@ -100,7 +99,7 @@ def _is_summary_name(name: str) -> bool:
     return "mlperf" in name and "summary" in name and name.endswith(".txt") and not name.startswith(".")
 
 
-def _absolute(path: Path) -> Path:
+def absolute_path(path: Path) -> Path:
     """The absolute path, with links left as they are: submitters link one run into several models' folders."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
@@ -135,12 +134,12 @@ def _submitter_and_division(above_system: Sequence[Path]) -> tuple[Path | None, 
         return None, None
     if division.name.lower() in _DIVISIONS:
         return submitter, division
-    if _find(submitter, "systems"):
+    if find_in_any_case(submitter, "systems"):
         return submitter, None
     return None, None
 
 
-def _round_above(submitter: Path) -> str | None:
+def round_above(submitter: Path) -> str | None:
     """The round that one of the two folders above a submitter's names. The division's folder may be missing."""
     for folder in submitter.parents[:2]:
         match = _ROUND.fullmatch(folder.name)
@@ -149,7 +148,7 @@ def _round_above(submitter: Path) -> str | None:
     return None
 
 
-def _find(folder: Path | None, *names: str) -> Path | None:
+def find_in_any_case(folder: Path | None, *names: str) -> Path | None:
     """The path `folder/name/name...` in any letter case, or None if there is none."""
     path = folder
     for name in names:

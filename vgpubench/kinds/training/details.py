@@ -5,9 +5,9 @@ from vgpubench.schema.base import Frozen
 
 
 class TrainingDetails(Frozen):
-    nodes: int
-    ranks: int
-    """In all."""
+    nodes: int | None = None
+    ranks: int | None = None
+    """In all. An imported run has neither count."""
     settings: TrainingSettings | None = None
     result: TrainingResult | None = None
     transport: str | None = None

@@ -24,7 +24,7 @@ def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     ranks = []
     for node in nodes:
         ranks += [TrainingResult.model_validate(rank) for rank in node.outcome.details or ()]
-    if len(ranks) < details.ranks:  # a node failed, and its `completed` check says why
+    if len(ranks) < job.nodes * job.ranks:  # a node failed, and its `completed` check says why
         return READER.with_shared_fields(record.with_details(details))
 
     result = _summary_of(ranks)
