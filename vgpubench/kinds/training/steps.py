@@ -101,7 +101,7 @@ def _attempts(state: ScenarioState, prepared: PreparedPoint) -> list[Assessment]
 
 def _was_continued(attempt: Assessment) -> bool:
     """Whether it went on from a checkpoint. It then has no time, and uses up no repeat."""
-    names = set()
+    names: set[str] = set()
     for job in attempt.measurement.jobs:
         names.update(check.name for check in job.checks)
     return UNINTERRUPTED in names
