@@ -151,3 +151,43 @@ def test_an_isolation_load_without_its_mode_is_pointed_out():
     assert warning in vgpubench("validate", file).stdout
     assert warning in vgpubench("run", file, "--dry-run").stderr
     assert warning not in vgpubench("run", file, "--dry-run", "--mode", "isolation").stderr
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("    modes: offline, server", "7: modes: a list needs brackets, as in [offline, server]."),
+        ("    batch_size: 8, 16", "7: batch_size: a list needs brackets, as in [8, 16]."),
+        ("    latency_percentile: 0.95", "7: latency_percentile: 0.95 is a share of 1. Give a percentage"),
+        ("    latency_bound_ms:20\n    modes: server", "7: a key's colon needs a space after it."),
+        ("   modes: server", "7: this line's indentation fits none of the lines above it."),
+        ("  - bert", "7: workloads must be keys with values, not 'bert'. Its keys include model"),
+    ],
+)
+def test_a_slip_in_a_workload_is_named_on_its_line(lines, expected):
+    start = "name: a\nplatform: local\ntenants: {profile: cpu}\nworkloads:\n  - model: resnet50\n    accuracy: false\n"
+    Path("a.yaml").write_text(f"{start}{lines}\n")
+
+    with pytest.raises(InputError) as refusal:
+        load_scenario("a.yaml")
+
+    assert f"a.yaml:{expected}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("written", "image", "tag"),
+    [
+        ("nvcr.io/nvidia/tritonserver:25.09-py3", "nvcr.io/nvidia/tritonserver", "25.09-py3"),
+        ("mirror.test:5000/tritonserver:25.09-py3", "mirror.test:5000/tritonserver", "25.09-py3"),
+        ("mirror.test:5000/tritonserver", "mirror.test:5000/tritonserver", "25.06-py3"),
+    ],
+)
+def test_tritons_image_may_end_in_its_tag(written, image, tag):
+    container = lab(f"container:\n  triton_image: {written}").container
+
+    assert (container.triton_image, container.triton_tag) == (image, tag)
+
+
+def test_two_tags_for_tritons_image_are_refused():
+    with pytest.raises(InputError, match="gives another"):
+        lab("container:\n  triton_image: tritonserver:25.09-py3\n  triton_tag: 25.06-py3")

@@ -33,6 +33,8 @@ _BACKSLASH_PROBLEM = (
     "in double quotes a backslash starts an escape, such as \\n. "
     "For a Windows user or path, use single quotes, as in 'CORP\\alice'."
 )
+_KEY_WITHOUT_SPACE = re.compile(r"[ -]*[a-z_]+:[\w.-]+$")
+_PLAIN_KEY = re.compile(r"[ -]*[a-z_]+:( [^'\"\[{]*)?$")
 _QUOTE_IT = "If it is text, put it in single quotes."
 
 
@@ -114,6 +116,10 @@ def _syntax_problem(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]
     for suspect in range(max(number - 1, 1), number + 1):  # YAML may notice it only on the next line
         if "\N{NO-BREAK SPACE}" in lines[suspect - 1]:
             return suspect, "a no-break space, as web pages have, is not a space to YAML. Type a plain one."
+        if _KEY_WITHOUT_SPACE.match(lines[suspect - 1]):
+            return suspect, "a key's colon needs a space after it."
+    if (error.problem or "").startswith("expected <block end>") and _PLAIN_KEY.match(line):
+        return number, "this line's indentation fits none of the lines above it. Line it up with the keys beside it."
     if "escape" in (error.problem or "") and "double-quoted" in (error.context or ""):
         return number, _BACKSLASH_PROBLEM
     if "tag" in f"{error.problem} {error.context}".split():  # its message would quote what may be a password

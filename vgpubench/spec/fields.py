@@ -95,8 +95,13 @@ def duration_in(unit: str) -> BeforeValidator:
     return BeforeValidator(as_number)
 
 
-def _without_p(value: Any) -> Any:
-    return value.strip().lower().removeprefix("p").removesuffix("%") if isinstance(value, str) else value
+def _plain_percentile(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    number = value.strip().lower().removeprefix("p").removesuffix("%").removesuffix("th")
+    if number.startswith("0."):
+        raise ValueError(f"{value} is a share of 1. Give a percentage, such as 95.")
+    return number
 
 
 def any_spelling(choice: str) -> str:
@@ -153,8 +158,8 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{path} cannot be resolved: {error}") from error
 
 
-PERCENTILE = BeforeValidator(_without_p)
-"""Lets a percentile be written as `p95` or `95%`."""
+PERCENTILE = BeforeValidator(_plain_percentile)
+"""Lets a percentile be written as `p95`, `95th` or `95%`."""
 ONE_OR_MANY = BeforeValidator(_as_list)
 """Lets a list of one be written without brackets."""
 Name = Annotated[str, AfterValidator(checked_name)]

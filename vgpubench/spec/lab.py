@@ -178,6 +178,9 @@ class Drivers(Section):
     """The `nvd-gpu-mgmt-daemon` `.zip` that comes with that driver."""
 
 
+_TAGGED_IMAGE = re.compile(r"(?P<image>[^@]+):(?P<tag>[\w.-]+)")
+
+
 class Container(Section):
     """The image in which inference tenants run on lab machines, and how it gets there."""
 
@@ -192,6 +195,19 @@ class Container(Section):
     pinned_memory_mb: Annotated[int, with_unit("m|mb|mib")] = Field(1024, ge=0)
     cuda_memory_mb: Annotated[int, with_unit("m|mb|mib")] = Field(256, ge=0)
     """Triton's memory pools. Some vGPU guests need 0."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_the_images_tag(cls, keys: Any) -> Any:
+        """Let `triton_image` end in its tag, as it does in `docker pull`."""
+        if not isinstance(keys, dict) or not isinstance(keys.get("triton_image"), str):
+            return keys
+        tagged = _TAGGED_IMAGE.fullmatch(keys["triton_image"].strip())
+        if tagged is None:
+            return keys
+        if keys.get("triton_tag", tagged["tag"]) != tagged["tag"]:
+            raise ValueError("`triton_image` ends in a tag, and `triton_tag` gives another. Keep one of them.")
+        return keys | {"triton_image": tagged["image"], "triton_tag": tagged["tag"]}
 
 
 class Datasets(Section):

@@ -1,5 +1,6 @@
 """Checks a file's or a program's keys against a model, and words what is wrong."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
@@ -15,8 +16,9 @@ Model = TypeVar("Model", bound=Section)
 
 _MAX_PROBLEMS = 10
 _MAX_SHOWN_LENGTH = 80
+_KEYS_IN_AN_EXAMPLE = 2
+_WORDS_WITH_COMMAS = re.compile(r"[\w.-]+(, +[\w.-]+)+")
 _EXPECTED = {
-    "model_type": "keys with values",
     "dict_type": "keys with values",
     "tuple_type": "a list",
     "string_type": "text",
@@ -132,14 +134,25 @@ def _sentence(model: type[Section], location: Location, problem: ErrorDetails) -
         return f"unknown key {without_password(key)!r}. {hint}"
     if error_type == "missing":
         return f"the key {key!r} is missing."
+    if _is_list_without_brackets(location, value):
+        return f"{key}: a list needs brackets, as in [{value}]."
     if own_error is not None:
         return f"{key}: {_hiding_password(str(own_error), value)}"
     if value is None or error_type in ("too_short", "string_too_short"):
         return f"{key} is empty."
+    if error_type == "model_type":
+        first_keys = _section_at(model, location).known_keys()[:_KEYS_IN_AN_EXAMPLE]
+        return f"{key} must be keys with values, not {_shown(value)}. Its keys include {', '.join(first_keys)}."
     if error_type in _EXPECTED:
         return f"{key} must be {_EXPECTED[error_type]}, not {_shown(value)}."
     requirement = problem["msg"].removeprefix("Input ")
     return f"{key}: {requirement}, not {_shown(value)}."
+
+
+def _is_list_without_brackets(location: Location, value: object) -> bool:
+    """Whether a key that takes a list was given `8, 16`, which YAML reads as one text."""
+    is_item = bool(location) and isinstance(location[-1], int)
+    return is_item and isinstance(value, str) and _WORDS_WITH_COMMAS.fullmatch(value) is not None
 
 
 def _hiding_password(sentence: str, value: object) -> str:
