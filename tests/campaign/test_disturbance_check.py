@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.product import vgpubench
-from tests.support.records import DISTURBED, INVALID, measurement, trained
+from tests.support.records import DISTURBED, INVALID, compared_result, measurement, trained
 from vgpubench.campaign.disturbance import disturbance_check, with_disturbance_check
 from vgpubench.errors import InputError
 from vgpubench.schema.base import Cause, Check
@@ -100,3 +100,19 @@ def test_a_limit_that_is_no_percentage_is_refused(wrong):
         load_lab(Path("wrong.yaml"))
     assert LIMIT_VARIABLE in vgpubench("run", "local-cpu-whole", status=2, variables={LIMIT_VARIABLE: wrong}).stderr
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("share", "notes"),
+    [
+        (0.09, ()),
+        (0.64, ("other work took up to 64% of the cores' time, which the disturbance limit in force allowed",)),
+    ],
+)
+def test_a_result_says_so_if_it_counts_only_without_the_usual_limit(share, notes):
+    record = measurement("whole", [100])
+    job = checked(record.jobs[0], None, tenant1=reading(share))
+
+    compared = compared_result("whole", [record.model_copy(update={"jobs": (job,)})])
+
+    assert compared.result.evidence.notes == notes

@@ -10,6 +10,7 @@ from vgpubench.analysis.summary import LoadPoint, Summary, WorkloadJobs, load_po
 from vgpubench.analysis.token_curve import TokenPoint, token_points
 from vgpubench.gpus.profiles import parse_profile
 from vgpubench.kinds.reader import RecordReader, reader_of
+from vgpubench.schema.jobs import USUAL_DISTURBANCE_LIMIT
 from vgpubench.schema.records import (
     DOES_NOT_FIT,
     NO_RATE_MEETS_BOUND,
@@ -249,9 +250,19 @@ def _caveats(repeats: Sequence[WorkloadJobs], accuracy_job: JobRecord | None) ->
     if any(policies) and not all(policies):
         caveats.append(f"the vGPU scheduler's policy is not known for {policies.count(None)} of the repeats")
     caveats += _caveats_of_jobs(repeats)
+    caveats += _tolerated_disturbance(repeats)
     if accuracy_job is not None:
         caveats += [check.detail for check in accuracy_job.checks if check.outcome == "warn"]
     return caveats
+
+
+def _tolerated_disturbance(repeats: Sequence[WorkloadJobs]) -> list[str]:
+    """A caveat if a repeat counts only because the limit on other work was raised or off."""
+    readings = [reading for repeat in repeats for job in repeat.jobs for reading in job.disturbance.values()]
+    shares = [reading.taken_share for reading in readings if reading.exceeds(USUAL_DISTURBANCE_LIMIT)]
+    if not shares:
+        return []
+    return [f"other work took up to {max(shares):.0%} of the cores' time, which the disturbance limit in force allowed"]
 
 
 def _caveats_of_jobs(repeats: Sequence[WorkloadJobs]) -> list[str]:

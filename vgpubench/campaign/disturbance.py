@@ -39,7 +39,7 @@ def disturbance_check(reading: Disturbance, limit: float, cores: str = "the core
         return Check(name=_NAME, outcome="unverified", detail=f"disturbance could not be measured: {reading.missing}")
 
     finding = f"other processes took {others:.0%} of {cores} and the hypervisor {steal:.0%}"
-    if others + steal > limit + resolution:
+    if reading.exceeds(limit):
         detail = f"{finding}, and the limit is {100 * limit:g}%"
         return Check(name=_NAME, outcome="fail", detail=detail, cause=Cause.DISTURBANCE)
     if resolution > limit:

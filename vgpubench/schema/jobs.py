@@ -56,6 +56,10 @@ class Telemetry(Frozen):
     missing: dict[str, str] = {}
 
 
+USUAL_DISTURBANCE_LIMIT = 0.1
+"""The share of a tenant's cores that other work may take, unless the lab sets another."""
+
+
 class Disturbance(Frozen):
     """What others took of a tenant's cores during its timed run, as shares of the cores' time.
 
@@ -69,6 +73,15 @@ class Disturbance(Frozen):
     resolution_share: float | None = None
     """How far their sum may be off, because the kernel counts in ticks."""
     missing: str | None = None
+
+    @property
+    def taken_share(self) -> float:
+        """What other processes and the hypervisor took together."""
+        return (self.others_share or 0) + (self.steal_share or 0)
+
+    def exceeds(self, limit: float) -> bool:
+        """Whether more than this share was taken, beyond what the reading may err."""
+        return self.taken_share > limit + (self.resolution_share or 0)
 
 
 class JobOutcome(Frozen):

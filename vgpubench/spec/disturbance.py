@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from pydantic import PlainValidator
 
 from vgpubench.errors import InputError
+from vgpubench.schema.jobs import USUAL_DISTURBANCE_LIMIT
 
 LIMIT_VARIABLE = "VGPUBENCH_DISTURBANCE_LIMIT"
-DEFAULT_PERCENT = 10.0
+DEFAULT_PERCENT = 100 * USUAL_DISTURBANCE_LIMIT
 
 _LOWEST_PERCENT = 1
 """Also refuses 0.1 from someone who means 10%."""
