@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -18,10 +19,11 @@ from vgpubench.errors import InputError
 from vgpubench.hosts.workspace import files_to_copy
 from vgpubench.kinds.common import hub
 from vgpubench.kinds.inference.models import model as model_module
+from vgpubench.kinds.inference.models.external_data import load_external_data
 from vgpubench.kinds.inference.models.own_data import LengthRange
 from vgpubench.kinds.inference.models.scoring import agreement
 from vgpubench.kinds.inference.models.triton_config import ModelSetup, engine_of, triton_config
-from vgpubench.kinds.inference.runner.job import SEQUENCE, Serving, reference_file
+from vgpubench.kinds.inference.runner.job import OPEN_REFERENCES_FILE, SEQUENCE, Serving, reference_file
 from vgpubench.spec.files import load_scenario
 from vgpubench.spec.overrides import Overrides
 from vgpubench.spec.workload import parse_workload
@@ -44,7 +46,12 @@ def objects(rows):
         ("my ranker (new)/model.pt2", "my ranker -new"),
         (f"hub/models--org--e5-small/snapshots/{'a' * 40}/onnx/model.onnx", "e5-small"),
         ("bert/model.onnx", "bert file"),
+        ("minilm/onnx/model_qint8_avx512_vnni.onnx", "minilm-qint8_avx512_vnni"),
         ("exports/ranker.onnx", "ranker"),
+        ("exports/model_v2.onnx", "model_v2"),
+        ("exports/model-large.onnx", "model-large"),
+        ("exports/c++.onnx", "c++"),
+        (f"exports/{'long' * 20}.onnx", "long" * 20),
     ],
 )
 def test_a_file_that_is_named_as_every_export_goes_by_its_folder(path, name):
@@ -123,13 +130,12 @@ def test_generated_tokens_are_valid_and_vary_in_length():
     ids, masks, types = (sent(workload, position) for position in range(3))
 
     lengths = [len(sample) for sample in ids]
-    assert 4 < min(lengths) < 15 < 35 < max(lengths) <= 48
     assert {token for sample in ids for token in sample} == set(range(50))
     assert (masks, types) == ([[1] * length for length in lengths], [[0] * length for length in lengths])
     assert [tensor.shape for tensor in workload.metadata.signature.outputs] == [(SEQUENCE, 32), (32,)]
     assert workload.metadata.batches
-    assert workload.info.dataset == "synthetic, seed 20220, 5 to 48 tokens, mean 23"
-    assert np.mean(lengths) == pytest.approx(23, abs=1)
+    assert workload.info.dataset == "synthetic, seed 20220, 11 to 42 tokens, mean 22"
+    assert (min(lengths), max(lengths), round(np.mean(lengths))) == (11, 42, 22)
 
 
 def test_one_stated_shape_fixes_the_length_of_all_tokens():
@@ -166,6 +172,7 @@ def _padded_by_hand(left):
         ("t.npy", lambda name: np.save(name, objects([np.array(each) for each in SEQUENCES]))),
         ("t.npz", lambda name: np.savez(name, **_padded_by_hand(left=False))),
         ("t.npz", lambda name: np.savez(name, **_padded_by_hand(left=True))),
+        ("t.npz", lambda name: np.savez(name, **{key: rows[:, None] for key, rows in _padded_by_hand(False).items()})),
     ],
 )
 def test_texts_and_sequences_are_measured_at_their_own_lengths(name, write):
@@ -201,6 +208,14 @@ def test_a_small_library_has_the_mix_of_lengths_of_the_whole_file():
     lengths = [len(each) for each in sent(prepared(model=own_models.export(), dataset="t.txt"))]
 
     assert sorted(lengths) == [3] * 8 + [30] * 8
+
+
+def test_results_state_the_lengths_that_are_timed_and_not_those_of_the_file():
+    Path("t.txt").write_text("\n".join(["one", "one two three"] * 80 + ["one " * 40]))
+
+    name = prepared(model=own_models.export(), dataset="t.txt").info.dataset
+
+    assert re.fullmatch(r"16 of 161 texts, \w{8}, 3 to 5 tokens, mean 4", name)
 
 
 def test_a_model_whose_outputs_change_with_padding_is_sent_none():
@@ -243,6 +258,98 @@ def test_a_published_file_in_fp16_is_served_and_labelled_as_that():
     assert (workload.info.precision, workload.metadata.batches) == ("fp16", True)
     with pytest.raises(InputError, match="is in fp16 already"):
         prepared(model=file, precision="int8")
+
+
+def _quantized(zero_point_type, with_quantize=True):
+    """A model that rounds its input to this type, or that only stores a weight in it."""
+    nodes = [helper.make_node("DequantizeLinear", ["q" if with_quantize else "zero", "scale", "zero"], ["rounded"])]
+    if with_quantize:
+        nodes.insert(0, helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["q"]))
+    nodes.append(helper.make_node("Add", ["x", "rounded"], ["y"]))
+    values = [[helper.make_tensor_value_info(name, graphs.FLOAT, ["n", 6])] for name in "xy"]
+    weights = [
+        helper.make_tensor("scale", graphs.FLOAT, [], [0.5]),
+        helper.make_tensor("zero", zero_point_type, [], [0]),
+    ]
+    graph = helper.make_graph(nodes, "graph", *values, weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+
+
+@pytest.mark.parametrize(
+    ("zero_point_type", "with_quantize", "precision"),
+    [
+        (onnx.TensorProto.UINT8, True, "int8"),
+        (onnx.TensorProto.INT8, False, "int8-weights"),
+        (onnx.TensorProto.INT16, True, "int16"),
+        (onnx.TensorProto.INT4, False, "int4"),
+    ],
+)
+def test_a_quantized_file_is_labelled_with_the_type_that_it_uses(zero_point_type, with_quantize, precision):
+    onnx.save(_quantized(zero_point_type, with_quantize), "quantized.onnx")
+
+    assert prepared(model="quantized.onnx").info.precision == precision
+
+
+def test_a_file_in_fp8_is_not_measured_in_wider_floats():
+    onnx.save(_quantized(onnx.TensorProto.FLOAT8E4M3FN), "narrow.onnx")
+
+    with pytest.raises(InputError, match="is in fp8, which every provider would compute in wider floats"):
+        prepared(model="narrow.onnx")
+
+
+def test_a_file_that_was_quantized_for_cpus_is_refused_for_tensorrt():
+    own_models.dynamically_quantized("small.onnx")
+    workloads = [{"model": "small.onnx", "modes": "offline"}]
+    on_gpu = write_scenario("own", workloads=workloads, platform="bare-metal", tenants=[{"profile": "whole"}])
+
+    assert prepared(model="small.onnx").info.precision == "int8"
+    assert "TensorRT lacks its operator DynamicQuantizeLinear" in vgpubench("validate", on_gpu, status=2).stderr
+
+
+def test_a_dynamically_quantized_model_is_batched_and_checked_only_on_lone_samples():
+    workload = prepared(model=own_models.dynamically_quantized("small.onnx"))
+
+    assert workload.metadata.batches
+    assert len(np.load(workload.references / reference_file(0))) == 0
+    with np.load(workload.references / OPEN_REFERENCES_FILE) as alone:
+        assert list(alone) == [f"{sample}.sample_output0" for sample in range(4)]
+    assert len(np.load(workload.with_null_model().references / reference_file(0))) == 4
+
+
+def test_a_dry_run_states_the_files_own_precision_and_a_batch_that_counts_as_one_sample():
+    models = [own_models.dynamically_quantized("small.onnx"), graphs.linear("eight.onnx", (8, 6))]
+    file = write_scenario("own", workloads=[{"model": model, "modes": "offline"} for model in models])
+
+    lines = vgpubench("run", file, "--dry-run").stdout.splitlines()
+
+    assert [line.strip() for line in lines if "fp32" in line or "int8" in line] == [
+        "small: its file is in int8, and is served as it is.",
+        "eight: its file is in fp32, and is served in fp32.",
+    ]
+    assert [line.split(",")[0] for line in lines if "rows" in line] == ["  eight: all its tensors have 8 rows"]
+
+
+def test_onnx_runtimes_refusal_comes_without_its_source_code():
+    model = onnx.load(graphs.linear("future.onnx"))
+    model.opset_import[0].version = 999
+    onnx.save(model, "future.onnx")
+
+    with pytest.raises(InputError, match=r"(?s)999.*Export it with ONNX's own operators") as refusal:
+        prepared(model="future.onnx")
+
+    assert "::" not in str(refusal.value)
+
+
+def test_an_empty_tensor_among_external_weights_stays_empty():
+    tensor = onnx.TensorProto(name="none", data_type=graphs.FLOAT, dims=[0], data_location=onnx.TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value="weights")
+    tensor.external_data.add(key="length", value="0")
+    model = helper.make_model(helper.make_graph([], "graph", [], [], [tensor]))
+    Path("weights").write_bytes(b"next")
+
+    load_external_data(model, Path("model.onnx"))
+
+    assert model.graph.initializer[0].raw_data == b""
 
 
 def test_external_weights_are_in_the_hash_and_travel_with_the_model(monkeypatch):
@@ -288,13 +395,19 @@ class _MakesAFolder:
         ({"model": "bare.onnx", "dataset": "t.txt"}, "to make 'input_ids' of them. Name the model's as `tokenizer`"),
         ({"model": "mini", "dataset": "none.txt"}, "none.txt: cannot be read"),
         ({"model": "mini", "dataset": "t.csv", "max_tokens": 8}, "not a NumPy file. Give a .npy or .npz, or texts"),
-        ({"model": "mini", "dataset": "large.npz"}, "gives 'input_ids' the id 50, and the model's end at 49"),
+        ({"model": "mini", "dataset": "large.npz"}, "gives 'input_ids' the id 50, and the model's ids end at 49"),
         ({"model": "mini", "dataset": "uneven.npz"}, "'input_ids' and 'attention_mask' have different lengths"),
         ({"model": "mini", "dataset": "long.npz"}, "may have 8,192. Cut them with `max_tokens`"),
         ({"model": "mini", "dataset": "code.npy"}, "mkdir. Save each sequence as a NumPy array or a list"),
+        ({"model": "mini", "dataset": "row.npy"}, "holds one row for 'input_ids'. Save a row of tokens for each"),
+        ({"model": "mini", "dataset": "strings.npy"}, "holds strings for 'input_ids'. Save them as a .txt"),
+        ({"model": "mini", "dataset": "dict.npy"}, "Save a dict with `np.savez(file, **arrays)`"),
+        ({"model": "mini", "dataset": "narrow.npz"}, "have different lengths in the first sample: 3 and 2"),
+        ({"model": "weights.pt"}, "cannot be served by itself. Export it to ONNX"),
+        ({"model": "./no-export"}, "Any other model needs an ONNX file"),
         ({"model": "split"}, "model.onnx_data, which is missing. Copy or download it there"),
         ({"model": "pointer.onnx"}, "`git lfs pull` fetches that"),
-        ({"model": "resnet50", "dataset": "mini"}, "mini"),
+        ({"model": "resnet50", "dataset": "mini"}, "mini holds no images"),
         ({"model": "bert", "dataset": "none.json"}, "none.json does not exist"),
         ({"model": "resnet50", "modes": "training", "dataset": "mini"}, "There are no images in"),
         ({"model": "bert", "weights": "mini"}, "has no model.safetensors"),
@@ -311,6 +424,11 @@ def test_what_run_refuses_is_refused_alike_by_validate_and_a_dry_run(keys, messa
     np.savez("large.npz", [2, 50, 3], [2, 3])
     np.savez("long.npz", [2] * 8193, [2, 3])
     np.savez("uneven.npz", input_ids=objects([[2, 3], [2]]), attention_mask=objects([[1], [1, 1]]))
+    np.savez("narrow.npz", input_ids=[[2, 4, 3]], attention_mask=[[1, 1]])
+    np.save("row.npy", [2, 4, 3])
+    np.save("strings.npy", TEXTS)
+    np.save("dict.npy", {"input_ids": SEQUENCES})
+    Path("no-export").mkdir()
     np.save("code.npy", objects([_MakesAFolder(), None]))
     file = write_scenario("own", workloads=[{"modes": "offline"} | keys])
     commands = [["validate"], ["run", "--dry-run"]]

@@ -13,7 +13,7 @@ from vgpubench.kinds.inference.models.exported_files import FindPytorch, exporte
 from vgpubench.kinds.inference.models.loading import data_path, load_model_and_dataset
 from vgpubench.kinds.inference.models.model import Model, ModelMetadata
 from vgpubench.kinds.inference.models.null import null_model, null_pytorch_model
-from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange
+from vgpubench.kinds.inference.models.own_data import BUILT_IN_LENGTHS, LengthRange, OwnDataset
 from vgpubench.kinds.inference.models.precision import fp16_model, int8_model
 from vgpubench.kinds.inference.models.samples import Samples, no_references, reference_outputs, sample_library
 from vgpubench.kinds.inference.providers import TENSORRT_PROVIDERS, precisions_of
@@ -26,6 +26,7 @@ from vgpubench.spec.lab import Datasets
 from vgpubench.spec.rulesets import ModelRules, Ruleset
 
 _INT8_CALIBRATION_SAMPLES = 128
+_NEVER_COMPUTED_IN = ("fp8", "fp4")
 _MAX_LIBRARY_BYTES = 2**30
 """A tenant holds the samples of a timed run in memory, so large samples get a smaller library than the ruleset's."""
 
@@ -134,6 +135,9 @@ class WorkloadPreparer:
         rules = ruleset.models.get(point.workload.model, ruleset.own_model)
         samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(metadata.signature, self._lengths.longest), 1)
         self._performance_samples = self._samples(min(rules.library, samples_that_fit))
+        self._data_name = self.data.name
+        if isinstance(self.data, OwnDataset):
+            self._data_name = self.data.name_for(self._performance_samples.count)
         bound_ms = point.workload.latency_bound_ms or rules.bound_ms
         self._rules = rules.model_copy(update={"bound_ms": bound_ms, "library": self._performance_samples.count})
 
@@ -159,15 +163,25 @@ class WorkloadPreparer:
         if self.point.workload.is_built_in:
             return []
         metadata = self._fp32_model.metadata
-        notes = [f"its samples are: {self.data.name}."]
-        if metadata.stored_precision is not None:
+        notes = [f"its samples are: {self._data_name}."]
+        if metadata.repository is not None:
+            notes.append(f"Triton's model {metadata.repository.name} is measured. Whether it loads shows on a tenant.")
+        elif metadata.stored_precision is not None:
             notes.append(f"its file is in {metadata.stored_precision}, and is served as it is.")
+        elif _precision_depends_on_file(self.point):
+            notes.append(f"its file is in fp32, and is served in {self.precisions[0]}.")
         inputs = metadata.signature.inputs
         pads_nothing = not metadata.takes_padding and not any(tensor.is_text for tensor in inputs)
         if pads_nothing and any(SEQUENCE in tensor.shape for tensor in inputs):
-            notes.append("its sequences cannot be padded, so each is a request. Data of one length would be batched.")
+            notes.append("its sequences cannot be padded into a batch, so each is a request.")
         elif not metadata.batches:
             notes.append("it takes one sample in each request.")
+        rows = _likely_fixed_batch(metadata)
+        if rows is not None:
+            notes.append(
+                f"all its tensors have {rows} rows, which count as one sample. If they are a batch, each rate is "
+                f"{rows} times what results say. Export it with the batch open to have them counted."
+            )
         return notes
 
     def info(self, precision: Precision) -> WorkloadInfo:
@@ -176,7 +190,7 @@ class WorkloadPreparer:
         return self.point.info(
             precision=stored_precision if self.is_served_as_stored else precision,
             weights=self._fp32_model.metadata.weights_sha256,
-            dataset=self.data.name,
+            dataset=self._data_name,
             synthetic=self.data.size is None,
             accuracy_target=self.point.workload.accuracy,
         )
@@ -261,6 +275,8 @@ def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Inferen
     path = data_path(point, datasets)
     if provider == "repository":
         return f"as configured in {point.workload.triton_model}; {path or 'synthetic inputs'}"
+    if _precision_depends_on_file(point):
+        return f"{path or 'synthetic inputs'}; provider {provider}"
     precisions = _candidate_precisions(point, provider, on_gpu, labelled=path is not None)
     if len(precisions) > 1:
         precision = f"the fastest precision that keeps {point.workload.accuracy:g}%"
@@ -269,6 +285,24 @@ def describe_inputs(point: InferencePoint, datasets: Datasets, provider: Inferen
     if path is None and precisions[0] != "fp32":
         precision += ", accuracy unverified"
     return f"{precision}; {path or 'synthetic inputs'}; provider {provider}"
+
+
+def _precision_depends_on_file(point: InferencePoint) -> bool:
+    """Whether the point names no precision for an ONNX file of the user's, which may have one of its own."""
+    workload = point.workload
+    is_own_onnx = not workload.is_built_in and (workload.onnx is not None or workload.hub is not None)
+    return is_own_onnx and "precision" not in point.values
+
+
+def _likely_fixed_batch(metadata: ModelMetadata) -> int | None:
+    """The size of a first dimension that all tensors share, as in a model that was exported for one batch size."""
+    signature = metadata.signature
+    if metadata.batches or not signature.outputs or all(len(tensor.shape) < 2 for tensor in signature.inputs):
+        return None
+    first_sizes = {tensor.shape[0] for tensor in (*signature.inputs, *signature.outputs)}
+    if len(first_sizes) > 1 or max(first_sizes) <= 1:
+        return None
+    return max(first_sizes)
 
 
 def _candidate_precisions(
@@ -306,6 +340,15 @@ def _check_stored_precision(point: InferencePoint, provider: InferenceProvider, 
     if stored == "int8" and stored not in precisions_of(provider):
         raise InputError(
             f"{file} is in int8, which the provider {provider} would compute in floats. Name its FP32 file."
+        )
+    if stored in _NEVER_COMPUTED_IN:
+        raise InputError(
+            f"{file} is in {stored}, which every provider would compute in wider floats. Name its FP32 file."
+        )
+    if metadata.integer_operator is not None and provider in TENSORRT_PROVIDERS:
+        raise InputError(
+            f"{file} was quantized for CPUs, and TensorRT lacks its operator {metadata.integer_operator}. "
+            "Name its FP32 file, and set `precision: int8`."
         )
 
 
