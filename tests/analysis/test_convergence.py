@@ -71,6 +71,27 @@ def test_virtualization_costs_time():
     assert "takes 10% more time than the same on bare metal" in finding.sentence
 
 
+def test_a_platform_on_which_a_run_failed_is_not_called_equal():
+    metal = in_rounds(runs_to_quality("metal", [20, 20.1, 19.9, 20.05, 20], platform="bare-metal"))
+    virtual = in_rounds(runs_to_quality("vm", [20, 20.1, 19.9, 20.05, "diverged"]))
+
+    (finding,) = compared_result("vm", metal + virtual).findings
+
+    decision = finding.comparison.decision
+    assert (decision.outcome, decision.needs_another_round) == ("open", False)
+    assert "the 1 of its 5 runs that failed. So the two are not called equal." in finding.sentence
+
+
+def test_a_further_run_of_one_side_leaves_the_shared_rounds_paired():
+    times = [20, 22, 24, 21, 23]
+    virtual = RepeatValues([1.05 * time for time in times], rounds="abcde")
+    metal = RepeatValues([*times, 40], rounds="abcdef")
+
+    ratio = ratio_of_times(virtual, metal, Family(), is_sequential=False)
+
+    assert (ratio.rounds, ratio.estimate.low, ratio.estimate.high) == pytest.approx((5, 1.05, 1.05))
+
+
 def test_reports_show_what_never_converges_and_every_run():
     records = [
         *runs_to_quality("rates", [20, 21, 22, 23, "not converged"], learning_rate="0.001"),

@@ -67,6 +67,7 @@ def test_bleu_rises_to_its_target_and_too_high_a_rate_diverges():
     (learnt, diverged), (row, diverged_row) = measurements(), csv_rows()
     assert float(row["bleu_uncased"]) >= 40
     assert float(row["bleu_uncased"]) > float(row["bleu_cased"]) > 0
+    assert 100 * logged(learnt)["eval_accuracy"]["value"] == pytest.approx(float(row["bleu_uncased"]), abs=0.01)
     assert result_of(learnt).quality.evaluated_samples == 21
     assert diverged.jobs[0].convergence.epochs < 2
     assert logged(diverged)["run_stop"]["metadata"]["status"] == "aborted"

@@ -53,7 +53,7 @@ def imported_row():
 def test_inspurs_resnet50_takes_its_published_minutes():
     folder = shared_data("mlperf-training")
 
-    assert "Added 5 results" in vgpubench("import", folder).stdout
+    assert "Added 5 training runs" in vgpubench("import", folder).stdout
     assert "Added 0 results" in vgpubench("import", folder).stdout
 
     (row,) = csv_rows()
@@ -62,6 +62,7 @@ def test_inspurs_resnet50_takes_its_published_minutes():
     assert (row["epochs_to_target"], row["repeats"]) == ("35", "5")
     assert "imported from MLPerf Training logs" in row["label"]
     assert "27.38 min  " in vgpubench("report").stdout
+    assert "reaches top-1 75.9% in 27.38 min" in vgpubench("report", "--format", "html").stdout
 
 
 @pytest.mark.parametrize(
@@ -137,6 +138,14 @@ def test_two_systems_are_compared_and_drawn():
 
     assert {row["scenario"]: row["ratio"] for row in csv_rows("--baseline", "old")} == {"old": "1", "new": "0.5"}
     assert "Quality against time" in vgpubench("report", "--format", "html").stdout
+
+
+def test_systems_whose_logs_count_no_epochs_are_compared():
+    for system, minutes in (("old", 20), ("new", 10)):
+        submit([run(minutes + number / 10, benchmark="bert", epoch=3e6) for number in range(10)], "bert", system)
+    vgpubench("import", ROUND)
+
+    assert "takes 49% less time" in vgpubench("report", "--baseline", "old").stdout
 
 
 def test_one_log_outside_the_layout_is_judged_by_its_own_word():

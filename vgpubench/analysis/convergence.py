@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -54,14 +54,20 @@ def time_to_quality(runs: RepeatValues) -> Estimate | None:
 
 
 def ratio_of_times(top: RepeatValues, bottom: RepeatValues, family: Family, is_sequential: bool) -> RatioStatistics:
-    """One `time_to_quality` over another. The noise is paired by round only if both have the same rounds."""
-    if set(top.by_round) != set(bottom.by_round):
+    """One `time_to_quality` over another. If two shared rounds or more give each a time, only those are used."""
+    has_failed_runs = NEVER in top.values or NEVER in bottom.values
+    shared_rounds = set(top.by_round) & set(bottom.by_round)
+    paired = [_in_rounds(runs, shared_rounds) for runs in (top, bottom)]
+    if len(shared_rounds) > 1 and all(_score(runs.values) != NEVER for runs in paired):
+        top, bottom = paired
+    elif len(shared_rounds) > 1:
         top = replace(top, rounds=())
     plain = ratio_of(_finite(top), _finite(bottom), Family(family.size), is_sequential)
     noise = plain.noise
     if noise is not None:
         noise = replace(noise, value=noise.value * max(_variance_factor(top), _variance_factor(bottom)))
-    return replace(plain, value=_score(top.values) / _score(bottom.values), noise=noise)
+    value = _score(top.values) / _score(bottom.values)
+    return replace(plain, value=value, noise=noise, has_failed_runs=has_failed_runs)
 
 
 def notes_on(runs: Sequence[QualityRun], has_a_time: bool) -> list[str]:
@@ -86,6 +92,16 @@ def _best_quality(runs: Sequence[Convergence]) -> str:
     if not qualities:
         return ""
     return f" (best {runs[0].measure} {max(qualities):.4g}{runs[0].unit})"
+
+
+def _in_rounds(runs: RepeatValues, rounds: Collection[str]) -> RepeatValues:
+    """Those of the runs that were made in these rounds."""
+    kept = [position for position, round_id in enumerate(runs.rounds) if round_id in rounds]
+    return RepeatValues(
+        values=[runs.values[position] for position in kept],
+        rounds=[runs.rounds[position] for position in kept],
+        cards=[runs.cards[position] for position in kept] if runs.cards else (),
+    )
 
 
 def _score(times: Sequence[float]) -> float:

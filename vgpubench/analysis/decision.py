@@ -29,11 +29,18 @@ class Decision:
         return self.outcome == "open" and has_brackets and self._outcome_of(self.statistics.at_best()) == "open"
 
     @property
+    def is_held_open_by_failures(self) -> bool:
+        """Whether it would be equal, had every run reached its target."""
+        by_interval = _outcome(self.statistics.estimate, self.tolerance_percent, self.higher_is_better)
+        return self.outcome == "open" and by_interval == "equal"
+
+    @property
     def needs_another_round(self) -> bool:
         """Whether `until` should add a round for it: to pair it, or to narrow its interval."""
         if self.statistics.value == 0 or self.statistics.rounds >= MAX_ROUNDS:
             return False
-        return self.statistics.rounds < 2 or (self.outcome == "open" and not self.is_held_open_by_brackets)
+        is_held_open = self.is_held_open_by_brackets or self.is_held_open_by_failures
+        return self.statistics.rounds < 2 or (self.outcome == "open" and not is_held_open)
 
     @cached_property
     def rounds_needed(self) -> int | None:
@@ -49,12 +56,14 @@ class Decision:
         return None
 
     def _outcome_of(self, ratio: RatioStatistics) -> Outcome:
-        return _outcome(ratio.estimate, self.tolerance_percent, self.higher_is_better)
+        return decide(ratio, self.tolerance_percent, self.higher_is_better).outcome
 
 
 def decide(ratio: RatioStatistics, tolerance_percent: float, higher_is_better: bool) -> Decision:
     """Judge a ratio by its interval. A difference that is certain, but lies within the tolerance, counts as equal."""
     outcome = _outcome(ratio.estimate, tolerance_percent, higher_is_better)
+    if outcome == "equal" and ratio.has_failed_runs:
+        outcome = "open"
     return Decision(outcome, tolerance_percent, ratio, higher_is_better)
 
 

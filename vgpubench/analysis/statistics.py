@@ -155,6 +155,8 @@ class RatioStatistics:
     """Widens the interval both ways, if these are Server rates that hold on different sets of cards."""
     cards_may_explain_it: bool = False
     """Whether the two had no card in common, and nothing allows for that."""
+    has_failed_runs: bool = False
+    """Whether a run to a target never reached it. The interval cannot allow for that, so it shows no equality."""
 
     @cached_property
     def estimate(self) -> Estimate:

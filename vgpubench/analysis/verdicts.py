@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from vgpubench.analysis.best import Ranking
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.conditions import SCHEDULER
-from vgpubench.analysis.convergence import notes_on
+from vgpubench.analysis.convergence import NEVER, notes_on
 from vgpubench.analysis.decision import Decision
 from vgpubench.analysis.isolation import Isolation, Tail
 from vgpubench.analysis.result import Result
@@ -176,7 +176,7 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     if comparison is None:
         return sentence
     if result.is_time_to_quality and comparison.ratio:
-        sentence += f" That is {_epochs_and_their_time(result)}, against {_epochs_and_their_time(comparison.baseline)}."
+        sentence += _about_the_runs(result, comparison.baseline)
     if comparison.differences:
         sentence += f" They differ in {'; '.join(comparison.differences)}."
     is_unpaired = comparison.decision is not None and comparison.decision.statistics.rounds == 0
@@ -185,6 +185,20 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     if comparison.decision is not None and comparison.decision.statistics.cards_may_explain_it:
         sentence += f" {_CARDS_MAY_EXPLAIN_IT}"
     return sentence
+
+
+def _about_the_runs(result: Result, baseline: Result) -> str:
+    """Sentences, each after a space, on the epochs of two times to quality and on the runs that gave no time."""
+    text = ""
+    if all(EPOCHS_TO_TARGET in each.summary.metrics for each in (result, baseline)):
+        text = f" That is {_epochs_and_their_time(result)}, against {_epochs_and_their_time(baseline)}."
+    for whose, each in (("its", result), ("the baseline's", baseline)):
+        times = each.summary.repeat_values.values
+        if NEVER in times:
+            text += (
+                f" The interval does not allow for the {times.count(NEVER)} of {whose} {len(times)} runs that failed."
+            )
+    return text
 
 
 def _epochs_and_their_time(result: Result) -> str:
@@ -231,6 +245,8 @@ def _effort_left(decision: Decision) -> str:
     """A sentence, after a space, on what would decide an open comparison."""
     if decision.is_held_open_by_brackets:
         return " More rounds would not decide it: the Server rates were not found closely enough."
+    if decision.is_held_open_by_failures:
+        return " So the two are not called equal."
     until = f"--until {decision.tolerance_percent:g}%"
     if decision.statistics.rounds < 2:
         return f" To decide it, run both together with {until}."

@@ -45,7 +45,8 @@ def import_results(path: Path, results: Path | None, name: str | None, model: st
         "ranging, accuracy or compliance runs skipped": other_runs,
         "left out": len(places) + len(training_runs) - len(imported),
     }
-    parts = [f"Added {added} results to {campaign.folder}"]
+    what = "training runs" if added and not places else "results"
+    parts = [f"Added {added} {what} to {campaign.folder}"]
     parts += [f"{count} {what}" for what, count in other_counts.items() if count]
     return "; ".join(parts) + "."
 

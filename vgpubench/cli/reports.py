@@ -61,7 +61,7 @@ def import_(
     results: Results = None,
     lab: LabFile = None,
 ) -> None:
-    """Add MLPerf Inference results to a campaign."""
+    """Add MLPerf Inference or Training results to a campaign."""
     from vgpubench.api.importing import import_results
     from vgpubench.progress import Progress
 

@@ -21,7 +21,7 @@ from vgpubench.report import bars, curves
 from vgpubench.report.bars import Bar, Segment
 from vgpubench.report.blocks import Chart
 from vgpubench.report.canvas import Palette, colours
-from vgpubench.report.wording import name_in_group
+from vgpubench.report.wording import name_in_group, target_of
 from vgpubench.schema.records import DOES_NOT_FIT, Bound
 
 T = TypeVar("T")
@@ -179,7 +179,9 @@ def convergence(group: Group) -> list[Chart]:
             all_runs += own_runs
         cross = " A cross ends a run that diverged." if any(run.outcome == "diverged" for run in all_runs) else ""
         if any(run.quality for run in all_runs):
-            caption = "Quality against time, with a line for each run. The broken line is the target."
+            caption = "Quality against time, with a line for each run."
+            if all_runs[0].target is not None:
+                caption += f" The broken line is the target, {target_of(all_runs[0])}."
             charts.append(Chart(partial(curves.quality_against_time, runs_by_name), caption + cross))
         if any(run.loss for run in all_runs):
             caption = "Training loss against time, with a line for each run."

@@ -8,7 +8,7 @@ from vgpubench.analysis.findings import Finding, Topic
 from vgpubench.report import charts, tables
 from vgpubench.report.blocks import Block, Heading, Paragraph, Statement, Statements, Table
 from vgpubench.report.canvas import Palette
-from vgpubench.report.wording import sentence
+from vgpubench.report.wording import sentence, time_to_target
 
 _TOPIC_HEADINGS: dict[Topic, str] = {
     "named": "Against the baseline",
@@ -30,6 +30,11 @@ _METHOD = (
     "are paired by round where they can be, and their intervals allow for the number of scenarios and for the looks "
     "that --until takes. A comparison is better, worse, equal within its tolerance, or still open."
 )
+_METHOD_OF_RUNS = (
+    "A time to quality is the mean of its runs without the fastest and the slowest. A run that never reached its "
+    "target counts as the slowest."
+)
+_MOST_OPENING_TIMES = 3
 
 
 def outline(analysis: Analysis) -> list[Block]:
@@ -40,10 +45,12 @@ def outline(analysis: Analysis) -> list[Block]:
     for group in analysis.groups:
         blocks += _group_section(group, analysis.baseline, palette)
     blocks += _section("Telemetry", charts.telemetry(analysis))
-    blocks += _section("Accuracy", [tables.accuracy(analysis)], if_empty="No accuracy was measured.")
+    has_runs = any(result.is_time_to_quality for result in analysis.results)
+    blocks += _section("Accuracy", [tables.accuracy(analysis)], None if has_runs else "No accuracy was measured.")
     blocks += _section("What did not count", [_not_counted(analysis)], if_empty="Every measurement counts.")
     blocks += _section("System and settings", [tables.settings(analysis), tables.serving(analysis)])
-    blocks.append(Paragraph(f"{_METHOD} Made by vgpubench {__version__}.", "note"))
+    method = f"{_METHOD} {_METHOD_OF_RUNS}" if has_runs else _METHOD
+    blocks.append(Paragraph(f"{method} Made by vgpubench {__version__}.", "note"))
     return blocks
 
 
@@ -54,7 +61,13 @@ def _opening(analysis: Analysis) -> list[Block]:
     opening_findings = analysis.opening_findings
     if opening_findings:
         blocks.append(Statements(_statements(opening_findings), leading=True))
-    elif analysis.groups:
+        return blocks
+    with_a_time = [result for result in analysis.results if result.is_time_to_quality and result.counts]
+    if with_a_time:
+        statements = [Statement(time_to_target(result)) for result in with_a_time[:_MOST_OPENING_TIMES]]
+        blocks.append(Statements(statements, leading=True))
+    is_one_time = len(with_a_time) == len(analysis.results) == 1
+    if analysis.groups and not is_one_time:
         blocks.append(Paragraph(_NOTHING_COMPARED))
     return blocks
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.conditions import host_details
+from vgpubench.analysis.convergence import QualityRun, minutes_of
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.verdicts import tail_title
 from vgpubench.kinds.reader import P99_MS, SERVING, TRANSPORT
@@ -137,14 +138,21 @@ def quality_runs(group: Group) -> Table:
                 name_in_group(result) if position == 1 else "",
                 str(position),
                 convergence.outcome,
-                "yes" if run.is_averaged else "no",
-                f"{number(convergence.seconds / 60)} min",
+                _whether_averaged(run, result.summary.runs),
+                f"{convergence.seconds / 60:,.3f} min",
                 MISSING if convergence.epochs is None else f"{convergence.epochs:.4g}",
                 MISSING if best is None else f"{best:.2f}{convergence.unit}",
             )
             rows.append(row)
     headings = ("Scenario", "Run", "Outcome", "Averaged", "Stopped after", "Epochs", "Best quality")
     return Table(headings, rows, text_columns=4)
+
+
+def _whether_averaged(run: QualityRun, all_runs: Sequence[QualityRun]) -> str:
+    averaged = [minutes_of(each.convergence) for each in all_runs if each.is_averaged]
+    if run.is_averaged or not averaged:
+        return "yes" if run.is_averaged else "no"
+    return "no, fastest" if minutes_of(run.convergence) <= min(averaged) else "no, slowest"
 
 
 def accuracy(analysis: Analysis) -> Table:

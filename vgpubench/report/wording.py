@@ -5,7 +5,7 @@ import math
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
-from vgpubench.schema.records import DOES_NOT_FIT, Metric
+from vgpubench.schema.records import DOES_NOT_FIT, Convergence, Metric
 
 MISSING = "–"
 
@@ -58,6 +58,16 @@ def headline(result: Result) -> str:
     if not result.summary.harness_bound:
         return text
     return f"≥ {text}" if result.is_throughput else f"≤ {text}"
+
+
+def time_to_target(result: Result) -> str:
+    """Such as `ResNet50: box reaches top-1 75.9% in 27.38 min.`"""
+    target = target_of(result.summary.runs[0].convergence)
+    return f"{result.subject.model_title}: {name_in_group(result)} reaches {target} in {headline(result)}."
+
+
+def target_of(run: Convergence) -> str:
+    return "its target" if run.target is None else f"{run.measure} {run.target:g}{run.unit}"
 
 
 def headline_interval(result: Result) -> str:

@@ -297,7 +297,7 @@ class JobRecord(Frozen):
         headline = None
         if run.outcome == "converged":
             headline = Metric(name="time to quality", unit="min", better="lower", value=run.minutes)
-        if run.outcome == "converged" and run.epochs is not None:
+        if run.outcome == "converged" and run.epochs:
             metrics[EPOCHS_TO_TARGET] = NamedMetric(
                 name="Epochs to target", unit="", better="lower", value=run.epochs, combine="mean"
             )

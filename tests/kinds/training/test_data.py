@@ -65,12 +65,16 @@ def test_validate_counts_the_data_and_copies_none(monkeypatch, tmp_path):
     monkeypatch.setenv("VGPUBENCH_CACHE", str(tmp_path / "cache"))
     corpora.colours()
     corpora.numbers()
+    Path("colours/train/red/scan.tif").touch()
+    shutil.rmtree("colours/val/blue")
     digits = corpora.COLOUR_CLASSIFIER | {"dataset": "mnist-5k"}
     scenario = write_scenario("s", workloads=[corpora.COLOUR_CLASSIFIER, corpora.COUNTING_TRANSLATOR, digits])
 
     printed = vgpubench("validate", scenario).stdout
 
-    assert "3 classes, with 96 images for training, and 15 for validation" in printed
+    assert "3 classes, with 96 images for training, and 10 for validation" in printed
+    assert "That leaves out 1, such as scan.tif" in printed
+    assert "has no images of blue" in printed
     assert "1,000 pairs for training, and 21 for validation" in printed
     assert list(tmp_path.glob("cache/training-*")) == []
 
@@ -80,9 +84,11 @@ def test_validate_counts_the_data_and_copies_none(monkeypatch, tmp_path):
     [
         (corpora.COLOUR_CLASSIFIER | {"batch_size": 49}, "one step takes 98 images, and there are 96"),
         (corpora.COUNTING_TRANSLATOR | {"batch_tokens": 100_000}, "2 ranks needs a batch, and the text fills 1"),
+        (corpora.COLOUR_CLASSIFIER | {"warmup": "500 steps"}, "takes 500 steps, and the whole run has 444"),
+        (corpora.COUNTING_TRANSLATOR | {"warmup": "4000 steps"}, "takes 4,000 steps"),
     ],
 )
-def test_data_that_does_not_fill_one_step_is_refused_before_any_run(quiet, workload, reason):
+def test_data_that_gives_too_few_steps_is_refused_before_any_run(quiet, workload, reason):
     corpora.colours()
     corpora.numbers()
     scenario = load_scenario(write_scenario("s", workloads=workload | {"ranks": 2}))
@@ -117,7 +123,7 @@ def test_text_from_a_mac_gives_the_same_pairs():
     [
         (b"eins\n", EN_DE, "has 2 lines, and train.de has 1"),
         (b"eins\nf\xfcnf\n", EN_DE, "train.de:2: not UTF-8"),
-        (b"eins\nzwei\n", ("en", "fr"), "has no train.fr"),
+        (b"eins\nzwei\n", ("en", "fr"), "has no train.fr. It holds train.de, train.en"),
     ],
 )
 def test_text_that_does_not_line_up_is_refused(german, languages, reason):

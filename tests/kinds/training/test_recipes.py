@@ -46,6 +46,7 @@ def test_keys_as_people_type_them_give_the_same_scenario():
     typed = {"model": "ResNet-8", "target": "97 %", "warmup": [2, "4_000Steps"], "schedule": "Inverse sqrt"}
 
     assert scenario_of(RESNET | typed | {"modes": "Time to quality"}) == scenario_of(RESNET | tidy)
+    assert scenario_of(TRANSLATOR | {"languages": ["EN", "fr"]}) == scenario_of(TRANSLATOR | {"languages": "en-fr"})
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,9 @@ def test_keys_as_people_type_them_give_the_same_scenario():
         (RESNET | {"dataset": "synthetic"}, "a target needs real data"),
         (RESNET | {"dataset": "gettext"}, "gettext is text"),
         (RESNET | {"target": 0.759}, "Write 75.9%"),
+        (TRANSLATOR | {"target": "0.25 BLEU"}, "Write 25."),
+        (RESNET | {"lr": 0.1}, "the key is `learning_rate`"),
+        (RESNET | {"max_epochs": 1}, "That is the default"),
         (RESNET | {"model": "resnet8"}, "MLPerf sets no target for resnet8"),
         (RESNET | {"warmup": 4000}, "a warm-up of 4000 epochs leaves none of the 37"),
         (RESNET | {"warmup": "soon"}, "is no warm-up"),
@@ -162,7 +166,7 @@ def test_lars_takes_the_steps_of_the_papers_formula(pytorch):
 
 def test_nccl_is_given_its_settings_in_the_words_of_its_version():
     settings = NcclSettings(channels=8, algorithm="tree", protocol="ll128")
-    expected = {"NCCL_MIN_NCHANNELS": "8", "NCCL_MAX_NCHANNELS": "8", "NCCL_PROTO": "LL128"}
+    expected = {"NCCL_MIN_NCHANNELS": "8", "NCCL_MAX_NCHANNELS": "8", "NCCL_NVLS_ENABLE": "0", "NCCL_PROTO": "LL128"}
 
     assert nccl_variables(settings, (2, 23, 4)) == expected | {"NCCL_ALGO": "tree"}
     assert nccl_variables(settings, (2, 27, 3)) == expected | {"NCCL_ALGO": "allreduce:tree"}

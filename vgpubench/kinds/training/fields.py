@@ -38,7 +38,9 @@ def _warmup(value: Any) -> str:
     return f"{float(match['length']):.10g} {unit}s"
 
 
-def _languages(text: str) -> str:
+def _languages(value: Any) -> str:
+    """Such as `en-de`, also from a list of the two."""
+    text = "-".join(map(str, value)) if isinstance(value, list) else str(value).strip()
     match = re.fullmatch(r"([a-z]{2,3}) *[-_, ] *([a-z]{2,3})", text.lower())
     if match is None or match[1] == match[2]:
         raise ValueError(f"{text!r} is no pair of languages. Write it as in `en-de`.")
@@ -53,7 +55,7 @@ def own_spelling(model: str, models: tuple[str, ...]) -> str:
 
 
 DataName = Annotated[str, Field(min_length=1), AfterValidator(_data_name)]
-Languages = Annotated[str, AfterValidator(_languages)]
+Languages = Annotated[str, BeforeValidator(_languages)]
 Warmup = Annotated[str, BeforeValidator(_warmup)]
 Percent = Annotated[float, Field(ge=0, le=100), with_unit("%")]
 OptimizerKey = Annotated[str, one_of(get_args(OptimizerName))]

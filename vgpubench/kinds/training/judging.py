@@ -51,7 +51,7 @@ def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
 
 
 def channels_check(counts: set[int], wanted: int) -> Check:
-    """Check that NCCL took the number of channels that it was given. It lowers one that the hardware cannot have."""
+    """Check that NCCL took the number of channels that it was given. It changes one that does not suit the hardware."""
     if not counts:
         return Check(name="channels", outcome="unverified", detail="NCCL's log does not say how many channels it used")
     used = " and ".join(map(str, sorted(counts)))

@@ -1,7 +1,7 @@
 """The keys of a training workload, and the combinations that cannot work."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
@@ -28,6 +28,12 @@ _DALI_KEYS = ("dali_threads", "dali_prefetch", "dali_cpu_percent")
 _IMAGE_FILE_KEYS = ("augment", "page_cache", "pipeline", *_DALI_KEYS)
 _TEXT_KEYS = ("batch_tokens", "languages")
 _QUALITY_KEYS = ("target", "checkpoint_minutes", *RECIPE_KEYS, *_TEXT_KEYS)
+_KEYS_OF_OTHER_TOOLS = {
+    "lr": "the key is `learning_rate`.",
+    "epochs": "the key is `max_epochs`.",
+    "momentum": "it cannot be set. SGD and LARS have a momentum of 0.9.",
+    "seed": "it cannot be set. Each run gets a new seed, which its record holds.",
+}
 
 
 class TrainingWorkload(Workload):
@@ -66,7 +72,7 @@ class TrainingWorkload(Workload):
     """An image's side in pixels, or a sentence's tokens."""
     layers: int | None = Field(None, ge=1, le=96)
     vocabulary: int | None = Field(None, ge=16, le=1_000_000)
-    target: Annotated[float, Field(gt=0, le=100), with_unit("%")] | None = None
+    target: Annotated[float, Field(gt=0, le=100), with_unit("%|bleu")] | None = None
     """The quality at which a run stops: top-1 in percent, or uncased BLEU."""
     max_epochs: Sweep[Annotated[int, Field(ge=1, le=10_000)]] | None = None
     """A run that needs more has not converged. The polynomial schedule ends with them."""
@@ -174,6 +180,14 @@ class TrainingWorkload(Workload):
 
         return check_data(scenario, lab)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_key_of_other_tools(cls, keys: Any) -> Any:
+        for key, mend in _KEYS_OF_OTHER_TOOLS.items():
+            if isinstance(keys, dict) and key in keys:
+                raise Located((key,), mend)
+        return keys
+
     @field_validator("model")
     @classmethod
     def _in_own_spelling(cls, model: str) -> str:
@@ -205,8 +219,9 @@ class TrainingWorkload(Workload):
             )
         if self.target is None and self.model not in MLPERF_TARGETS:
             raise Located(("target",), f"MLPerf sets no target for {self.model}. Give one.")
-        if self.classifies_images and self.target_quality < 1:
-            raise Located(("target",), f"top-1 is in percent. Write {100 * self.target_quality:g}%.")
+        if self.target_quality < 1:
+            measure, unit = measure_of(self.model)
+            raise Located(("target",), f"{measure} goes from 0 to 100. Write {100 * self.target_quality:g}{unit}.")
 
     def _check_image_keys(self) -> None:
         self._refuse(("layers", "vocabulary", *_TEXT_KEYS), "this is only for the Transformers.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from vgpubench.hosts.software import ImageRecipe, Software
 from vgpubench.kinds.interface import Kind, Plan
 from vgpubench.kinds.self_test import Part
-from vgpubench.kinds.training.data.checking import check_an_epoch_has_a_step, check_data
+from vgpubench.kinds.training.data.checking import check_data, check_steps
 from vgpubench.kinds.training.data.digits import digits_folder
 from vgpubench.kinds.training.data.prepared import precision_of, prepare_points, source_of
 from vgpubench.kinds.training.fields import MNIST, SYNTHETIC
@@ -38,7 +38,7 @@ class TrainingKind(Kind):
         points = scenario.points_as(TrainingWorkload)
         prepared = prepare_points(points, self.lab, on_gpu, self.progress)
         for each in prepared:
-            check_an_epoch_has_a_step(each, scenario)
+            check_steps(each, scenario)
         return TrainingPlan(prepared, self.lab.training.interfaces)
 
     def check(self, scenario: Scenario) -> list[str]:

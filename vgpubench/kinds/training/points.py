@@ -106,7 +106,10 @@ def _check_warmup(point: TrainingPoint) -> None:
     recipe = recipe_of_point(point)
     if recipe is not None and recipe.warmup_unit == "epochs" and recipe.warmup >= recipe.max_epochs:
         problem = f"a warm-up of {recipe.warmup:g} epochs leaves none of the {recipe.max_epochs} for the decay."
-        raise Located(("warmup",), f"{problem} Shorten it, or write it as in `4000 steps`.")
+        mend = "Raise `max_epochs`, or set a shorter one. If you meant steps, say so, as in `500 steps`."
+        if "warmup" not in point.values:
+            mend = "That is the default. Raise `max_epochs`, or set a shorter `warmup`."
+        raise Located(("warmup",), f"{problem} {mend}")
 
 
 def _check_gpu_keys(point: TrainingPoint, scenario: Scenario) -> None:

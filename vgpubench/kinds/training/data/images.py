@@ -13,11 +13,12 @@ from PIL import Image
 
 from vgpubench.cache import cached
 from vgpubench.errors import InputError
-from vgpubench.kinds.common.datasets import images_in
+from vgpubench.kinds.common.datasets import IMAGE_SUFFIXES, images_in
 from vgpubench.kinds.training.data.folders import TRAINING_NAMES, VALIDATION_NAMES, PackedData, find_split
 from vgpubench.kinds.training.runner.job import IMAGES_FILE, INDEX_FILE, VALIDATION_INDEX_FILE
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
+from vgpubench.wording import listed
 
 _MAX_IMAGES = 50_000
 """For a measurement of throughput."""
@@ -35,6 +36,8 @@ class ImageSplits:
     training: _Labelled
     validation: _Labelled
     classes: int
+    warnings: Sequence[str]
+    """A sentence on each thing that the user may not expect."""
 
 
 def throughput_images(folder: Path) -> _Labelled:
@@ -62,8 +65,15 @@ def read_splits(folder: Path) -> ImageSplits:
     labels = {name: label for label, name in enumerate(training)}
     for name in validation:
         if name not in labels:
-            raise InputError(f"{validation_folder} has the class {name!r}, which {training_folder} lacks.")
-    return ImageSplits(_labelled(training, labels), _labelled(validation, labels), classes=len(labels))
+            raise InputError(f"{validation_folder} has the class {name!r}, of which {training_folder} has no images.")
+
+    warnings = [*_other_files(training_folder), *_other_files(validation_folder)]
+    unscored = [name for name in training if name not in validation]
+    if unscored:
+        warnings.append(
+            f"{validation_folder} has no images of {listed(unscored, 5)}, so top-1 is of the other classes."
+        )
+    return ImageSplits(_labelled(training, labels), _labelled(validation, labels), len(labels), warnings)
 
 
 def pack_images(folder: Path, progress: Progress) -> PackedData:
@@ -76,6 +86,8 @@ def pack_images(folder: Path, progress: Progress) -> PackedData:
 def pack_split_images(folder: Path, progress: Progress) -> PackedData:
     """Pack all images of a folder with a training and a validation split."""
     splits = read_splits(folder)
+    for warning in splits.warnings:
+        progress.warn(warning)
     packed, content = _packed({INDEX_FILE: splits.training, VALIDATION_INDEX_FILE: splits.validation}, progress)
     name = f"{len(splits.training):,} + {len(splits.validation):,} images, {content[:8]}"
     return PackedData(packed, name, len(splits.training), outputs=splits.classes)
@@ -101,6 +113,15 @@ def _by_class(split: Path) -> dict[str, list[Path]]:
     if not images_by_class:
         raise InputError(f"{split} holds no images. {_LAYOUT}")
     return images_by_class
+
+
+def _other_files(split: Path) -> list[str]:
+    """A sentence on what the class folders hold beside their images, if they do."""
+    others = [path for path in split.glob("[!.]*/[!.]*") if path.suffix.lower() not in IMAGE_SUFFIXES]
+    if not others:
+        return []
+    formats = ", ".join(IMAGE_SUFFIXES)
+    return [f"{split}: only {formats} are read. That leaves out {len(others):,}, such as {min(others).name}."]
 
 
 def _labelled(images_by_class: Mapping[str, Sequence[Path]], labels: Mapping[str, int]) -> _Labelled:

@@ -30,6 +30,7 @@ from vgpubench.kinds.training.runner.job import (
 from vgpubench.progress import Progress
 from vgpubench.schema.base import fingerprint
 from vgpubench.text import read_text
+from vgpubench.wording import listed
 
 _PAIRS_AT_ONCE = 10_000
 
@@ -75,10 +76,10 @@ def _read_split(folder: Path, names: tuple[str, ...], languages: Pair) -> list[P
     """A pair with an empty side is left out."""
     source_file = find_split(folder, names, f".{languages[0]}")
     if source_file is None:
-        raise InputError(f"{folder} has no {names[0]}.{languages[0]}. For other languages, set `languages`.")
+        raise _missing_file(folder, f"{names[0]}.{languages[0]}")
     target_file = find_split(folder, (source_file.stem.lower(),), f".{languages[1]}")
     if target_file is None:
-        raise InputError(f"{folder} has no {source_file.stem}.{languages[1]}. For other languages, set `languages`.")
+        raise _missing_file(folder, f"{source_file.stem}.{languages[1]}")
 
     sources = _read_lines(source_file)
     targets = _read_lines(target_file)
@@ -90,6 +91,12 @@ def _read_split(folder: Path, names: tuple[str, ...], languages: Pair) -> list[P
     if not pairs:
         raise InputError(f"{source_file} and {target_file.name} hold no pair of sentences.")
     return pairs
+
+
+def _missing_file(folder: Path, name: str) -> InputError:
+    present = sorted(path.name for path in folder.glob("[!.]*"))
+    holds = listed(present, 8) if present else "nothing"
+    return InputError(f"{folder} has no {name}. It holds {holds}. Rename a file, or set other `languages`.")
 
 
 def _without_empty_end(lines: Sequence[str]) -> int:

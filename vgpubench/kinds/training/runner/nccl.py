@@ -11,6 +11,7 @@ def nccl_variables(settings: NcclSettings, version: tuple[int, ...]) -> dict[str
     if settings.channels is not None:
         variables["NCCL_MIN_NCHANNELS"] = str(settings.channels)
         variables["NCCL_MAX_NCHANNELS"] = str(settings.channels)
+        variables["NCCL_NVLS_ENABLE"] = "0"  # NVLink SHARP has its own number of channels, and raises the others' to it
     if settings.algorithm is not None:
         # A broadcast has no tree. Older versions take the ring for it by themselves, and newer ones fail.
         function = "allreduce:" if version >= _FIRST_WITH_SETTINGS_BY_FUNCTION else ""

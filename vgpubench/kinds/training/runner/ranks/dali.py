@@ -77,10 +77,12 @@ def _decoded(dali: Any, encoded: Any, settings: TrainingSettings) -> Any:
     """The part of DALI's graph that turns files into cropped images."""
     assert settings.dali is not None
     side = settings.input_size
-    # Pillow does not turn an image by its EXIF tag either.
-    decoder = {"device": "cpu", "output_type": dali.types.RGB, "adjust_orientation": False}
+    decoder = {"device": "cpu", "output_type": dali.types.RGB}
+    if dali.backend.GetSchema("decoders__Image").HasArgument("adjust_orientation"):
+        decoder["adjust_orientation"] = False  # neither Pillow nor DALI 1 turns an image by its EXIF tag
     if settings.device == "cuda":
         decoder["device"] = "mixed"
+        decoder["affine"] = False  # the tenant's cores are given, and a VM may not know which are near its GPU
         if settings.dali.cpu_share is not None:
             decoder["hw_decoder_load"] = 1 - settings.dali.cpu_share
     if not settings.augment:

@@ -197,9 +197,7 @@ class QualityRun:
         with self._trainer.evaluating() as network:
             evaluation = self._task.evaluate(network)
         ended = self._log.end(constants.EVAL_STOP, epoch_num=epoch)
-        is_percent = classifies_images(self._settings.model)  # MLPerf logs top-1 as a part of 1, and BLEU as it is
-        logged = evaluation.quality / 100 if is_percent else evaluation.quality
-        self._log.event(constants.EVAL_ACCURACY, logged, epoch_num=epoch)
+        self._log.event(constants.EVAL_ACCURACY, evaluation.quality / 100, epoch_num=epoch)  # BLEU too is a part of 1
 
         progress = self._progress
         progress.evaluation_s += ended - began
