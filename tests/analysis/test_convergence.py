@@ -82,6 +82,20 @@ def test_a_platform_on_which_a_run_failed_is_not_called_equal():
     assert "the 1 of its 5 runs that failed. So the two are not called equal." in finding.sentence
 
 
+def test_jobs_side_by_side_make_more_models_and_not_a_shorter_time():
+    times = [20, 20.1, 19.9, 20.05, 20]
+    side_by_side = []
+    for record in runs_to_quality("two", times):
+        second = record.tenants[0].model_copy(update={"name": "second"})
+        jobs = (*record.jobs, record.jobs[0].model_copy(update={"tenants": ("second",)}))
+        side_by_side.append(record.model_copy(update={"tenants": (*record.tenants, second), "jobs": jobs}))
+
+    compared = compared_result("two", in_rounds(runs_to_quality("one", times)) + in_rounds(side_by_side))
+
+    assert compared.effects.efficiency.value == pytest.approx(1)
+    assert "it runs 2 side by side against 1, so it trains 2.00 times as many models an hour" in compared.verdict
+
+
 def test_a_further_run_of_one_side_leaves_the_shared_rounds_paired():
     times = [20, 22, 24, 21, 23]
     virtual = RepeatValues([1.05 * time for time in times], rounds="abcde")
@@ -111,8 +125,8 @@ def test_reports_show_what_never_converges_and_every_run():
     assert [row["value"] for row in rows] == ["22", "", "", "11"]
     assert [row["epochs_to_target"] for row in rows] == ["35", "", "", "35"]
     assert (rows[3]["speedup_ratio"], rows[3]["ratio"]) == ("2", "0.5")
-    assert "has no time: 5 of 5 runs diverged" in text
-    assert "has no time: 2 of 5 runs did not reach the target (best top-1 71.2%)" in text
+    assert "gives no time to quality: 5 of 5 runs diverged" in text
+    assert "gives no time to quality: 2 of 5 runs did not reach the target (best top-1 71.2%)" in text
     assert document["rows"][0]["values"] == [20, 21, 22, 23, None]
     assert [run["averaged"] for run in document["rows"][0]["runs"]] == [False, True, True, True, False]
     assert "Quality against time" in page and "Training loss against time" in page

@@ -54,7 +54,7 @@ def test_two_nodes_reach_the_target_in_the_time_that_their_log_gives():
     assert result_of(run).items == 48 * float(row["epochs_to_target"])
     assert result_of(run).quality.evaluated_samples == 15
     assert float(row["all_reduce_gb_s"]) > 0
-    assert "storage_mb_s" in row or "counted no read from storage" in row["notes"]
+    assert "storage_mb_s" in row or "too few reads from storage" in row["notes"]
 
 
 @pytest.mark.slow
@@ -72,7 +72,7 @@ def test_bleu_rises_to_its_target_and_too_high_a_rate_diverges():
     assert diverged.jobs[0].convergence.epochs < 2
     assert logged(diverged)["run_stop"]["metadata"]["status"] == "aborted"
     assert (diverged_row["value"], diverged_row["valid"]) == ("", "false")
-    assert "has no time: 1 of 1 run diverged" in printed
+    assert "gives no time to quality: 1 of 1 run diverged (in epoch 1: the loss" in printed
 
 
 @pytest.mark.slow

@@ -115,7 +115,7 @@ def test_a_language_model_needs_three_runs_and_has_neither_epochs_nor_a_rising_q
     row = imported_row()
 
     assert (row["value"], row["gpus"], row.get("epochs_to_target", "")) == ("4", "128", "")
-    assert "that MLPerf asks for" not in vgpubench("report").stdout
+    assert "that the method asks for" not in vgpubench("report").stdout
 
 
 def test_the_largest_published_system_keeps_its_count_of_gpus():

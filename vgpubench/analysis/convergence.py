@@ -77,13 +77,26 @@ def notes_on(runs: Sequence[QualityRun], has_a_time: bool) -> list[str]:
     notes = []
     for outcome, count in failures.items():
         failed = [run.convergence for run in runs if run.convergence.outcome == outcome]
-        what = "diverged" if outcome == "diverged" else f"did not reach the target{_best_quality(failed)}"
+        what = f"did not reach the target{_best_quality(failed)}"
+        if outcome == "diverged":
+            what = f"diverged{_first_divergence(failed)}"
         consequence = ", which counts as the slowest" if has_a_time else ""
         notes.append(f"{count} {of_all} {what}{consequence}")
     needed = runs[0].convergence.needed_runs if runs else None
     if has_a_time and needed is not None and len(runs) < needed:
-        notes.append(f"it rests on {len(runs)} of the {needed} runs that MLPerf asks for")
+        averaged = sum(run.is_averaged for run in runs)
+        dropped = f", and on {averaged} once the fastest and the slowest are dropped" if averaged < len(runs) else ""
+        notes.append(f"it rests on {len(runs)} of the {needed} runs that the method asks for{dropped}")
     return notes
+
+
+def _first_divergence(runs: Sequence[Convergence]) -> str:
+    """After a space, such as `(in epoch 2: the loss was not finite)`. Empty if the first of the runs does not say."""
+    first = runs[0]
+    if first.divergence is None or first.epochs is None:
+        return ""
+    which = "the first " if len(runs) > 1 else ""
+    return f" ({which}in epoch {math.ceil(first.epochs)}: {first.divergence})"
 
 
 def _best_quality(runs: Sequence[Convergence]) -> str:

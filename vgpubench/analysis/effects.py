@@ -179,7 +179,7 @@ def _family_of(results: Sequence[Result]) -> Family:
 def _efficiency(result: Result, speedup: Comparison | None) -> Estimate | None:
     if speedup is None or speedup.gain_estimate is None:
         return None
-    return speedup.gain_estimate.scaled(speedup.baseline.ranks / result.ranks)
+    return speedup.gain_estimate.scaled(speedup.baseline.ranks_at_one_task / result.ranks_at_one_task)
 
 
 def _roles(result: Result) -> list[_Role]:

@@ -144,6 +144,13 @@ class Result:
         return (self.evidence.latest_job.ranks or 0) * len(self.summary.per_tenant)
 
     @property
+    def ranks_at_one_task(self) -> int:
+        """The ranks that could speed its value up. Jobs side by side add to a throughput, but shorten no time."""
+        if self.is_time_to_quality:
+            return self.evidence.latest_job.ranks or 0
+        return self.ranks
+
+    @property
     def throughput(self) -> float | None:
         estimate = self.summary.estimate
         return estimate.value if estimate and self.is_throughput else None

@@ -59,7 +59,12 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
 def convergence_verdict(result: Result) -> str:
     """The sentence on runs of which too few reached their target to give a time."""
     failures = " and ".join(notes_on(result.summary.runs, has_a_time=False))
-    return _sentence(result, f"{_name(result)} has no time: {failures}")
+    sentence = _sentence(result, f"{_name(result)} gives no time to quality: {failures}")
+    if any(run.convergence.outcome == "diverged" for run in result.summary.runs):
+        sentence += " Try a lower learning rate, or a longer warm-up."
+    elif not result.evidence.is_imported:
+        sentence += " It may need a higher `max_epochs`."
+    return sentence
 
 
 def best_verdict(ranking: Ranking) -> str:
@@ -176,7 +181,7 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     if comparison is None:
         return sentence
     if result.is_time_to_quality and comparison.ratio:
-        sentence += _about_the_runs(result, comparison.baseline)
+        sentence += _about_the_runs(result, comparison)
     if comparison.differences:
         sentence += f" They differ in {'; '.join(comparison.differences)}."
     is_unpaired = comparison.decision is not None and comparison.decision.statistics.rounds == 0
@@ -187,11 +192,20 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     return sentence
 
 
-def _about_the_runs(result: Result, baseline: Result) -> str:
-    """Sentences, each after a space, on the epochs of two times to quality and on the runs that gave no time."""
+def _about_the_runs(result: Result, comparison: Comparison) -> str:
+    """Sentences, each after a space, on two times to quality: their epochs, their jobs, and the runs that failed."""
+    baseline = comparison.baseline
     text = ""
     if all(EPOCHS_TO_TARGET in each.summary.metrics for each in (result, baseline)):
         text = f" That is {_epochs_and_their_time(result)}, against {_epochs_and_their_time(baseline)}."
+    jobs = len(result.summary.per_tenant)
+    baseline_jobs = len(baseline.summary.per_tenant)
+    if result.is_distributed and baseline.is_distributed and jobs != baseline_jobs:
+        models = comparison.gain * jobs / baseline_jobs
+        text += (
+            f" The time is each job's, and it runs {jobs} side by side against {baseline_jobs}, "
+            f"so it trains {models:.2f} times as many models an hour."
+        )
     for whose, each in (("its", result), ("the baseline's", baseline)):
         times = each.summary.repeat_values.values
         if NEVER in times:

@@ -153,7 +153,7 @@ def speedup(group: Group) -> list[Chart]:
     for compared in group.compared:
         comparison = compared.effects.speedup
         if comparison and comparison.gain_estimate:
-            size = compared.result.ranks / comparison.baseline.ranks
+            size = compared.result.ranks_at_one_task / comparison.baseline.ranks_at_one_task
             points_by_baseline[comparison.baseline].append((size, comparison.gain_estimate))
 
     speedups = {}
@@ -177,11 +177,14 @@ def convergence(group: Group) -> list[Chart]:
             own_runs = [run.convergence for run in result.summary.runs]
             runs_by_name[name_in_group(result)] = own_runs
             all_runs += own_runs
-        cross = " A cross ends a run that diverged." if any(run.outcome == "diverged" for run in all_runs) else ""
+        any_diverged = any(run.outcome == "diverged" for run in all_runs)
+        cross = " A cross marks the last point of a run that diverged." if any_diverged else ""
         if any(run.quality for run in all_runs):
             caption = "Quality against time, with a line for each run."
             if all_runs[0].target is not None:
                 caption += f" The broken line is the target, {target_of(all_runs[0])}."
+            if not all(run.quality for run in all_runs):
+                caption += " A run that stopped before its first evaluation has no line."
             charts.append(Chart(partial(curves.quality_against_time, runs_by_name), caption + cross))
         if any(run.loss for run in all_runs):
             caption = "Training loss against time, with a line for each run."

@@ -119,7 +119,7 @@ def loss_against_time(runs_by_name: Runs) -> Figure:
     _make_logarithmic(axes)
     if axes.dataLim.ymax >= ceiling:
         axes.set_ylim(top=ceiling)
-    axes.set_ylabel("training loss")
+    axes.set_ylabel("training loss, logarithmic")
     return figure
 
 

@@ -20,7 +20,7 @@ _TOPIC_HEADINGS: dict[Topic, str] = {
     "scheduler": "The vGPU scheduler",
     "scaling": "Scaling",
     "sweep": "Sweeps",
-    "convergence": "What never converges",
+    "convergence": "What did not converge",
     "other": "Other results",
 }
 _NOTHING_COMPARED = "No two results are alike enough to compare. `report --baseline NAME` compares them anyway."
@@ -59,15 +59,15 @@ def _opening(analysis: Analysis) -> list[Block]:
     blocks: list[Block] = [Heading("vgpubench report", level=1)]
     blocks += [Paragraph(sentence(label), "label") for label in analysis.labels]
     opening_findings = analysis.opening_findings
-    if opening_findings:
-        blocks.append(Statements(_statements(opening_findings), leading=True))
-        return blocks
+    statements = _statements(opening_findings)
     with_a_time = [result for result in analysis.results if result.is_time_to_quality and result.counts]
-    if with_a_time:
-        statements = [Statement(time_to_target(result)) for result in with_a_time[:_MOST_OPENING_TIMES]]
+    if all(finding.topic == "convergence" for finding in opening_findings):
+        times = [Statement(time_to_target(result)) for result in with_a_time[:_MOST_OPENING_TIMES]]
+        statements = times + statements
+    if statements:
         blocks.append(Statements(statements, leading=True))
     is_one_time = len(with_a_time) == len(analysis.results) == 1
-    if analysis.groups and not is_one_time:
+    if analysis.groups and not opening_findings and not is_one_time:
         blocks.append(Paragraph(_NOTHING_COMPARED))
     return blocks
 

@@ -139,13 +139,17 @@ def quality_runs(group: Group) -> Table:
                 str(position),
                 convergence.outcome,
                 _whether_averaged(run, result.summary.runs),
-                f"{convergence.seconds / 60:,.3f} min",
-                MISSING if convergence.epochs is None else f"{convergence.epochs:.4g}",
+                _run_length(convergence.seconds),
+                MISSING if convergence.epochs is None else f"{round(convergence.epochs, 2):g}",
                 MISSING if best is None else f"{best:.2f}{convergence.unit}",
             )
             rows.append(row)
     headings = ("Scenario", "Run", "Outcome", "Averaged", "Stopped after", "Epochs", "Best quality")
     return Table(headings, rows, text_columns=4)
+
+
+def _run_length(seconds: float) -> str:
+    return f"{number(seconds)} s" if seconds < 60 else f"{seconds / 60:,.2f} min"
 
 
 def _whether_averaged(run: QualityRun, all_runs: Sequence[QualityRun]) -> str:

@@ -114,10 +114,12 @@ class Convergence(Frozen):
     """At each evaluation."""
     loss: Curve = ()
     """The training loss, for as long as it was finite."""
+    divergence: str | None = None
+    """How it diverged, such as `the loss was not finite`."""
     scaling_factor: float | None = None
     """What MLPerf's review has multiplied a published time by."""
     needed_runs: int | None = 5
-    """How many runs MLPerf asks for, if that is known."""
+    """How many runs a result needs, if that is known: five of ours, or as many as MLPerf asks for."""
 
     @property
     def minutes(self) -> float:

@@ -338,7 +338,7 @@ class Scenario(Section):
     def _with_usual_repeats(self) -> Self:
         usual = [workload.usual_repeats for workload in self.workloads if workload.usual_repeats]
         if usual and "repeats" not in self.model_fields_set:
-            return self.model_copy(update={"repeats": max(usual)})
+            object.__setattr__(self, "repeats", max(usual))  # it is frozen, and `Scenario()` would ignore a copy
         return self
 
     def _check_tenant_count(self) -> None:

@@ -37,9 +37,10 @@ def test_a_class_has_one_label_in_both_splits_and_its_files_come_back_whole(quie
     assert pack_images(folder, quiet).training_samples == 12
 
 
-def cut_short(file):
+def cut_short(*files):
     """As by a download that broke off. The header is whole."""
-    file.write_bytes(file.read_bytes()[:-10])
+    for file in files:
+        file.write_bytes(file.read_bytes()[:-10])
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def cut_short(file):
         (lambda folder: (folder / "val/red").rename(folder / "val/rot"), "has the class 'rot'"),
         (lambda folder: (folder / "val/red/0.jpg").rename(folder / "val/0.jpg"), "in no class's folder"),
         (lambda folder: (folder / "val/red/0.jpg").write_text("?"), "is not a readable image"),
-        (lambda folder: cut_short(folder / "train/red/0.jpg"), "0.jpg is not a readable image"),
+        (lambda folder: cut_short(*folder.glob("train/*/0.jpg")), "blue/0.jpg is not a .* for .*green.*red/0.jpg"),
         (shutil.rmtree, "There is no data folder"),
     ],
 )

@@ -25,9 +25,7 @@ TRANSLATOR = {"model": "transformer-big", "modes": "time-to-quality", "dataset":
 
 
 def scenario_of(workload):
-    return Scenario.model_validate(
-        {"name": "s", "platform": "local", "tenants": {"profile": "cpu"}, "workloads": workload}
-    )
+    return Scenario(name="s", platform="local", tenants={"profile": "cpu"}, workloads=workload)
 
 
 def test_resnet50_follows_mlperf_unless_told_otherwise():
@@ -97,17 +95,25 @@ def test_the_inverse_square_root_halves_the_rate_after_four_warm_ups():
         ([7, 6, math.nan], 2),
         ([7, 6, 71], 2),
         ([7] + [4] * 20 + [6] * 20, 30),
-        ([7] + [9] * 20, 10),
+        ([7] + [12] * 9 + [9] * 20, None),
         ([7] + [4] * 20 + [20] * 9 + [4] * 20, None),
         ([7] + [6.5, 7.5] * 50, None),
         ([2.3] + [0.01] * 20 + [0.05] * 20, None),
     ],
-    ids=["not finite", "explodes", "falls back", "only rises", "recovers", "stands still", "wavers near zero"],
+    ids=[
+        "not finite",
+        "explodes",
+        "falls back",
+        "comes down from a spike",
+        "recovers",
+        "stands still",
+        "wavers near zero",
+    ],
 )
 def test_divergence_is_told_from_noise_and_from_slow_progress(losses, stops_at):
     watch = DivergenceWatch(steps_per_epoch=500, steps_per_reading=50, guessing_loss=6)
 
-    diverged = [position for position, loss in enumerate(losses) if watch.has_diverged_after(loss)]
+    diverged = [position for position, loss in enumerate(losses) if watch.divergence_after(loss)]
 
     assert next(iter(diverged), None) == stops_at
 
@@ -128,7 +134,7 @@ def test_a_model_has_collapsed_if_it_only_guesses_though_its_weights_have_grown(
 ):
     watch = DivergenceWatch(10 * steps_per_reading, steps_per_reading, guessing_loss=6)
 
-    diverged = [position for position, loss in enumerate(losses) if watch.has_diverged_after(loss, weight_growth)]
+    diverged = [position for position, loss in enumerate(losses) if watch.divergence_after(loss, weight_growth)]
 
     assert next(iter(diverged), None) == stops_at
 
@@ -140,10 +146,14 @@ def test_guessing_costs_the_entropy_of_the_smoothed_targets():
 
 _LARS_STEPS = """
 import torch
-from vgpubench.kinds.training.runner.ranks.optimizers import Lars
+from types import SimpleNamespace
+from vgpubench.kinds.training.runner.ranks.optimizers import optimizer_for
 weights = torch.tensor([[3.0, 4.0]], dtype=torch.float64)
 bias = torch.tensor([1.0], dtype=torch.float64)
-lars = Lars([{"params": [weights], "weight_decay": 0.1}, {"params": [bias], "has_local_rate": False}], lr=10)
+network = SimpleNamespace(parameters=lambda: [weights, bias])
+lars = optimizer_for(network, SimpleNamespace(recipe=SimpleNamespace(optimizer="lars", weight_decay=0.1)))
+for group in lars.param_groups:
+    group["lr"] = 10
 for gradient, bias_gradient in (([[1.2, -0.9]], [0.01]), ([[0.0, 0.5]], [0.02])):
     weights.grad = torch.tensor(gradient, dtype=torch.float64)
     bias.grad = torch.tensor(bias_gradient, dtype=torch.float64)
@@ -162,6 +172,15 @@ def test_lars_takes_the_steps_of_the_papers_formula(pytorch):
     # The velocity is 0.9 × (0.0375, -0.0125) + 0.049938129 × (0.29625, 0.90125) = (0.0485442, 0.0337567).
     second = [2.9139558, 3.9787433, 0.61]
     assert [float(word) for word in printed.split()] == pytest.approx(first + second, abs=1e-7)
+
+
+def test_nccls_settings_need_a_job_with_several_ranks():
+    keys = {"platform": "bare-metal", "gpu": "a100-80gb", "tenants": {"profile": "whole", "gpus": 2}}
+    workload = {"model": "resnet50", "modes": "training", "nccl_channels": 4}
+
+    assert len(load_scenario(write_scenario("two", workloads=workload | {"ranks": [1, 2]}, **keys)).points) == 2
+    with pytest.raises(InputError, match="a job of one rank exchanges nothing"):
+        load_scenario(write_scenario("one", workloads=workload | {"ranks": 1}, **keys))
 
 
 def test_nccl_is_given_its_settings_in_the_words_of_its_version():

@@ -15,6 +15,9 @@ from vgpubench.schema.records import JobRecord, Metric, TimedRun, WorkloadInfo
 UNINTERRUPTED = "uninterrupted"
 """The check that a run fails if it was continued from a checkpoint."""
 
+_LEAST_BYTES_PER_READ = 2048
+"""Half a block, because some images were read ahead before the clock started."""
+
 
 def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     """The record of one training job. `nodes` are its tenants' parts, the master's first."""
@@ -30,7 +33,7 @@ def judge_job(nodes: Sequence[EndedJob], workload: WorkloadInfo) -> JobRecord:
     result = _summary_of(ranks)
     checks = _rank_checks(ranks)
     if job.settings.cold_page_cache:
-        checks.append(_storage_check(result))
+        checks.append(_storage_check(result, images=sum(rank.items for rank in ranks)))
     transport = None
     if len(ranks) > 1:
         nccl_log = read_logs(node.folder for node in nodes)
@@ -93,7 +96,7 @@ def _with_quality(record: JobRecord, quality: QualityResult) -> JobRecord:
     run = quality.convergence
     if run.quality:
         is_each_once = quality.evaluated_samples == quality.validation_samples
-        miscounted = f"{quality.evaluated_samples:,} samples were scored, of {quality.validation_samples:,}"
+        miscounted = f"{quality.evaluated_samples:,} samples were scored once, of {quality.validation_samples:,}"
         record = record.with_checks(Check.that("evaluation", is_each_once, miscounted, "each sample was scored once"))
     if quality.continued_after_epoch is None:
         return record.with_convergence(run)
@@ -105,11 +108,11 @@ def _with_quality(record: JobRecord, quality: QualityResult) -> JobRecord:
     return record.with_checks(Check(name=UNINTERRUPTED, outcome="fail", detail=detail))
 
 
-def _storage_check(result: TrainingResult) -> Check:
+def _storage_check(result: TrainingResult, images: int) -> Check:
     """Direct reads can still be served from memory, as on tmpfs. The kernel's counters tell."""
-    if result.storage_bytes:
+    if (result.storage_bytes or 0) >= images * _LEAST_BYTES_PER_READ:
         return Check(name="storage", outcome="pass", detail="the images were read from storage")
-    detail = "the kernel counted no read from storage, so the images may have come from memory"
+    detail = "the kernel counted too few reads from storage, so the images may have come from memory"
     return Check(name="storage", outcome="unverified", detail=detail)
 
 

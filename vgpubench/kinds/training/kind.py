@@ -21,8 +21,10 @@ from vgpubench.spec.scenario import Scenario
 _START_S = 20
 """A guess at starting the ranks."""
 _WITH_WARM_UP = 1.3
-_EPOCH_S = {"resnet8": 2, "transformer-small": 15, "resnet50": 700, "transformer-base": 900, "transformer-big": 2400}
-"""Guesses for one rank: the small models on a core with the data that we provide, and the others on a GPU."""
+_EPOCH_S_ON_A_CORE = {"resnet8": 4, "transformer-small": 110}
+_EPOCH_S_ON_A_GPU = {"resnet50": 700, "transformer-base": 900, "transformer-big": 2400}
+"""Guesses for one rank: the small models with the data that we provide, and the others with ImageNet or WMT."""
+_SLOWER_ON_CPUS = 100
 
 
 class TrainingKind(Kind):
@@ -83,4 +85,9 @@ def _repeat_s(point: TrainingPoint, scenario: Scenario) -> float:
     if recipe is None:
         return _START_S + _WITH_WARM_UP * scenario.rules.training.min_duration_s
     shape = shape_of(point, scenario.profiles)
-    return _START_S + recipe.max_epochs * _EPOCH_S[point.workload.model] / shape.all_ranks
+    model = point.workload.model
+    if model in _EPOCH_S_ON_A_CORE:
+        epoch_s = _EPOCH_S_ON_A_CORE[model]
+    else:
+        epoch_s = _EPOCH_S_ON_A_GPU[model] * (_SLOWER_ON_CPUS if scenario.on_cpu else 1)
+    return _START_S + recipe.max_epochs * epoch_s / shape.all_ranks

@@ -10,10 +10,11 @@ from vgpubench.gpus.profiles import Profile
 from vgpubench.kinds.training.recipes import MLPERF_BATCH_SIZE, recipe_of
 from vgpubench.kinds.training.runner.job import Recipe
 from vgpubench.spec.parsing import Located
+from vgpubench.spec.points import points_of
 from vgpubench.spec.scenario import Scenario
 
 if TYPE_CHECKING:
-    from vgpubench.kinds.training.keys import TrainingPoint
+    from vgpubench.kinds.training.keys import TrainingPoint, TrainingWorkload
 
 NCCL_KEYS = ("nccl_channels", "nccl_algorithm", "nccl_protocol")
 
@@ -113,13 +114,17 @@ def _check_warmup(point: TrainingPoint) -> None:
 
 
 def _check_gpu_keys(point: TrainingPoint, scenario: Scenario) -> None:
-    if not scenario.on_cpu:
-        return
     for key in NCCL_KEYS:
-        if key in point.values:
+        if key in point.values and scenario.on_cpu:
             raise Located((key,), "NCCL needs GPUs. CPUs train over Gloo.")
-    if "dali_cpu_percent" in point.values:
+        if key in point.values and not _ever_has_several_ranks(point.workload, scenario):
+            raise Located((key,), "a job of one rank exchanges nothing, so this would have no effect.")
+    if "dali_cpu_percent" in point.values and scenario.on_cpu:
         raise Located(("dali_cpu_percent",), "without a GPU, the CPU decodes all images.")
+
+
+def _ever_has_several_ranks(workload: TrainingWorkload, scenario: Scenario) -> bool:
+    return any(shape_of(point, scenario.profiles).all_ranks > 1 for point in points_of([workload]))
 
 
 def _check_rdma(point: TrainingPoint, scenario: Scenario) -> None:

@@ -59,7 +59,8 @@ class TrainingReader(RecordReader):
         run = job.convergence
         if run is None:
             return super().progress_text(job, purpose)
-        return f"{run.outcome} after {run.epochs:.3g} epochs and {run.seconds / 60:.3g} min"
+        epochs = "1 epoch" if run.epochs == 1 else f"{run.epochs:.3g} epochs"
+        return f"{run.outcome} after {epochs} and {run.seconds / 60:.3g} min"
 
 
 READER = TrainingReader()
@@ -80,7 +81,9 @@ def _further_metrics(details: TrainingDetails) -> dict[str, NamedMetric]:
         metrics["all_reduce_gb_s"] = NamedMetric(
             name="All-reduce", unit="GB/s", better="higher", value=result.all_reduce_gb_s, combine="mean"
         )
-    if details.settings and details.settings.cold_page_cache and result.storage_bytes:
+    settings = details.settings
+    reads_images_on_the_clock = settings and settings.images and (settings.cold_page_cache or settings.recipe)
+    if reads_images_on_the_clock and result.storage_bytes:
         read_mb_s = result.storage_bytes / result.seconds / 1e6
         metrics["storage_mb_s"] = NamedMetric(
             name="Read from storage", unit="MB/s", better="higher", value=read_mb_s, combine="sum"

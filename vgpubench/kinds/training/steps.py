@@ -25,6 +25,8 @@ from vgpubench.spec.rulesets import TrainingRules
 from vgpubench.spec.splits import is_whole
 
 _STALL_S = 300
+_STALL_S_TO_QUALITY = 900
+"""Longer than a rank may wait for the others, as it does at the end of an evaluation."""
 _CHECKPOINT_MINUTES = 30
 _RULES = (("training", "warmup_steps"), ("training", "min_steps"), ("training", "min_duration_s"))
 """The values of a ruleset that bear on a training series."""
@@ -149,7 +151,7 @@ class TrainingStep(Step):
                 port=RENDEZVOUS_PORTS[(first_port + master) % len(RENDEZVOUS_PORTS)],
                 interface=self.interface,
                 rdma=None if rdma is None else rdma == "on",
-                stall_s=_STALL_S,
+                stall_s=_STALL_S_TO_QUALITY if self.prepared.point.workload.is_to_quality else _STALL_S,
                 checkpoints=self._checkpoints(tenant, master),
             )
             jobs.append(Job(runner=RUNNER, details=details))
@@ -167,8 +169,10 @@ class TrainingStep(Step):
         return tenant.link.upload(data.folder) if data else None
 
     def _seed(self, measurement_id: str, master: int) -> int:
-        source = self.shared_seed if self.prepared.point.workload.is_to_quality else measurement_id
-        return int(fingerprint(source, master)[:7], 16)
+        """Jobs that run to a target side by side share theirs, or the slowest would only be the least lucky."""
+        is_to_quality = self.prepared.point.workload.is_to_quality
+        digest = self.shared_seed if is_to_quality else fingerprint(measurement_id, master)
+        return int(digest[:7], 16)
 
     def _checkpoints(self, tenant: ReadyTenant, master: int) -> CheckpointSettings | None:
         workload = self.prepared.point.workload

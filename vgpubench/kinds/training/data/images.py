@@ -159,20 +159,28 @@ def _pack(images_by_index: Mapping[str, _Labelled], progress: Progress, folder: 
 
 
 def _checked_images(images: _Labelled) -> Iterator[tuple[bytes, int]]:
-    """Each image's file and label, in order. Pillow decodes on all cores at once."""
-    with ThreadPoolExecutor() as pool:
+    """Each image's file and label, in order. The damaged ones are named together, at the end."""
+    damaged = []
+    with ThreadPoolExecutor() as pool:  # Pillow decodes on all cores at once
         for start in range(0, len(images), _IMAGES_AT_ONCE):
             files, labels = zip(*images[start : start + _IMAGES_AT_ONCE], strict=True)
-            yield from zip(pool.map(_checked_image, files), labels, strict=True)
+            for file, data, label in zip(files, pool.map(_read_if_whole, files), labels, strict=True):
+                if data is None:
+                    damaged.append(str(file))
+                else:
+                    yield data, label
+    if damaged:
+        others = f" The same holds for {listed(damaged[1:], 20)}." if damaged[1:] else ""
+        raise InputError(f"{damaged[0]} is not a readable image.{others}")
 
 
-def _checked_image(file: Path) -> bytes:
+def _read_if_whole(file: Path) -> bytes | None:
     """The file is decoded to its end, or one that is cut short would fail every run, and without its name."""
     try:
         data = file.read_bytes()
         image = Image.open(io.BytesIO(data))
         image.draft(None, (1, 1))  # a JPEG is decoded at an eighth of its size, which is faster
         image.load()
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"{file} is not a readable image.") from error
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
     return data

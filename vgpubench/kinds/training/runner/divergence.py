@@ -41,16 +41,15 @@ class DivergenceWatch:
         self._guessing_readings = 0
         """How many of the latest readings in a row were no better than guessing."""
 
-    def has_diverged_after(self, loss: float, weight_growth: float = 1) -> bool:
-        """Take the next reading. The first must be that of the untrained model.
+    def divergence_after(self, loss: float, weight_growth: float = 1) -> str | None:
+        """Take the next reading, and say how the run has diverged, if it has.
 
-        `weight_growth` is the norm of the weights over that of the untrained model's.
+        The first reading must be the untrained model's. `weight_growth` is the weights' norm over its first value.
         """
         if not math.isfinite(loss):
-            return True
+            return "the loss was not finite"
         if self._untrained is None:
             self._untrained = loss
-            self._lowest = loss
         self._recent.append(loss)
         if len(self._recent) == self._recent.maxlen:
             self._lowest = min(self._lowest, fmean(self._recent))
@@ -59,9 +58,12 @@ class DivergenceWatch:
         else:
             self._guessing_readings = 0
 
-        has_exploded = loss > _EXPLOSION * self._untrained
+        if loss > _EXPLOSION * self._untrained:
+            return f"the loss exploded from {self._untrained:.3g} to {loss:.3g}"
         has_an_epoch = len(self._recent) == self._recent.maxlen
-        has_relapsed = has_an_epoch and min(self._recent) > self._lowest + _RELAPSE * self._untrained
+        if has_an_epoch and min(self._recent) > self._lowest + _RELAPSE * self._untrained:
+            return f"the loss relapsed from {self._lowest:.3g} to {fmean(self._recent):.3g}"
         only_guesses = self._guessing_readings > self._readings_of_a_collapse
-        has_collapsed = only_guesses and weight_growth >= _GROWTH_OF_A_COLLAPSE
-        return has_exploded or has_relapsed or has_collapsed
+        if only_guesses and weight_growth >= _GROWTH_OF_A_COLLAPSE:
+            return f"the model collapsed to a loss of {loss:.3g}, and guessing gives {self._guessing_loss:.3g}"
+        return None

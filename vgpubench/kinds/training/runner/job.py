@@ -199,7 +199,7 @@ class QualityResult(Frozen):
     """Of the last evaluation."""
     evaluation_s: float
     evaluated_samples: int
-    """How many the ranks scored together in the last evaluation. 0 if there was none."""
+    """How many were scored exactly once in the last evaluation. 0 if there was none."""
     validation_samples: int
     continued_after_epoch: int | None
     """Set if the run went on from a checkpoint. Its seconds are then no result."""

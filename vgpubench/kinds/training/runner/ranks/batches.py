@@ -1,6 +1,7 @@
 """The batches that a rank trains on, and the synthetic ones."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -32,7 +33,12 @@ class Evaluation:
     """The score that is held against the target."""
     scores: dict[str, float]
     """All scores, by the key of their metric."""
-    samples: int
+    positions: Sequence[int]
+    """Of the samples that were scored."""
+
+    @property
+    def samples_scored_once(self) -> int:
+        return list(Counter(self.positions).values()).count(1)
 
 
 class Task(Protocol):

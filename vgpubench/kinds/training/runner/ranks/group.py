@@ -88,12 +88,16 @@ class Group:
             draft.replace(self.folder / marker_file)
 
     def with_heartbeat(self, batches: Iterable[T]) -> Iterator[T]:
-        """Pass batches on, and show the agent that the work goes on."""
+        """Pass batches on, and `beat` before each."""
         for batch in batches:
-            if time.monotonic() - self._last_heartbeat > _HEARTBEAT_S:
-                self._last_heartbeat = time.monotonic()
-                (self.folder / HEARTBEAT_FILE).touch()
+            self.beat()
             yield batch
+
+    def beat(self) -> None:
+        """Show the agent that the work goes on."""
+        if time.monotonic() - self._last_heartbeat > _HEARTBEAT_S:
+            self._last_heartbeat = time.monotonic()
+            (self.folder / HEARTBEAT_FILE).touch()
 
 
 class StorageMeter:

@@ -60,16 +60,17 @@ class Images:
         return self._training_batches(orders())
 
     def evaluate(self, network: Any) -> Evaluation:
+        loader = self._validation_loader
         correct = 0
-        scored = 0
-        for pixels, labels in self._group.with_heartbeat(self._validation_loader):
+        scored: list[int] = []
+        for (pixels, labels), order in zip(self._group.with_heartbeat(loader), loader.sampler, strict=True):
             batch = image_batch(pixels, labels, self._group.device)
             predictions = network(*batch.inputs).argmax(dim=1)
             correct += (predictions == batch.targets).sum()
-            scored += batch.items
-        samples = round(self._group.sum(scored))
-        percent = 100 * self._group.sum(int(correct)) / samples
-        return Evaluation(percent, {TOP_1: percent}, samples)
+            scored += order.positions
+        of_all = self._group.gather(scored)
+        percent = 100 * self._group.sum(int(correct)) / len(of_all)
+        return Evaluation(percent, {TOP_1: percent}, of_all)
 
     def _training_batches(self, orders: Iterator[Order]) -> Iterator[Batch]:
         decoded: Iterable[tuple[Any, Any]]

@@ -80,6 +80,7 @@ class QualityRun:
         self._steps_per_reading = min(steps_per_reading, _MOST_STEPS_PER_READING)
         loss_of_guessing = guessing_loss(self._task.target_counts(), self._recipe.label_smoothing)
         self._watch = DivergenceWatch(self._task.steps_per_epoch, self._steps_per_reading, loss_of_guessing)
+        self._divergence: str | None = None
         self._untrained_norm = self._trainer.weights_norm()
 
     def measure(self) -> TrainingResult:
@@ -145,7 +146,7 @@ class QualityRun:
     def _continue_from(self, progress: _Progress) -> None:
         self._progress = progress
         for _, loss in progress.loss:
-            self._watch.has_diverged_after(loss)
+            self._watch.divergence_after(loss)
 
     def _warm_up(self) -> None:
         """Train on a synthetic batch until all tenants are ready. MLPerf forbids real data before the run."""
@@ -188,7 +189,8 @@ class QualityRun:
             if math.isfinite(loss):
                 progress.loss.append((self._elapsed_s(), loss))
             weight_growth = self._group.value_of_rank_0(self._trainer.weights_norm() / self._untrained_norm)
-            if self._watch.has_diverged_after(loss, weight_growth):
+            self._divergence = self._watch.divergence_after(loss, weight_growth)
+            if self._divergence is not None:
                 return True
         return False
 
@@ -203,7 +205,7 @@ class QualityRun:
         progress.evaluation_s += ended - began
         progress.quality.append((self._elapsed_s(), evaluation.quality))
         progress.scores = evaluation.scores
-        progress.evaluated_samples = evaluation.samples
+        progress.evaluated_samples = evaluation.samples_scored_once
         return evaluation.quality
 
     def _elapsed_s(self) -> float:
@@ -213,6 +215,7 @@ class QualityRun:
         measure, unit = measure_of(self._settings.model)
         return Convergence(
             outcome=outcome,
+            divergence=self._divergence,
             seconds=ended - self._zero_s,
             epochs=self._progress.steps / self._task.steps_per_epoch,
             measure=measure,

@@ -72,15 +72,17 @@ class Sentences:
         own = np.arange(self._group.rank, self.validation_samples, self._group.size)
         batches = token_batches(self._validation[own, _SOURCE, 1], self._batch_tokens, np.random.default_rng(0))
         own_translations: list[tuple[int, str]] = []
-        for batch in self._group.with_heartbeat(batches):
+        for batch in batches:
             positions = own[batch]
             source = _padded(tokens, self._validation[positions, _SOURCE]).to(self._group.device)
             own_translations += zip(positions.tolist(), self._translate(network, source), strict=True)
 
-        translations = [text for _, text in sorted(self._group.gather(own_translations))]
+        of_all = sorted(self._group.gather(own_translations))
+        translations = [text for _, text in of_all]
         cased = BLEU(force=True).corpus_score(translations, [self._references]).score
         uncased = BLEU(force=True, lowercase=True).corpus_score(translations, [self._references]).score
-        return Evaluation(uncased, {BLEU_CASED: cased, BLEU_UNCASED: uncased}, samples=len(translations))
+        scored = [position for position, _ in of_all]
+        return Evaluation(uncased, {BLEU_CASED: cased, BLEU_UNCASED: uncased}, scored)
 
     def _batch(self, tokens: NDArray[np.int32], pairs: NDArray[np.int64]) -> Batch:
         """The decoder reads each target from a `START` on, and must predict each next token up to its `END`."""
@@ -100,6 +102,7 @@ class Sentences:
         unfinished = torch.arange(len(source), device=source.device)
         length = 1
         while len(unfinished):
+            self._group.beat()
             decoded = network.decode(written[unfinished, :length], memory[unfinished], padding[unfinished])
             next_tokens = network.logits(decoded[:, -1]).argmax(dim=-1)
             written[unfinished, length] = next_tokens

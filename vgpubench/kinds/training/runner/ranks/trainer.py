@@ -100,7 +100,7 @@ class Trainer:
             data_s=self._total_s(data_waits),
             communication_s=self._total_s(communication_waits),
             items=items,
-            mean_loss=torch.stack(losses).mean().item(),
+            mean_loss=self._mean_of(torch.stack(losses)),
             last_loss=losses[-1].item(),
         )
 
@@ -146,6 +146,12 @@ class Trainer:
         if bucket.is_last():
             self._backward_ended = self._timestamp()
         return allreduce_hook(group, bucket)
+
+    def _mean_of(self, losses: Any) -> float:
+        """In FP16 a batch may overflow, and its step is skipped. The mean is then not finite only if all did."""
+        if self._scaler.is_enabled():
+            losses = losses[losses.isfinite()]
+        return float(losses.mean())
 
     def _wait_for_device(self) -> None:
         if self._on_gpu:
