@@ -19,6 +19,8 @@ OFFLINE_BATCH_SIZES = {"tokens": (512, 1024, 2048, 4096), "images": (16, 32, 64,
 SERVER_BATCH_SIZE = {"tokens": 2048, "images": 64}
 """A batch is whatever is waiting, so this is only its limit."""
 SERVER_IN_FLIGHT = 2
+WHOLE_GPU_BATCH_SIZE = 128
+"""Where the tuning of a whole 80 GB card starts."""
 
 
 def compare_offline(payload):
@@ -34,15 +36,18 @@ def compare_offline(payload):
             ROUNDS,
         )
 
-        def our_samples(seconds):
+        def our_samples(setting, seconds):
             samples = round(seconds * median(comparison.ours))
-            rig.offline_rate(*our_setting, samples=samples)
+            rig.offline_rate(*setting, samples=samples)
             return samples
 
         def their_samples(seconds):
             return rig.run_perf_analyzer(*their_setting, seconds) * seconds
 
-        cpu_us = {"ours": cpu_cost(rig, our_samples), "theirs": cpu_cost(rig, their_samples)}
+        cpu_us = {"ours": cpu_cost(rig, partial(our_samples, our_setting)), "theirs": cpu_cost(rig, their_samples)}
+        if WHOLE_GPU_BATCH_SIZE in batch_sizes:
+            whole_gpu = partial(our_samples, (WHOLE_GPU_BATCH_SIZE, 4))
+            cpu_us[f"ours at batch {WHOLE_GPU_BATCH_SIZE}"] = cpu_cost(rig, whole_gpu)
     print(f"  CPU microseconds for a sample: {cpu_us}", flush=True)
     comparison.details = {
         "our_batch_and_depth": our_setting,
@@ -94,13 +99,17 @@ def compare_server(payload):
 
         def our_rate():
             searches.append(ServerSearch(rig, batch_size))
-            return searches[-1].highest_valid_qps(offline_qps)
+            return searches[-1].highest_valid_qps(too_high_qps)
 
-        offline_qps = rig.offline_rate(batch_size, SERVER_IN_FLIGHT, seconds=2)
+        # Server's samples are gathered and come one by one, so Offline's rate is far too high a start for a search.
+        offline_qps = rig.offline_rate(batch_size, SERVER_IN_FLIGHT, seconds=1)
+        overloaded = rig.run_harness(Traffic("server", 1, 1, offline_qps), batch_size, SERVER_IN_FLIGHT)
+        too_high_qps = 1.25 * overloaded.completed_per_s
         their_setting = fastest(partial(their_rate, seconds=1.5), product((False, True), (16, 64, 128)))
         comparison = compare(our_rate, lambda: their_rate(*their_setting, seconds=4), ROUNDS)
     comparison.details = {
         "their_dynamic_batcher_and_concurrency": their_setting,
+        "overloaded_per_s": overloaded.completed_per_s,
         "our_runs": [list(map(asdict, search.runs)) for search in searches],
     }
     return comparison
@@ -128,9 +137,9 @@ class ServerSearch:
         self._batch_size = batch_size
         self.runs = []
 
-    def highest_valid_qps(self, offline_qps):
+    def highest_valid_qps(self, too_high_qps):
         """The completed rate of the VALID confirmation."""
-        search = RateSearch(offline_qps, BOUND_MS, resolution=0.05, budget=6)
+        search = RateSearch(too_high_qps, BOUND_MS, resolution=0.05, budget=5)
         while (qps := search.next_qps()) is not None:
             result = self._run(qps, seconds=2)
             search = search.with_probe(Probe(qps, result.latency_ms["p99"]))

@@ -28,7 +28,10 @@ _START_LIMIT_S = 600
 _READY_QUESTION_LIMIT_S = 2
 _ZOMBIE_LIMIT_S = 3
 """A healthy Triton has reaped a child that has ended within this time."""
-
+_STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
+"""glibc raises these as a process frees larger blocks, up to these values. Until then, a Python backend hands each
+request's memory back to the kernel and faults it in again, so its speed depends on the largest batch that it has seen.
+"""
 
 CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
@@ -182,7 +185,7 @@ class Triton:
 
     def _environment(self, install: TritonInstall) -> dict[str, str]:
         no_telemetry = {"ORT_DISABLE_TELEMETRY": "1"}  # ONNX Runtime's, which leaves files and uses the network
-        environment = no_telemetry | os.environ | install.environment
+        environment = no_telemetry | _STEADY_MALLOC | os.environ | install.environment
         if pytorch.PATH_VARIABLE in install.environment:  # that backend imports this package too
             own_path = importable_from(self._folder / "path")
             environment[pytorch.PATH_VARIABLE] = os.pathsep.join([own_path, environment[pytorch.PATH_VARIABLE]])
