@@ -1,9 +1,11 @@
 """Our harness beside perf_analyzer, on a Triton whose model does nothing."""
 
+import os
+import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import product
-from statistics import median
 
 import numpy as np
 import psutil
@@ -36,18 +38,9 @@ def compare_offline(payload):
             ROUNDS,
         )
 
-        def our_samples(setting, seconds):
-            samples = round(seconds * median(comparison.ours))
-            rig.offline_rate(*setting, samples=samples)
-            return samples
-
-        def their_samples(seconds):
-            return rig.run_perf_analyzer(*their_setting, seconds) * seconds
-
-        cpu_us = {"ours": cpu_cost(rig, partial(our_samples, our_setting)), "theirs": cpu_cost(rig, their_samples)}
+        cpu_us = {"ours": our_cpu_cost(rig, *our_setting), "theirs": their_cpu_cost(rig, *their_setting)}
         if WHOLE_GPU_BATCH_SIZE in batch_sizes:
-            whole_gpu = partial(our_samples, (WHOLE_GPU_BATCH_SIZE, 4))
-            cpu_us[f"ours at batch {WHOLE_GPU_BATCH_SIZE}"] = cpu_cost(rig, whole_gpu)
+            cpu_us[f"ours at batch {WHOLE_GPU_BATCH_SIZE}"] = our_cpu_cost(rig, WHOLE_GPU_BATCH_SIZE, in_flight=4)
     print(f"  CPU microseconds for a sample: {cpu_us}", flush=True)
     comparison.details = {
         "our_batch_and_depth": our_setting,
@@ -57,27 +50,41 @@ def compare_offline(payload):
     return comparison
 
 
-def cpu_cost(rig, run):
-    """The client's and Triton's CPU microseconds for a sample. `run` takes seconds, and returns its samples.
+def our_cpu_cost(rig, batch_size, in_flight):
+    """The CPU microseconds for a sample within LoadGen's timed run: of the harness's whole process, and of Triton."""
+    readings = []
 
-    The difference between a long run and a short one leaves out the cost of starting.
-    """
+    def read_cpu_times(harness_pid):
+        with suppress(psutil.NoSuchProcess):
+            times = psutil.Process(harness_pid).cpu_times()
+            readings.append((time.time(), times.user + times.system, rig.triton_cpu_s()))
+
+    result = rig.run_harness(Traffic("offline", 8, 1), batch_size, in_flight, read_cpu_times)
+    samples = result.samples_per_s * (result.ended - result.began)
+    moments, client_s, triton_s = np.transpose(readings)
+    cost_us = {}
+    for name, cpu_s in (("client", client_s), ("triton", triton_s)):
+        at_start_s, at_end_s = np.interp([result.began, result.ended], moments, cpu_s).tolist()
+        cost_us[name] = round((at_end_s - at_start_s) / samples * 1e6, 2)
+    return cost_us
+
+
+def their_cpu_cost(rig, batch_size, concurrency):
+    """The same for perf_analyzer. The difference between a long run and a short one leaves out its start."""
 
     def totals(seconds):
-        client_before_s = ended_clients_cpu_s()
+        client_before_s = ended_children_cpu_s()
         triton_before_s = rig.triton_cpu_s()
-        samples = run(seconds)
-        return np.array([ended_clients_cpu_s() - client_before_s, rig.triton_cpu_s() - triton_before_s, samples])
+        samples = rig.run_perf_analyzer(batch_size, concurrency, seconds) * seconds
+        return np.array([ended_children_cpu_s() - client_before_s, rig.triton_cpu_s() - triton_before_s, samples])
 
-    client_s, triton_s, samples = totals(10) - totals(2)
+    client_s, triton_s, samples = (totals(10) - totals(2)).tolist()
     return {"client": round(client_s / samples * 1e6, 2), "triton": round(triton_s / samples * 1e6, 2)}
 
 
-def ended_clients_cpu_s():
-    """perf_analyzer is our child, and a harness is the fork server's."""
-    this_process = psutil.Process()
-    times = [parent.cpu_times() for parent in (this_process, *this_process.children())]
-    return sum(one.children_user + one.children_system for one in times)
+def ended_children_cpu_s():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def compare_server(payload):
