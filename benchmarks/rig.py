@@ -164,13 +164,14 @@ class Rig:
             command = perf_analyzer.command(job, self._triton.address, steps_file, concurrency, seconds)
             try:
                 printed = subprocess.check_output(command, cwd=self._folder, timeout=seconds + 15)
-            except subprocess.TimeoutExpired:
+            except subprocess.TimeoutExpired as hang:
                 # It frees its shared memory with requests in flight, which can end Triton, and then waits for ever.
                 print(f"perf_analyzer hung ({self._triton.why_ended()}). Starting Triton again.", flush=True)
                 self.start_triton()
-                continue
-            requests_per_s = float(re.search(rb"Throughput: (\S+) infer/sec", printed)[1])
-            return requests_per_s * (batch_size or 1)
+                printed = hang.output or b""  # its figure, if it had finished measuring
+            requests_per_s = re.search(rb"Throughput: (\S+) infer/sec", printed)
+            if requests_per_s:
+                return float(requests_per_s[1]) * (batch_size or 1)
         raise SystemExit(f"perf_analyzer hung {_PERF_ANALYZER_ATTEMPTS} times.")
 
 
