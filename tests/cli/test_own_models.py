@@ -36,6 +36,7 @@ def test_texts_of_varying_length_are_served_from_an_export_and_through_an_ensemb
 
     found = {name: (job.provider, job.workload.precision, outputs_check(job)) for name, job in jobs.items()}
     assert found == {"mini": ("cpu", "fp32", "pass"), "search": ("repository", None, "unverified")}
+    assert jobs["mini"].facts["data file"] == "texts.txt"
 
 
 @pytest.mark.usefixtures("brisk")
@@ -90,4 +91,4 @@ def test_minilm_goes_from_its_hub_name_and_a_p95_bound_to_a_report():
     assert (bound.percentile, bound.limit_ms) == (95, 1000)
     assert 0 < bound.measured_ms <= 1000
     (report,) = Path("results").glob("*/report.html")
-    assert "all-MiniLM-L6-v2" in report.read_text(encoding="utf-8")
+    assert "Xenova/all-MiniLM-L6-v2" in report.read_text(encoding="utf-8")

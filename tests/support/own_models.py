@@ -109,6 +109,8 @@ def triton_model(folder, config, **files):
 
 
 _SPLITS_WORDS = """
+import sys
+sys.path.append("/opt/tritonserver/packages")  # where the stand-in for Triton's image has NumPy
 import numpy as np
 import triton_python_backend_utils as triton
 

@@ -1,5 +1,6 @@
 """The report's tables. One that has nothing to show has no rows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -7,19 +8,22 @@ from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.conditions import host_details
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.verdicts import tail_title
-from vgpubench.kinds.reader import P99_MS, SERVING, TRANSPORT
+from vgpubench.kinds.reader import DATA_FILE, HUB_NAME, P99_MS, SERVING, TRANSPORT
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table
 from vgpubench.report.wording import MISSING, name_in_group, number, percent, ratio
 from vgpubench.wording import listed
 
-_FACTS_OF_MODELS = ("weights", "data")
+_FACTS_OF_MODELS = ("weights", "data", HUB_NAME, DATA_FILE)
 """These are listed with the models that they hold for, and all others with the scenarios."""
+_LATENCY_KEY = re.compile(r"p(?P<percentile>[0-9_]+)_ms")
+"""The metrics that the main table has: the p99 latency, and that at the workload's own percentile."""
 
 
 def results(group: Group, baseline: str | None) -> Table:
     """Each result with its ratios: to the baseline that the user named, or else to the usual ones."""
-    headings = ["Scenario", "Tenants", "Result", "95% interval", "p99 ms", "Repeats"]
+    latencies = _latency_headings(group)
+    headings = ["Scenario", "Tenants", "Result", "95% interval", *latencies.values(), "Repeats"]
     if baseline is None:
         is_on_cpus = all(result.evidence.latest.hardware == "cpu" for result in group.results)
         headings += ["÷ whole" if is_on_cpus else "÷ whole GPU", "÷ bare metal", "Speed-up"]
@@ -30,13 +34,13 @@ def results(group: Group, baseline: str | None) -> Table:
     rows = []
     for compared in group.compared:
         result = compared.result
-        p99 = result.summary.metrics.get(P99_MS)
+        metrics = result.summary.metrics
         row = [
             name_in_group(result),
             _layout_and_share(result),
             wording.headline(result),
             wording.interval(result.summary.estimate) if result.fits else MISSING,
-            number(p99.value) if p99 else MISSING,
+            *[number(metrics[key].value) if key in metrics else MISSING for key in latencies],
             str(result.summary.repeats),
         ]
         if baseline is None:
@@ -48,6 +52,17 @@ def results(group: Group, baseline: str | None) -> Table:
         row.append(wording.decision(compared.comparison))
         rows.append(row)
     return Table(headings, rows, text_columns=2).without_empty_columns()
+
+
+def _latency_headings(group: Group) -> dict[str, str]:
+    """By the metric's key. A workload's own percentile comes first, as that is the one that its bound is on."""
+    headings = {}
+    for result in group.results:
+        for key in result.summary.metrics:
+            latency = _LATENCY_KEY.fullmatch(key)
+            if latency is not None and key != P99_MS:
+                headings[key] = f"p{latency['percentile'].replace('_', '.')} ms"
+    return headings | {P99_MS: "p99 ms"}
 
 
 def further_metrics(group: Group) -> Table:
@@ -176,12 +191,20 @@ def settings(analysis: Analysis) -> Table:
             if len(own_results) == len(all_results):
                 holds_for = "all"
             elif name in _FACTS_OF_MODELS:
-                holds_for = listed([result.subject.model for result in own_results], 4)
+                holds_for = listed([_model_title(result, name) for result in own_results], 4)
             else:
                 holds_for = listed(_scenario_names(own_results, all_workloads), 4)
             rows.append((heading, value, holds_for))
             heading = ""  # a fact is named only beside its first value
     return Table(("Fact", "Value", "For"), rows, text_columns=3)
+
+
+def _model_title(result: Result, fact: str) -> str:
+    """A model that is swept over data sets has other data in each of its points."""
+    swept_data = result.subject.workload.sweep.get("dataset")
+    if swept_data is not None and fact in ("data", DATA_FILE):
+        return f"{result.subject.model} ({swept_data})"
+    return result.subject.model
 
 
 def _layout_and_share(result: Result) -> str:
@@ -194,11 +217,11 @@ def _layout_and_share(result: Result) -> str:
 
 
 def _metric_names(shown: Sequence[Result]) -> dict[str, str]:
-    """By their keys, the names of these results' further metrics. The main table has the p99 latency."""
+    """By their keys, the names of these results' further metrics. The main table has the latencies."""
     names = {}
     for result in shown:
         for key, metric in result.summary.metrics.items():
-            if key != P99_MS:
+            if not _LATENCY_KEY.fullmatch(key):
                 names[key] = metric.name
     return names
 

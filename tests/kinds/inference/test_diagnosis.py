@@ -35,6 +35,17 @@ def test_a_model_that_tensorrt_cannot_take_whole_names_the_tensor_and_the_provid
     assert "creating server" not in said
 
 
+def test_a_python_model_that_lacks_a_package_names_it_without_pythons_own_frames():
+    log = (
+        "E0121 22:12:18.2 1 model_lifecycle.cc:654] failed to load 'words' version 1: ModuleNotFoundError: No module "
+        "named 'transformers'\n\nAt:\n  words/1/model.py(1): <module>\n  <frozen importlib._bootstrap>(705): _load\n"
+    )
+
+    said = explained(cause_in_log(log), log)
+
+    assert "'transformers' At: words/1/model.py(1): <module>. A Python model finds only its Triton's packages" in said
+
+
 def test_a_vgpu_that_refuses_pinned_memory_names_the_setting():
     error = "Triton exited with status 1: unable to create stream: operation not supported"
 

@@ -4,10 +4,11 @@ import pytest
 from pydantic import ValidationError
 
 from tests.support.queues import QueueCampaign
-from tests.support.records import compared_result
+from tests.support.records import analyse, compared_result
 from vgpubench.kinds.common.rate_search import tolerated_late
 from vgpubench.kinds.common.serving.details import percentile_ms
 from vgpubench.kinds.inference.details import details_of
+from vgpubench.report import tables
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.spec.workload import parse_workload
 
@@ -40,6 +41,11 @@ def test_loadgen_and_the_search_keep_to_it_and_the_result_names_it(campaign):
     assert result.subject.workload.title == "resnet50 (bound 60 ms, p98)"
     assert result.conditions["bound"] == "p98 latency of 60 ms"
     assert result.summary.metrics["p98_ms"].value < result.summary.metrics["p99_ms"].value
+    (group,) = [
+        group for group in analyse(campaign.measurements).groups if result.subject.workload.title in group.title
+    ]
+    assert [heading for heading in tables.results(group, None).headings if "ms" in heading] == ["p98 ms", "p99 ms"]
+    assert not tables.further_metrics(group).rows
 
 
 def test_another_percentile_is_another_series_with_its_own_server_tuning(campaign, monkeypatch):

@@ -170,6 +170,13 @@ def test_a_file_for_one_batch_size_cannot_be_batched_by_triton():
         prepared(folder)
 
 
+def test_a_versions_folder_is_not_served_without_its_configuration():
+    version = f"{own_models.text_ensemble()}/model/1"
+    file = write_scenario("own", workloads=[{"model": version, "modes": "offline"}])
+
+    assert "is a version of a Triton model. Name" in vgpubench("validate", file, status=2).stderr
+
+
 def test_a_labs_image_has_more_backends_and_its_gpu_must_be_used():
     lab = {"platform": "bare-metal", "tenants": [{"profile": "whole"}]}
     file = write_scenario("own", workloads=[{"model": ranker(config(backend="tensorrt")), "modes": "offline"}], **lab)

@@ -19,6 +19,10 @@ class InferenceDetails(ServingDetails[Serving]):
     """The bound of `bound_unmet`. LoadGen's settings do not hold it, and nor do the records of early releases."""
     own_percentile: float | None = None
     """The workload's `latency_percentile`."""
+    hub_name: str | None = None
+    """The workload's `hub`."""
+    data_file: str | None = None
+    """The name of the file or folder that held the samples of the user's own model."""
 
     @property
     def queries(self) -> int:

@@ -10,7 +10,7 @@ from vgpubench.kinds.inference.details import (
     name_with_shapes,
     was_sent_in_place,
 )
-from vgpubench.kinds.reader import DURATION, LATENCY, P99_MS, SERVING, RecordReader, shared_value
+from vgpubench.kinds.reader import DATA_FILE, DURATION, HUB_NAME, LATENCY, P99_MS, SERVING, RecordReader, shared_value
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
@@ -45,11 +45,12 @@ class InferenceReader(RecordReader):
 
     def with_shared_fields(self, job: JobRecord) -> JobRecord:
         details = details_of(job)
+        facts = {SERVING: details.serving, HUB_NAME: details.hub_name, DATA_FILE: details.data_file}
         shared_fields = {
             "metrics": _latency_metrics(details),
             "bounds": _latency_bounds(details),
             "rate": details.chosen_rate,
-            "facts": {SERVING: str(details.serving)} if details.serving else {},
+            "facts": {name: str(value) for name, value in facts.items() if value is not None},
             "provider": details.provider,
         }
         return job.model_copy(update=shared_fields)
@@ -105,6 +106,8 @@ class InferenceReader(RecordReader):
             return f"{latency} at {job.rate.qps:.6g}/s (bound {bound.limit_ms:g} ms)"
         if details_of(job).bound_unmet:
             return "no rate meets the bound"
+        if purpose == "probe" and job.metric is not None and job.metric.unit == "ms":
+            return f"{super().progress_text(job, purpose)} with one query at a time"
         return super().progress_text(job, purpose)
 
 

@@ -94,6 +94,8 @@ def source_of(text: str, folder: Path) -> Source | None:
     if _is_for_triton(path):
         model_folder = path.parent if path.name == TRITON_CONFIG else path
         return Source("triton_model", str(model_folder), name_of_file(model_folder / "model.onnx"))
+    if path.name.isdecimal() and (path.parent / TRITON_CONFIG).is_file():
+        raise ValueError(f"{text} is a version of a Triton model. Name {path.parent}, or the ONNX file by itself.")
     file = path / obvious_onnx_file(onnx_files_in(path), text)
     return Source("onnx", str(file), name_of_file(file))
 

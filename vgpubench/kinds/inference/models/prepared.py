@@ -51,6 +51,9 @@ class PreparedWorkload:
     """The percentile that the bound is on, if the scenario gave one."""
     lengths: LengthRange = BUILT_IN_LENGTHS
     """Of its sequences, if it takes any."""
+    hub_name: str | None = None
+    data_file: str | None = None
+    """These two say where the user's own model and its samples came from."""
 
     @property
     def metadata(self) -> ModelMetadata:
@@ -135,6 +138,8 @@ class WorkloadPreparer:
         rules = ruleset.models.get(point.workload.model, ruleset.own_model)
         samples_that_fit = max(_MAX_LIBRARY_BYTES // _sample_bytes(metadata.signature, self._lengths.longest), 1)
         self._performance_samples = self._samples(min(rules.library, samples_that_fit))
+        own_data = None if point.workload.is_built_in else data_path(point, context.datasets)
+        self._own_data_file = own_data.name if own_data else None
         self._data_name = self.data.name
         if isinstance(self.data, OwnDataset):
             self._data_name = self.data.name_for(self._performance_samples.count)
@@ -241,6 +246,8 @@ class WorkloadPreparer:
             has_own_bound=workload.latency_bound_ms is not None,
             own_percentile=workload.latency_percentile,
             lengths=self._lengths,
+            hub_name=workload.hub,
+            data_file=self._own_data_file,
         )
 
     def _onnx_model(self, precision: Precision) -> Model:

@@ -9,6 +9,7 @@ _MAX_CAUSE_CHARACTERS = 1500
 _ENTRY_START = re.compile(r"^(?=[IWEF][0-9]{4} |\+-+\+)", re.MULTILINE)
 """Where an entry of Triton's log, or one of its tables, begins. An entry can have many lines."""
 _ENTRY_PREFIX = re.compile(r"^[IWEF][0-9]{4} [^]]*\] ")
+_IMPORT_FRAME = re.compile(r"<frozen importlib[\w.]*>\([0-9]+\): \w+")
 _NO_MEMORY = re.compile(
     r"out ?of ?memory|bad_alloc|failed to allocate memory|ALLOC_FAILED|MemoryError|failed to increase the shared",
     re.IGNORECASE,
@@ -31,6 +32,9 @@ _MENDS_BY_SYMPTOM = {
     "invalid or unsupported gpu id": (
         "CUDA sees no GPU that Triton can use. Check that the driver's libcuda.so.1 is installed, and that a machine "
         "with NVSwitch runs the Fabric Manager."
+    ),
+    "No module named": (
+        "A Python model finds only its Triton's packages. Put others beside its model.py, or in the image."
     ),
     "system not yet initialized": "A machine with NVSwitch needs the Fabric Manager of its driver's version running.",
 }
@@ -55,6 +59,7 @@ def cause_in_log(log: str) -> str:
     cause = load_failures[0] if load_failures else last_line
     cause = _ENTRY_PREFIX.sub("", cause)
     cause = cause.replace("\\n", " ")  # newer servers escape the line ends within an entry
+    cause = _IMPORT_FRAME.sub("", cause)
     return " ".join(cause.split())[:_MAX_CAUSE_CHARACTERS]
 
 

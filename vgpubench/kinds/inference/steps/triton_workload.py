@@ -97,6 +97,8 @@ class TritonWorkload(TenantWorkload[PreparedWorkload, Serving]):
             provider=job.provider,
             trace=ended.outcome.details,
             own_percentile=self.prepared.own_percentile,
+            hub_name=self.prepared.hub_name,
+            data_file=self.prepared.data_file,
             **shared,
         )
         if not details.bound_unmet or details.loadgen is None:
