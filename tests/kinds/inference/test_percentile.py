@@ -41,9 +41,7 @@ def test_loadgen_and_the_search_keep_to_it_and_the_result_names_it(campaign):
     assert result.subject.workload.title == "resnet50 (bound 60 ms, p98)"
     assert result.conditions["bound"] == "p98 latency of 60 ms"
     assert result.summary.metrics["p98_ms"].value < result.summary.metrics["p99_ms"].value
-    (group,) = [
-        group for group in analyse(campaign.measurements).groups if result.subject.workload.title in group.title
-    ]
+    (group,) = [group for group in analyse(campaign.measurements).groups if "p98" in group.title]
     assert [heading for heading in tables.results(group, None).headings if "ms" in heading] == ["p98 ms", "p99 ms"]
     assert not tables.further_metrics(group).rows
 
