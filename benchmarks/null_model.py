@@ -21,8 +21,8 @@ OFFLINE_BATCH_SIZES = {"tokens": (512, 1024, 2048, 4096), "images": (16, 32, 64,
 SERVER_BATCH_SIZE = {"tokens": 2048, "images": 64}
 """A batch is whatever is waiting, so this is only its limit."""
 SERVER_IN_FLIGHT = 2
-WHOLE_GPU_BATCH_SIZE = 128
-"""Where the tuning of a whole 80 GB card starts."""
+WHOLE_GPU_BATCH_SIZES = (128, 256, 512)
+"""Where the tuning of a whole 80 GB card starts for images, and where it may go."""
 
 
 def compare_offline(payload):
@@ -39,8 +39,10 @@ def compare_offline(payload):
         )
 
         cpu_us = {"ours": our_cpu_cost(rig, *our_setting), "theirs": their_cpu_cost(rig, *their_setting)}
-        if WHOLE_GPU_BATCH_SIZE in batch_sizes:
-            cpu_us[f"ours at batch {WHOLE_GPU_BATCH_SIZE}"] = our_cpu_cost(rig, WHOLE_GPU_BATCH_SIZE, in_flight=4)
+    if payload == "images":
+        with serving(null_workload(payload), max(WHOLE_GPU_BATCH_SIZES)) as rig:
+            for batch_size in WHOLE_GPU_BATCH_SIZES:
+                cpu_us[f"ours at batch {batch_size}"] = our_cpu_cost(rig, batch_size, in_flight=4)
     print(f"  CPU microseconds for a sample: {cpu_us}", flush=True)
     comparison.details = {
         "our_batch_and_depth": our_setting,
