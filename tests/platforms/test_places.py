@@ -11,7 +11,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.corpora import colours
 from tests.support.dry_runs import EIGHT_SCENARIOS, planned_hours
+from tests.support.product import vgpubench, write_scenario
 from tests.support.sshd import Sshd, free_port, make_key, prepare_ssh_client
 from vgpubench.hosts.places import fit_together
 from vgpubench.hosts.tenants import Unreachable
@@ -80,6 +82,21 @@ def test_a_dry_run_says_when_parallel_changes_nothing(machine):
     _, plan = planned_hours("scenario1", "scenario2", "--parallel", 2)
 
     assert "--parallel changes nothing" in plan
+
+
+@pytest.mark.parametrize(("keys", "is_alone"), [({"modes": "time-to-quality", "target": 90}, True), ({}, False)])
+def test_a_run_to_a_target_has_its_host_to_itself(machine, keys, is_alone):
+    machine()
+    lab = {"platform": "bare-metal", "gpu": "a100-80gb", "tenants": {"profile": "whole"}}
+    throughput = {"model": "resnet8", "modes": "training", "dataset": str(colours()), "batch_size": 8}
+    files = [
+        write_scenario("first", workloads=throughput | keys, **lab),
+        write_scenario("second", workloads=throughput, **lab),
+    ]
+
+    plan = vgpubench("run", *files, "--dry-run", "--parallel", 2).stdout
+
+    assert ("--parallel changes nothing" in plan) == is_alone
 
 
 def places_of_scenario1(progress):

@@ -11,7 +11,7 @@ from vgpubench.campaign.lanes import Lanes
 from vgpubench.campaign.resuming import BegunScenario, begun_scenarios, rounds_made
 from vgpubench.campaign.rounds import Rounds
 from vgpubench.errors import InputError, VgpubenchError
-from vgpubench.hosts.places import Place
+from vgpubench.hosts.places import Place, alone_on_their_hosts
 from vgpubench.kinds.interface import Kind, open_kinds
 from vgpubench.platforms.interface import Platform
 from vgpubench.progress import Progress
@@ -121,6 +121,8 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
     platforms_in_use = {scenario.platform for scenario in chosen}
     beside_them = [scenario for scenario in finished if scenario.platform in platforms_in_use]
     places = _find_places([*chosen, *beside_them], platforms, parallel)
+    needing_a_host = [scenario.name for scenario in chosen if kinds[scenario.kind].needs_whole_host(scenario)]
+    places = alone_on_their_hosts(needing_a_host, places)
     return Selection(
         scenarios=tuple(chosen),
         overrides=request.overrides.falling_back_on(earlier.flags),

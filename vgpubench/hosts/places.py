@@ -1,8 +1,8 @@
 """Where a scenario could run, and what it would hold there. Platforms name the places, and the campaign chooses."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeVar
 
@@ -53,6 +53,23 @@ def fit_together(places: Sequence[Place]) -> bool:
         for resource, part in place.holds.items():
             held[resource] += part
     return all(part <= ALL_OF_IT for part in held.values())
+
+
+def alone_on_their_hosts(names: Collection[str], places: Mapping[str, Sequence[Place]]) -> dict[str, Sequence[Place]]:
+    """Each scenario's places, changed so that no other runs on the host of one of the named scenarios."""
+    changed = dict(places)
+    if not names:
+        return changed
+    for name, own_places in places.items():
+        part = ALL_OF_IT if name in names else A_LITTLE
+        changed[name] = [_holding_its_host(place, part) for place in own_places]
+    return changed
+
+
+def _holding_its_host(place: Place, part: Fraction) -> Place:
+    if place.host is None:
+        return place  # it already holds every host that it may be given
+    return replace(place, holds={**place.holds, f"the whole of {place.host}": part})
 
 
 def across_hosts(places_by_host: Sequence[Sequence[AnyPlace]]) -> list[AnyPlace]:

@@ -102,6 +102,10 @@ class Kind(ABC):
         """Why a tenant's memory cannot hold the scenario's model, if that is known before anything is run."""
         return None
 
+    def needs_whole_host(self, scenario: Scenario) -> bool:
+        """Whether another lane on the scenario's host would change its results, or it would change that lane's."""
+        return False
+
     def fetch(self, scenario: Scenario) -> None:
         """Download the scenario's models into the cache."""
 

@@ -46,6 +46,10 @@ class TrainingKind(Kind):
     def check(self, scenario: Scenario) -> list[str]:
         return check_data(scenario, self.lab)
 
+    def needs_whole_host(self, scenario: Scenario) -> bool:
+        """A run to a target drops its data from the host's page cache, and then reads it on the clock."""
+        return any(point.workload.is_to_quality for point in scenario.points_as(TrainingWorkload))
+
     def estimates_s(self, scenarios: Sequence[Scenario]) -> list[float]:
         estimates = []
         for scenario in scenarios:
