@@ -31,6 +31,7 @@ def write_llm_scenario(name, model, tenants=1, repeats=1, **keys):
     return write_scenario(name, tenants={"profile": "cpu", "count": tenants}, workloads=workload, repeats=repeats)
 
 
+@pytest.mark.timeout(1200)  # on busy cores the search falls to rates at which a run takes minutes
 @pytest.mark.usefixtures("llama_cpp", "brisk")
 def test_whole_against_split_gives_loadgens_tokens_within_both_bounds(tiny_llama):
     write_llm_scenario("whole", tiny_llama, modes=["offline", "server"], ttft_ms=500, tpot_ms=500)

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.product import counted, csv_rows, measurements, wait_for
 from tests.support.sshd import free_port
+from vgpubench.schema.counting import assess
 from vgpubench.spec.rulesets import RULESETS
 
 pytestmark = pytest.mark.timeout(600)
@@ -33,7 +34,9 @@ def test_run_all_goes_across_the_lab_and_says_that_it_is_a_rehearsal(lab, brisk,
     assert "Building the image" not in done.stderr
     assert re.search(r"Skipped baseline-vgpu: .*vgpubench host mig-off", done.stderr)
     (bare,) = [m for m in counted("result") if m.scenario.platform == "bare-metal"]  # it has a lane of its own
-    in_vms = [m for m in counted("result", "drift") if m.scenario.platform == "vsphere"]
+    # A drift check that ended too soon for LoadGen does not count, but its rate is used.
+    drift_checks = [each.measurement for each in assess(measurements(purpose="drift")) if not each.went_wrong]
+    in_vms = [m for m in counted("result") + drift_checks if m.scenario.platform == "vsphere"]
     assert [(m.scenario.name, m.purpose) for m in in_vms] == [
         ("scenario1", "result"),
         ("scenario5", "result"),
