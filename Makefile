@@ -34,10 +34,12 @@ selftest: .venv/.runtime
 
 KIT_PYTHON := 3.12
 # The large packages that a PyTorch computer usually has. `make offline-kit KIT_OMITS=` packs these too.
-KIT_OMITS := grpcio huggingface-hub matplotlib numpy onnx onnxruntime pillow protobuf safetensors scipy tokenizers
+KIT_OMITS := grpcio huggingface-hub numpy onnx onnxruntime pillow protobuf safetensors scipy tokenizers
+# The kit writes no PDF.
+PDF_PACKAGES := manimgx-fonts manimgx-fonts-cjk matplotlib typst
 
 offline-kit: | $(UV)
-	sh scripts/offline-kit.sh dist/offline-kit.tar.xz $(KIT_PYTHON) $(KIT_OMITS)
+	sh scripts/offline-kit.sh dist/offline-kit.tar.xz $(KIT_PYTHON) $(KIT_OMITS) $(PDF_PACKAGES)
 
 $(LABSIM): $(wildcard tests/labsim/*.go) | $(UV)
 	sh scripts/apt-install.sh golang-go golang-github-vmware-govmomi-dev

@@ -21,6 +21,11 @@ class PlatformFacts:
     uses_vms: bool = False
     is_bare_metal: bool = False
 
+    @property
+    def label(self) -> str:
+        """Its title, or its name if it has none."""
+        return self.title or self.name
+
 
 @dataclass(frozen=True)
 class Allocation:
@@ -54,6 +59,11 @@ class Allocation:
         return layout_of(self.tenants)
 
     @cached_property
+    def layout_of_one_gpu(self) -> str:
+        """How the scenario splits each of its GPUs, whatever its tenants ran."""
+        return layout_of(self.on_one_gpu(self.all_tenants) or self.all_tenants)
+
+    @cached_property
     def share(self) -> float | None:
         """The tenants' part of the scenario's GPUs, or of the cores. None if a tenant's is not known."""
         shares = [tenant.share for tenant in self.tenants if tenant.share is not None]
@@ -70,6 +80,11 @@ class Allocation:
             return self.share < 1
         profiles = [tenant.profile for tenant in self.on_one_gpu(self.tenants)]
         return not fills_the_board(self.board, profiles, self.share)
+
+    @property
+    def is_full_split(self) -> bool:
+        """Whether several tenants share all the hardware."""
+        return bool(self.share) and not self.is_partial and not self.is_unsplit
 
     @property
     def is_mixed(self) -> bool:

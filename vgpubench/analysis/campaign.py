@@ -83,6 +83,10 @@ class Analysis:
     """Reads the telemetry of a measurement's first tenant. Only the charts need it."""
     screened: tuple[Result, ...] = ()
     """The results by which `explore` chose its leaders. They would flatter those, so they enter no comparison."""
+    is_against_earlier: bool = False
+    """Whether each result's baseline is the same result in an earlier campaign."""
+    folder: str = ""
+    """The absolute path of the campaign, so that a report can link to its logs."""
 
     @property
     def compared(self) -> list[ComparedResult]:

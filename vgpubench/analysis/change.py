@@ -37,7 +37,7 @@ def against_earlier(analysis: Analysis, earlier: Analysis, earlier_name: str) ->
             candidates = earlier_results.get(_key(compared.result), [])
             changes.append(_change(compared, candidates, earlier_name))
         groups.append(Group(group.title, tuple(changes), missing_baselines=()))
-    return replace(analysis, groups=tuple(groups), baseline=earlier_name)
+    return replace(analysis, groups=tuple(groups), baseline=earlier_name, is_against_earlier=True)
 
 
 def find_regressions(changes: Analysis, earlier: Analysis, limit_percent: float) -> Regressions:

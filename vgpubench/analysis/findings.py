@@ -69,6 +69,13 @@ class ComparedResult:
     def caveats(self) -> tuple[str, ...]:
         return _caveats(self.result, self.comparison)
 
+    @property
+    def has_less_hardware(self) -> bool:
+        """Whether it has part of the GPU and its main baseline all, which says nothing of splitting."""
+        if self.comparison is None or self.result.is_distributed:
+            return False
+        return self.result.allocation.is_partial and not self.comparison.baseline.allocation.is_partial
+
 
 def compare_with_baselines(result: Result, baselines: Baselines, named_baseline: str | None) -> ComparedResult:
     """Make all of a result's comparisons. If the user named a scenario, that is the main baseline."""
@@ -162,20 +169,21 @@ def missing_baselines(compared_results: Sequence[ComparedResult]) -> list[str]:
             continue
         if compared.isolation is not None:
             continue
+        name = result.subject.scenario_title
         if allocation.platform.uses_vms and effects.virtualization is None:
-            no_same_layout.append(result.scenario)
+            no_same_layout.append(name)
         if result.is_distributed:
             continue
         if effects.whole is None:
-            no_whole.append(result.scenario)
+            no_whole.append(name)
         elif effects.whole.baseline.allocation.is_mig:
             stand_in = effects.whole.baseline
-            stand_ins[stand_in.scenario] = stand_in.allocation.first_profile
+            stand_ins[stand_in.subject.scenario_title] = stand_in.allocation.first_profile
         if effects.bare_metal is None:
-            no_bare_metal.append(result.scenario)
+            no_bare_metal.append(name)
         can_be_alone = allocation.sharing_mode != "time-slice"  # alone, it is the whole device
         if allocation.has_neighbours and can_be_alone and len(effects.interference) < len(result.summary.per_profile):
-            no_lone_tenant.append(result.scenario)
+            no_lone_tenant.append(name)
 
     sentences = []
     for scenario, profile in stand_ins.items():
@@ -242,9 +250,7 @@ def _main_finding(result: Result, effects: Effects, comparison: Comparison | Non
     if comparison and virtualization and comparison.baseline is virtualization.baseline:
         return None  # the finding on virtualization says the same
 
-    allocation = result.allocation
-    is_full_split = bool(allocation.share) and not allocation.is_partial and not allocation.is_unsplit
-    topic: Topic = "partition" if is_full_split and comparison and comparison.ratio else "other"
+    topic: Topic = "partition" if result.allocation.is_full_split and comparison and comparison.ratio else "other"
     return _finding_if_any(topic, result, comparison, _usual_baseline(result))
 
 

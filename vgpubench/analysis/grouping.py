@@ -9,6 +9,7 @@ from vgpubench.analysis.allocation import PlatformFacts, layout_of
 from vgpubench.analysis.conditions import HOST_CONDITIONS, conditions_of
 from vgpubench.analysis.result import Result, result_of
 from vgpubench.analysis.summary import WorkloadJobs
+from vgpubench.analysis.system_names import with_readable_names
 from vgpubench.schema.counting import AccuracyScores, Assessment, Status
 from vgpubench.schema.records import ISOLATION, Purpose
 
@@ -51,7 +52,7 @@ def gather_results(assessments: Sequence[Assessment], platforms: Mapping[str, Pl
         own_results = [make_result(repeats) for repeats in alike.values()]
         results += _told_apart(own_results, [dict(conditions) for conditions in alike])
     results = _with_drift_notes(results, assessments)
-    return _in_report_order(results)
+    return _in_report_order(with_readable_names(results))
 
 
 def _by_workload(assessment: Assessment) -> Iterator[WorkloadJobs]:

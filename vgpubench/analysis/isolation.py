@@ -113,7 +113,7 @@ def _comparison(result: Result, references: Sequence[WorkloadJobs], tail: Tail) 
     """The baseline is the same result with its neighbours idle."""
     evidence = replace(
         result.evidence,
-        measurement_ids=tuple(reference.measurement.id for reference in references),
+        repeats=tuple(references),
         latest=references[-1].measurement,
         latest_job=references[-1].jobs[0],
     )

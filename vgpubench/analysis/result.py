@@ -40,6 +40,12 @@ class Subject:
     mode: str
     variant: str
     """The accuracy target, sweep point or MLPerf round, and any condition that sets it apart from its like."""
+    readable_name: str | None = None
+    """Of an imported system, whose `scenario` is the name of its folder."""
+
+    @property
+    def scenario_title(self) -> str:
+        return self.readable_name or self.scenario
 
     @property
     def model(self) -> str:
@@ -58,7 +64,8 @@ class Subject:
 class Evidence:
     """The measurements that a result rests on, and how far it can be trusted."""
 
-    measurement_ids: tuple[str, ...]
+    repeats: tuple[WorkloadJobs, ...]
+    """Those that count, or if none does, those that failed."""
     latest: Measurement
     latest_job: JobRecord
     """The first of the latest measurement's jobs that ran this workload."""
@@ -68,8 +75,16 @@ class Evidence:
     """Why no repeat counts, or else what could not be verified."""
 
     @property
+    def measurement_ids(self) -> tuple[str, ...]:
+        return tuple(repeat.measurement.id for repeat in self.repeats)
+
+    @property
     def is_imported(self) -> bool:
         return self.latest.origin is not None
+
+    @property
+    def mlperf_round(self) -> str | None:
+        return self.latest.origin.round if self.latest.origin else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +212,7 @@ def result_of(
     if misfit is not None:
         notes = (f"{DOES_NOT_FIT}: {misfit}", *notes)
     evidence = Evidence(
-        measurement_ids=tuple(repeat.measurement.id for repeat in repeats),
+        repeats=tuple(repeats),
         latest=latest.measurement,
         latest_job=latest.jobs[0],
         label=_label(latest, accuracy),

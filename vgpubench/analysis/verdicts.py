@@ -35,7 +35,8 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
         return _sentence(result, f"{name} cannot meet the latency bound at any rate")
     if result.summary.harness_bound:
         limit = "at least" if result.is_throughput else "at most"
-        figure = f"{limit} {estimate.value:,.6g} {result.unit}"
+        three_digits = float(f"{estimate.value:.3g}")
+        figure = f"{limit} {three_digits:,.10g} {result.unit}"
         return _sentence(result, f"{name} gives {figure}. The harness may be the limit, so it gets no verdict")
     if comparison is None:
         return _sentence(result, f"{name} is not compared: {wanted_baseline} was not measured")
@@ -93,8 +94,7 @@ def change_verdict(result: Result, comparison: Comparison, earlier_campaign: str
 
 def virtualization_verdict(result: Result, comparison: Comparison) -> str:
     """The sentence on VMs against the same layout on bare metal."""
-    platform = result.allocation.platform
-    name = f"{_layout(result)} on {platform.title or platform.name} ({result.scenario})"
+    name = f"{_layout(result)} on {result.allocation.platform.label} ({result.scenario})"
     baseline = comparison.baseline
     baseline_name = f"the same on bare metal ({baseline.scenario}){_point_of(baseline, result)}"
     return _compared(result, name, baseline_name, comparison)
@@ -149,7 +149,7 @@ def sweep_verdict(result: Result, key: str, comparison: Comparison) -> str:
     """The sentence on one value of a swept setting against its first."""
     value = result.subject.workload.sweep[key]
     first_value = comparison.baseline.subject.workload.sweep.get(key, "left open")
-    return _compared(result, f"{result.scenario} with {key} {value}", f"with {key} {first_value}", comparison)
+    return _compared(result, f"{result.scenario} with {key} {value}", f"the same with {key} {first_value}", comparison)
 
 
 def scaling_verdict(result: Result, speedup: Comparison, efficiency: Estimate | None) -> str:
@@ -180,39 +180,45 @@ def _sentence(result: Result, claim: str, comparison: Comparison | None = None) 
     sentence = _about(subject.model_title, subject.variant, subject.mode_title, claim)
     if comparison is None:
         return sentence
+    return " ".join([sentence, *remarks_on(result, comparison)])
+
+
+def remarks_on(result: Result, comparison: Comparison) -> list[str]:
+    """Sentences on what else may explain a ratio: the epochs, the conditions that differ, time, and the cards."""
+    remarks = []
     if result.is_time_to_quality and comparison.ratio:
-        sentence += _about_the_runs(result, comparison)
+        remarks += _about_the_runs(result, comparison)
     if comparison.differences:
-        sentence += f" They differ in {'; '.join(comparison.differences)}."
+        remarks.append(f"They differ in {'; '.join(comparison.differences)}.")
     is_unpaired = comparison.decision is not None and comparison.decision.statistics.rounds == 0
     if is_unpaired and not result.evidence.is_imported:
-        sentence += f" {_TIME_MAY_EXPLAIN_IT}"
+        remarks.append(_TIME_MAY_EXPLAIN_IT)
     if comparison.decision is not None and comparison.decision.statistics.cards_may_explain_it:
-        sentence += f" {_CARDS_MAY_EXPLAIN_IT}"
-    return sentence
+        remarks.append(_CARDS_MAY_EXPLAIN_IT)
+    return remarks
 
 
-def _about_the_runs(result: Result, comparison: Comparison) -> str:
-    """Sentences, each after a space, on two times to quality: their epochs, their jobs, and the runs that failed."""
+def _about_the_runs(result: Result, comparison: Comparison) -> list[str]:
+    """Sentences on two times to quality: their epochs, their jobs, and the runs that failed."""
     baseline = comparison.baseline
-    text = ""
+    sentences = []
     if all(EPOCHS_TO_TARGET in each.summary.metrics for each in (result, baseline)):
-        text = f" That is {_epochs_and_their_time(result)}, against {_epochs_and_their_time(baseline)}."
+        sentences.append(f"That is {_epochs_and_their_time(result)}, against {_epochs_and_their_time(baseline)}.")
     jobs = len(result.summary.per_tenant)
     baseline_jobs = len(baseline.summary.per_tenant)
     if result.is_distributed and baseline.is_distributed and jobs != baseline_jobs:
         models = comparison.gain * jobs / baseline_jobs
-        text += (
-            f" The time is each job's, and it runs {jobs} side by side against {baseline_jobs}, "
+        sentences.append(
+            f"The time is each job's, and it runs {jobs} side by side against {baseline_jobs}, "
             f"so it trains {models:.2f} times as many models an hour."
         )
     for whose, each in (("its", result), ("the baseline's", baseline)):
         times = each.summary.repeat_values.values
         if NEVER in times:
-            text += (
-                f" The interval does not allow for the {times.count(NEVER)} of {whose} {len(times)} runs that failed."
+            sentences.append(
+                f"The interval does not allow for the {times.count(NEVER)} of {whose} {len(times)} runs that failed."
             )
-    return text
+    return sentences
 
 
 def _epochs_and_their_time(result: Result) -> str:
@@ -251,23 +257,23 @@ def _compared(
     else:
         claim = f"{name} shows no clear difference from {baseline_name}: {_plausible_range(result, ratio)}"
         if can_add_rounds:
-            return _sentence(result, claim, comparison) + _effort_left(decision)
+            return f"{_sentence(result, claim, comparison)} {effort_left(decision)}"
     return _sentence(result, claim, comparison)
 
 
-def _effort_left(decision: Decision) -> str:
-    """A sentence, after a space, on what would decide an open comparison."""
+def effort_left(decision: Decision) -> str:
+    """A sentence on what would decide an open comparison."""
     if decision.is_held_open_by_brackets:
-        return " More rounds would not decide it: the Server rates were not found closely enough."
+        return "More rounds would not decide it: the Server rates were not found closely enough."
     if decision.is_held_open_by_failures:
-        return " So the two are not called equal."
+        return "The two are not called equal, because some runs failed."
     until = f"--until {decision.tolerance_percent:g}%"
     if decision.statistics.rounds < 2:
-        return f" To decide it, run both together with {until}."
+        return f"To decide it, run both together with {until}."
     if decision.rounds_needed is None:
-        return f" At this noise, {until} would probably take over {MAX_ROUNDS} rounds."
+        return f"At this noise, {until} would probably take over {MAX_ROUNDS} rounds."
     rounds = "1 more round" if decision.rounds_needed == 1 else f"{decision.rounds_needed} more rounds"
-    return f" About {rounds} of {until} would probably decide it."
+    return f"About {rounds} of {until} would probably decide it."
 
 
 def _times(ratio: float) -> str:

@@ -26,7 +26,7 @@ def analyse_campaign(campaign: Campaign, baseline: str | None = None, contents: 
 
     contents = contents or campaign.read()
     analysis = analyse(contents.measurements, platform_facts(), baseline, contents.damaged)
-    return replace(analysis, telemetry=telemetry_of)
+    return replace(analysis, telemetry=telemetry_of, folder=str(anchored.folder))
 
 
 def platform_facts() -> dict[str, PlatformFacts]:
@@ -40,7 +40,7 @@ def platform_facts() -> dict[str, PlatformFacts]:
 
 def write_report(analysis: Analysis, output: Path, format: str | None = None) -> None:
     """Write a report, in the format of the file's suffix unless one is named."""
-    write_output(output, render(analysis, pick_format(format, output)))
+    write_output(output, render(analysis, pick_format(format, output), output.parent))
 
 
 def write_output(output: Path, data: bytes) -> None:

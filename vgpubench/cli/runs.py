@@ -117,9 +117,9 @@ def run(
 
 def _print_results(campaign: "CampaignResults") -> None:
     from vgpubench.api.reporting import REPORT_FILE
-    from vgpubench.report.terminal import render
+    from vgpubench.report.terminal import end_of_a_run
 
-    print(render(campaign.analysis).decode())
+    print(end_of_a_run(campaign.analysis))
     print(f"Report: {campaign.folder / REPORT_FILE}")
 
 

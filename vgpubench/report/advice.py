@@ -11,9 +11,10 @@ from vgpubench.analysis.packing import GpuPlan
 from vgpubench.gpus.placement import describe
 from vgpubench.kinds.reader import TOKENS_PER_S
 from vgpubench.report.blocks import Table
+from vgpubench.report.figures import MISSING, number, percent
 from vgpubench.report.instructions import add_instructions
-from vgpubench.report.terminal import PlainText
-from vgpubench.report.wording import MISSING, number, percent, sentence
+from vgpubench.report.plain_text import PlainText
+from vgpubench.report.wording import sentence
 from vgpubench.schema.instructions import Instruction
 
 _UNLISTED_SLICES = (

@@ -1,45 +1,37 @@
-"""What a report is made of, whatever its format. All text is plain."""
+"""What a report is made of, whatever its format. All text is plain.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+A block that names a `Result` shows a figure of it. The HTML report links to its repeats, and filters by it.
+"""
 
-from vgpubench.report.wording import MISSING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from vgpubench.analysis.result import Result
+from vgpubench.report.figures import MISSING
+from vgpubench.report.plots import Plot
 
 
 @dataclass(frozen=True)
 class Heading:
-    """The title of the report at level 1, of a section at 2, or of a part of one at 3."""
+    """The title of a part of a section."""
 
     text: str
-    level: int = 2
 
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Running text. A `label` stands out, and a `note` is small."""
+    """Running text. A `note` is small."""
 
     text: str
-    style: Literal["plain", "label", "note"] = "plain"
-
-
-@dataclass(frozen=True)
-class Statement:
-    """A sentence, and the notes that go under it."""
-
-    text: str
-    notes: Sequence[str] = ()
+    style: Literal["plain", "note"] = "plain"
 
 
 @dataclass(frozen=True)
 class Statements:
-    """A list of statements. The `leading` one opens the report, in larger type."""
+    """A list of sentences."""
 
-    items: Sequence[Statement]
-    leading: bool = False
+    items: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -50,6 +42,12 @@ class Table:
     rows: Sequence[Sequence[str]]
     text_columns: int
     """How many columns hold words. The later ones hold numbers, and are aligned right."""
+    results: Sequence[Result] = ()
+    """The result that each row is about, if the rows are about results."""
+    holds_for_all_modes: bool = False
+    """Whether a row is also about its result's model in the other modes."""
+    measurements: Sequence[str] = ()
+    """The id of the measurement that each row is about, if the rows are about measurements."""
 
     def without_empty_columns(self) -> "Table":
         kept = []
@@ -61,15 +59,32 @@ class Table:
             rows.append([row[column] for column in kept])
         headings = [self.headings[column] for column in kept]
         text_columns = [column for column in kept if column < self.text_columns]
-        return Table(headings, rows, len(text_columns))
+        return replace(self, headings=headings, rows=rows, text_columns=len(text_columns))
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A chart, which is drawn only if the format shows it."""
+    """A chart, with the sentences under it."""
 
-    draw: Callable[[], "Figure"]
+    plot: Plot
     caption: str
 
 
 Block = Heading | Paragraph | Statements | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled part of the evidence."""
+
+    title: str
+    blocks: Sequence[Block]
+    result: Result | None = None
+    """One of its results, if all of it is about one model and mode."""
+
+
+def table_of_results(headings: Sequence[str], rows: Sequence[tuple[Result, Sequence[str]]], text_columns: int) -> Table:
+    """A table whose rows are each about a result. It leaves out the columns that are empty."""
+    cells = [row for _, row in rows]
+    results = [result for result, _ in rows]
+    return Table(headings, cells, text_columns, results).without_empty_columns()

@@ -8,9 +8,10 @@ from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.exploring.recommendation import Finalist, Recommendation
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table
+from vgpubench.report.figures import MISSING, number, rounded
 from vgpubench.report.instructions import add_instructions
-from vgpubench.report.terminal import PlainText
-from vgpubench.report.wording import MISSING, number, sentence
+from vgpubench.report.plain_text import PlainText
+from vgpubench.report.wording import sentence
 from vgpubench.schema.instructions import Instruction
 from vgpubench.wording import listed
 
@@ -138,13 +139,13 @@ def _server_notes(recommendation: Recommendation) -> list[str]:
             worst = max(bounds, key=lambda bound: bound.measured_ms or 0)
             notes.append(
                 f"In the last round, its worst tenant's p{worst.percentile:g} {worst.name} was "
-                f"{number(worst.measured_ms)} ms. The bound is {number(worst.limit_ms)} ms."
+                f"{rounded(worst.measured_ms)} ms. The bound is {number(worst.limit_ms)} ms."
             )
         notes.append(_search_note(recommendation.baseline))
     for finalist in recommendation.finalists:
         bracket = finalist.result.summary.repeat_values.bracket
         if bracket > _WIDE_BRACKET:
-            highest = f"{number(finalist.throughput * bracket)} {finalist.result.unit}"
+            highest = f"{rounded(finalist.throughput * bracket)} {finalist.result.unit}"
             notes.append(f"The rate of {finalist.candidate.title} was found only roughly, and may be up to {highest}.")
     return notes
 
@@ -203,7 +204,7 @@ def _finalists_table(recommendation: Recommendation) -> Table:
             wording.headline(finalist.result),
             wording.ratio(finalist.result, finalist.against_baseline),
             "recommended" if finalist is recommendation.best else wording.decision(finalist.against_best),
-            number(finalist.predicted),
+            rounded(finalist.predicted),
             MISSING if error is None else f"{error:+.1%}",
         )
         rows.append(row)
@@ -216,7 +217,7 @@ def _predictions_table(recommendation: Recommendation) -> Table:
     rows = []
     for position, (candidate, value) in enumerate(recommendation.predicted_only.items()):
         if position < _MOST_LISTED or not candidate.is_mig:
-            rows.append((candidate.title, number(value)))
+            rows.append((candidate.title, rounded(value)))
     others = len(recommendation.predicted_only) - len(rows)
     if others:
         rows.append((f"{others} more layouts", "less"))
@@ -226,7 +227,7 @@ def _predictions_table(recommendation: Recommendation) -> Table:
 def _tenants_table(best: Finalist) -> Table:
     rows = []
     for tenant in best.result.summary.per_tenant:
-        rows.append((tenant.name, tenant.profile, tenant.serving or MISSING, number(tenant.value)))
+        rows.append((tenant.name, tenant.profile, tenant.serving or MISSING, rounded(tenant.value)))
     headings = ("Tenant", "Profile", "Serving", best.result.unit or "")
     return Table(headings, rows, text_columns=3).without_empty_columns()
 

@@ -23,7 +23,7 @@ _MODULES = {
 _ALIASES = {"txt": "table", "text": "table", "htm": "html", "markdown": "md", "excel": "xlsx"}
 
 _RENDERING = threading.Lock()
-"""Matplotlib's style and ReportLab's fonts are the whole process's, so threads render one after another."""
+"""Matplotlib's style is the whole process's, so threads render one after another."""
 
 
 def pick_format(name: str | None, output: Path | None) -> str:
@@ -41,9 +41,12 @@ def pick_format(name: str | None, output: Path | None) -> str:
         raise InputError(f"{source}: {error}") from error
 
 
-def render(analysis: Analysis, format: str) -> bytes:
-    """The report in a format that `pick_format` gave. Only that format's libraries are loaded."""
+def render(analysis: Analysis, format: str, report_folder: Path | None = None) -> bytes:
+    """The report in a format that `pick_format` gave. Only that format's libraries are loaded.
+
+    `report_folder` is where it will be kept. Only HTML needs to know, for its links.
+    """
     module = import_module(f"vgpubench.report.{_MODULES[format]}")
     with _RENDERING:
-        report: bytes = module.render(analysis)
+        report: bytes = module.render(analysis, report_folder) if format == "html" else module.render(analysis)
     return report

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vgpubench.report.terminal import PlainText
+from vgpubench.report.plain_text import PlainText
 from vgpubench.schema.instructions import Instruction
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from vgpubench.analysis.campaign import Analysis
 from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
 from vgpubench.report.outline import outline
+from vgpubench.report.summary import Summary
 from vgpubench.wording import printable
 
 _MARKUP = re.compile(
@@ -21,41 +22,68 @@ _MARKUP = re.compile(
 
 def render(analysis: Analysis) -> bytes:
     """The whole report but its charts."""
-    blocks: list[Heading | Paragraph | Statements | Table] = []
-    for block in outline(analysis):
-        if isinstance(block, Chart):
-            continue
-        if _opens_section(block) and _opens_section(blocks[-1]):
-            blocks.pop()  # that section held nothing but charts
-        blocks.append(block)
-    text = "\n\n".join(_markdown(block) for block in blocks)
+    report = outline(analysis)
+    paragraphs = ["# vgpubench report", *_summary(report.summary)]
+    for section in report.sections:
+        paragraphs.append(f"## {_escaped(section.title)}")
+        paragraphs += [_markdown(block) for block in _without_charts(section.blocks)]
+    text = "\n\n".join(paragraphs)
     return f"{text}\n".encode()
 
 
-def _opens_section(block: Block) -> bool:
-    return isinstance(block, Heading) and block.level == 2
+def _summary(summary: Summary) -> list[str]:
+    paragraphs = [_list([f"{name}: {value}" for name, value in summary.facts])]
+    if summary.label:
+        paragraphs.append(f"> {_escaped(summary.label)}")
+    if not summary.lines:
+        return paragraphs
+
+    lines = []
+    for line in summary.lines:
+        recommendation = line.recommendation
+        workload = _escaped(f"{recommendation.workload} ({recommendation.certainty}):")
+        rest = _escaped(f"{recommendation.reason} {line.doubt}".strip())
+        lines.append(f"- {workload} **{_escaped(recommendation.headline)}** {rest}")
+    paragraphs += ["## Recommendations", "\n".join(lines)]
+    if summary.shared_doubt:
+        paragraphs.append(_escaped(summary.shared_doubt))
+    for number, caveat in enumerate(summary.caveats, start=1):
+        paragraphs.append(f"Caveat {number}: {_escaped(caveat)}")
+
+    paragraphs += ["## Scoreboard", _table(summary.scoreboard.as_table())]
+    if summary.scoreboard.caption:
+        paragraphs.append(_escaped(summary.scoreboard.caption))
+    paragraphs.append("## Cost of virtualization")
+    return paragraphs + [_markdown(block) for block in summary.virtualization.blocks]
+
+
+def _without_charts(blocks: Sequence[Block]) -> list[Heading | Paragraph | Statements | Table]:
+    """Also without the headings of the parts that held nothing but charts."""
+    kept: list[Heading | Paragraph | Statements | Table] = []
+    heading = None
+    for block in blocks:
+        if isinstance(block, Heading):
+            heading = block
+        elif not isinstance(block, Chart):
+            kept += [heading, block] if heading else [block]
+            heading = None
+    return kept
 
 
 def _markdown(block: Heading | Paragraph | Statements | Table) -> str:
     match block:
         case Heading():
-            return f"{'#' * block.level} {_escaped(block.text)}"
-        case Paragraph(style="label"):
-            return f"> {_escaped(block.text)}"
+            return f"### {_escaped(block.text)}"
         case Paragraph():
             return _escaped(block.text)
         case Statements():
-            return _list(block)
+            return _list(block.items)
         case Table():
             return _table(block)
 
 
-def _list(statements: Statements) -> str:
-    lines = []
-    for statement in statements.items:
-        lines.append(f"- {_escaped(statement.text)}")
-        lines += [f"  - Note: {_escaped(note)}" for note in statement.notes]
-    return "\n".join(lines)
+def _list(items: Sequence[str]) -> str:
+    return "\n".join(f"- {_escaped(item)}" for item in items)
 
 
 def _table(table: Table) -> str:

@@ -1,121 +1,97 @@
 """What the HTML, PDF and Markdown reports say, and in which order."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from vgpubench._version import __version__
 from vgpubench.analysis.campaign import Analysis, Group
-from vgpubench.analysis.findings import Finding, Topic
-from vgpubench.report import charts, tables
-from vgpubench.report.blocks import Block, Heading, Paragraph, Statement, Statements, Table
-from vgpubench.report.canvas import Palette
-from vgpubench.report.wording import sentence, time_to_target
+from vgpubench.report import charts, run_charts, settings, tables
+from vgpubench.report.blocks import Block, Heading, Paragraph, Section, Statements, Table
+from vgpubench.report.notes import notes_on
+from vgpubench.report.slices import Palette, palette_of
+from vgpubench.report.summary import Summary, summary_of
 
-_TOPIC_HEADINGS: dict[Topic, str] = {
-    "named": "Against the baseline",
-    "best": "The best layout",
-    "partition": "Partition gain or loss",
-    "virtualization": "Virtualization cost",
-    "interference": "Interference",
-    "isolation": "Isolation",
-    "scheduler": "The vGPU scheduler",
-    "scaling": "Scaling",
-    "sweep": "Sweeps",
-    "convergence": "What did not converge",
-    "other": "Other results",
-}
-_NOTHING_COMPARED = "No two results are alike enough to compare. `report --baseline NAME` compares them anyway."
 _METHOD = (
-    "Throughput is the total of tenants that ran at the same time, and its ratios are per physical GPU. Latency is the "
-    "worst tenant's. Intervals are 95%, on logarithms, and are widened by the search's bracket in Server mode. Ratios "
-    "are paired by round where they can be, and their intervals allow for the number of scenarios and for the looks "
-    "that --until takes. A comparison is better, worse, equal within its tolerance, or still open."
+    "Throughput is the total of the tenants that ran at the same time, and its ratios are per physical GPU. Latency is "
+    "the worst tenant's. In Offline mode all queries arrive at once. In Server mode they arrive at random, at the "
+    "highest rate that keeps the latency bound.",
+    "Intervals are 95% intervals over the repeats, on logarithms. In Server mode they also cover the gap between the "
+    "highest rate that passed and the lowest that failed. Ratios are paired by round where they can be, and their "
+    "intervals allow for the number of scenarios and for looking after every round.",
+    "A comparison is equal if its whole interval lies within the tolerance. Otherwise it is better or worse if its "
+    "interval rules out no change, and open if it does not.",
 )
 _METHOD_OF_RUNS = (
     "A time to quality is the mean of its runs without the fastest and the slowest. A run that never reached its "
     "target counts as the slowest."
 )
-_MOST_OPENING_TIMES = 3
 
 
-def outline(analysis: Analysis) -> list[Block]:
-    """All the blocks of a report. None is empty."""
-    palette = charts.palette_of(analysis)
-    blocks = _opening(analysis)
-    blocks += _section("Layouts", charts.layouts(analysis, palette))
+@dataclass(frozen=True)
+class Report:
+    """The summary, and then the evidence."""
+
+    summary: Summary
+    sections: Sequence[Section]
+    """None is empty."""
+
+
+def outline(analysis: Analysis) -> Report:
+    palette = palette_of(analysis)
+    sections = []
+    models_with_telemetry = set()
     for group in analysis.groups:
-        blocks += _group_section(group, analysis.baseline, palette)
-    blocks += _section("Telemetry", charts.telemetry(analysis))
+        blocks = _group_blocks(group, analysis.baseline, palette)
+        model = group.results[0].subject.model
+        if model not in models_with_telemetry:  # one mode shows how the hardware fared
+            models_with_telemetry.add(model)
+            blocks += _part("Telemetry", charts.telemetry(group, analysis))
+        sections.append(Section(group.title, blocks, group.results[0]))
+
     has_runs = any(result.is_time_to_quality for result in analysis.results)
-    blocks += _section("Accuracy", [tables.accuracy(analysis)], None if has_runs else "No accuracy was measured.")
-    blocks += _section("What did not count", [_not_counted(analysis)], if_empty="Every measurement counts.")
-    blocks += _section("System and settings", [tables.settings(analysis), tables.serving(analysis)])
-    method = f"{_METHOD} {_METHOD_OF_RUNS}" if has_runs else _METHOD
-    blocks.append(Paragraph(f"{method} Made by vgpubench {__version__}.", "note"))
-    return blocks
+    accuracy = _with_content([tables.accuracy(analysis)])
+    if accuracy or not has_runs:
+        sections.append(Section("Accuracy", accuracy or [Paragraph("No accuracy was measured.")]))
+    not_counted = _with_content([tables.not_counted(analysis), Statements(analysis.damaged)])
+    sections.append(Section("What did not count", not_counted or [Paragraph("Every measurement counts.")]))
+    systems = _with_content([settings.systems(analysis), settings.settings(analysis), settings.serving(analysis)])
+    if systems:
+        sections.append(Section("System and settings", systems))
+    method = [*_METHOD, _METHOD_OF_RUNS] if has_runs else _METHOD
+    made_by = Paragraph(f"Made by vgpubench {__version__}.", "note")
+    sections.append(Section("Method", [*map(Paragraph, method), made_by]))
+    return Report(summary_of(analysis, palette), sections)
 
 
-def _opening(analysis: Analysis) -> list[Block]:
-    """The title, the labels, and the main verdicts."""
-    blocks: list[Block] = [Heading("vgpubench report", level=1)]
-    blocks += [Paragraph(sentence(label), "label") for label in analysis.labels]
-    opening_findings = analysis.opening_findings
-    statements = _statements(opening_findings)
-    with_a_time = [result for result in analysis.results if result.is_time_to_quality and result.counts]
-    if all(finding.topic == "convergence" for finding in opening_findings):
-        times = [Statement(time_to_target(result)) for result in with_a_time[:_MOST_OPENING_TIMES]]
-        statements = times + statements
-    if statements:
-        blocks.append(Statements(statements, leading=True))
-    is_one_time = len(with_a_time) == len(analysis.results) == 1
-    if analysis.groups and not opening_findings and not is_one_time:
-        blocks.append(Paragraph(_NOTHING_COMPARED))
-    return blocks
-
-
-def _group_section(group: Group, baseline: str | None, palette: Palette) -> list[Block]:
-    """Everything on one model and mode."""
-    blocks: list[Block] = [
+def _group_blocks(group: Group, baseline: str | None, palette: Palette) -> list[Block]:
+    """The evidence on one model and mode."""
+    results: list[Block] = [
         *charts.results(group, palette),
+        *charts.isolation(group),
         tables.results(group, baseline),
         tables.isolation(group),
         tables.further_metrics(group),
         tables.mixed_tenants(group),
-        tables.per_resource(group),
-        tables.scaling(group),
     ]
-    charts_by_topic = {
-        "interference": charts.interference(group),
-        "isolation": charts.isolation(group),
-        "scaling": charts.speedup(group),
-    }
-    for topic, heading in _TOPIC_HEADINGS.items():
-        findings = [finding for finding in group.findings if finding.topic == topic]
-        content: list[Block] = [*charts_by_topic.get(topic, []), Statements(_statements(findings))]
-        blocks += _section(heading, content, level=3)
-    blocks += _section("The runs", [*charts.convergence(group), tables.quality_runs(group)], level=3)
-    blocks += charts.tokens_against_user_speed(group)
-    blocks += charts.latency_against_load(group)
-    blocks += [Paragraph(text, "note") for text in group.missing_baselines]
-    return _section(group.title, blocks)
+    return [
+        *_with_content(results),
+        *_part("Notes", [notes_on(group)]),
+        *_part("Scaling", [*charts.speedup(group), tables.scaling(group)]),
+        *_part("The runs", [*run_charts.convergence(group), tables.quality_runs(group)]),
+        *_part("Under load", [*charts.tokens_against_user_speed(group), *charts.latency_against_load(group)]),
+        *_part("Other effects", [*charts.interference(group), tables.other_effects(group)]),
+        *_part("Efficiency", [tables.per_resource(group)]),
+    ]
 
 
-def _not_counted(analysis: Analysis) -> Statements:
-    texts = [*map(str, analysis.not_counted), *analysis.damaged]
-    return Statements([Statement(text) for text in texts])
+def _part(heading: str, blocks: Sequence[Block]) -> list[Block]:
+    """The blocks that have content, under a heading. Without any, nothing at all."""
+    content = _with_content(blocks)
+    return [Heading(heading), *content] if content else []
 
 
-def _statements(findings: Sequence[Finding]) -> list[Statement]:
-    return [Statement(finding.sentence, finding.caveats) for finding in findings]
-
-
-def _section(heading: str, blocks: Sequence[Block], if_empty: str | None = None, level: int = 2) -> list[Block]:
-    """The blocks that have content, under a heading. Without any, the text `if_empty`, or else nothing at all."""
-    content = [block for block in blocks if _has_content(block)]
-    if content:
-        return [Heading(heading, level), *content]
-    if if_empty is not None:
-        return [Heading(heading, level), Paragraph(if_empty)]
-    return []
+def _with_content(blocks: Sequence[Block]) -> list[Block]:
+    return [block for block in blocks if _has_content(block)]
 
 
 def _has_content(block: Block) -> bool:

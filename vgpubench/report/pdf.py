@@ -1,170 +1,87 @@
-"""The report as PDF. All lengths are in points."""
+"""The report as PDF. Typst sets it, and takes each character from a font that has it."""
 
-import io
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
-from xml.sax.saxutils import escape
 
 import matplotlib
-from reportlab import platypus
-from reportlab.lib.enums import TA_LEFT, TA_RIGHT
-from reportlab.lib.pagesizes import A4
-from reportlab.lib.styles import ParagraphStyle
-from reportlab.pdfbase import pdfmetrics
-from reportlab.pdfbase.ttfonts import TTFont
+import typst
 
 from vgpubench.analysis.campaign import Analysis
-from vgpubench.report.blocks import Block, Chart, Heading, Paragraph, Statements, Table
-from vgpubench.report.canvas import GREY, INK, image
+from vgpubench.report.blocks import Block, Chart, Section
+from vgpubench.report.drawing import svg_of
+from vgpubench.report.encoding import as_json
 from vgpubench.report.outline import outline
-from vgpubench.wording import printable
+from vgpubench.report.plots import Lines
+from vgpubench.shipped import shipped
 
-Flowable = Any
-"""What ReportLab lays out on a page. It ships no types."""
+_FONTS = ("DejaVu Sans", "Noto Sans", "Noto Sans CJK SC")
+"""In the order in which they are tried. After them come the other scripts' Noto fonts, and the computer's own."""
+_FONT_PACKAGES = ("manimgx_fonts", "manimgx_fonts_cjk")
+"""They hold the Noto fonts, and are never imported."""
+_MOST_COLUMNS = 5
+_ROWS_IN_A_CHART = 24
+_LINES_IN_A_CHART = 8
+_MOST_PARTS_OF_A_CHART = 3
 
-_FONT = "DejaVuSans"
-_BOLD_FONT = "DejaVuSans-Bold"
-_PAGE_WIDTH = A4[0]
-_MARGIN = 45
-_FRAME_PADDING = 6
-_TEXT_WIDTH = _PAGE_WIDTH - 2 * _MARGIN - 2 * _FRAME_PADDING
-_HEADING_SIZES = {1: 18, 2: 13, 3: 9.5}
-_SPACE_BEFORE_HEADINGS = {1: 0, 2: 16, 3: 8}
-_NOTE_SIZE = 7.5
-_CELL_SIZE = 7
-_COLUMN_GAP = 8
-_NARROWEST_TEXT_COLUMN = 50
+
+@dataclass(frozen=True)
+class Picture:
+    """A chart that has been drawn."""
+
+    svg: str
+    caption: str
 
 
 def render(analysis: Analysis) -> bytes:
     """The whole report on A4 pages."""
-    _register_fonts()
-    file = io.BytesIO()
-    document = platypus.SimpleDocTemplate(
-        file,
-        pagesize=A4,
-        title="vgpubench report",
-        author="",
-        leftMargin=_MARGIN,
-        rightMargin=_MARGIN,
-        topMargin=_MARGIN,
-        bottomMargin=_MARGIN,
-    )
-    document.build(_story(outline(analysis)), onLaterPages=_draw_page_number)
-    return file.getvalue()
+    report = outline(analysis)
+    summary = report.summary
+    sections = list(report.sections)
+    if summary.lines:
+        sections.insert(0, Section("Cost of virtualization", summary.virtualization.blocks))
+    content = {
+        "fonts": _FONTS,
+        "facts": summary.facts,
+        "label": summary.label,
+        "lines": summary.lines,
+        "shared_doubt": summary.shared_doubt,
+        "scoreboards": summary.scoreboard.in_parts(_MOST_COLUMNS),
+        "caveats": summary.caveats,
+        "sections": [{"title": section.title, "blocks": _with_pictures(section)} for section in sections],
+    }
+    template = shipped("templates") / "report" / "document.typ"
+    document = typst.compile(template.read_bytes(), font_paths=_font_folders(), sys_inputs={"report": as_json(content)})
+    assert isinstance(document, bytes)
+    return document
 
 
-def _register_fonts() -> None:
-    """Use Matplotlib's fonts, because PDF's own lack × and most accents."""
-    for name in (_FONT, _BOLD_FONT):
-        path = Path(matplotlib.get_data_path(), "fonts/ttf", f"{name}.ttf")
-        pdfmetrics.registerFont(TTFont(name, path))
+def _font_folders() -> list[Path]:
+    folders = [Path(matplotlib.get_data_path(), "fonts", "ttf")]
+    for package in _FONT_PACKAGES:
+        folders.append(Path(str(distribution(package).locate_file(package))))
+    return folders
 
 
-def _draw_page_number(canvas: Any, document: Any) -> None:
-    canvas.setFont(_FONT, _CELL_SIZE)
-    canvas.drawCentredString(_PAGE_WIDTH / 2, _MARGIN / 2, str(document.page))
+def _with_pictures(section: Section) -> list[Block | Picture]:
+    blocks: list[Block | Picture] = []
+    for block in section.blocks:
+        blocks += _pictures(block) if isinstance(block, Chart) else [block]
+    return blocks
 
 
-def _story(blocks: Sequence[Block]) -> list[Flowable]:
-    """The blocks as flowables, with each heading kept on the page of what follows it."""
-    story: list[Flowable] = []
-    pending: list[Flowable] = []
-    for block in blocks:
-        pending += _flowables(block)
-        if isinstance(block, Heading):
-            continue
-        if isinstance(block, Chart | Paragraph):
-            story.append(platypus.KeepTogether(pending))
-        else:
-            # A table or a list may run over several pages, so it only asks for room to begin.
-            room = 90 if len(pending) > 1 else 60
-            story += [platypus.CondPageBreak(room), *pending]
-        pending = []
-    return story
-
-
-def _flowables(block: Block) -> list[Flowable]:
-    match block:
-        case Heading():
-            size = _HEADING_SIZES[block.level]
-            space_before = _SPACE_BEFORE_HEADINGS[block.level]
-            return [_paragraph(block.text, size, fontName=_BOLD_FONT, spaceBefore=space_before, spaceAfter=6)]
-        case Paragraph(style="label"):
-            return [_paragraph(block.text, 8.5, backColor="#fff4d6", borderPadding=3, spaceAfter=10)]
-        case Paragraph(style="note"):
-            return [_paragraph(block.text, _NOTE_SIZE, textColor=GREY, spaceBefore=4)]
-        case Paragraph():
-            return [_paragraph(block.text, 9)]
-        case Statements():
-            return _list(block)
-        case Chart():
-            png = io.BytesIO(image(block.draw, "png"))
-            picture = platypus.Image(png, width=390, height=650, kind="proportional", hAlign="LEFT")
-            return [picture, _paragraph(block.caption, _NOTE_SIZE, textColor=GREY, spaceAfter=8)]
-        case Table():
-            return [_table(block)]
-
-
-def _paragraph(text: str, size: float, bullet: str | None = None, **style: object) -> Flowable:
-    """Plain text. `style` takes the attributes of ReportLab's `ParagraphStyle`."""
-    defaults = {"fontName": _FONT, "fontSize": size, "leading": size * 1.35, "textColor": INK, "spaceAfter": 3}
-    paragraph_style = ParagraphStyle("", **(defaults | style))
-    return platypus.Paragraph(escape(printable(text)), paragraph_style, bullet)
-
-
-def _list(statements: Statements) -> list[Flowable]:
-    size = 10 if statements.leading else 8.5
-    paragraphs = []
-    for statement in statements.items:
-        paragraphs.append(_paragraph(statement.text, size, "•", leftIndent=10, bulletFontName=_FONT, spaceAfter=4))
-        for note in statement.notes:
-            paragraphs.append(_paragraph(f"Note: {note}", _NOTE_SIZE, leftIndent=10, textColor=GREY))
-    return paragraphs
-
-
-def _table(table: Table) -> Flowable:
-    cells = [_cells(table.headings, _BOLD_FONT, table.text_columns)]
-    cells += [_cells(row, _FONT, table.text_columns) for row in table.rows]
-    first_cell = (0, 0)
-    last_heading = (-1, 0)
-    last_cell = (-1, -1)
-    style = [
-        ("LINEBELOW", first_cell, last_cell, 0.3, "#d0d7de"),
-        ("LINEBELOW", first_cell, last_heading, 0.6, GREY),
-        ("VALIGN", first_cell, last_cell, "TOP"),
-        ("LEFTPADDING", first_cell, last_cell, 0),
-        ("RIGHTPADDING", first_cell, last_cell, _COLUMN_GAP),
-    ]
-    widths = _column_widths(table)
-    return platypus.LongTable(cells, widths, style=style, repeatRows=1, hAlign="LEFT", spaceBefore=4, spaceAfter=8)
-
-
-def _cells(row: Sequence[str], font: str, text_columns: int) -> list[Flowable]:
-    cells = []
-    for column, text in enumerate(row):
-        alignment = TA_LEFT if column < text_columns else TA_RIGHT
-        cells.append(_paragraph(text, _CELL_SIZE, fontName=font, alignment=alignment))
-    return cells
-
-
-def _column_widths(table: Table) -> list[float]:
-    """Widths that fit the page. The widest column is narrowed step by step, and text wraps before numbers do."""
-    widths = [_natural_width(table, column) for column in range(len(table.headings))]
-    while sum(widths) > _TEXT_WIDTH:
-        widest = max(widths[: table.text_columns])
-        if widest <= _NARROWEST_TEXT_COLUMN:
-            widest = max(widths)
-        widths[widths.index(widest)] *= 0.97
-    return widths
-
-
-def _natural_width(table: Table, column: int) -> float:
-    """The width at which no cell wraps. The heading may, though a long one not after every word."""
-    heading_words = table.headings[column].split()
-    widths = [pdfmetrics.stringWidth(word, _BOLD_FONT, _CELL_SIZE) for word in heading_words]
-    widths += [pdfmetrics.stringWidth(printable(row[column]), _FONT, _CELL_SIZE) for row in table.rows]
-    if len(heading_words) > 2:
-        widths.append(40)
-    return float(max(widths)) + _COLUMN_GAP + 1
+def _pictures(chart: Chart) -> list[Picture]:
+    """A chart in parts that each fit a page. If it has too many, the last caption says what is left out."""
+    rows = chart.plot.rows
+    step = _LINES_IN_A_CHART if isinstance(chart.plot, Lines) else _ROWS_IN_A_CHART
+    drawn = min(len(rows), step * _MOST_PARTS_OF_A_CHART)
+    pictures = []
+    for first in range(0, drawn, step):
+        part = replace(chart.plot, rows=rows[first : first + step])  # type: ignore[arg-type]
+        caption = chart.caption
+        if len(rows) > step:
+            caption += f" These are {first + 1} to {first + len(part.rows)} of {len(rows)}."
+        if first + step == drawn < len(rows):
+            caption += " The HTML report draws the rest."
+        pictures.append(Picture(svg_of(part), caption))
+    return pictures

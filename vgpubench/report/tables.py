@@ -1,22 +1,21 @@
-"""The report's tables. One that has nothing to show has no rows."""
+"""The report's tables of results. One that has nothing to show has no rows."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from vgpubench.analysis.campaign import Analysis, Group
-from vgpubench.analysis.conditions import host_details
+from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.convergence import QualityRun, minutes_of
+from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.result import Result, per_compute_slice, per_joule
 from vgpubench.analysis.verdicts import tail_title
-from vgpubench.kinds.reader import DATA_FILE, HUB_NAME, P99_MS, SERVING, TRANSPORT
-from vgpubench.report import wording
-from vgpubench.report.blocks import Table
-from vgpubench.report.wording import MISSING, name_in_group, number, percent, ratio
-from vgpubench.wording import listed
+from vgpubench.kinds.reader import P99_MS, TRANSPORT
+from vgpubench.report import figures, wording
+from vgpubench.report.blocks import Table, table_of_results
+from vgpubench.report.figures import MISSING, number, percent, rounded
+from vgpubench.report.wording import name_in_group, ratio
 
-_FACTS_OF_MODELS = ("weights", "data", HUB_NAME, DATA_FILE)
-"""These are listed with the models that they hold for, and all others with the scenarios."""
 _LATENCY_KEY = re.compile(r"p(?P<percentile>[0-9_]+)_ms")
 """The metrics that the main table has: the p99 latency, and that at the workload's own percentile."""
 
@@ -40,8 +39,8 @@ def results(group: Group, baseline: str | None) -> Table:
             name_in_group(result),
             _layout_and_share(result),
             wording.headline(result),
-            wording.headline_interval(result) if result.fits else MISSING,
-            *[number(metrics[key].value) if key in metrics else MISSING for key in latencies],
+            wording.headline_interval(result),
+            *[rounded(metrics[key].value) if key in metrics else MISSING for key in latencies],
             str(result.summary.repeats),
         ]
         if baseline is None:
@@ -51,9 +50,14 @@ def results(group: Group, baseline: str | None) -> Table:
         else:
             row.append(ratio(result, compared.comparison))
         row.append(ratio(result, compared.isolation.comparison if compared.isolation else None))
-        row.append(wording.decision(compared.comparison))
-        rows.append(row)
-    return Table(headings, rows, text_columns=2).without_empty_columns()
+        row.append(_decision(compared))
+        rows.append((result, row))
+    return table_of_results(headings, rows, text_columns=2)
+
+
+def _decision(compared: ComparedResult) -> str:
+    """A result that has part of the GPU gets none against one that has all."""
+    return MISSING if compared.has_less_hardware else wording.decision(compared.comparison)
 
 
 def _latency_headings(group: Group) -> dict[str, str]:
@@ -71,8 +75,8 @@ def further_metrics(group: Group) -> Table:
     """What a kind of work measures beside its headline. Distributed jobs and isolation tests have their own tables."""
     shown = [result for result in group.results if result.fits and not (result.is_distributed or result.pairs)]
     names = _metric_names(shown)
-    rows = [[name_in_group(result), *_metric_cells(result, names)] for result in shown]
-    return Table(["Scenario", *names.values()], _with_any_value(rows), text_columns=1)
+    rows = [(result, [name_in_group(result), *_metric_cells(result, names)]) for result in shown]
+    return table_of_results(["Scenario", *names.values()], _with_any_value(rows), text_columns=1)
 
 
 def per_resource(group: Group) -> Table:
@@ -81,11 +85,11 @@ def per_resource(group: Group) -> Table:
     for result in group.results:
         if not result.fits:
             continue
-        per_slice = number(per_compute_slice(result))
+        per_slice = rounded(per_compute_slice(result))
         spread = percent(result.summary.tenant_spread)
-        rows.append([name_in_group(result), per_slice, number(per_joule(result)), spread])
+        rows.append((result, [name_in_group(result), per_slice, rounded(per_joule(result)), spread]))
     headings = ("Scenario", "Per compute slice", "Per joule", "Spread between equal tenants")
-    return Table(headings, _with_any_value(rows), text_columns=1).without_empty_columns()
+    return table_of_results(headings, _with_any_value(rows), text_columns=1)
 
 
 def mixed_tenants(group: Group) -> Table:
@@ -94,9 +98,9 @@ def mixed_tenants(group: Group) -> Table:
     for result in group.results:
         if result.allocation.is_mixed:
             for tenant in result.summary.per_tenant:
-                value = f"{number(tenant.value)} {result.unit}" if result.fits else wording.headline(result)
-                rows.append((name_in_group(result), tenant.name, tenant.profile, value))
-    return Table(("Scenario", "Tenant", "Profile", "Result"), rows, text_columns=3)
+                value = f"{rounded(tenant.value)} {result.unit}" if result.fits else wording.headline(result)
+                rows.append((result, (name_in_group(result), tenant.name, tenant.profile, value)))
+    return table_of_results(("Scenario", "Tenant", "Profile", "Result"), rows, text_columns=3)
 
 
 def isolation(group: Group) -> Table:
@@ -110,16 +114,16 @@ def isolation(group: Group) -> Table:
             row = (
                 name_in_group(compared.result),
                 f"{test.tenant}, {test.profile}",
-                f"{number(test.qps)} {compared.result.reader.rate_unit} ({test.load_percent:g}% of Server)",
+                f"{rounded(test.qps)} {compared.result.reader.rate_unit} ({test.load_percent:g}% of Server)",
                 tail_title(tail),
-                number(tail.mean_idle_ms),
-                number(tail.mean_flat_out_ms),
+                rounded(tail.mean_idle_ms),
+                rounded(tail.mean_flat_out_ms),
                 number(tail.limit_ms),
-                wording.factor(tail.ratio if test.comparison.ratio else None),
+                figures.factor(tail.ratio if test.comparison.ratio else None),
             )
-            rows.append(row)
+            rows.append((compared.result, row))
     headings = ("Scenario", "Held tenant", "Held at", "Tail", "Idle ms", "Flat out ms", "Bound ms", "Ratio")
-    return Table(headings, rows, text_columns=4)
+    return table_of_results(headings, rows, text_columns=4)
 
 
 def scaling(group: Group) -> Table:
@@ -133,13 +137,13 @@ def scaling(group: Group) -> Table:
             name_in_group(result),
             result.evidence.latest_job.facts.get(TRANSPORT, MISSING),
             str(result.ranks),
-            wording.factor(compared.effects.efficiency),
+            figures.factor(compared.effects.efficiency),
             *_metric_cells(result, names),
             ratio(result, compared.effects.virtualization),
         ]
-        rows.append(row)
+        rows.append((result, row))
     headings = ("Scenario", "Transport", "Ranks", "Efficiency", *names.values(), "VM ÷ bare metal")
-    return Table(headings, rows, text_columns=2).without_empty_columns()
+    return table_of_results(headings, rows, text_columns=2)
 
 
 def quality_runs(group: Group) -> Table:
@@ -150,7 +154,7 @@ def quality_runs(group: Group) -> Table:
             convergence = run.convergence
             best = convergence.best_quality
             row = (
-                name_in_group(result) if position == 1 else "",
+                name_in_group(result),
                 str(position),
                 convergence.outcome,
                 _whether_averaged(run, result.summary.runs),
@@ -158,9 +162,9 @@ def quality_runs(group: Group) -> Table:
                 MISSING if convergence.epochs is None else f"{round(convergence.epochs, 2):g}",
                 MISSING if best is None else f"{best:.2f}{convergence.unit}",
             )
-            rows.append(row)
+            rows.append((result, row))
     headings = ("Scenario", "Run", "Outcome", "Averaged", "Stopped after", "Epochs", "Best quality")
-    return Table(headings, rows, text_columns=4)
+    return table_of_results(headings, rows, text_columns=4)
 
 
 def _run_length(seconds: float) -> str:
@@ -174,16 +178,56 @@ def _whether_averaged(run: QualityRun, all_runs: Sequence[QualityRun]) -> str:
     return "no, fastest" if minutes_of(run.convergence) <= min(averaged) else "no, slowest"
 
 
+def other_effects(group: Group) -> Table:
+    """The comparisons that the table of results has no column for."""
+    rows = []
+    for compared in group.compared:
+        for effect, comparison in _other_comparisons(compared).items():
+            if comparison.ratio is None:
+                continue
+            row = (
+                name_in_group(compared.result),
+                effect,
+                name_in_group(comparison.baseline),
+                wording.decision(comparison),
+                f"{figures.change(comparison.ratio)} {wording.quantity(compared.result)}",
+                figures.change_interval(comparison.ratio),
+            )
+            rows.append((compared.result, row))
+    return table_of_results(("Scenario", "Effect", "Against", "Decision", "Change", "95% interval"), rows, 4)
+
+
+def _other_comparisons(compared: ComparedResult) -> dict[str, Comparison]:
+    """By the effect that each shows."""
+    result = compared.result
+    effects = compared.effects
+    comparisons = {}
+    for profile, comparison in effects.interference.items():
+        comparisons[f"busy neighbours, on {profile}"] = comparison
+    if effects.scheduler is not None:
+        comparisons[f"the scheduler's policy {result.scheduling}"] = effects.scheduler
+    for key, comparison in effects.sweeps.items():
+        comparisons[f"{key} {result.subject.workload.sweep[key]}"] = comparison
+    return comparisons if result.fits else {}
+
+
+def not_counted(analysis: Analysis) -> Table:
+    """The measurements that were meant to count and do not."""
+    rows = [(entry.measurement, "; ".join(entry.reasons)) for entry in analysis.not_counted]
+    ids = [entry.measurement for entry in analysis.not_counted]
+    return Table(("Measurement", "Reason"), rows, text_columns=2, measurements=ids)
+
+
 def accuracy(analysis: Analysis) -> Table:
     """Each model's score. Ours hold for all modes, and an imported one for its own."""
-    rows = []
+    results_by_row: dict[Sequence[str], Result] = {}
     for result in analysis.results:
         score = result.accuracy
         if score is None:
             continue
         subject = result.subject
         row = (
-            subject.scenario,
+            subject.scenario_title,
             subject.workload.title,
             subject.mode_title if result.evidence.is_imported else MISSING,
             subject.workload.precision or MISSING,
@@ -191,54 +235,10 @@ def accuracy(analysis: Analysis) -> Table:
             f"{score.percent:.2f}%",
             percent(score.percent / score.fp32_percent) if score.fp32_percent else MISSING,
         )
-        rows.append(row)
+        results_by_row.setdefault(row, result)
     headings = ("Scenario", "Model", "Mode", "Precision", "Measure", "Score", "Of FP32")
-    return Table(headings, list(dict.fromkeys(rows)), text_columns=5).without_empty_columns()
-
-
-def serving(analysis: Analysis) -> Table:
-    """The settings with which each profile served each workload."""
-    rows = []
-    for result in analysis.results:
-        subject = result.subject
-        for tenant in result.summary.per_tenant:
-            if tenant.serving:
-                workload = subject.workload.title
-                rows.append((subject.scenario, workload, subject.mode_title, tenant.profile, tenant.serving))
-    return Table(("Scenario", "Model", "Mode", "Profile", "Served with"), list(dict.fromkeys(rows)), text_columns=5)
-
-
-def settings(analysis: Analysis) -> Table:
-    """Each fact of the systems and their settings once, with what it holds for."""
-    all_results = analysis.results
-    results_by_fact: dict[str, dict[str, list[Result]]] = defaultdict(dict)
-    for result in all_results:
-        for name, value in _facts(result).items():
-            if value:
-                results_by_fact[name].setdefault(value, []).append(result)
-
-    all_workloads = _workloads_by_scenario(all_results)
-    rows = []
-    for name, results_by_value in results_by_fact.items():
-        heading = name
-        for value, own_results in results_by_value.items():
-            if len(own_results) == len(all_results):
-                holds_for = "all"
-            elif name in _FACTS_OF_MODELS:
-                holds_for = listed([_model_title(result, name) for result in own_results], 4)
-            else:
-                holds_for = listed(_scenario_names(own_results, all_workloads), 4)
-            rows.append((heading, value, holds_for))
-            heading = ""  # a fact is named only beside its first value
-    return Table(("Fact", "Value", "For"), rows, text_columns=3)
-
-
-def _model_title(result: Result, fact: str) -> str:
-    """A model that is swept over data sets has other data in each of its points."""
-    swept_data = result.subject.workload.sweep.get("dataset")
-    if swept_data is not None and fact in ("data", DATA_FILE):
-        return f"{result.subject.model} ({swept_data})"
-    return result.subject.model
+    table = table_of_results(headings, [(result, row) for row, result in results_by_row.items()], text_columns=5)
+    return replace(table, holds_for_all_modes="Mode" not in table.headings)
 
 
 def _layout_and_share(result: Result) -> str:
@@ -264,61 +264,6 @@ def _metric_cells(result: Result, names: Mapping[str, str]) -> list[str]:
     return [wording.metric_value(result.summary.metrics.get(key)) for key in names]
 
 
-def _with_any_value(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+def _with_any_value(rows: Sequence[tuple[Result, Sequence[str]]]) -> list[tuple[Result, Sequence[str]]]:
     """The rows that have something after their name."""
-    return [row for row in rows if set(row[1:]) - {MISSING}]
-
-
-def _workloads_by_scenario(shown: Sequence[Result]) -> dict[str, set[str]]:
-    titles = defaultdict(set)
-    for result in shown:
-        titles[result.scenario].add(result.subject.workload.title)
-    return titles
-
-
-def _scenario_names(shown: Sequence[Result], all_workloads: Mapping[str, set[str]]) -> list[str]:
-    """Each of these results' scenarios: by its name if all its workloads are among them, and otherwise with those."""
-    names = []
-    for scenario, titles in _workloads_by_scenario(shown).items():
-        if titles == all_workloads[scenario]:
-            names.append(scenario)
-        else:
-            names += [f"{scenario}: {title}" for title in sorted(titles)]
-    return names
-
-
-def _facts(result: Result) -> dict[str, str | None]:
-    """What `settings` shows of one result."""
-    measurement = result.evidence.latest
-    job = result.evidence.latest_job
-    allocation = result.allocation
-    swept = result.subject.workload.sweep
-    conditions = {name: value for name, value in result.conditions.items() if name not in swept}
-    job_facts = {name: value for name, value in job.facts.items() if name not in (SERVING, TRANSPORT)}
-    hosts = dict.fromkeys(tenant.host for tenant in allocation.tenants)
-    is_imported = result.evidence.is_imported
-    return {
-        "platform": allocation.platform.name,
-        "host": None if is_imported else ", ".join(hosts),
-        "device": _device_name(result),
-        **conditions,
-        **job_facts,
-        **host_details(allocation.all_tenants),
-        "versions": _other_versions(result),
-        "date": None if is_imported else f"{measurement.started:%Y-%m-%d}",
-    }
-
-
-def _device_name(result: Result) -> str | None:
-    """The first tenant's device, unless the card or the board already goes by that name."""
-    device = result.allocation.tenants[0].device
-    if device is None or device.name in (result.conditions.get("card"), result.allocation.board_name):
-        return None
-    return device.name
-
-
-def _other_versions(result: Result) -> str:
-    """The versions that are not among the conditions."""
-    versions = result.evidence.latest_job.versions
-    others = [f"{name} {version}" for name, version in versions.items() if name not in result.reader.compared_versions]
-    return ", ".join(others)
+    return [(result, row) for result, row in rows if set(row[1:]) - {MISSING}]

@@ -1,29 +1,16 @@
-"""How numbers and names are written for people."""
+"""How results, comparisons and names are written for people."""
 
-import math
+from collections.abc import Iterable
 
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
+from vgpubench.report import figures
+from vgpubench.report.figures import MISSING
 from vgpubench.schema.records import DOES_NOT_FIT, Convergence, Metric
 
-MISSING = "–"
-
-
-def number(value: float | None) -> str:
-    """Three significant digits or more, never with an exponent."""
-    if value is None:
-        return MISSING
-    if value == 0:
-        return "0"
-    magnitude = math.floor(math.log10(abs(value)))
-    decimals = max(2 - magnitude, 0)
-    return f"{value:,.{decimals}f}"
-
-
-def percent(share: float | None) -> str:
-    """A part of 1, as a percentage."""
-    return MISSING if share is None else f"{share:.1%}"
+_FEWEST_MINUTES = 2
+"""A shorter time to quality is given in seconds."""
 
 
 def metric_value(metric: Metric | None) -> str:
@@ -31,15 +18,16 @@ def metric_value(metric: Metric | None) -> str:
     if metric is None:
         return MISSING
     if metric.unit == "share":
-        return percent(metric.value)
-    return f"{number(metric.value)} {metric.unit}".strip()
+        return figures.percent(metric.value)
+    return f"{figures.rounded(metric.value)} {metric.unit}".strip()
 
 
-def interval(estimate: Estimate | None) -> str:
-    """Such as `98.2–103`."""
-    if estimate is None or estimate.low is None:
-        return MISSING
-    return f"{number(estimate.low)}–{number(estimate.high)}"
+def shown_unit(result: Result) -> tuple[str, float]:
+    """The unit in which a result is shown, and what its values are multiplied by for that."""
+    estimate = result.summary.estimate
+    if result.is_time_to_quality and estimate is not None and estimate.value < _FEWEST_MINUTES:
+        return ("min", 1) if result.evidence.is_imported else ("s", 60)
+    return result.unit or "", 1
 
 
 def headline(result: Result) -> str:
@@ -52,30 +40,32 @@ def headline(result: Result) -> str:
         return "does not count"
     if not result.fits:
         return DOES_NOT_FIT
+    unit, scale = shown_unit(result)
     if _is_published_time(result):
-        return f"{estimate.value:,.2f} {result.unit}"
-    text = f"{number(estimate.value)} {result.unit}"
+        return f"{estimate.value:,.2f} {unit}"
+    if result.evidence.is_imported:
+        return f"{figures.number(estimate.value)} {unit}"
+    text = f"{figures.mean(estimate.scaled(scale))} {unit}"
     if not result.summary.harness_bound:
         return text
     return f"≥ {text}" if result.is_throughput else f"≤ {text}"
 
 
-def time_to_target(result: Result) -> str:
-    """Such as `ResNet50: box reaches top-1 75.9% in 27.38 min.`"""
-    target = target_of(result.summary.runs[0].convergence)
-    return f"{result.subject.model_title}: {name_in_group(result)} reaches {target} in {headline(result)}."
-
-
-def target_of(run: Convergence) -> str:
-    return "its target" if run.target is None else f"{run.measure} {run.target:g}{run.unit}"
-
-
 def headline_interval(result: Result) -> str:
-    """The interval of a result's `headline`, with as many decimals as that has."""
+    """The interval of a result's `headline`, in its unit and with its digits."""
     estimate = result.summary.estimate
-    if estimate is not None and estimate.low is not None and _is_published_time(result):
+    if estimate is None or not result.fits:
+        return MISSING
+    if estimate.low is not None and _is_published_time(result):
         return f"{estimate.low:,.2f}–{estimate.high:,.2f}"
-    return interval(estimate)
+    _, scale = shown_unit(result)
+    return figures.interval(estimate.scaled(scale))
+
+
+def headline_with_interval(result: Result) -> str:
+    """Such as `24 samples/s (95% interval 19–29)`."""
+    interval = headline_interval(result)
+    return headline(result) if interval == MISSING else f"{headline(result)} (95% interval {interval})"
 
 
 def _is_published_time(result: Result) -> bool:
@@ -83,13 +73,8 @@ def _is_published_time(result: Result) -> bool:
     return result.evidence.is_imported and bool(result.summary.runs)
 
 
-def factor(estimate: Estimate | None) -> str:
-    """Such as `1.210 (1.18–1.24)`."""
-    if estimate is None:
-        return MISSING
-    if estimate.low is None:
-        return f"{estimate.value:.3f}"
-    return f"{estimate.value:.3f} ({estimate.low:.2f}–{estimate.high:.2f})"
+def target_of(run: Convergence) -> str:
+    return "its target" if run.target is None else f"{run.measure} {run.target:g}{run.unit}"
 
 
 def ratio(result: Result, comparison: Comparison | None) -> str:
@@ -98,14 +83,27 @@ def ratio(result: Result, comparison: Comparison | None) -> str:
         return MISSING
     if comparison.baseline is result:
         return "baseline"
-    return factor(comparison.ratio)
+    return figures.factor(comparison.ratio)
 
 
 def speedup(result: Result, comparison: Comparison | None) -> str:
     """Like `ratio`, but a shorter time gives a larger figure."""
     if comparison is None or comparison.baseline is result:
         return ratio(result, comparison)
-    return factor(comparison.gain_estimate)
+    return figures.factor(comparison.gain_estimate)
+
+
+def quantity(result: Result) -> str:
+    """What a result measures: `throughput`, `time` or `latency`."""
+    if result.is_throughput:
+        return "throughput"
+    return "time" if result.is_time_to_quality else "latency"
+
+
+def difference(result: Result, ratio: Estimate) -> str:
+    """Such as `21% more throughput`."""
+    direction = "more" if ratio.value >= 1 else "less"
+    return f"{figures.size_of_change(ratio)} {direction} {quantity(result)}"
 
 
 def decision(comparison: Comparison | None) -> str:
@@ -117,14 +115,66 @@ def decision(comparison: Comparison | None) -> str:
     return comparison.decision.outcome
 
 
-def name_in_group(result: Result) -> str:
-    """A result's scenario, with the part of its variant that its group's title does not give."""
+def own_variant(result: Result) -> str:
+    """The part of a result's variant that its group's title does not give, such as its point of a sweep."""
     subject = result.subject
     rest = subject.variant.replace(subject.workload.variant, "", 1)
-    rest = rest.replace(", , ", ", ").strip(", ")
-    return f"{subject.scenario} ({rest})" if rest else subject.scenario
+    if subject.readable_name is not None:  # it has the MLPerf round where that matters
+        rest = rest.removeprefix(result.evidence.mlperf_round or "")
+    return rest.replace(", , ", ", ").strip(", ")
+
+
+def name_in_group(result: Result) -> str:
+    """A result's scenario, with its `own_variant`."""
+    name = result.subject.scenario_title
+    variant = own_variant(result)
+    return f"{name} ({variant})" if variant else name
+
+
+def layout_name(result: Result) -> str:
+    """How a result's scenario shares the hardware, such as `the whole GPU` or `7 × 1g.10gb`."""
+    allocation = result.allocation
+    if result.is_distributed:
+        return "1 rank" if result.ranks == 1 else f"{result.ranks} ranks"
+    if allocation.share is None:
+        return result.subject.scenario_title
+    if allocation.is_whole_gpus:
+        return "the whole GPU"
+    if allocation.is_unsplit and not allocation.gpus:
+        return "all cores as one tenant"
+    return allocation.layout_of_one_gpu
+
+
+def layout_title(result: Result) -> str:
+    """The `layout_name` as a table has it, with the part of the GPU that it uses unless that is all."""
+    title = layout_name(result).removeprefix("the ")
+    allocation = result.allocation
+    if allocation.gpus and allocation.is_partial and not allocation.is_mixed and not result.is_distributed:
+        return f"{title}, {allocation.share:.0%} of the GPU"
+    return title
+
+
+def joined(names: Iterable[str], most: int = 4) -> str:
+    """The distinct names, such as `a, b and c`. Those after the first `most` are counted."""
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > most:
+        distinct = [*distinct[:most], f"{len(distinct) - most} more"]
+    if len(distinct) < 2:
+        return "".join(distinct)
+    separator = "; " if any(", " in name for name in distinct) else ", "
+    last_separator = "; and " if separator == "; " else " and "
+    return separator.join(distinct[:-1]) + last_separator + distinct[-1]
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 scenario` or `5,000 measurements`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def capitalised(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}"
 
 
 def sentence(text: str) -> str:
-    """The text with a capital and a full stop."""
-    return f"{text[:1].upper()}{text[1:]}."
+    """The text with a capital and one full stop."""
+    return f"{capitalised(text).removesuffix('.')}."

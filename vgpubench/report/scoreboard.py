@@ -1,0 +1,236 @@
+"""The scoreboard: each layout against each workload."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal
+
+from vgpubench.analysis.campaign import Analysis
+from vgpubench.analysis.choices import choices_in
+from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.decision import Outcome
+from vgpubench.analysis.findings import ComparedResult
+from vgpubench.analysis.result import Result
+from vgpubench.report import figures, wording
+from vgpubench.report.blocks import Table
+from vgpubench.report.figures import MISSING
+from vgpubench.report.plots import Segment
+from vgpubench.report.slices import Palette, slices_as_text, slices_of
+
+Status = Outcome | Literal["baseline", "no verdict"]
+
+_SYMBOLS = {"better": "▲", "worse": "▼", "equal": "=", "open": "?"}
+"""They tell the outcomes apart without colour."""
+
+_Key = tuple[str, str]
+"""Of a row: a scenario, and what sets its results apart from the scenario's others."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One cell: how one layout fares with one workload."""
+
+    result: Result
+    status: Status
+    word: str
+    """Such as `▲ better`."""
+    figure: str
+    """Such as `+21%`, or the result itself where it has no ratio."""
+    hint: str
+    """The result, its baseline and the interval, in a sentence or two."""
+    gain: float | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    """One workload: a model in a mode."""
+
+    model: str
+    mode: str
+    result: Result
+
+
+@dataclass(frozen=True)
+class Row:
+    """One layout, as one scenario had it."""
+
+    layout: str
+    scenario: str
+    slices: Sequence[Segment]
+    scores: Sequence[Score | None]
+    """One for each column. None where it was not measured."""
+    result: Result
+    starts_a_block: bool
+    """Whether it is the first of the rows that share a baseline."""
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    """Layouts against workloads. Each baseline stands above its rows, and those from the best to the worst."""
+
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    caption: str
+
+    def in_parts(self, most_columns: int) -> list["Scoreboard"]:
+        """The same in narrow parts, each with the rows that have a score in it. Only the last has the caption."""
+        parts = []
+        for first in range(0, len(self.columns), most_columns):
+            shown = slice(first, first + most_columns)
+            rows = []
+            for row in self.rows:
+                if any(row.scores[shown]):
+                    rows.append(replace(row, scores=row.scores[shown]))
+            is_last = first + most_columns >= len(self.columns)
+            parts.append(Scoreboard(self.columns[shown], rows, self.caption if is_last else ""))
+        return parts
+
+    def as_table(self) -> Table:
+        """The same as text, with each picture in characters."""
+        headings = ["Slices", "Layout", *(f"{column.model}, {column.mode}" for column in self.columns)]
+        rows = []
+        for row in self.rows:
+            scores = [f"{score.word} {score.figure}".strip() if score else MISSING for score in row.scores]
+            rows.append([slices_as_text(row.slices), f"{row.layout} ({row.scenario})", *scores])
+        return Table(headings, rows, text_columns=len(headings))
+
+
+def scoreboard_of(analysis: Analysis, palette: Palette) -> Scoreboard:
+    """A column for each model and mode, and a row for each scenario and point of a sweep."""
+    columns = []
+    scores_by_row: dict[_Key, dict[int, Score]] = defaultdict(dict)
+    baseline_of_row: dict[_Key, _Key] = {}
+    with_choices_first = sorted(analysis.groups, key=lambda group: not choices_in(group))
+    for position, group in enumerate(with_choices_first):
+        first = group.results[0]
+        columns.append(Column(_model_of(first), first.subject.mode_title, first))
+        for compared in group.compared:
+            key = _key(compared.result)
+            comparison = _scored_comparison(compared, analysis)
+            scores_by_row[key][position] = _score(compared, comparison, analysis)
+            if comparison is not None and not analysis.is_against_earlier:
+                baseline_of_row.setdefault(key, _key(comparison.baseline))
+
+    platforms = {result.allocation.platform for result in analysis.results}
+    rows = []
+    for block in _blocks(scores_by_row, baseline_of_row):
+        for key in block:
+            scores = scores_by_row[key]
+            result = next(iter(scores.values())).result
+            row = Row(
+                layout=wording.layout_title(result),
+                scenario=_scenario_title(result, with_platform=len(platforms) > 1),
+                slices=slices_of(result.allocation, palette),
+                scores=[scores.get(position) for position in range(len(columns))],
+                result=result,
+                starts_a_block=key == block[0],
+            )
+            rows.append(row)
+    return Scoreboard(columns, rows, _caption(analysis, rows))
+
+
+def _key(result: Result) -> _Key:
+    return result.scenario, wording.own_variant(result)
+
+
+def _model_of(result: Result) -> str:
+    subject = result.subject
+    variant = subject.workload.variant
+    return f"{subject.model_title} ({variant})" if variant else subject.model_title
+
+
+def _scenario_title(result: Result, with_platform: bool) -> str:
+    """An imported system's readable name has its platform already."""
+    name = wording.name_in_group(result)
+    if with_platform and result.subject.readable_name is None:
+        return f"{name}, {result.allocation.platform.label}"
+    return name
+
+
+def _scored_comparison(compared: ComparedResult, analysis: Analysis) -> Comparison | None:
+    """With the named baseline, or else the one that shows the layout's own effect and not the platform's."""
+    if analysis.baseline is not None or compared.isolation is not None:
+        return compared.comparison
+    effects = compared.effects
+    usual = effects.speedup if compared.result.is_distributed else effects.whole or compared.comparison
+    is_own_baseline = usual is None or usual.baseline is compared.result
+    if is_own_baseline and effects.sweeps:
+        return next(iter(effects.sweeps.values()))
+    return usual
+
+
+def _score(compared: ComparedResult, comparison: Comparison | None, analysis: Analysis) -> Score:
+    result = compared.result
+    value = wording.headline(result)
+    hint = f"{wording.headline_with_interval(result)}."
+    if not result.counts or not result.fits:
+        return Score(result, "no verdict", value, figure="", hint=" ".join(map(wording.sentence, compared.caveats)))
+    if result.summary.harness_bound:
+        return Score(result, "no verdict", "harness-bound", value, f"{hint} The harness may be the limit.")
+    if comparison is not None and comparison.baseline is result:
+        return Score(result, "baseline", "baseline", value, hint, gain=1)
+    if comparison is None or comparison.ratio is None or comparison.decision is None:
+        obstacle = comparison.obstacle if comparison else "no baseline was measured"
+        return Score(result, "no verdict", "not compared", value, f"{hint} It is not compared: {obstacle}.")
+
+    ratio = comparison.ratio
+    hint += f" That is {wording.difference(result, ratio)} than {_baseline_name(compared, comparison, analysis)}"
+    hint += ", with no interval." if ratio.low is None else f" (95% interval {figures.change_interval(ratio)})."
+    figure = figures.change(ratio)
+    if not result.is_throughput:
+        figure += f" {wording.quantity(result)}"
+    if compared.has_less_hardware:
+        hint += " It has only part of the hardware, so it gets no verdict on splitting."
+        return Score(result, "no verdict", "no verdict", figure, hint, comparison.gain)
+    outcome = comparison.decision.outcome
+    return Score(result, outcome, f"{_SYMBOLS[outcome]} {outcome}", figure, hint, comparison.gain)
+
+
+def _baseline_name(compared: ComparedResult, comparison: Comparison, analysis: Analysis) -> str:
+    if analysis.is_against_earlier:
+        return f"in {analysis.baseline}"
+    if compared.isolation is not None and comparison is compared.isolation.comparison:
+        return "with its neighbours idle"
+    return wording.name_in_group(comparison.baseline)
+
+
+def _blocks(
+    scores_by_row: Mapping[_Key, Mapping[int, Score]], baseline_of_row: Mapping[_Key, _Key]
+) -> list[list[_Key]]:
+    """The rows by their baseline. Blocks that have verdicts come first."""
+
+    def has_a_verdict(key: _Key) -> bool:
+        return any(score.status in _SYMBOLS for score in scores_by_row[key].values())
+
+    def standing(key: _Key) -> tuple[bool, bool, float]:
+        gains = [score.gain for score in scores_by_row[key].values() if score.gain is not None]
+        return baseline_of_row.get(key) == key, has_a_verdict(key), fmean(gains or [0])
+
+    blocks: dict[_Key | None, list[_Key]] = defaultdict(list)
+    for key in scores_by_row:
+        blocks[baseline_of_row.get(key)].append(key)
+    sorted_blocks = [sorted(block, key=standing, reverse=True) for block in blocks.values()]
+    return sorted(sorted_blocks, key=lambda block: (any(map(has_a_verdict, block)), len(block)), reverse=True)
+
+
+def _caption(analysis: Analysis, rows: Sequence[Row]) -> str:
+    statuses = {score.status for row in rows for score in row.scores if score}
+    if analysis.is_against_earlier:
+        sentences = [f"Each change is against the same result in {analysis.baseline}."]
+    elif "baseline" in statuses:
+        per_gpu = any(result.allocation.gpus and not result.is_distributed for result in analysis.results)
+        sentences = [f"Each change is against the baseline above it{', per GPU' if per_gpu else ''}."]
+    else:
+        sentences = []
+    if any(compared.isolation for compared in analysis.compared) and analysis.baseline is None:
+        sentences.append("In Isolation mode, the change is what busy neighbours do to a tenant's tail.")
+    if "equal" in statuses:
+        sentences.append("Equal means that the whole 95% interval lies within the tolerance.")
+    if "open" in statuses:
+        sentences.append("Open means that noise could explain the difference.")
+    if any(compared.has_less_hardware for compared in analysis.compared):
+        sentences.append("A layout that leaves part of the hardware unused gets no verdict.")
+    if any(result.allocation.is_mig for result in analysis.results):
+        sentences.append("A slice's width is its part of the memory.")
+    return " ".join(sentences)

@@ -1,0 +1,202 @@
+"""What opens a report and ends a run: the study, the recommendations, the scoreboard and the cost of virtualization."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vgpubench.analysis import verdicts
+from vgpubench.analysis.campaign import Analysis
+from vgpubench.analysis.result import Result
+from vgpubench.report import figures, wording
+from vgpubench.report.blocks import Paragraph, Table, table_of_results
+from vgpubench.report.recommendations import Recommendation, recommendations_of
+from vgpubench.report.scoreboard import Scoreboard, scoreboard_of
+from vgpubench.report.slices import Palette
+from vgpubench.report.wording import counted, joined, sentence
+
+
+@dataclass(frozen=True)
+class Line:
+    """A recommendation as the summary shows it."""
+
+    recommendation: Recommendation
+    doubt: str
+    """Its doubts that not all the others share, and the numbers of its caveats. Empty if it has neither."""
+
+
+@dataclass(frozen=True)
+class Virtualization:
+    """Each result in VMs against the same layout on bare metal."""
+
+    table: Table
+    remark: str
+    """What else may explain the differences, or why the table has no rows."""
+
+    @property
+    def blocks(self) -> list[Table | Paragraph]:
+        if not self.table.rows:
+            return [Paragraph(self.remark)]
+        return [self.table, Paragraph(self.remark, "note")] if self.remark else [self.table]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that a reader needs to decide."""
+
+    facts: Sequence[tuple[str, str]]
+    """What was measured, on what, and when."""
+    label: str
+    """The words that must go with the figures. Empty if there are none."""
+    lines: Sequence[Line]
+    shared_doubt: str
+    """What is in doubt for every recommendation. Empty if nothing is."""
+    scoreboard: Scoreboard
+    caveats: Sequence[str]
+    """What could not be verified in the results that the recommendations rest on. They are numbered from 1."""
+    virtualization: Virtualization
+
+
+def summary_of(analysis: Analysis, palette: Palette) -> Summary:
+    """The summary of a campaign. One that has no result has only a label."""
+    recommendations = recommendations_of(analysis)
+    caveats: dict[str, int] = {}
+    all_doubts = [_doubts(recommendation, caveats) for recommendation in recommendations]
+    shared = _shared_doubts(recommendations, all_doubts)
+    lines = []
+    for recommendation, doubts in zip(recommendations, all_doubts, strict=True):
+        own_doubts = [doubt for doubt in doubts if doubt not in shared]
+        lines.append(Line(recommendation, " ".join(own_doubts)))
+    return Summary(
+        facts=_facts(analysis),
+        label=_label(analysis.labels),
+        lines=lines,
+        shared_doubt=f"For each recommendation: {' '.join(shared)}" if shared else "",
+        scoreboard=scoreboard_of(analysis, palette),
+        caveats=list(caveats),
+        virtualization=_virtualization(analysis),
+    )
+
+
+def _doubts(recommendation: Recommendation, caveats: dict[str, int]) -> list[str]:
+    """Its doubts, and a pointer to its caveats. Those that `caveats` lacks are added to it with the next numbers."""
+    numbers = set()
+    for result in recommendation.rests_on:
+        for note in result.evidence.notes:
+            numbers.add(caveats.setdefault(sentence(note), len(caveats) + 1))
+    if not numbers:
+        return list(recommendation.doubts)
+    noun = "caveat" if len(numbers) == 1 else "caveats"
+    return [*recommendation.doubts, f"See {noun} {joined(map(str, sorted(numbers)), most=len(numbers))} below."]
+
+
+def _shared_doubts(recommendations: Sequence[Recommendation], all_doubts: Sequence[list[str]]) -> list[str]:
+    """Those that all the verdicts have, if there are several."""
+    of_verdicts = []
+    for recommendation, doubts in zip(recommendations, all_doubts, strict=True):
+        if recommendation.certainty != "no verdict":
+            of_verdicts.append(doubts)
+    if len(of_verdicts) < 2:
+        return []
+    return [doubt for doubt in of_verdicts[0] if all(doubt in doubts for doubts in of_verdicts)]
+
+
+def _facts(analysis: Analysis) -> list[tuple[str, str]]:
+    results = analysis.results
+    if not results:
+        return []
+    return [("Measured", _what(analysis)), ("On", _where(results)), ("When", _when(results))]
+
+
+def _what(analysis: Analysis) -> str:
+    results = analysis.results
+    models = joined(result.subject.model_title for result in results)
+    modes = joined(result.subject.mode_title for result in results)
+    scenarios = {result.scenario for result in results}
+    measurements = {each for result in results if result.summary.repeats for each in result.evidence.measurement_ids}
+    noun = "system" if all(result.evidence.is_imported for result in results) else "scenario"
+    text = f"{models} in {modes} mode: {counted(len(scenarios), noun)}, {counted(len(measurements), 'measurement')}"
+    left_out = len(analysis.not_counted) + len(analysis.damaged)
+    return f"{text} and {left_out:,} that did not count" if left_out else text
+
+
+def _where(results: Sequence[Result]) -> str:
+    hardware = joined(_hardware(result) for result in results)
+    platforms = joined(result.allocation.platform.label for result in results)
+    return f"{hardware} ({platforms})"
+
+
+def _hardware(result: Result) -> str:
+    allocation = result.allocation
+    device = allocation.tenants[0].device
+    device_name = device.name if device else None
+    hardware = result.evidence.latest.hardware
+    if result.evidence.is_imported:
+        return device_name or allocation.tenants[0].host
+    if hardware == "cpu":
+        cores = result.conditions.get("cores")
+        return f"{cores} cores of {device_name or 'a CPU'}" if cores else device_name or "CPU"
+    board = allocation.board.title if allocation.board else allocation.board_name or device_name or "GPU"
+    return f"a CPU that stands in for the {board}" if hardware == "rehearsal" else board
+
+
+def _when(results: Sequence[Result]) -> str:
+    """The days of our own measurements, and the rounds of imported ones, whose logs need not have a date."""
+    days = set()
+    rounds = set()
+    for result in results:
+        for repeat in result.evidence.repeats:
+            measurement = repeat.measurement
+            if measurement.origin is None:
+                days.update((measurement.started.date(), measurement.ended.date()))
+            else:
+                rounds.add(measurement.origin.round or "unknown")
+    parts = []
+    if days:
+        parts.append(f"{min(days)} to {max(days)}" if len(days) > 1 else f"{min(days)}")
+    if rounds:
+        parts.append(f"MLPerf {'round' if len(rounds) == 1 else 'rounds'} {joined(sorted(rounds))}")
+    return "; ".join(parts)
+
+
+def _label(labels: Sequence[str]) -> str:
+    """The parts that all the labels have, and then those of only some."""
+    parts_of_labels = [label.split("; ") for label in labels]
+    common = []
+    others = []
+    for part in dict.fromkeys(part for parts in parts_of_labels for part in parts):
+        if all(part in parts for parts in parts_of_labels):
+            common.append(part)
+        else:
+            others.append(part)
+    sentences = [sentence("; ".join(common))] if common else []
+    if others:
+        sentences.append(f"Some results: {'; '.join(others)}.")
+    return " ".join(sentences)
+
+
+def _virtualization(analysis: Analysis) -> Virtualization:
+    rows = []
+    remarks: Counter[str] = Counter()
+    for group in analysis.groups:
+        for compared in group.compared:
+            result = compared.result
+            comparison = compared.effects.virtualization
+            if comparison is None or comparison.ratio is None or not result.fits:
+                continue
+            row = (
+                group.title,
+                wording.layout_title(result),
+                wording.name_in_group(result),
+                wording.decision(comparison),
+                f"{figures.change(comparison.ratio)} {wording.quantity(result)}",
+                figures.change_interval(comparison.ratio),
+            )
+            rows.append((result, row))
+            remarks.update(verdicts.remarks_on(result, comparison))
+    headings = ("Workload", "Layout", "Scenario", "Decision", "VMs against bare metal", "95% interval")
+    table = table_of_results(headings, rows, text_columns=4)
+    if not rows:
+        return Virtualization(table, "Not measured. It needs one layout both in VMs and on bare metal.")
+    if len(rows) > 1 and any(count < len(rows) for count in remarks.values()):
+        return Virtualization(table, f"This holds for some of these pairs. {' '.join(remarks)}")
+    return Virtualization(table, " ".join(remarks))
