@@ -5,6 +5,7 @@ const FIRST_ROWS = { Bars: 20, Ratios: 20, Lines: 8 };
 const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8a8a8a", "#B8A800"];
 const MARKERS = { circle: "●", square: "■", diamond: "◆", "triangle-up": "▲", "triangle-down": "▼", star: "★", cross: "✚" };
 const DASHES = { dash: "╌╌", dot: "┈┈", dashdot: "─·" };
+const WIDEST_WHISKER = 3; // in multiples of its bar. A longer one leaves the chart, so that the bars stay readable.
 const GREY = "#7d8590";
 const ROW_HEIGHT_PX = 42;
 const AXIS_HEIGHT_PX = 46;
@@ -47,31 +48,31 @@ function hoverOf(row) {
 }
 
 /** Each row's name and figure stand above it, so that its bar has the full width, on a phone too. */
-function rowLabels(rows, [left, right], widthPx) {
-  const labels = (x, textposition, textOf) => ({
-    x: rows.map(() => x),
+function rowLabels(rows, left, widthPx) {
+  const roomForName = (row) => Math.max(Math.floor(widthPx / LETTER_WIDTH_PX) - row.label.length - 2, 12);
+  return {
+    x: rows.map(() => left),
     y: rows.map((_, position) => position - 0.42),
-    text: rows.map((row) => plain(textOf(row))),
+    text: rows.map((row) => `${plain(shortened(row.name, roomForName(row)))}: <b>${plain(row.label)}</b>`),
     mode: "text",
-    textposition,
+    textposition: "middle right",
     cliponaxis: false,
     hoverinfo: "skip",
-  });
-  const name = (row) => shortened(row.name, Math.max(Math.floor(widthPx / LETTER_WIDTH_PX) - row.label.length, 12));
-  return [labels(left, "middle right", name), labels(right, "middle left", (row) => row.label)];
+  };
 }
 
-function estimates(rows, opacity) {
-  const distance = (row, end) => (row.estimate?.[end] == null ? null : Math.abs(row.estimate[end] - row.estimate.value));
+function whiskers(rows) {
+  const withInterval = [...rows.entries()].filter(([, row]) => row.estimate?.low != null);
   return {
-    x: rows.map((row) => row.estimate?.value ?? null),
-    y: rows.map((_, position) => position),
-    error_x: { array: rows.map((row) => distance(row, "high")), arrayminus: rows.map((row) => distance(row, "low")) },
+    x: withInterval.map(([, { estimate }]) => estimate.low),
+    y: withInterval.map(([position]) => position),
+    error_x: {
+      array: withInterval.map(([, { estimate }]) => estimate.high - estimate.low),
+      arrayminus: withInterval.map(() => 0),
+    },
     mode: "markers",
-    marker: { color: COLOURS[0], size: 9, opacity },
-    hovertext: rows.map(hoverOf),
-    hoverinfo: opacity ? "text" : "skip",
-    customdata: rows.map((row) => row.result.number),
+    marker: { opacity: 0 },
+    hoverinfo: "skip",
   };
 }
 
@@ -87,7 +88,7 @@ function rowsLayout(plot, rows, range, shapes) {
 
 function drawBars(plot, rows, widthPx) {
   const pieces = rows.flatMap((row, position) => row.segments.map((segment) => ({ row, position, segment })));
-  const ends = rows.map((row) => Math.min(row.estimate?.high ?? row.estimate?.value ?? 0, 3 * (row.estimate?.value ?? 0)));
+  const ends = rows.map(({ estimate }) => (estimate ? Math.min(estimate.high ?? estimate.value, WIDEST_WHISKER * estimate.value) : 0));
   const range = [0, 1.02 * Math.max(...ends, ...plot.baselines.map(([, value]) => value)) || 1];
   const bars = {
     type: "bar",
@@ -105,7 +106,7 @@ function drawBars(plot, rows, widthPx) {
   const shapes = plot.baselines.map(([, value], position) => upright(value, dashes[position]));
   const colours = new Map(pieces.map(({ segment }) => [segment.profile, segment.colour]));
   return {
-    traces: [bars, estimates(rows, 0), ...rowLabels(rows, range, widthPx)],
+    traces: [bars, whiskers(rows), rowLabels(rows, range[0], widthPx)],
     layout: { ...rowsLayout(plot, rows, range, shapes), barmode: "overlay" },
     legend: [
       ...[...colours].map(([profile, colour]) => legendEntry("■", colour, profile)),
@@ -118,8 +119,17 @@ function drawRatios(plot, rows, widthPx) {
   const ends = rows.flatMap(({ estimate }) => [estimate.low ?? 1, estimate.value, estimate.high ?? 1]);
   const reach = 1.1 * Math.max(0.05, ...ends.map((end) => Math.abs(end - 1)));
   const range = [Math.max(1 - reach, 0), 1 + reach];
+  const points = {
+    x: rows.map((row) => row.estimate.value),
+    y: rows.map((_, position) => position),
+    mode: "markers",
+    marker: { color: COLOURS[0], size: 9 },
+    hovertext: rows.map(hoverOf),
+    hoverinfo: "text",
+    customdata: rows.map((row) => row.result.number),
+  };
   return {
-    traces: [estimates(rows, 1), ...rowLabels(rows, range, widthPx)],
+    traces: [whiskers(rows), points, rowLabels(rows, range[0], widthPx)],
     layout: rowsLayout(plot, rows, range, [upright(1)]),
     legend: [],
   };
@@ -144,10 +154,10 @@ function tracesOfLine(plot, line, colour, symbol) {
     const marker = { color: colour, size: 8, symbol: symbols, maxdisplayed: plot.has_markers ? 0 : 6 };
     return trace(points, { mode: "lines+markers", marker });
   });
-  const whiskers = line.whiskers.map(([x, low, high]) => trace([[x, low], [x, high]], { mode: "lines" }));
+  const intervals = line.whiskers.map(([x, low, high]) => trace([[x, low], [x, high]], { mode: "lines" }));
   const cross = { symbol: "x-thin", size: 14, line: { color: colour, width: 2 } };
   const crosses = line.crossed.map((point) => trace([point], { mode: "markers", marker: cross }));
-  return [...strokes, ...whiskers, ...crosses];
+  return [...strokes, ...intervals, ...crosses];
 }
 
 function drawLines(plot, rows) {
@@ -210,6 +220,7 @@ class Chart {
     if (!widthPx || !this.rows.length) return;
     const { traces, layout, legend } = DRAWERS[this.plot.type](this.plot, this.rows, widthPx);
     for (const axis of [layout.xaxis, layout.yaxis]) {
+      if (axis.title) axis.title.font = { size: 12 };
       Object.assign(axis, { fixedrange: true, separatethousands: true, exponentformat: "none" });
     }
     const common = {

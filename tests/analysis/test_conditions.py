@@ -8,7 +8,7 @@ import pytest
 from tests.support.product import csv_rows, vgpubench
 from tests.support.records import analyse, compared_result, repeats, store, with_details
 from vgpubench.analysis.result import per_compute_slice
-from vgpubench.report.tables import settings
+from vgpubench.report.settings import settings
 from vgpubench.schema.jobs import Device
 from vgpubench.schema.records import Bound, HostFacts
 from vgpubench.store.campaign import Campaign

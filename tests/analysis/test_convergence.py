@@ -79,7 +79,9 @@ def test_a_platform_on_which_a_run_failed_is_not_called_equal():
 
     decision = finding.comparison.decision
     assert (decision.outcome, decision.needs_another_round) == ("open", False)
-    assert "the 1 of its 5 runs that failed. So the two are not called equal." in finding.sentence
+    assert (
+        "the 1 of its 5 runs that failed. The two are not called equal, because some runs failed." in finding.sentence
+    )
 
 
 def test_jobs_side_by_side_make_more_models_and_not_a_shorter_time():

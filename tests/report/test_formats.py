@@ -1,12 +1,16 @@
+import io
 import json
+from functools import partial
 from pathlib import Path
 
 import openpyxl
 import pypdf
 import pytest
+import typst
 
 from tests.support.product import csv_rows, vgpubench
-from tests.support.records import DISTURBED, repeats, store
+from tests.support.records import DISTURBED, analyse, repeats, store
+from vgpubench.report.formats import render
 from vgpubench.schema.base import Check
 from vgpubench.store.campaign import Campaign
 
@@ -37,7 +41,7 @@ def test_csv_and_json_hold_the_same_rows():
 def test_names_stay_text():
     vgpubench("report", "--output", "out/page.html")
 
-    assert "<script>" not in Path("out/page.html").read_text()
+    assert "1+1<script>" not in Path("out/page.html").read_text()
     assert "=1+1&lt;script&gt;" in Path("out/page.html").read_text()
     assert csv_rows()[1]["scenario"] == f"'{HOSTILE}"
     assert HOSTILE in vgpubench("report").stdout
@@ -47,11 +51,59 @@ def test_pdf_markdown_and_excel_hold_the_verdict_and_keep_names_as_text():
     for suffix in ("pdf", "md", "XLSX"):
         vgpubench("report", "--output", f"out.{suffix}")
 
-    assert f"({HOSTILE}) serves 10% less" in " ".join(pypdf.PdfReader("out.pdf").pages[0].extract_text().split())
-    assert r"(=1+1&lt;script&gt;\[bold\](x)\|\$x^\$) serves 10% less" in Path("out.md").read_text()
+    first_page = " ".join(pypdf.PdfReader("out.pdf").pages[0].extract_text().split())
+    assert "Keep the whole GPU. The split, 7 × 1g.10gb, gives 10% less throughput" in first_page
+    assert HOSTILE in first_page
+    assert "**Keep the whole GPU.** The split, 7 × 1g.10gb, gives 10% less" in Path("out.md").read_text()
+    assert r"=1+1&lt;script&gt;\[bold\](x)\|\$x^\$" in Path("out.md").read_text()
     book = openpyxl.load_workbook(Path("out.XLSX").rename("out.xlsx"))
     assert (book["Results"]["A3"].value, book["Results"]["G3"].value) == (HOSTILE, pytest.approx(90.5))
     assert "f" not in {cell.data_type for sheet in book for row in sheet for cell in row}
+
+
+SCRIPTS = {
+    "推理服务": "NotoSansCJK",
+    "추론": "NotoSansCJK",
+    "परीक्षण": "NotoSansDevanagari",
+    "ทดสอบ": "NotoSansThai",
+    "சோதனை": "NotoSansTamil",
+    "Проверка": "DejaVuSans",
+    "اختبار": "DejaVuSans",
+}
+
+
+def test_the_pdf_has_a_glyph_for_every_character_in_any_script(monkeypatch):
+    """Under PDF/A, Typst refuses a character that no font has. The computer's own fonts are left out."""
+    monkeypatch.setattr(typst, "compile", partial(typst.compile, pdf_standards="a-2b", ignore_system_fonts=True))
+    records = repeats("whole", [100, 102])
+    for name in SCRIPTS:
+        records += repeats(name, [90, 91], ["1g.10gb"] * 7)
+
+    page = pypdf.PdfReader(io.BytesIO(render(analyse(records), "pdf"))).pages[0]
+
+    fonts = " ".join(font["/BaseFont"] for font in page["/Resources"]["/Font"].values())
+    assert [font for font in SCRIPTS.values() if font not in fonts] == []
+    assert "推理服务" in page.extract_text()
+    with pytest.raises(typst.TypstError, match="could not be displayed"):
+        render(analyse(repeats("\U0010fffd", [100])), "pdf")
+
+
+def test_typst_markup_in_a_name_stays_text():
+    name = '#read("/x") *b* _c_ @d'
+
+    page = pypdf.PdfReader(io.BytesIO(render(analyse(repeats(name, [100])), "pdf"))).pages[0]
+
+    assert name in " ".join(page.extract_text().split())
+
+
+def test_the_pdf_says_which_rows_a_chart_leaves_out_and_its_tables_have_them_all():
+    records = [record for number in range(75) for record in repeats(f"s{number}x", [100 + number])]
+
+    pages = pypdf.PdfReader(io.BytesIO(render(analyse(records), "pdf"))).pages
+
+    text = " ".join(" ".join(page.extract_text() for page in pages).split())
+    assert "These are 49 to 72 of 75. The HTML report draws the rest." in text
+    assert "s74x whole 174 samples/s" in text
 
 
 @pytest.mark.parametrize(

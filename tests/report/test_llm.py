@@ -113,28 +113,26 @@ def under_load():
     ]
 
 
-def lines_of(chart):
-    (axes,) = chart.draw().axes
-    return axes.get_xlabel(), axes.get_ylabel(), [line.get_xydata().tolist() for line in axes.lines]
-
-
 def test_tokens_for_each_gpu_are_drawn_against_tokens_for_each_user():
     (group,) = analyse(under_load()).groups
 
     (chart,) = charts.tokens_against_user_speed(group)
 
-    curve, hollow_points = [[100, 1280], [50, 3840], [25, 5120]], [[25, 5120]]
-    assert lines_of(chart) == ("tokens/s for each user", "tokens/s for each GPU", [curve, hollow_points])
+    (line,) = chart.plot.rows
+    assert (chart.plot.x_label, chart.plot.y_label) == ("tokens/s for each user", "tokens/s for each GPU")
+    assert (line.strokes, line.hollow) == ([[(100, 1280), (50, 3840), (25, 5120)]], [(25, 5120)])
 
 
 def test_each_bound_has_its_own_curve_against_load():
     (group,) = analyse(under_load()).groups
 
-    first_token, each_token = map(lines_of, charts.latency_against_load(group))
+    plots = [chart.plot for chart in charts.latency_against_load(group)]
 
-    load = "requests/s sent to one tenant"
-    assert first_token == (load, "p99 TTFT, ms", [[[10, 900], [30, 900], [40, 5000]], [[0, 2000], [1, 2000]]])
-    assert each_token == (load, "p99 TPOT, ms", [[[10, 20], [30, 40], [40, 80]], [[0, 100], [1, 100]]])
+    assert [(plot.y_label, plot.level, plot.rows[0].strokes) for plot in plots] == [
+        ("p99 TTFT, ms", 2000, [[(10, 900), (30, 900), (40, 5000)]]),
+        ("p99 TPOT, ms", 100, [[(10, 20), (30, 40), (40, 80)]]),
+    ]
+    assert {plot.x_label for plot in plots} == {"requests/s sent to one tenant"}
 
 
 def test_html_and_pdf_hold_the_chart_of_tokens():

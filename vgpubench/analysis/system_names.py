@@ -13,10 +13,7 @@ def with_readable_names(results: Sequence[Result]) -> list[Result]:
     has_several_rounds = len({result.evidence.mlperf_round for result in named}) > 1
     names: dict[tuple[str, str | None], str] = {}
     for result in named:
-        name = _readable_name(result)
-        if has_several_rounds and result.evidence.mlperf_round:
-            name += f", {result.evidence.mlperf_round}"
-        names.setdefault(_system(result), name)
+        names.setdefault(_system(result), _readable_name(result, with_round=has_several_rounds))
     uses = Counter(names.values())
 
     renamed = []
@@ -41,10 +38,10 @@ def _is_named_by_mlperf(result: Result) -> bool:
     return result.scenario in origin.path.split("/")
 
 
-def _readable_name(result: Result) -> str:
-    """Such as `NVIDIA DGX A100, 8 GPUs as 7 × 1g.10gb, Triton`."""
+def _readable_name(result: Result, with_round: bool) -> str:
+    """Such as `NVIDIA DGX A100 (8 GPUs as 7 × 1g.10gb, Triton)`."""
     allocation = result.allocation
-    parts = [result.conditions["server"]]
+    parts = []
     if allocation.gpus:
         gpus = "1 GPU" if allocation.gpus == 1 else f"{allocation.gpus} GPUs"
         parts.append(f"{gpus} as {allocation.layout_of_one_gpu}" if allocation.is_mig else gpus)
@@ -54,4 +51,7 @@ def _readable_name(result: Result) -> str:
         parts.append(result.conditions["harness"])
     if allocation.has_unlisted_neighbours:
         parts.append("busy neighbours")
-    return ", ".join(parts)
+    if with_round and result.evidence.mlperf_round:
+        parts.append(result.evidence.mlperf_round)
+    server = result.conditions["server"]
+    return f"{server} ({', '.join(parts)})" if parts else server

@@ -171,10 +171,12 @@ def _results_chart(compared_results: Sequence[ComparedResult], palette: Palette)
     for baseline in _baselines_to_mark(compared_results):
         estimate = baseline.summary.estimate
         if estimate is not None and baseline.fits:
-            baselines.append((name_in_group(baseline), estimate.value * scale_of(baseline)))
+            baselines.append((f"baseline: {name_in_group(baseline)}", estimate.value * scale_of(baseline)))
     bars = [_result_bar(result, scale_of(result), palette) for result in shown]
 
-    captions = ["Each part of a bar is one tenant's." if first.is_throughput else "A bar is the worst tenant's."]
+    captions = [f"{wording.capitalised(wording.quantity(first))} of each scenario."]
+    if any(len(bar.segments) > 1 for bar in bars):
+        captions.append("Each part of a bar is one tenant's.")
     if any(bar.estimate and bar.estimate.low is not None for bar in bars):
         captions.append("Whiskers are 95% intervals.")
     if baselines:

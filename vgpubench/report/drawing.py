@@ -80,7 +80,7 @@ def _draw_bars(plot: Bars) -> Figure:
             right_ends.append(min(bar.estimate.high or bar.estimate.value, _WIDEST_WHISKER * bar.estimate.value))
     styled_baselines = list(zip(plot.baselines, _BASELINE_STYLES, strict=False))
     for (name, _), style in styled_baselines:
-        keys[f"baseline: {name}"] = Line2D([], [], color=_GREY, linestyle=style, linewidth=0.8)
+        keys[name] = Line2D([], [], color=_GREY, linestyle=style, linewidth=0.8)
 
     figure, axes = _named_rows(plot.rows, keys)
     axes.add_collection(PolyCollection(outlines, facecolors=fills, edgecolors="white", linewidths=0.6), autolim=False)
@@ -113,8 +113,8 @@ def _named_rows(rows: Sequence[Bar | Ratio], keys: dict[str, Patch | Line2D]) ->
     style: Any = {"transform": axes.get_yaxis_transform(), "bbox": {"facecolor": "white", "linewidth": 0, "pad": 0}}
     for position, row in enumerate(rows):
         above_the_bar = position - _HALF_THICKNESS - 0.1
-        axes.text(0, above_the_bar, _shortened(row.name, _LETTERS_IN_A_LINE - len(row.label)), **style)
-        axes.text(1, above_the_bar, row.label, ha="right", **style)
+        name = _shortened(row.name, _LETTERS_IN_A_LINE - len(row.label))
+        axes.text(0, above_the_bar, f"{name}: {row.label}", **style)
         if row.estimate is not None and row.estimate.low is not None and row.estimate.high is not None:
             axes.plot([row.estimate.low, row.estimate.high], [position, position], "-|", color=_INK, linewidth=0.9)
     axes.set_ylim(len(rows) - 0.62, -0.66)
@@ -184,7 +184,7 @@ def _figure_with_legend(height_in: float, keys: dict[str, Patch | Line2D], left_
     axes = figure.add_axes((left, _AXIS_HEIGHT_IN / total_height_in, 0.97 - left, height_in / total_height_in))
     axes.xaxis.set_major_formatter(_with_thousands_separators())
     if keys:
-        spacing: Any = {"borderaxespad": 0, "columnspacing": 1, "handletextpad": 0.2, "labelspacing": 0.3}
+        spacing: Any = {"borderaxespad": 0, "columnspacing": 1, "handletextpad": 0.6, "labelspacing": 0.3}
         figure.legend(list(keys.values()), labels, loc="upper left", ncols=columns, **spacing)
     return figure, axes
 

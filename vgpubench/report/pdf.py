@@ -19,7 +19,7 @@ _FONTS = ("DejaVu Sans", "Noto Sans", "Noto Sans CJK SC")
 """In the order in which they are tried. After them come the other scripts' Noto fonts, and the computer's own."""
 _FONT_PACKAGES = ("manimgx_fonts", "manimgx_fonts_cjk")
 """They hold the Noto fonts, and are never imported."""
-_MOST_COLUMNS = 5
+_MOST_COLUMNS = 4
 _ROWS_IN_A_CHART = 24
 _LINES_IN_A_CHART = 8
 _MOST_PARTS_OF_A_CHART = 3

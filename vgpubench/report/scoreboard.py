@@ -91,8 +91,8 @@ class Scoreboard:
         headings = ["Slices", "Layout", *(f"{column.model}, {column.mode}" for column in self.columns)]
         rows = []
         for row in self.rows:
-            scores = [f"{score.word} {score.figure}".strip() if score else MISSING for score in row.scores]
-            rows.append([slices_as_text(row.slices), f"{row.layout} ({row.scenario})", *scores])
+            scores = [_score_as_text(score) for score in row.scores]
+            rows.append([slices_as_text(row.slices), f"{row.layout} · {row.scenario}", *scores])
         return Table(headings, rows, text_columns=len(headings))
 
 
@@ -128,6 +128,14 @@ def scoreboard_of(analysis: Analysis, palette: Palette) -> Scoreboard:
             )
             rows.append(row)
     return Scoreboard(columns, rows, _caption(analysis, rows))
+
+
+def _score_as_text(score: Score | None) -> str:
+    """Text is narrow, so it gives only the changes. The tables of results have the rest."""
+    if score is None:
+        return MISSING
+    has_a_change = score.gain is not None and score.status != "baseline"
+    return f"{score.word} {score.figure}" if has_a_change else score.word
 
 
 def _key(result: Result) -> _Key:

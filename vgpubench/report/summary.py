@@ -1,6 +1,6 @@
 """What opens a report and ends a run: the study, the recommendations, the scoreboard and the cost of virtualization."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -176,7 +176,7 @@ def _label(labels: Sequence[str]) -> str:
 
 def _virtualization(analysis: Analysis) -> Virtualization:
     rows = []
-    remarks: Counter[str] = Counter()
+    pairs_by_remark = defaultdict(list)
     for group in analysis.groups:
         for compared in group.compared:
             result = compared.result
@@ -192,11 +192,13 @@ def _virtualization(analysis: Analysis) -> Virtualization:
                 figures.change_interval(comparison.ratio),
             )
             rows.append((result, row))
-            remarks.update(verdicts.remarks_on(result, comparison))
+            for remark in verdicts.remarks_on(result, comparison):
+                pairs_by_remark[remark].append(f"{wording.name_in_group(result)} with {group.title}")
     headings = ("Workload", "Layout", "Scenario", "Decision", "VMs against bare metal", "95% interval")
     table = table_of_results(headings, rows, text_columns=4)
     if not rows:
         return Virtualization(table, "Not measured. It needs one layout both in VMs and on bare metal.")
-    if len(rows) > 1 and any(count < len(rows) for count in remarks.values()):
-        return Virtualization(table, f"This holds for some of these pairs. {' '.join(remarks)}")
+    remarks = []
+    for remark, pairs in sorted(pairs_by_remark.items(), key=lambda item: len(item[1]), reverse=True):
+        remarks.append(remark if len(pairs) == len(rows) else f"For {joined(pairs)}: {remark}")
     return Virtualization(table, " ".join(remarks))

@@ -9,7 +9,7 @@ from vgpubench.report.summary import Summary, summary_of
 from vgpubench.report.wording import name_in_group
 
 _LAYOUT_COLUMNS_WIDTH = 44
-_SCORE_WIDTH = 18
+_SCORE_WIDTH = 17
 """The characters that the scoreboard needs for a row's picture and name, and for each workload."""
 
 

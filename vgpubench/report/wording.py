@@ -161,9 +161,7 @@ def joined(names: Iterable[str], most: int = 4) -> str:
         distinct = [*distinct[:most], f"{len(distinct) - most} more"]
     if len(distinct) < 2:
         return "".join(distinct)
-    separator = "; " if any(", " in name for name in distinct) else ", "
-    last_separator = "; and " if separator == "; " else " and "
-    return separator.join(distinct[:-1]) + last_separator + distinct[-1]
+    return f"{', '.join(distinct[:-1])} and {distinct[-1]}"
 
 
 def counted(count: int, noun: str) -> str:
