@@ -6,6 +6,7 @@ const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00
 const MARKERS = { circle: "●", square: "■", diamond: "◆", "triangle-up": "▲", "triangle-down": "▼", star: "★", cross: "✚" };
 const DASHES = { dash: "╌╌", dot: "┈┈", dashdot: "─·" };
 const WIDEST_WHISKER = 3; // in multiples of its bar. A longer one leaves the chart, so that the bars stay readable.
+const LEFT_TO_RIGHT = "\u200e"; // after a name that reads from the right, it keeps the figure as it is
 const GREY = "#7d8590";
 const ROW_HEIGHT_PX = 42;
 const AXIS_HEIGHT_PX = 46;
@@ -53,7 +54,7 @@ function rowLabels(rows, left, widthPx) {
   return {
     x: rows.map(() => left),
     y: rows.map((_, position) => position - 0.42),
-    text: rows.map((row) => `${plain(shortened(row.name, roomForName(row)))}: <b>${plain(row.label)}</b>`),
+    text: rows.map((row) => `${plain(shortened(row.name, roomForName(row)))}${LEFT_TO_RIGHT}: <b>${plain(row.label)}</b>`),
     mode: "text",
     textposition: "middle right",
     cliponaxis: false,

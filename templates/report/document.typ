@@ -10,7 +10,7 @@
 
 #set document(title: "vgpubench report")
 #set page(paper: "a4", margin: 42pt, numbering: "1")
-#set text(font: report.fonts, size: 8.5pt, fill: ink, hyphenate: false)
+#set text(font: ("Noto Sans", "Noto Sans CJK SC"), size: 9pt, fill: ink, hyphenate: false)
 #set par(leading: 0.55em, spacing: 0.9em)
 #show heading.where(level: 1): set text(size: 12pt)
 #show heading.where(level: 1): set block(above: 16pt, below: 8pt)
@@ -30,7 +30,7 @@
 #let lines-under(_, row) = (bottom: if row == 0 { 0.6pt + soft } else { 0.3pt + rule })
 
 #let plain-table(block) = {
-  set text(size: 7pt)
+  set text(size: 7.5pt)
   let cell(column, words) = if column < block.text_columns { wrapping(words) } else { words.replace(" (", "\u{a0}(") }
   table(
     columns: block.headings.len(),
@@ -42,6 +42,20 @@
   )
 }
 
+// Each name has a box of its own, so that one that reads from the right does not turn its figure round.
+#let picture(chart) = block(breakable: false, {
+  set text(size: 7.5pt)
+  chart.legend.map(((symbol, colour, name)) => box[#text(fill: rgb(colour), symbol) #box(name)]).join(h(9pt))
+  block(above: 4pt, below: 2pt, {
+    image(bytes(chart.svg), format: "svg", width: 100%, alt: chart.caption)
+    for (top-in, name, figure) in chart.row_labels {
+      let words = box(fill: white, outset: 1pt)[#box(name): #strong(box(figure))]
+      place(top + left, dx: 4pt, dy: top-in * 1in + 4pt, words)
+    }
+  })
+  note(chart.caption)
+})
+
 #let show-block(block) = if block.type == "Heading" {
   heading(level: 2, block.text)
 } else if block.type == "Paragraph" {
@@ -49,10 +63,7 @@
 } else if block.type == "Statements" {
   text(size: 7.5pt, list(..block.items))
 } else if block.type == "Picture" {
-  std.block(breakable: false, {
-    image(bytes(block.svg), format: "svg", width: 100%, alt: block.caption)
-    note(block.caption)
-  })
+  picture(block)
 } else {
   plain-table(block)
 }
@@ -60,7 +71,7 @@
 #let certainty(word) = {
   let is-clear = word == "clear"
   let stroke = if is-clear { none } else { (paint: soft, thickness: 0.5pt, dash: "dashed") }
-  let label = text(size: 7pt, fill: if is-clear { white } else { ink }, word)
+  let label = text(size: 7.5pt, fill: if is-clear { white } else { ink }, word)
   box(width: 100%, outset: (y: 2.5pt), radius: 6pt, fill: if is-clear { blue }, stroke: stroke, align(center, label))
 }
 
@@ -92,9 +103,9 @@
 }
 
 #let scoreboard(board) = {
-  set text(size: 7pt)
+  set text(size: 7.5pt)
   table(
-    columns: (auto, 2.2fr, ..board.columns.map(_ => 1fr)),
+    columns: (auto, 1fr, ..board.columns.map(_ => 76pt)),
     align: horizon,
     inset: (x: 3pt, y: 3.5pt),
     stroke: (column, row) => lines-under(column, row) + (left: 2pt + white),
@@ -116,9 +127,8 @@
 
 #if report.lines.len() > 0 {
   recommendations(report.lines)
-  par(report.shared_doubt)
+  if report.shared_doubt != "" { par(report.shared_doubt) }
   report.scoreboards.map(scoreboard).join()
-  for (position, caveat) in report.caveats.enumerate(start: 1) { par(note("Caveat " + str(position) + ": " + caveat)) }
 }
 
 #for section in report.sections {

@@ -58,7 +58,7 @@ def test_a_harness_bound_baseline_gives_no_ratio():
 
     rows = rows_by_scenario(repeats("whole", [100, 101], checks=bound) + repeats("split", [290, 291], SEVEN))
 
-    assert "gives at least 100.5 samples/s" in rows["whole"].verdict
+    assert "gives at least 100 samples/s" in rows["whole"].verdict
     assert rows["split"].ratio is None
     assert "whole is harness-bound" in rows["split"].verdict
 

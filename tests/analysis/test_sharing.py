@@ -93,7 +93,7 @@ def test_each_policy_of_the_vgpu_scheduler_is_a_result_that_is_compared_with_bes
     fixed_share, _ = sentences(records, "scheduler")
     assert "4 × nvidia-20c under fixed share (vgpus) serves 27% less than the same under best effort" in fixed_share
     assert "4 × nvidia-20c under best effort (vgpus) is clearly the best" in sentences(records, "best")[0]
-    assert "The vGPU scheduler" in render(analyse(records), "md").decode()
+    assert "the scheduler's policy equal share" in render(analyse(records), "md").decode()
 
 
 def test_policies_are_compared_across_scenarios_and_by_the_length_of_a_turn():

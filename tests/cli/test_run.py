@@ -79,7 +79,7 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkey
     assert "Skipped gpu: this computer has no NVIDIA GPU" in done.stderr
     assert "CPU; quick ruleset; synthetic inputs; measured with MLPerf LoadGen, unverified" in done.stdout
     report = Path(re.search(r"Report: (.*)", done.stdout)[1])
-    assert "data:image/svg+xml" in report.read_text()
+    assert '<div class="plot"' in report.read_text()
     rows = {(row["scenario"], row["mode"]): row for row in csv_rows()}
     assert set(rows) == {(name, mode) for name in ("whole", "split") for mode in ("offline", "server")}
     assert {(row["valid"], row["repeats"], row["baseline"]) for row in rows.values()} == {("true", "2", "whole")}

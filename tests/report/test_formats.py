@@ -67,8 +67,8 @@ SCRIPTS = {
     "परीक्षण": "NotoSansDevanagari",
     "ทดสอบ": "NotoSansThai",
     "சோதனை": "NotoSansTamil",
-    "Проверка": "DejaVuSans",
-    "اختبار": "DejaVuSans",
+    "Проверка": "NotoSans",
+    "اختبار": "NotoSansArabic",
 }
 
 

@@ -132,7 +132,20 @@ def test_what_else_may_explain_a_gain_stands_beside_it():
         "They differ in driver (580 against 570). They were not measured in the same rounds, so time may explain it. "
         "The interval leaves out how much another search for the Server rates would differ. See caveat 1 below."
     )
-    assert summary(records).caveats == ["The licence was not read."]
+    assert summary(records).caveats == ["Caveat 1, for whole: the licence was not read."]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        repeats("whole", [100, 100.1]) + repeats("seven", [120, 120.1], SEVENTHS),
+        whole(mode="server") + rounds("seven", 120, SEVENTHS, mode="server"),
+        whole() + rounds("seven", 120, SEVENTHS, driver="580"),
+    ],
+    ids=["unpaired", "one search", "another driver"],
+)
+def test_a_gain_is_only_likely_if_something_outside_its_interval_could_explain_it(records):
+    assert line_of(records)[0] == "likely"
 
 
 def test_a_doubt_of_every_recommendation_is_said_once():

@@ -1,6 +1,7 @@
 """Importing MLPerf Training's published runs."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_inspurs_resnet50_takes_its_published_minutes():
     assert (row["epochs_to_target"], row["repeats"]) == ("35", "5")
     assert "imported from MLPerf Training logs" in row["label"]
     assert "27.38 min  " in vgpubench("report").stdout
-    assert "reaches top-1 75.9% in 27.38 min" in vgpubench("report", "--format", "html").stdout
+    assert re.search(r"27\.38 min.*the time to reach top-1 75\.9%", vgpubench("report", "--format", "md").stdout)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from vgpubench.analysis.findings import (
 )
 from vgpubench.analysis.grouping import gather_results, should_have_counted
 from vgpubench.analysis.isolation import isolations_of
-from vgpubench.analysis.result import Result, Subject
+from vgpubench.analysis.result import Result
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import assess
 from vgpubench.schema.records import Measurement
@@ -140,7 +140,7 @@ def analyse(
 
     results_by_title = defaultdict(list)
     for result in results:
-        results_by_title[_group_title(result.subject)].append(result)
+        results_by_title[result.subject.title].append(result)
     groups = [_group(title, own_results, baseline) for title, own_results in results_by_title.items()]
 
     not_counted = []
@@ -149,13 +149,6 @@ def analyse(
             measurement = assessment.measurement
             not_counted.append(NotCounted(measurement.id, measurement.scenario.name, assessment.reasons))
     return Analysis(tuple(groups), tuple(not_counted), tuple(damaged), baseline, screened=tuple(screened))
-
-
-def _group_title(subject: Subject) -> str:
-    """Such as `BERT (99.9%), Offline`."""
-    if subject.workload.variant:
-        return f"{subject.model_title} ({subject.workload.variant}), {subject.mode_title}"
-    return f"{subject.model_title}, {subject.mode_title}"
 
 
 def _group(title: str, results: Sequence[Result], named_baseline: str | None) -> Group:

@@ -56,6 +56,16 @@ class Subject:
         return reader_of(self.kind).titles.get(self.model, self.model)
 
     @property
+    def model_and_variant(self) -> str:
+        """Such as `BERT (99.9%)`."""
+        return f"{self.model_title} ({self.workload.variant})" if self.workload.variant else self.model_title
+
+    @property
+    def title(self) -> str:
+        """Of its workload, such as `BERT (99.9%), Offline`. The results that share it can be set side by side."""
+        return f"{self.model_and_variant}, {self.mode_title}"
+
+    @property
     def mode_title(self) -> str:
         return reader_of(self.kind).titles.get(self.mode, self.mode)
 

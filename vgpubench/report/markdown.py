@@ -47,14 +47,11 @@ def _summary(summary: Summary) -> list[str]:
     paragraphs += ["## Recommendations", "\n".join(lines)]
     if summary.shared_doubt:
         paragraphs.append(_escaped(summary.shared_doubt))
-    for number, caveat in enumerate(summary.caveats, start=1):
-        paragraphs.append(f"Caveat {number}: {_escaped(caveat)}")
 
     paragraphs += ["## Scoreboard", _table(summary.scoreboard.as_table())]
     if summary.scoreboard.caption:
         paragraphs.append(_escaped(summary.scoreboard.caption))
-    paragraphs.append("## Cost of virtualization")
-    return paragraphs + [_markdown(block) for block in summary.virtualization.blocks]
+    return paragraphs
 
 
 def _without_charts(blocks: Sequence[Block]) -> list[Heading | Paragraph | Statements | Table]:

@@ -7,7 +7,7 @@ from vgpubench.analysis import verdicts
 from vgpubench.analysis.campaign import Group
 from vgpubench.analysis.findings import ComparedResult, Finding
 from vgpubench.report.blocks import Statements
-from vgpubench.report.wording import joined, name_in_group, sentence
+from vgpubench.report.wording import joined, name_in_group, with_full_stop
 
 _MOST_NAMED = 6
 _SAID_IN_FULL = ("isolation", "convergence")
@@ -21,7 +21,7 @@ class _Note(NamedTuple):
 
 
 def notes_on(group: Group) -> Statements:
-    """Why results were not compared, what could not be verified, what else may explain a ratio, and what is missing."""
+    """Why results were not compared, what else may explain a ratio, and what is missing."""
     in_full = []
     names_by_note: dict[_Note, dict[str, None]] = defaultdict(dict)
     for compared in group.compared:
@@ -41,11 +41,11 @@ def notes_on(group: Group) -> Statements:
 
 def _notes(compared: ComparedResult) -> list[_Note]:
     result = compared.result
-    if result.never_converges:
-        return [_Note(sentence(caveat)) for caveat in compared.findings[0].caveats]
-    notes = [_Note(sentence(note)) for note in result.evidence.notes]
+    if not result.summary.repeats:
+        return [_Note(f"No measurement counts: {with_full_stop('; '.join(result.evidence.notes))}")]
     if result.summary.harness_bound:
-        return [*notes, _Note("The harness may be the limit, so the figure is only a bound and gets no verdict.")]
+        return [_Note("The harness may be the limit, so the figure is only a bound and gets no verdict.")]
+    notes = []
     for finding in compared.findings:
         if finding.topic not in _SAID_IN_FULL and result.fits:
             notes += _notes_on_finding(finding)

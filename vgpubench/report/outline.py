@@ -33,12 +33,17 @@ class Report:
 
     summary: Summary
     sections: Sequence[Section]
-    """None is empty."""
+    """None is empty. The first ones hold the summary's cost of virtualization and its caveats."""
 
 
 def outline(analysis: Analysis) -> Report:
     palette = palette_of(analysis)
+    summary = summary_of(analysis, palette)
     sections = []
+    if summary.lines:
+        sections.append(Section("Cost of virtualization", summary.virtualization.blocks))
+    if summary.caveats:
+        sections.append(Section("Caveats", [Statements(summary.caveats)]))
     models_with_telemetry = set()
     for group in analysis.groups:
         blocks = _group_blocks(group, analysis.baseline, palette)
@@ -60,7 +65,7 @@ def outline(analysis: Analysis) -> Report:
     method = [*_METHOD, _METHOD_OF_RUNS] if has_runs else _METHOD
     made_by = Paragraph(f"Made by vgpubench {__version__}.", "note")
     sections.append(Section("Method", [*map(Paragraph, method), made_by]))
-    return Report(summary_of(analysis, palette), sections)
+    return Report(summary, sections)
 
 
 def _group_blocks(group: Group, baseline: str | None, palette: Palette) -> list[Block]:

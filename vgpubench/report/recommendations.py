@@ -15,9 +15,9 @@ from vgpubench.analysis.statistics import Estimate
 from vgpubench.report import figures, wording
 from vgpubench.report.wording import capitalised, joined, layout_name, name_in_group
 
-Certainty = Literal["clear", "equal", "open", "no verdict"]
+Certainty = Literal["clear", "likely", "equal", "open", "no verdict"]
+"""A difference is only `likely` if noise cannot explain it, but something that its interval leaves out could."""
 
-_CERTAINTIES: dict[str, Certainty] = {"better": "clear", "worse": "clear", "equal": "equal", "open": "open"}
 _ONE_SEARCH = "The interval leaves out how much another search for the Server rates would differ."
 _MOST_NAMED = 3
 
@@ -78,16 +78,33 @@ def _recommendations_in(group: Group, analysis: Analysis) -> list[Recommendation
 
 def _on_a_choice(choice: Choice, group: Group, all_choices: Sequence[Choice]) -> Recommendation:
     challenger = choice.challenger.result
-    certainty = _CERTAINTIES[choice.outcome]
     return Recommendation(
         workload=_workload(choice, group, all_choices),
-        certainty=certainty,
+        certainty=_certainty(challenger, choice.challenger.comparison),
         headline=_headline(choice),
         reason=_reason(choice),
         doubts=_doubts(choice, group),
         result=challenger,
         rests_on=(challenger, choice.baseline),
     )
+
+
+def _certainty(result: Result, comparison: Comparison) -> Certainty:
+    decision = comparison.decision
+    if decision is None:
+        return "no verdict"
+    if decision.outcome == "equal" or decision.outcome == "open":
+        return decision.outcome
+    statistics = decision.statistics
+    if statistics.value == 0:
+        return "clear"
+    is_unpaired = statistics.rounds == 0
+    has_another_explanation = is_unpaired or statistics.cards_may_explain_it or bool(comparison.differences)
+    return "likely" if has_another_explanation or _rests_on_one_search(result) else "clear"
+
+
+def _rests_on_one_search(result: Result) -> bool:
+    return result.subject.mode == "server" and not result.evidence.is_imported
 
 
 def _workload(choice: Choice, group: Group, all_choices: Sequence[Choice]) -> str:
@@ -205,7 +222,7 @@ def _doubts_about(result: Result, comparison: Comparison, can_add_rounds: bool =
         if can_add_rounds and not result.evidence.is_imported:
             doubts.append(verdicts.effort_left(decision))
     doubts += verdicts.remarks_on(result, comparison)
-    if has_interval and result.subject.mode == "server" and not result.evidence.is_imported:
+    if has_interval and _rests_on_one_search(result):
         doubts.append(_ONE_SEARCH)
     return doubts
 
@@ -223,8 +240,7 @@ def _on_isolation(group: Group) -> list[Recommendation]:
     tail = verdicts.tail_title(isolation.tails[0])
     reason = f"Busy neighbours change a tenant's {tail} by {figures.change(ratio)}{_interval(ratio)}."
     if not others:
-        decision = isolation.comparison.decision
-        certainty = _CERTAINTIES[decision.outcome] if decision else "no verdict"
+        certainty = _certainty(best, isolation.comparison)
         headline = f"Isolation of {layout_name(best)}:"
         return [Recommendation(group.title, certainty, headline, reason, (), best, (best,))]
 
@@ -249,7 +265,7 @@ def _on_the_change(group: Group, earlier_name: str) -> list[Recommendation]:
     if not changes:
         return []
     order = ("worse", "open", "better", "equal")
-    result, comparison, outcome = min(changes, key=lambda change: (order.index(change[2]), change[1].gain))
+    result, comparison, _ = min(changes, key=lambda change: (order.index(change[2]), change[1].gain))
     assert comparison.ratio is not None
     counts = Counter(change[2] for change in changes)
     tally = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
@@ -257,7 +273,7 @@ def _on_the_change(group: Group, earlier_name: str) -> list[Recommendation]:
     difference = f"{wording.difference(result, comparison.ratio)}{_interval(comparison.ratio)}"
     recommendation = Recommendation(
         workload=group.title,
-        certainty=_CERTAINTIES[outcome],
+        certainty=_certainty(result, comparison),
         headline=f"Against {earlier_name}: {tally}.",
         reason=f"{name_in_group(result)} {verb} {difference}.",
         doubts=_doubts_about(result, comparison, can_add_rounds=False),
@@ -277,7 +293,7 @@ def _without_a_choice(group: Group) -> Recommendation:
         return Recommendation(group.title, "no verdict", headline, reason, (), result, (result,))
 
     splits = uncompared_splits(group)
-    failed = [each.result for each in group.compared if not each.result.counts or not each.result.fits]
+    failed = [each for each in group.results if not each.counts or not each.fits or each.summary.harness_bound]
     cause = (splits or failed or [result])[0]
     (compared,) = [each for each in group.compared if each.result is cause]
     reason = _why_not_compared(compared) if splits or failed else _nothing_to_choose(group)
@@ -285,6 +301,8 @@ def _without_a_choice(group: Group) -> Recommendation:
 
 
 def _lone_reason(result: Result) -> str:
+    if result.throughput == 0:
+        return "It cannot meet the latency bound at any rate."
     if result.is_time_to_quality:
         return f"That is the time to reach {wording.target_of(result.summary.runs[0].convergence)}."
     if result.summary.harness_bound:
@@ -301,6 +319,8 @@ def _why_not_compared(compared: ComparedResult) -> str:
         return f"No measurement of {name} counts."
     if not result.fits:
         return f"The model does not fit {name}."
+    if result.summary.harness_bound:
+        return f"The harness may be the limit for {name}."
     if compared.comparison is not None and compared.comparison.obstacle is not None:
         return f"{capitalised(layout_name(result))} is not compared with its baseline: {compared.comparison.obstacle}."
     whole = "whole GPU" if result.allocation.gpus else "tenant with all the cores"

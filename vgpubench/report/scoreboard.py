@@ -104,7 +104,7 @@ def scoreboard_of(analysis: Analysis, palette: Palette) -> Scoreboard:
     with_choices_first = sorted(analysis.groups, key=lambda group: not choices_in(group))
     for position, group in enumerate(with_choices_first):
         first = group.results[0]
-        columns.append(Column(_model_of(first), first.subject.mode_title, first))
+        columns.append(Column(first.subject.model_and_variant, first.subject.mode_title, first))
         for compared in group.compared:
             key = _key(compared.result)
             comparison = _scored_comparison(compared, analysis)
@@ -142,12 +142,6 @@ def _key(result: Result) -> _Key:
     return result.scenario, wording.own_variant(result)
 
 
-def _model_of(result: Result) -> str:
-    subject = result.subject
-    variant = subject.workload.variant
-    return f"{subject.model_title} ({variant})" if variant else subject.model_title
-
-
 def _scenario_title(result: Result, with_platform: bool) -> str:
     """An imported system's readable name has its platform already."""
     name = wording.name_in_group(result)
@@ -173,7 +167,10 @@ def _score(compared: ComparedResult, comparison: Comparison | None, analysis: An
     value = wording.headline(result)
     hint = f"{wording.headline_with_interval(result)}."
     if not result.counts or not result.fits:
-        return Score(result, "no verdict", value, figure="", hint=" ".join(map(wording.sentence, compared.caveats)))
+        return Score(result, "no verdict", value, figure="", hint="; ".join(compared.caveats))
+    if result.throughput == 0:
+        value = "no rate"
+        hint = "It cannot meet the latency bound at any rate."
     if result.summary.harness_bound:
         return Score(result, "no verdict", "harness-bound", value, f"{hint} The harness may be the limit.")
     if comparison is not None and comparison.baseline is result:
@@ -185,11 +182,12 @@ def _score(compared: ComparedResult, comparison: Comparison | None, analysis: An
     ratio = comparison.ratio
     hint += f" That is {wording.difference(result, ratio)} than {_baseline_name(compared, comparison, analysis)}"
     hint += ", with no interval." if ratio.low is None else f" (95% interval {figures.change_interval(ratio)})."
+    if compared.caveats:
+        hint += f" Caveats: {'; '.join(compared.caveats)}"
     figure = figures.change(ratio)
     if not result.is_throughput:
         figure += f" {wording.quantity(result)}"
     if compared.has_less_hardware:
-        hint += " It has only part of the hardware, so it gets no verdict on splitting."
         return Score(result, "no verdict", "no verdict", figure, hint, comparison.gain)
     outcome = comparison.decision.outcome
     return Score(result, outcome, f"{_SYMBOLS[outcome]} {outcome}", figure, hint, comparison.gain)

@@ -9,6 +9,7 @@ from vgpubench.analysis.campaign import Analysis
 from vgpubench.analysis.result import Result
 from vgpubench.report import figures, wording
 from vgpubench.report.blocks import Paragraph, Table, table_of_results
+from vgpubench.report.caveats import Caveats
 from vgpubench.report.recommendations import Recommendation, recommendations_of
 from vgpubench.report.scoreboard import Scoreboard, scoreboard_of
 from vgpubench.report.slices import Palette
@@ -52,14 +53,14 @@ class Summary:
     """What is in doubt for every recommendation. Empty if nothing is."""
     scoreboard: Scoreboard
     caveats: Sequence[str]
-    """What could not be verified in the results that the recommendations rest on. They are numbered from 1."""
+    """What could not be verified, in numbered sentences."""
     virtualization: Virtualization
 
 
 def summary_of(analysis: Analysis, palette: Palette) -> Summary:
     """The summary of a campaign. One that has no result has only a label."""
     recommendations = recommendations_of(analysis)
-    caveats: dict[str, int] = {}
+    caveats = Caveats(analysis.results)
     all_doubts = [_doubts(recommendation, caveats) for recommendation in recommendations]
     shared = _shared_doubts(recommendations, all_doubts)
     lines = []
@@ -72,21 +73,18 @@ def summary_of(analysis: Analysis, palette: Palette) -> Summary:
         lines=lines,
         shared_doubt=f"For each recommendation: {' '.join(shared)}" if shared else "",
         scoreboard=scoreboard_of(analysis, palette),
-        caveats=list(caveats),
+        caveats=caveats.sentences(),
         virtualization=_virtualization(analysis),
     )
 
 
-def _doubts(recommendation: Recommendation, caveats: dict[str, int]) -> list[str]:
-    """Its doubts, and a pointer to its caveats. Those that `caveats` lacks are added to it with the next numbers."""
-    numbers = set()
-    for result in recommendation.rests_on:
-        for note in result.evidence.notes:
-            numbers.add(caveats.setdefault(sentence(note), len(caveats) + 1))
+def _doubts(recommendation: Recommendation, caveats: Caveats) -> list[str]:
+    """Its doubts, and a pointer to its caveats."""
+    numbers = caveats.numbers_of(recommendation.rests_on)
     if not numbers:
         return list(recommendation.doubts)
     noun = "caveat" if len(numbers) == 1 else "caveats"
-    return [*recommendation.doubts, f"See {noun} {joined(map(str, sorted(numbers)), most=len(numbers))} below."]
+    return [*recommendation.doubts, f"See {noun} {joined(map(str, numbers), most=len(numbers))} below."]
 
 
 def _shared_doubts(recommendations: Sequence[Recommendation], all_doubts: Sequence[list[str]]) -> list[str]:

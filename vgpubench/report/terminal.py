@@ -97,8 +97,6 @@ def _add_summary(text: PlainText, summary: Summary) -> None:
             text.add_indented(line.doubt)
     if summary.shared_doubt:
         text.add_line(summary.shared_doubt)
-    for number, caveat in enumerate(summary.caveats, start=1):
-        text.add_line(f"Caveat {number}: {caveat}")
     text.add_line()
 
     most_columns = max((text.width - _LAYOUT_COLUMNS_WIDTH) // _SCORE_WIDTH, 1)
@@ -113,3 +111,7 @@ def _add_summary(text: PlainText, summary: Summary) -> None:
     text.add_table(cost.table)
     if cost.remark:
         text.add_line(cost.remark)
+    if summary.caveats:
+        text.add_line()
+    for caveat in summary.caveats:
+        text.add_line(caveat)

@@ -131,6 +131,10 @@ def name_in_group(result: Result) -> str:
     return f"{name} ({variant})" if variant else name
 
 
+def workload_title(result: Result) -> str:
+    return result.subject.title
+
+
 def layout_name(result: Result) -> str:
     """How a result's scenario shares the hardware, such as `the whole GPU` or `7 × 1g.10gb`."""
     allocation = result.allocation
@@ -173,6 +177,10 @@ def capitalised(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}"
 
 
+def with_full_stop(text: str) -> str:
+    return f"{text.removesuffix('.')}."
+
+
 def sentence(text: str) -> str:
-    """The text with a capital and one full stop."""
-    return f"{capitalised(text).removesuffix('.')}."
+    """The text with a capital and a full stop."""
+    return with_full_stop(capitalised(text))
