@@ -3,40 +3,39 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from vgpubench._version import __version__
-from vgpubench.cli import exploring, labs, reports, runs, scenarios, selftest
+from vgpubench.cli import examples, exploring, labs, reports, runs, scenarios, selftest
+from vgpubench.cli.help_pages import CommandPage, FrontPage
 from vgpubench.errors import VgpubenchError, os_error_message
 from vgpubench.interrupts import interrupt_on_termination, is_disguised_interrupt
 from vgpubench.wording import printable_lines
 
-_COMMANDS = (
-    scenarios.init,
-    scenarios.validate,
-    scenarios.layouts,
-    scenarios.schema,
-    selftest.selftest,
-    labs.doctor,
-    labs.provision,
-    labs.status,
-    labs.teardown,
-    labs.host,
-    exploring.explore,
-    runs.run,
-    runs.fetch,
-    reports.import_,
-    reports.report,
-    reports.advise,
-)
-"""In the order of `--help`."""
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Describe the study": [scenarios.init, scenarios.layouts, scenarios.validate, scenarios.schema],
+    "Prepare the lab": [selftest.selftest, labs.doctor, labs.host, runs.fetch, labs.provision],
+    "Measure": [runs.run, exploring.explore, labs.status],
+    "Read the results": [reports.report, reports.advise, reports.import_],
+    "Clean up": [labs.teardown],
+}
+"""By their heading in `--help`, in the order of use."""
 _INTERRUPTED = 130
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in _COMMANDS:
-    app.command(command.__name__.removesuffix("_"))(command)
+app = typer.Typer(
+    cls=FrontPage,
+    epilog=examples.FRONT_PAGE,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for heading, commands in _COMMANDS.items():
+    for command in commands:
+        name = command.__name__.removesuffix("_")
+        app.command(name, cls=CommandPage, epilog=examples.BY_COMMAND[name], rich_help_panel=heading)(command)
 
 
 def _print_version(wanted: bool) -> None:

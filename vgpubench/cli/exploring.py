@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from vgpubench.cli.choices import LLM_PRECISIONS, PLATFORMS, PRECISIONS, PROVIDERS, RULESETS, SERVED_MODELS, either
+from vgpubench.cli.help_pages import HOW, LENGTH, OUTPUT, WHERE, WORKLOAD
 from vgpubench.cli.options import (
-    AsJson,
+    SEE_BOARDS,
     Detach,
-    DryRun,
-    LabFile,
     LatencyBound,
     LatencyPercentile,
     Parallel,
-    Results,
+    ResultsToWrite,
     TpotBound,
     TtftBound,
+    dry_run_option,
+    lab_option,
 )
 from vgpubench.errors import InputError
 
@@ -30,39 +32,143 @@ if TYPE_CHECKING:
 def explore(
     models: Annotated[
         list[str] | None,
-        typer.Option("--model", help="A built-in model, or your own as a file, a folder or a hub name."),
+        typer.Option(
+            "--model",
+            metavar="NAME",
+            help=f"The model: {either(SERVED_MODELS)}, or your own as a file, a folder or a Hugging Face name. "
+            "It is required, except with --resume.",
+            rich_help_panel=WORKLOAD,
+        ),
     ] = None,
-    budget: Annotated[str | None, typer.Option(help="End within this time, set-up and report included: 4h.")] = None,
-    mode: Annotated[str | None, typer.Option(help="offline or server. Default: server if a bound is given.")] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="End within this time, set-up and report included, such as 4h or 1h30m. "
+            "It is required, except with --dry-run or --resume.",
+            rich_help_panel=LENGTH,
+        ),
+    ] = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The mode: offline or server. Default: server if a latency bound is given, or else offline.",
+            rich_help_panel=WORKLOAD,
+        ),
+    ] = None,
     latency_bound_ms: LatencyBound = None,
     latency_percentile: LatencyPercentile = None,
     ttft_ms: TtftBound = None,
     tpot_ms: TpotBound = None,
-    input_tokens: Annotated[str | None, typer.Option(help="A prompt's length: 1024 or 512-2048.")] = None,
-    output_tokens: Annotated[str | None, typer.Option(help="A reply's length.")] = None,
-    precision: Annotated[str | None, typer.Option(help="Such as fp16.")] = None,
-    provider: Annotated[str | None, typer.Option(help="cpu, cuda, tensorrt, tensorrt-plan or pytorch.")] = None,
-    dataset: Annotated[str | None, typer.Option(help="The samples or prompts, instead of synthetic ones.")] = None,
+    input_tokens: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N",
+            help="The length of a language model's prompts, such as 1024 or 512-2048. Default: as in --dataset.",
+            rich_help_panel=WORKLOAD,
+        ),
+    ] = None,
+    output_tokens: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N",
+            help="The length of its replies, in the same form. Default: as in --dataset.",
+            rich_help_panel=WORKLOAD,
+        ),
+    ] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"The precision: {either(PRECISIONS)}, or for a language model, {either(LLM_PRECISIONS)}. "
+            "Default: chosen for the model and the hardware.",
+            rich_help_panel=WORKLOAD,
+        ),
+    ] = None,
+    provider: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"What computes behind Triton: {either(PROVIDERS)}. Default: the lab's.",
+            rich_help_panel=WORKLOAD,
+        ),
+    ] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="The samples or prompts: a path, `synthetic`, or one of the lab's `datasets`. "
+            "Default: the lab's data for a built-in model, or else synthetic.",
+            rich_help_panel=WORKLOAD,
+        ),
+    ] = None,
     further_keys: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any other key of a workload. Can be repeated."),
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Set any other key of a workload, as in batch_size=8. Can be repeated.",
+            rich_help_panel=WORKLOAD,
+        ),
     ] = None,
-    until: Annotated[str | None, typer.Option(help="Layouts within this count as equal. Default: 2%.")] = None,
-    ruleset: Annotated[str | None, typer.Option(help="Default: screen on GPUs, and quick on CPUs.")] = None,
-    gpu: Annotated[str | None, typer.Option(metavar="BOARD", help="Which of the lab's boards to explore.")] = None,
-    platform: Annotated[str | None, typer.Option(help="bare-metal, vsphere or local. Default: in this order.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with the campaign's exploration.")] = False,
-    dry_run: DryRun = False,
+    until: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENT", help="Two layouts within this count as equal. Default: 2%.", rich_help_panel=LENGTH
+        ),
+    ] = None,
+    ruleset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"The durations, latency bounds and accuracy targets: {either(RULESETS)}. "
+            "Default: screen on GPUs and quick on CPUs.",
+            rich_help_panel=LENGTH,
+        ),
+    ] = None,
+    gpu: Annotated[
+        str | None,
+        typer.Option(
+            metavar="BOARD",
+            help=f"Which of the lab's boards to explore. {SEE_BOARDS} Default: the first that is found.",
+            rich_help_panel=WHERE,
+        ),
+    ] = None,
+    platform: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"The platform: {either(PLATFORMS)}. Default: the first of these that the lab has.",
+            rich_help_panel=WHERE,
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the campaign's last exploration.", rich_help_panel=HOW)
+    ] = False,
+    dry_run: Annotated[
+        bool, dry_run_option("Print the plan and the least budget that it needs. Change nothing.", HOW)
+    ] = False,
     detach: Detach = False,
     parallel: Parallel = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The recommended scenario. Default: in the campaign's advice/.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Where to write the recommended scenario. Default: in the campaign's advice/.",
+            rich_help_panel=OUTPUT,
+        ),
     ] = None,
-    as_json: AsJson = False,
-    results: Results = None,
-    lab_file: LabFile = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON instead of text.", rich_help_panel=OUTPUT)
+    ] = False,
+    results: ResultsToWrite = None,
+    lab_file: Annotated[Path | None, lab_option(WHERE)] = None,
 ) -> None:
-    """Find the best way to share the GPU for a model."""
+    """Find the best way to share the GPU for a model.
+
+    It screens the layouts, measures the likely ones in rounds, and writes the best as a scenario.
+    """
     from vgpubench.api.exploring.request import ExploreRequest
     from vgpubench.spec.stopping import parse_budget_s
 

@@ -6,22 +6,25 @@ from typing import Annotated
 
 import typer
 
-from vgpubench.cli.options import DryRun, Gpu, LabFile, Results, scenario_names
+from vgpubench.cli.options import Gpu, LabFile, ResultsToRead, dry_run_option, scenarios_argument
 from vgpubench.errors import VgpubenchError
 
 _OUTCOME_WORDS = {"pass": "ok", "fail": "FAULT", "warn": "warning", "unverified": "unknown"}
 
 
 def provision(
-    scenario: Annotated[
-        str, typer.Argument(metavar="SCENARIO", help="A scenario file or name.", autocompletion=scenario_names)
-    ],
-    dry_run: DryRun = False,
-    vms_only: Annotated[bool, typer.Option("--vms-only", help="Stop once the VMs are on.")] = False,
+    scenario: Annotated[str, scenarios_argument("A scenario's file or name.")],
+    dry_run: Annotated[bool, dry_run_option("Print the plan and change nothing.")] = False,
+    vms_only: Annotated[
+        bool, typer.Option("--vms-only", help="Stop once the VMs are on, and install nothing in them.")
+    ] = False,
     gpu: Gpu = None,
     lab: LabFile = None,
 ) -> None:
-    """Make the lab match a scenario."""
+    """Make the lab match a scenario.
+
+    `run` does this itself. Use this command to look at a layout, or to set it up ahead of time.
+    """
     from vgpubench.api import labs
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab, load_scenario
@@ -35,8 +38,8 @@ def provision(
     print(*lines, sep="\n")
 
 
-def status(lab: LabFile = None, results: Results = None) -> None:
-    """Show a run's progress, and what we own in the lab."""
+def status(lab: LabFile = None, results: ResultsToRead = None) -> None:
+    """Show a run's progress, and what vgpubench has in the lab."""
     from vgpubench.api import activity, labs
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab
@@ -51,9 +54,12 @@ def status(lab: LabFile = None, results: Results = None) -> None:
 
 
 def teardown(
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False, lab: LabFile = None
+    yes: Annotated[bool, typer.Option("--yes", help="Remove it without asking.")] = False, lab: LabFile = None
 ) -> None:
-    """Remove what we own in the lab."""
+    """Remove what vgpubench has made in the lab.
+
+    It lists everything and asks first. Results are kept.
+    """
     from vgpubench.api import labs
     from vgpubench.progress import Progress
     from vgpubench.spec.files import load_lab
@@ -88,13 +94,35 @@ def doctor(gpu: Gpu = None, lab: LabFile = None) -> None:
 
 
 def host(
-    action: Annotated[str, typer.Argument(metavar="ACTION", help="driver, graphics, mig-on or mig-off.")],
-    name: Annotated[str | None, typer.Option("--host", help="Default: the lab's one host.")] = None,
-    gpu_address: Annotated[str | None, typer.Option(help="The GPU's PCI address, if there are several.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Only say whether it holds.")] = False,
+    action: Annotated[
+        str,
+        typer.Argument(
+            metavar="ACTION",
+            help="What to change: `driver` installs NVIDIA's host driver, `graphics` sets the graphics type to "
+            "Shared Direct, and `mig-on` and `mig-off` set a GPU's MIG mode.",
+        ),
+    ],
+    name: Annotated[
+        str | None,
+        typer.Option("--host", metavar="NAME", help="The ESXi host. Default: the lab's host, if it has only one."),
+    ] = None,
+    gpu_address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="The GPU's PCI address. Default: every GPU for `graphics`, and for MIG, the one that the lab file "
+            "names or the host's only one.",
+        ),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Change nothing, and exit with 1 unless the host is already set so.")
+    ] = False,
     lab: LabFile = None,
 ) -> None:
-    """Change an ESXi host's driver, graphics type or MIG mode. It is never rebooted."""
+    """Change an ESXi host's driver, graphics type or MIG mode.
+
+    It never reboots the host, and says when you must.
+    """
     from vgpubench.api import labs
     from vgpubench.platforms.interface import HostChange
     from vgpubench.progress import Progress

@@ -6,25 +6,36 @@ from typing import Annotated
 
 import typer
 
-from vgpubench.cli.options import AsJson, LabFile, Results, percentage
+from vgpubench.cli.choices import FORMATS, PLATFORMS, either
+from vgpubench.cli.options import SEE_BOARDS, AsJson, ResultsToRead, UnusedLabFile, percentage, results_option
 from vgpubench.errors import InputError
 
 
 def report(
     format: Annotated[
-        str | None, typer.Option(help="table, html, pdf, md, csv, json or xlsx. Default: by the suffix of --output.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help=f"The format: {either(FORMATS)}. Default: that of --output's suffix, or else table."
+        ),
     ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the report to this file. Default: standard output.")
+    ] = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="NAME", help="The scenario to compare with. Default: the whole GPU.")
     ] = None,
-    against: Annotated[Path | None, typer.Option(metavar="DIR", help="An earlier campaign to compare with.")] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also show how each result changed since this earlier campaign.")
+    ] = None,
     fail_below: Annotated[
         float | None,
-        typer.Option(metavar="PERCENT", help="Exit 1 if a result has clearly fallen below this much of --against's."),
+        typer.Option(
+            metavar="PERCENT",
+            help="Exit with 1 if a result is clearly below this percentage of its performance in --against.",
+        ),
     ] = None,
-    results: Results = None,
-    lab: LabFile = None,
+    results: ResultsToRead = None,
+    lab: UnusedLabFile = None,
 ) -> None:
     """Compare a campaign's results, and export them."""
     from vgpubench.analysis.change import find_regressions
@@ -55,11 +66,24 @@ def report(
 
 
 def import_(
-    path: Annotated[Path, typer.Argument(help="A results repository, a submitter, a system or one log.")],
-    name: Annotated[str | None, typer.Option(help="The scenario name, instead of the system's.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model, for a log whose path does not tell.")] = None,
-    results: Results = None,
-    lab: LabFile = None,
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="A clone of an MLPerf results repository, a submitter's or a system's folder in it, or one log.",
+        ),
+    ],
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The scenario name to give the results. Default: the system's."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model's name. Default: the one in each log's path.")
+    ] = None,
+    results: Annotated[
+        Path | None, results_option("The campaign to add to. Default: the newest in results/, or else a new one.")
+    ] = None,
+    lab: UnusedLabFile = None,
 ) -> None:
     """Add MLPerf Inference or Training results to a campaign."""
     from vgpubench.api.importing import import_results
@@ -73,25 +97,47 @@ def advise(
         list[str],
         typer.Option(
             metavar="MODEL:RATE[:MS]",
-            help="Samples a second, and the latency bound, which is on p99 unless such as :p95 follows. "
-            "For a language model, output tokens a second and two bounds: MODEL:RATE:ttft=MS:tpot=MS. "
-            "Can be repeated.",
+            help="A model, its samples a second, and its latency bound, which is on p99 unless another percentile "
+            "follows, as in bert:2000:130:p95. A language model takes output tokens a second and two bounds, as in "
+            "MODEL:RATE:ttft=MS:tpot=MS. It is required, and can be repeated.",
         ),
     ],
     headroom: Annotated[
-        float, typer.Option(metavar="PERCENT", parser=percentage, help="Capacity to leave unused.")
+        float,
+        typer.Option(metavar="PERCENT", parser=percentage, help="The share of capacity to leave unused. Default: 20."),
     ] = 20,
-    price: Annotated[float | None, typer.Option(min=0, max=1e9, help="Of one GPU for one hour.")] = None,
-    gpu: Annotated[str | None, typer.Option(metavar="BOARD", help="Use only this board's results.")] = None,
-    platform: Annotated[str | None, typer.Option(help="Use only results from vsphere, bare-metal or local.")] = None,
+    price: Annotated[
+        float | None,
+        typer.Option(
+            metavar="AMOUNT", min=0, max=1e9, help="The price of one GPU for one hour. With it, the advice gives costs."
+        ),
+    ] = None,
+    gpu: Annotated[
+        str | None, typer.Option(metavar="BOARD", help=f"Use only this board's results. {SEE_BOARDS}")
+    ] = None,
+    platform: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Use only this platform's results: {either(PLATFORMS)}. "
+            "Default: the one with the most profiles measured.",
+        ),
+    ] = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The confirming scenario. Default: in the campaign's advice/.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Where to write the scenario that would confirm the advice. Default: in the campaign's advice/.",
+        ),
     ] = None,
     as_json: AsJson = False,
-    results: Results = None,
-    lab: LabFile = None,
+    results: ResultsToRead = None,
+    lab: UnusedLabFile = None,
 ) -> None:
-    """Pick layouts and the fewest GPUs for a demand."""
+    """Pick layouts and the fewest GPUs for a demand.
+
+    It predicts from a campaign's results, and measures nothing.
+    """
     from vgpubench.api import advising
     from vgpubench.api.results import load
 

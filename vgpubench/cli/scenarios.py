@@ -6,18 +6,23 @@ from typing import Annotated
 
 import typer
 
-from vgpubench.cli.options import AsJson, Gpu, scenario_names
+from vgpubench.cli.choices import either
+from vgpubench.cli.options import AsJson, Gpu, scenarios_argument
 from vgpubench.errors import InputError
+from vgpubench.gpus.boards import BOARDS
 
 
 def validate(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Scenario files or names.", autocompletion=scenario_names)
-    ],
-    as_json: AsJson = False,
+    files: Annotated[list[str], scenarios_argument("Scenario files, lab files, or names of scenarios.", "FILE")],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each scenario as JSON, with its defaults filled in.")
+    ] = False,
     gpu: Gpu = None,
 ) -> None:
-    """Check scenario and lab files, with their models and data. No machine of the lab is contacted."""
+    """Check scenario and lab files, with their models and data.
+
+    No machine of the lab is contacted.
+    """
     from vgpubench.api.validating import forecast, validate_file
 
     resolved = []
@@ -44,7 +49,9 @@ def validate(
 
 
 def layouts(
-    gpu: Annotated[str, typer.Option("--gpu", metavar="BOARD", help="Such as a100-80gb.")],
+    gpu: Annotated[
+        str, typer.Option("--gpu", metavar="BOARD", help=f"The board. It is required: {either(list(BOARDS))}.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Draw every way to fill a board with MIG slices."""
@@ -54,14 +61,21 @@ def layouts(
 
 
 def init() -> None:
-    """Write a commented lab.yaml and the scenario files into this folder."""
+    """Write a commented lab.yaml and the scenarios into this folder.
+
+    A lab file or a scenario that is already there is kept.
+    """
     from vgpubench.api.starting import write_starter_files
 
     for path, written in write_starter_files().items():
         print(f"Wrote {path}" if written else f"Kept {path}, which exists")
 
 
-def schema(kind: Annotated[str, typer.Argument(metavar="scenario|lab")] = "scenario") -> None:
+def schema(
+    kind: Annotated[
+        str, typer.Argument(metavar="KIND", help="The kind of file: scenario or lab. Default: scenario.")
+    ] = "scenario",
+) -> None:
     """Print the JSON Schema of a scenario or lab file."""
     from vgpubench.spec.json_schema import FILES, json_schema
 

@@ -19,11 +19,17 @@ def selftest(
     as_json: AsJson = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", metavar="FILE.zip", help="Keep the logs and readings, with nothing private in them."),
+        typer.Option(
+            "--output",
+            metavar="FILE.zip",
+            help="Keep the logs and readings in this file, with nothing private in them. Default: keep none.",
+        ),
     ] = None,
     lab: Annotated[
         Path | None,
-        typer.Option("--lab", metavar="FILE", help="Test one tenant of each of this lab's machines instead."),
+        typer.Option(
+            "--lab", metavar="FILE", help="Test one tenant of each of this lab's machines. Default: test this computer."
+        ),
     ] = None,
 ) -> None:
     """Try each part that faces a GPU, on this computer."""
