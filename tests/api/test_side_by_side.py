@@ -1,5 +1,6 @@
 """Whole runs on several cards. Only the places and their tenants are made up."""
 
+import re
 import signal
 import threading
 from collections import Counter
@@ -248,6 +249,29 @@ def test_status_shows_every_lane_and_ctrl_c_ends_them_all(lab, ctrl_c):
     assert "stopped at turn 6 of 9. `vgpubench run --resume --results results/three` goes on." in status
     assert all(f"\n  [{card}] " in status for card in "abc")
     assert all(sorted(cards_of(name)) == ["a", "b", "c"] for name in NAMES)
+
+
+def test_the_live_view_has_a_row_for_each_lane(lab, monkeypatch, capsys):
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}.items():
+        monkeypatch.setenv(name, value)
+    together = threading.Barrier(3, timeout=PATIENCE_S)
+    progress = Progress()
+
+    def redraw_while_all_measure(name, card):
+        if together.wait() == 0:
+            progress._display._redraw()
+        together.wait()
+
+    lab.while_measuring = redraw_while_all_measure
+    monkeypatch.setattr("vgpubench.api.run.Progress", lambda quiet: progress)
+
+    vgpubench.run(scenarios(*NAMES), repeats=2, progress=True)
+
+    shown = capsys.readouterr().err
+    rows = re.findall(r"(?m)^([abc]) +(whole|same|better) +2 of 2 +bert", shown)
+    assert {card for card, _ in rows} == set("abc")
+    assert {name for _, name in rows} == set(NAMES)
+    assert "begins its turn" not in shown
 
 
 def test_ctrl_c_says_that_it_waits_for_a_lane_that_is_slow_to_stop(lab, ctrl_c, monkeypatch):

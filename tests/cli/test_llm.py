@@ -16,6 +16,7 @@ from tests.support.product import (
     running,
     vgpubench,
     wait_for,
+    wait_for_step,
     write_scenario,
 )
 from vgpubench.kinds.llm.details import details_of
@@ -70,7 +71,7 @@ def test_an_engine_killed_mid_stream_loses_one_measurement_and_nothing_else(tiny
     write_llm_scenario("pair", tiny_llama, tenants=2, repeats=2)
 
     with running("run", "pair") as process:
-        wait_for(lambda: "repeat 1 of 2 ..." in Path("output.txt").read_text())
+        wait_for_step(process, "repeat 1 of 2")
         wait_for(lambda: any(Path(each.cwd(), "mlperf_log_detail.txt").exists() for each in harnesses(process)))
         engines = descendants(process, "llama-server")
         engines[0].kill()

@@ -19,6 +19,7 @@ from tests.support.product import (
     running,
     vgpubench,
     wait_for,
+    wait_for_step,
     write_scenario,
 )
 from vgpubench.kinds.inference.details import details_of
@@ -49,8 +50,8 @@ def logged_offline_rates(campaign, scenario):
 
 
 def wait_for_timed_run(run, title):
-    """Wait until LoadGen is timing the measurement that the run announces with this title."""
-    wait_for(lambda: f"{title} ..." in Path("output.txt").read_text())
+    """Wait until LoadGen is timing the measurement whose title ends so."""
+    wait_for_step(run, title)
     wait_for(lambda: any(Path(harness.cwd(), "mlperf_log_detail.txt").exists() for harness in harnesses(run)))
 
 

@@ -66,7 +66,7 @@ def test_where_the_embedded_triton_cannot_run_a_remote_lab_can_still_be_driven(s
     done = after(f"{elsewhere}; sys.modules['mlperf_loadgen'] = None", "run", "--all", "--dry-run")
 
     assert re.search(
-        "Skipped local-cpu-whole: the embedded Triton needs .* It can still drive a remote lab", done.stderr
+        "Skipped .*local-cpu-whole.*: the embedded Triton needs .* It can still drive a remote lab", done.stderr
     )
     assert "scenario7: mlperf-v4.1" in done.stdout
 

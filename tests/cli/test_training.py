@@ -1,5 +1,6 @@
 """Real PyTorch on this computer's cores."""
 
+import re
 from pathlib import Path
 
 import psutil
@@ -65,7 +66,7 @@ def test_a_rank_that_dies_ends_the_job_with_the_reason_and_no_process_left():
 def test_run_all_leaves_training_out_unless_asked():
     plain, asked = (vgpubench("run", "--all", "--dry-run", *flags) for flags in ([], ["--training"]))
 
-    assert "training-local" in plain.stderr.partition("Left out, as they are training:")[2]
+    assert re.search(r"Skipped .*training-local.*: only with --training\.", plain.stderr)
     assert "training-local" not in plain.stdout
     assert "training-local: quick" in asked.stdout
 

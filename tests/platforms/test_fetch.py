@@ -15,5 +15,5 @@ def test_scenarios_that_the_lab_cannot_host_or_serve_are_passed_over(tmp_path):
 
     done = vgpubench("fetch", variables={"VGPUBENCH_CACHE": str(cache)})
 
-    assert "Skipped here, bert: the provider tensorrt needs NVIDIA's Triton image" in done.stderr
+    assert "Skipped here: for bert, the provider tensorrt needs NVIDIA's Triton image" in done.stderr
     assert not list(cache.rglob("*"))

@@ -98,7 +98,7 @@ def test_a_guest_with_another_device_is_refused_and_the_run_goes_on(lab):
 
     done = lab.vgpubench("run", "scenario4", "baseline-bare-metal", "--detach")
     assert "Running as process" in done.stdout
-    wait_for(lambda: "finished with 1 problems" in lab.vgpubench("status").stdout, 300)
+    wait_for(lambda: "finished with 1 problem at" in lab.vgpubench("status").stdout, 300)
 
     assert "it sees GRID A100D-3-40C (3g slice), not 2g.20gb" in next(Path("results").glob("*/run.log")).read_text()
     assert [row["scenario"] for row in csv_rows()] == ["baseline-bare-metal"]

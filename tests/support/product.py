@@ -16,6 +16,7 @@ import pytest
 
 from vgpubench import cli
 from vgpubench.schema.counting import assess
+from vgpubench.store.activity import read_activity
 from vgpubench.store.campaign import Campaign
 
 COMMAND = [sys.executable, "-m", "vgpubench"]
@@ -120,6 +121,17 @@ def wait_for(condition, limit_s=120):
         # A costly question is asked less often, or it would take the cores from what it waits for.
         cost_s = time.monotonic() - asked_at
         time.sleep(min(0.05 + 3 * cost_s, 1))
+
+
+def wait_for_step(run, title):
+    """Wait until the run in the background is at a step whose title ends so, as `status` would show it."""
+
+    def is_at_the_step():
+        campaign = Campaign.newest()
+        activity = campaign and read_activity(campaign)
+        return activity and activity.pid == run.pid and activity.doing.endswith(title)
+
+    wait_for(is_at_the_step)
 
 
 def descendants(process, word):

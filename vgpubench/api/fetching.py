@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from vgpubench.api.skipping import Skipped
 from vgpubench.cache import cache_root
 from vgpubench.errors import InputError
 from vgpubench.kinds.interface import Kind, open_kinds
@@ -35,6 +36,7 @@ def _scenarios_that_might_run(
     kinds: Mapping[str, Kind], platforms: Mapping[str, Platform], progress: Progress
 ) -> list[Scenario]:
     scenarios = []
+    skipped = Skipped()
     for scenario in all_scenarios():
         kind = kinds[scenario.kind]
         if not kind.in_run_all:
@@ -42,8 +44,10 @@ def _scenarios_that_might_run(
         try:
             software = kind.software(scenario)
         except InputError as problem:  # the lab's provider cannot serve it
-            progress.note(f"Skipped {problem}")
+            skipped.add_problem(scenario.name, problem)
             continue
         if platforms[scenario.platform].might_host(scenario, software):
             scenarios.append(scenario)
+    for line in skipped.in_full():
+        progress.note(line)
     return scenarios

@@ -17,7 +17,7 @@ from vgpubench.wording import printable
 def preview(request: Request, lab: Lab, progress: Progress) -> list[str]:
     """The scenarios that would run, with their workloads, their rounds and rough times."""
     with open_platforms(lab, progress) as platforms:
-        selection = select(request, lab, platforms, progress)
+        selection = select(request, lab, platforms, progress, lists_skipped=True)
     kinds = open_kinds(lab, progress)
     lines = []
     if lab.rehearsal:

@@ -55,13 +55,19 @@ def run_scenarios(
             return PlannedScenario(scenario, software, plan, begun.run_id if begun else new_run_id, was_requested)
 
         scenarios = [planned(each, plans[each.name]) for each in selection.scenarios if each.name in plans]
-        recorder = Recorder(campaign, contents.measurements, progress, Tracker(campaign, ()), disturbance_limit)
+        tracker = Tracker(campaign, ())
+        recorder = Recorder(campaign, contents.measurements, progress, tracker, disturbance_limit)
+        deadline = began + (selection.budget_s or math.inf)
+        adds_rounds = not selection.accuracy_only and any(each.scenario.until for each in scenarios)
+        if adds_rounds:
+            tracker.allow_for_added_rounds(deadline)
 
-        with Turns(platforms, recorder) as turns:
+        with progress.following(tracker.state), Turns(platforms, recorder) as turns:
             study = Study(scenarios, selection.rounds, selection.lanes, turns, recorder, contents)
             study.take_planned_rounds(after_s=[selection.drift_check_s] if selection.drift else ())
-            if not selection.accuracy_only:
-                study.add_rounds(deadline=began + (selection.budget_s or math.inf))
+            if adds_rounds:
+                study.add_rounds(deadline)
+                tracker.allow_for_added_rounds(None)
             if selection.drift is not None and drift_plan is not None:
                 study.check_drift(planned(selection.drift, drift_plan, was_requested=False))
             study.release_tenants()
@@ -69,7 +75,7 @@ def run_scenarios(
         if selection.power_off_at_end:
             power_off([platforms[each.scenario.platform] for each in scenarios], progress)
         problems = (*turns.problems, *study.report_problems())
-        recorder.tracker.finish(len(problems))
+        tracker.finish(len(problems))
         return CampaignResults(campaign, study.analysis, problems)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vgpubench.api.skipping import Skipped
 from vgpubench.campaign import schedule
 from vgpubench.campaign.lanes import Lanes
 from vgpubench.campaign.resuming import BegunScenario, begun_scenarios, rounds_made
@@ -75,16 +76,22 @@ class Selection:
     parallel: int | None
 
 
-def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progress: Progress) -> Selection:
-    """Find the requested scenarios that the lab can host and that are not finished. Nothing is changed."""
+def select(
+    request: Request, lab: Lab, platforms: Mapping[str, Platform], progress: Progress, lists_skipped: bool = False
+) -> Selection:
+    """Find the requested scenarios that the lab can host and that are not finished. Nothing is changed.
+
+    The skipped scenarios take one line, unless `lists_skipped` asks for each one's name and whole reason.
+    """
     _check_request(request)
     kinds = open_kinds(lab, progress)
     earlier = _read_earlier_work(request)
     candidates, overrides = _find_scenarios(request, earlier)
+    skipped = Skipped()
     if request.everything or request.accuracy_only:
-        candidates = _of_requested_kinds(candidates, request, overrides, earlier.begun, kinds, progress)
+        candidates = _of_requested_kinds(candidates, request, overrides, earlier.begun, kinds, skipped)
 
-    scenarios = list(_with_overrides(candidates, overrides, request, progress))
+    scenarios = list(_with_overrides(candidates, overrides, request, skipped))
     for scenario in scenarios:
         for warning in scenario.warnings:
             progress.warn(f"{scenario.name}: {warning}")
@@ -101,12 +108,17 @@ def select(request: Request, lab: Lab, platforms: Mapping[str, Platform], progre
             continue
         repeats_made[scenario.name] = _repeats_made(scenario, earlier.begun, kind)
         if repeats_made[scenario.name] >= scenario.repeats and not adds_rounds:
-            progress.note(f"{scenario.name} is already finished.")
             finished.append(scenario)
-        elif _can_be_hosted(scenario, platforms[scenario.platform], kind, request, progress):
+        elif _can_be_hosted(scenario, platforms[scenario.platform], kind, request, skipped):
             chosen.append(scenario)
     if not chosen and not finished:
-        raise VgpubenchError("The lab can host none of the scenarios.")
+        raise VgpubenchError("\n".join([*skipped.in_full(), "The lab can host none of the scenarios."]))
+    # A log gets the reasons whole, since a later --dry-run may find the lab changed.
+    for line in skipped.in_full() if lists_skipped else skipped.in_one_line(briefly=progress.is_live):
+        progress.note(line)
+    if finished:
+        verb = "is" if len(finished) == 1 else "are"
+        progress.note(f"{', '.join(scenario.name for scenario in finished)} {verb} already finished.")
 
     if not request.names:
         chosen = schedule.in_order(chosen)
@@ -234,7 +246,7 @@ def _of_requested_kinds(
     overrides: Overrides,
     begun: Container[str],
     kinds: Mapping[str, Kind],
-    progress: Progress,
+    skipped: Skipped,
 ) -> list[Scenario]:
     """Leave out the kinds of work that run only on request. A mode that only they have asks for them alone."""
     if request.accuracy_only:
@@ -249,47 +261,45 @@ def _of_requested_kinds(
         return [scenario for scenario in scenarios if scenario.kind in named_kinds]
 
     kept = []
-    left_out = defaultdict(list)
     for scenario in scenarios:
         if scenario.kind in request.added_kinds or scenario.name in begun or kinds[scenario.kind].in_run_all:
             kept.append(scenario)
+        elif scenario.kind in ADDED_BY_A_FLAG:
+            skipped.add(scenario.name, f"only with --{scenario.kind}")
         else:
-            left_out[scenario.kind].append(scenario.name)
-    for kind, names in left_out.items():
-        mend = f"--{kind} adds them" if kind in ADDED_BY_A_FLAG else "Name them to run them"
-        progress.note(f"Left out, as they are {kind}: {', '.join(names)}. {mend}.")
+            skipped.add(scenario.name, f"{scenario.kind} runs only when named")
     return kept
 
 
 def _with_overrides(
-    scenarios: Sequence[Scenario], overrides: Overrides, request: Request, progress: Progress
+    scenarios: Sequence[Scenario], overrides: Overrides, request: Request, skipped: Skipped
 ) -> Iterator[Scenario]:
     for scenario in scenarios:
         try:
             yield overrides.apply(scenario)
         except NotApplicable as problem:
-            _skip_or_refuse(problem, request, progress)
+            _skip_or_refuse(scenario, problem, request, skipped)
 
 
-def _can_be_hosted(scenario: Scenario, platform: Platform, kind: Kind, request: Request, progress: Progress) -> bool:
+def _can_be_hosted(scenario: Scenario, platform: Platform, kind: Kind, request: Request, skipped: Skipped) -> bool:
     try:
         obstacle = platform.obstacle(scenario, kind.software(scenario))
     except InputError as problem:
-        _skip_or_refuse(problem, request, progress)
+        _skip_or_refuse(scenario, problem, request, skipped)
         return False
     if obstacle is None:
         return True
     if request.names:
         raise VgpubenchError(f"Cannot run {scenario.name}: {obstacle}.")
-    progress.note(f"Skipped {scenario.name}: {obstacle}.")
+    skipped.add(scenario.name, obstacle)
     return False
 
 
-def _skip_or_refuse(problem: InputError, request: Request, progress: Progress) -> None:
+def _skip_or_refuse(scenario: Scenario, problem: InputError, request: Request, skipped: Skipped) -> None:
     """A scenario with a problem is passed over, unless the request names it."""
     if request.names:
         raise problem
-    progress.note(f"Skipped {problem}")
+    skipped.add_problem(scenario.name, problem)
 
 
 def _repeats_made(scenario: Scenario, begun: Mapping[str, BegunScenario], kind: Kind) -> int:

@@ -124,6 +124,7 @@ class SideBySide:
         """Tenants stay ready at a round's end, as the next round may begin with them."""
         self._turns.take_at(due.planned, due.turn, place, peer_hosts)
         if not stays_ready:
+            self._tracker.begin_step(due.name, "releasing its tenants")
             self._turns.release(due.planned)
         self._tracker.end_turn(due.name)
 

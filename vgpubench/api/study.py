@@ -72,13 +72,12 @@ class Study:
         for number, turns in planned_rounds.items():
             if len(self._scenarios) > 1 and self._rounds.count > 1:
                 self._progress.note(f"Round {number} of {self._rounds.count}")
+            self._recorder.tracker.begin_round(f"{number} of {self._rounds.count}")
             self._take_round(turns)
 
     def add_rounds(self, deadline: float) -> None:
         """Add rounds for the comparisons that `until` wants decided, while one would end by the monotonic deadline."""
         tolerances = {name: planned.scenario.until for name, planned in self._scenarios.items()}
-        if not any(tolerances.values()):
-            return
         rule = UntilRule(tolerances, {name: planned.run_id for name, planned in self._scenarios.items()})
         for number in range(self._rounds.count + 1, MAX_ROUNDS + 1):
             given_up = [name for name, planned in self._scenarios.items() if self._turns.has_given_up(planned)]
@@ -93,6 +92,7 @@ class Study:
                 return
             self._progress.note(f"Round {number}, for {comparisons}")
             self._recorder.tracker.add_turns(estimates_s)
+            self._recorder.tracker.begin_round(str(number))
             self._take_round(turns, still_open.measurement_ids)
 
     def take_due(self, all_due: Sequence[Due]) -> None:
@@ -102,6 +102,7 @@ class Study:
 
     def check_drift(self, baseline: PlannedScenario) -> None:
         """Measure the baseline once more, on the card of the campaign's first round."""
+        self._recorder.tracker.begin_round("drift")
         due = Due(baseline, Turn(self._prefix_of_round_ids, repeats_due=0))
         self._side_by_side.take_round([due], rotation=0)
 

@@ -97,7 +97,7 @@ class Turns:
         Raises `PlaceFailed` if another place may do better. Any other failure costs the scenario its remaining turns.
         """
         name = planned.scenario.name
-        self._recorder.tracker.begin_turn(name, place.name)
+        self._announce(planned.scenario, place)
         try:
             self._measure(planned, turn, self._deploy(planned, place, peer_hosts))
         except VgpubenchError as error:
@@ -118,6 +118,12 @@ class Turns:
             deployed.held.close()
         except VgpubenchError as error:
             self._fail(planned, error)
+
+    def _announce(self, scenario: Scenario, place: Place) -> None:
+        tracker = self._recorder.tracker
+        tracker.begin_turn(scenario.name, place.name, scenario.platform)
+        title = scenario.name if place.name is None else f"[{place.name}] {scenario.name}"
+        self._recorder.progress.log(f"{title} begins its turn. {tracker.state().time_left}")
 
     def _measure(self, planned: PlannedScenario, turn: Turn, deployed: _Deployed) -> None:
         name = planned.scenario.name

@@ -4,7 +4,9 @@ import threading
 from bisect import insort
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from vgpubench._version import __version__
 from vgpubench.campaign.barrier import Barrier
@@ -130,15 +132,31 @@ class Recorder:
     def _measure(
         self, step: Step, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment, barrier: Barrier
     ) -> Measurement:
-        measurement_id = self._new_id(scenario.name, step.workload_title, step.mode, step.purpose)
-        jobs = step.write_jobs(measurement_id)
-        title = f"{scenario.name}, {step.workload_title}, {step.title}"
-        self.tracker.announce(scenario.name, title)
+        """Make a measurement, and give it one line when it ends, even if it leaves no record."""
+        step_title = f"{step.workload_title}, {step.title}"
+        self.tracker.begin_step(scenario.name, step_title)
+        title = f"{scenario.name}, {step_title}"
         place = deployment.tenants[0].info.place
         if place is not None:
             title = f"[{place}] {title}"
+        try:
+            measurement = self._run_and_store(step, scenario, run_id, turn, deployment, barrier)
+        except BaseException as error:
+            self.tracker.cut_short(scenario.name)
+            ending = "interrupted" if isinstance(error, KeyboardInterrupt) else "ended by an error"
+            with suppress(OSError):  # the terminal may have been closed
+                self.progress.note(f"{title}: {ending}")
+            raise
+        self.progress.note(f"{title}: {_progress_text(measurement)}")
+        return measurement
 
-        with self.campaign.draft() as folder, self.progress.task(title) as update:
+    def _run_and_store(
+        self, step: Step, scenario: Scenario, run_id: str, turn: Turn, deployment: Deployment, barrier: Barrier
+    ) -> Measurement:
+        measurement_id = self._new_id(scenario.name, step.workload_title, step.mode, step.purpose)
+        jobs = step.write_jobs(measurement_id)
+        update = partial(self.tracker.update_step, scenario.name)
+        with self.campaign.draft() as folder:
             started = datetime.now(UTC)
             checks_before = deployment.checks_before()
             ended_jobs = barrier.run(step.tenants, jobs, folder, update) if jobs else []
@@ -167,7 +185,6 @@ class Recorder:
             )
             self.campaign.commit(folder, measurement)
         self._add(measurement)
-        self.progress.note(f"{title}: {_progress_text(measurement)}")
         return measurement
 
 

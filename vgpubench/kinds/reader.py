@@ -1,6 +1,7 @@
 """What the store, the analysis and the reports may ask of a kind of work's records."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from functools import cache
 from typing import ClassVar
 
@@ -110,7 +111,7 @@ class RecordReader:
         if job.accuracy is not None:
             return f"{job.accuracy.metric} {job.accuracy.percent:.2f}%"
         if job.metric is not None:
-            return f"{job.metric.value:.6g} {job.metric.unit}"
+            return f"{three_digits(job.metric.value)} {job.metric.unit}"
         return "done"
 
 
@@ -121,6 +122,12 @@ def reader_of(kind: str) -> RecordReader:
         return RecordReader()
     reader: RecordReader = kind_module(kind, "reader").READER
     return reader
+
+
+def three_digits(value: float) -> str:
+    """A figure for a progress line, such as `0.0123`, `45.7` or `31,200`. One measurement supports no more digits."""
+    rounded = Decimal(f"{value:.3g}")
+    return f"{rounded:,f}" if abs(value) >= 10_000 else f"{rounded:f}"
 
 
 def shared_value(values: Iterable[str | None]) -> str | None:

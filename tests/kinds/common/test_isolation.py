@@ -1,6 +1,7 @@
 """Whole isolation tests, from the real steps and a model of a queue."""
 
 import json
+import re
 from pathlib import Path
 
 import pypdf
@@ -275,7 +276,7 @@ def test_a_tenant_alone_is_refused_by_name_and_skipped_among_all():
 
     assert "needs neighbours" in vgpubench("validate", "alone.yaml", status=2).stderr
     planned = vgpubench("run", "--all", "--mode", "isolation", "--dry-run", variables={"CUDA_VISIBLE_DEVICES": ""})
-    assert "Skipped local-cpu-whole: the isolation test needs neighbours" in planned.stderr
+    assert re.search("Skipped .*local-cpu-whole.*: the isolation test needs neighbours", planned.stderr)
     assert "resnet50: isolation holds tenant 2 (cpu) at 50% of its Server rate" in planned.stdout
     assert "local-isolation" not in planned.stdout
 

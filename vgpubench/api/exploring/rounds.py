@@ -90,8 +90,11 @@ class ExploringRounds:
         titles = "; ".join(entry.candidate.title for entry in entries)
         if entries[0].is_screening:
             self._progress.note(f"Screening: {titles}")
+            self._recorder.tracker.begin_round("screen")
         else:
-            self._progress.note(f"Round {measured.rounds_of(measured.choices.baseline) + 1}: {titles}")
+            number = measured.rounds_of(measured.choices.baseline) + 1
+            self._progress.note(f"Round {number}: {titles}")
+            self._recorder.tracker.begin_round(str(number))
 
     def _take(self, entries: Round, timetable: Timetable) -> None:
         """Have each entry make one more repeat."""

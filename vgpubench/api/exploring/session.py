@@ -53,7 +53,8 @@ def explore_request(request: ExploreRequest, lab: Lab, progress: Progress) -> Ex
             tracker = Tracker(campaign, (), ends_by=began + budget_s)
             recorder = Recorder(campaign, contents.measurements, progress, tracker, disturbance_limit)
             rounds = ExploringRounds(start, first_run, recorder, contents)
-            rounds.take_all(deadline)
+            with progress.following(tracker.state):
+                rounds.take_all(deadline)
             power_off([start.platform], progress)
             results = rounds.finish()
     return _conclude(start, rounds.measured, results)

@@ -10,7 +10,17 @@ from vgpubench.kinds.inference.details import (
     name_with_shapes,
     was_sent_in_place,
 )
-from vgpubench.kinds.reader import DATA_FILE, DURATION, HUB_NAME, LATENCY, P99_MS, SERVING, RecordReader, shared_value
+from vgpubench.kinds.reader import (
+    DATA_FILE,
+    DURATION,
+    HUB_NAME,
+    LATENCY,
+    P99_MS,
+    SERVING,
+    RecordReader,
+    shared_value,
+    three_digits,
+)
 from vgpubench.schema.records import (
     AGREEMENT,
     Accuracy,
@@ -102,8 +112,8 @@ class InferenceReader(RecordReader):
     def progress_text(self, job: JobRecord, purpose: Purpose) -> str:
         if (purpose != "result" or job.hold) and job.rate is not None:
             (bound,) = job.bounds
-            latency = f"p{bound.percentile:g} {bound.measured_ms:.4g} ms"
-            return f"{latency} at {job.rate.qps:.6g}/s (bound {bound.limit_ms:g} ms)"
+            measured = "unknown" if bound.measured_ms is None else f"{three_digits(bound.measured_ms)} ms"
+            return f"p{bound.percentile:g} {measured} at {three_digits(job.rate.qps)}/s (bound {bound.limit_ms:g} ms)"
         if details_of(job).bound_unmet:
             return "no rate meets the bound"
         if purpose == "probe" and job.metric is not None and job.metric.unit == "ms":

@@ -16,6 +16,7 @@ from vgpubench.kinds.reader import (
     USER_TOKENS_PER_S,
     RecordReader,
     shared_value,
+    three_digits,
 )
 from vgpubench.schema.loadgen import LoadGenResult
 from vgpubench.schema.records import (
@@ -85,10 +86,12 @@ class LlmReader(RecordReader):
             return DOES_NOT_FIT
         if job.check_named(NO_RATE_MEETS_BOUND):
             return "no rate meets the bounds"
-        measured = [bound for bound in job.bounds if bound.measured_ms is not None]
-        if (purpose != "result" or job.hold) and job.rate is not None and measured:
-            tails = " and ".join(f"{bound.name} {bound.measured_ms:.5g} ms" for bound in measured)
-            return f"p{measured[0].percentile:g} {tails} at {job.rate.qps:.4g} requests/s"
+        tails = []
+        for bound in job.bounds:
+            if bound.measured_ms is not None:
+                tails.append(f"{bound.name} {three_digits(bound.measured_ms)} ms")
+        if (purpose != "result" or job.hold) and job.rate is not None and tails:
+            return f"p{job.bounds[0].percentile:g} {' and '.join(tails)} at {three_digits(job.rate.qps)} requests/s"
         return super().progress_text(job, purpose)
 
 
