@@ -4,14 +4,17 @@ import math
 import sys
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from rich.cells import cell_len
 
 from vgpubench.campaign import time_left
+from vgpubench.campaign.tracker import Tracker
 from vgpubench.progress import Progress
 from vgpubench.progress.layout import LaneTable, footer, task_line
 from vgpubench.progress.state import LaneState, RunState, Task
+from vgpubench.store.campaign import Campaign
 
 LOCAL = LaneState("local", "local-cpu-split", "2 of 3", "resnet50, offline, repeat 2 of 3", fraction=0.4)
 SHOW_CURSOR = "\x1b[?25h"
@@ -75,7 +78,7 @@ def test_a_lane_keeps_its_row_while_others_come_and_go():
     ("sentence", "expected"),
     [
         (time_left.by_estimate(41), "About 50 s left, by estimate."),
-        (time_left.by_estimate(0), "It is taking longer than estimated."),
+        (time_left.when_late(0), "This turn is taking longer than estimated."),
         (time_left.by_budget(7200), "At most 2.0 h left, by the budget."),
         (time_left.with_added_rounds(600, 3600), "About 10 min left, or up to 60 min if rounds are added."),
         (time_left.with_added_rounds(600, 60), "About 10 min left, by estimate."),
@@ -83,6 +86,23 @@ def test_a_lane_keeps_its_row_while_others_come_and_go():
 )
 def test_the_time_left_says_whether_it_is_an_estimate_or_a_bound(sentence, expected):
     assert sentence == expected
+
+
+def test_the_estimate_counts_down_admits_a_late_turn_and_learns_from_it(monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr("vgpubench.campaign.tracker.time", SimpleNamespace(monotonic=lambda: clock.now))
+    tracker = Tracker(Campaign.for_writing(None), [600, 600])
+    tracker.begin_turn("whole")
+
+    clock.now = 300
+    on_time = tracker.state().time_left
+    clock.now = 900
+    late = tracker.state().time_left
+    tracker.end_turn("whole")
+
+    assert on_time == "About 15 min left, by estimate."
+    assert late == "This turn is late, and about 10 min more will follow it."
+    assert tracker.state().time_left == "About 15 min left, by estimate."
 
 
 @pytest.mark.usefixtures("terminal")

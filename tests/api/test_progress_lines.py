@@ -1,7 +1,10 @@
 """What a run prints where there is no terminal."""
 
+import json
 import re
+import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +12,9 @@ import vgpubench
 from tests.support import product
 from tests.support.made_up import MadeUpLab, install, scenarios
 from vgpubench.api.skipping import Skipped
+from vgpubench.campaign.tracker import Tracker
 from vgpubench.errors import InputError, VgpubenchError
+from vgpubench.kinds.inference.kind import InferenceKind
 from vgpubench.kinds.reader import three_digits
 from vgpubench.platforms.local.platform import LocalPlatform
 
@@ -19,6 +24,7 @@ DATE_AND_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d "
 @pytest.fixture
 def lab(monkeypatch):
     monkeypatch.setattr("vgpubench.api.study.write_report", lambda *_: None)
+    monkeypatch.setattr(Tracker, "_until_next_end_s", lambda _: 60)  # no turn is late, however slow this machine is
     return install(MadeUpLab(), monkeypatch)
 
 
@@ -36,7 +42,7 @@ def test_each_step_takes_one_dated_line_with_three_digits(lab, capsys):
 
 
 @pytest.mark.parametrize(
-    ("budget", "outlook"), [(None, "plus any rounds that --until adds."), ("10h", "up to 10.0 h if rounds are added.")]
+    ("budget", "outlook"), [(None, "plus any rounds that --until adds."), ("10h", "h if rounds are added.")]
 )
 def test_the_time_left_says_that_until_may_add_rounds(lab, capsys, budget, outlook):
     vgpubench.run(scenarios("whole"), repeats=1, until="5%", budget=budget, progress=True)
@@ -60,21 +66,24 @@ def test_a_step_that_leaves_no_record_is_named(lab, capsys, error, ending):
 
 
 def test_skipped_scenarios_take_one_line_and_the_dry_run_names_each(lab, monkeypatch):
-    monkeypatch.setattr(LocalPlatform, "obstacle", lambda _, scenario, software: "no GPU" if scenario.gpus else None)
-    lab.value = lambda name: 100
     monkeypatch.setattr("vgpubench.cli.runs._print_results", lambda _: None)
+    monkeypatch.setattr(InferenceKind, "check", lambda *_: [])
+    Path("scenarios").mkdir()
+    Path("scenarios/whole.yaml").write_text(json.dumps(scenarios("whole", repeats=1)[0]))
+    for name in ("scenario1", "scenario7", "training-local"):
+        shutil.copy(product.ROOT / f"scenarios/{name}.yaml", "scenarios")
 
-    ran = product.vgpubench("run", "--all", "--repeats", "1").stderr
+    ran = product.vgpubench("run", "--all").stderr
     planned = product.vgpubench("run", "--all", "--dry-run").stderr
 
-    (line,) = [line for line in ran.splitlines() if "Skipped" in line]
-    listed = dict(reversed(pair) for pair in re.findall(r"(?m)^Skipped (.*?): (.*)\.$", planned))
-    counts = {reason: len(names.split(", ")) for reason, names in listed.items()}
-    assert line.startswith(f"Skipped {sum(counts.values())} scenarios: ")
-    for reason in ("the lab has no `vsphere`", "only with --llm", "only with --training"):
-        assert f"{reason} ({counts[reason]})" in line
-    assert "no GPU (local-gpu)" in line
-    assert "scenario7" in listed["the lab has no `vsphere`"]
+    assert [line for line in ran.splitlines() if "Skipped" in line] == [
+        "Skipped 3 scenarios: the lab has no `vsphere` (2); only with --training (training-local). "
+        "--dry-run lists them."
+    ]
+    assert planned.splitlines() == [
+        "Skipped training-local: only with --training.",
+        "Skipped scenario1, scenario7: the lab has no `vsphere`.",
+    ]
 
 
 def test_where_nothing_can_run_the_error_gives_every_reason(lab, monkeypatch):

@@ -10,9 +10,14 @@ _SMALLEST_STEP_S = 10
 
 def by_estimate(left_s: float) -> str:
     """For a run whose turns are all planned."""
-    if left_s <= 0:
-        return "It is taking longer than estimated."
     return f"About {_roughly(left_s)} left, by estimate."
+
+
+def when_late(later_turns_s: float) -> str:
+    """For a run whose turn has outlasted its estimate, so that only the later turns still have one."""
+    if later_turns_s <= 0:
+        return "This turn is taking longer than estimated."
+    return f"This turn is late, and about {_roughly(later_turns_s)} more will follow it."
 
 
 def by_budget(left_s: float) -> str:
@@ -22,7 +27,7 @@ def by_budget(left_s: float) -> str:
 
 def with_added_rounds(planned_s: float, budget_left_s: float) -> str:
     """For a run that adds rounds until it is decided. Without a budget, `budget_left_s` is infinite."""
-    planned = f"About {_roughly(planned_s)} left" if planned_s > 0 else "Later than estimated"
+    planned = f"About {_roughly(planned_s)} left"
     if math.isinf(budget_left_s):
         return f"{planned}, plus any rounds that --until adds."
     if budget_left_s <= planned_s:

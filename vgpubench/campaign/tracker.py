@@ -122,6 +122,8 @@ class Tracker:
             return "Planning the rounds."
         if self._turns_ended >= len(self._estimates_s):
             return "Comparing the results."
+        if self._until_next_end_s() < 0:
+            return time_left.when_late(self._left_s())
         if deadline is not None:
             return time_left.with_added_rounds(self._left_s(), deadline - time.monotonic())
         return time_left.by_estimate(self._left_s())
@@ -135,14 +137,17 @@ class Tracker:
     def _left_s(self) -> float:
         if self._ends_by:
             return max(self._ends_by - time.monotonic(), 0)
-        pace = self._pace(self._estimates_s[: self._turns_ended])
-        next_s, *later_s = self._estimates_s[self._turns_ended :] or [0]
-        spent_s = time.monotonic() - self._last_turn_ended
-        return max(pace * next_s - spent_s, 0) + pace * sum(later_s)
+        later_s = sum(self._estimates_s[self._turns_ended + 1 :])
+        return max(self._until_next_end_s(), 0) + self._pace() * later_s
 
-    def _pace(self, finished_estimates_s: Sequence[float]) -> float:
+    def _until_next_end_s(self) -> float:
+        """The time until the next turn should end. It is negative if that turn is late."""
+        next_s, *_ = self._estimates_s[self._turns_ended :] or [0]
+        return self._pace() * next_s - (time.monotonic() - self._last_turn_ended)
+
+    def _pace(self) -> float:
         """The time that the finished turns took, over the time that they were expected to take."""
-        expected_s = sum(finished_estimates_s)
+        expected_s = sum(self._estimates_s[: self._turns_ended])
         if not expected_s:
             return 1
         pace = (self._last_turn_ended - self._run_began) / expected_s
