@@ -106,9 +106,23 @@ def cards_of(name):
     return [each.place for each in product.counted("result") if each.scenario.name == name]
 
 
+def let_whole_begin_first(lab):
+    """The scenarios have one layout, so the baseline is whichever begins first. Lanes would leave that to chance."""
+    has_begun = threading.Event()
+    while_measuring = lab.while_measuring
+
+    def note_beginning(name, card):
+        has_begun.set()
+        while_measuring(name, card)
+
+    lab.while_measuring = note_beginning
+    lab.before_deploying = lambda name, card: name == "whole" or has_begun.wait(PATIENCE_S)
+
+
 def test_scenarios_run_at_once_on_rotating_cards_and_the_verdicts_allow_for_the_cards(lab):
     together = threading.Barrier(3, timeout=PATIENCE_S)
     lab.while_measuring = lambda name, card: together.wait()
+    let_whole_begin_first(lab)
 
     campaign = vgpubench.run(scenarios(*NAMES), repeats=4)
 
@@ -312,6 +326,7 @@ def test_a_crash_in_one_lane_ends_the_others(lab):
 
 def test_the_budget_has_room_for_a_round_whose_turns_would_not_fit_one_after_another(lab, monkeypatch):
     monkeypatch.setattr("vgpubench.api.until.OpenComparisons.measuring_s", lambda *_: 3000)
+    let_whole_begin_first(lab)
 
     campaign = vgpubench.run(scenarios(*NAMES), repeats=1, until="3%", budget="1h")
 

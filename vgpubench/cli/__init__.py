@@ -15,12 +15,12 @@ from vgpubench.errors import VgpubenchError, os_error_message
 from vgpubench.interrupts import interrupt_on_termination, is_disguised_interrupt
 from vgpubench.wording import printable_lines
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Describe the study": [scenarios.init, scenarios.layouts, scenarios.validate, scenarios.schema],
-    "Prepare the lab": [selftest.selftest, labs.doctor, labs.host, runs.fetch, labs.provision],
-    "Measure": [runs.run, exploring.explore, labs.status],
-    "Read the results": [reports.report, reports.advise, reports.import_],
-    "Clean up": [labs.teardown],
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Describe the study": (scenarios.init, scenarios.layouts, scenarios.validate, scenarios.schema),
+    "Prepare the lab": (selftest.selftest, labs.doctor, labs.host, runs.fetch, labs.provision),
+    "Measure": (runs.run, exploring.explore, labs.status),
+    "Read the results": (reports.report, reports.advise, reports.import_),
+    "Clean up": (labs.teardown,),
 }
 """By their heading in `--help`, in the order of use."""
 _INTERRUPTED = 130
