@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import vgpubench
+from tests.support.browser import CHROMIUM, launch
 from tests.support.product import ROOT
 from tests.support.records import INVALID, in_rounds, repeats, store
 from vgpubench.schema.base import Check
@@ -16,7 +17,6 @@ from vgpubench.store.campaign import Campaign
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)  # other tests share the cores
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SCREENS = {"desktop": {"width": 1366, "height": 768}, "phone": {"width": 375, "height": 700}}
 HOSTILE = '</script><a href="x">&amp;'
 UNVERIFIED = Check(name="licence", outcome="unverified", detail="the licence was not read")
@@ -29,11 +29,10 @@ def rounds(name, total, *arguments, **options):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
+    if CHROMIUM is None:
         pytest.skip("Chromium is not installed; `make test` installs it")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield launch(playwright)
 
 
 @pytest.fixture(scope="module")

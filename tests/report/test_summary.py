@@ -130,7 +130,8 @@ def test_what_else_may_explain_a_gain_stands_beside_it():
 
     assert line_of(records)[2] == (
         "They differ in driver (580 against 570). They were not measured in the same rounds, so time may explain it. "
-        "The interval leaves out how much another search for the Server rates would differ. See caveat 1 below."
+        "The interval leaves out how much another search for the Server rates would differ. "
+        "Caveat 1: the licence was not read."
     )
     assert summary(records).caveats == ["Caveat 1, for whole: the licence was not read."]
 
@@ -171,6 +172,13 @@ def test_each_platform_gets_its_own_line_and_vms_their_cost():
     ]
     costs = [(row[1], row[3], with_hyphens(row[4])) for row in found.virtualization.table.rows]
     assert costs == [("whole GPU", "worse", "-4.8% throughput"), ("7 × 1g.10gb", "better", "+33.3% throughput")]
+
+
+def test_a_full_slice_in_a_vm_is_compared_with_the_whole_gpu_on_bare_metal_and_says_so():
+    cost = summary(rounds("slice", 90, ["7g.80gb"]) + whole(platform="bare-metal")).virtualization
+
+    assert [(row[1], with_hyphens(row[4])) for row in cost.table.rows] == [("one 7g.80gb slice", "-10.0% throughput")]
+    assert cost.remark.endswith("so the figure includes the cost of MIG.")
 
 
 def test_the_scoreboard_has_the_baseline_first_and_gives_part_of_a_gpu_no_verdict():

@@ -21,18 +21,18 @@ class Caveats:
         }
         self._numbers: dict[str, int] = {}
 
-    def numbers_of(self, results: Iterable[Result]) -> list[int]:
-        """The numbers of these results' caveats, in order."""
-        numbers = set()
+    def of(self, results: Iterable[Result]) -> dict[int, str]:
+        """These results' caveats by their numbers, in order."""
+        notes = {}
         for result in results:
             if result.summary.repeats:
                 for note in result.evidence.notes:
-                    numbers.add(self._numbers.setdefault(note, len(self._numbers) + 1))
-        return sorted(numbers)
+                    notes[self._numbers.setdefault(note, len(self._numbers) + 1)] = note
+        return dict(sorted(notes.items()))
 
     def sentences(self) -> list[str]:
         """All of them by their numbers, each with what it holds for."""
-        self.numbers_of(self._results)
+        self.of(self._results)
         sentences = []
         for note, number in self._numbers.items():
             sentences.append(f"Caveat {number}, for {self._scope(note)}: {with_full_stop(note)}")
@@ -49,4 +49,4 @@ class Caveats:
             names = dict.fromkeys(map(name_of, own))
             if len(own) == sum(counts[name] for name in names):
                 return joined(names)
-        return joined(f"{name_in_group(result)} ({workload_title(result)})" for result in own)
+        return joined(f"{name_in_group(result)} with {workload_title(result)}" for result in own)

@@ -15,6 +15,8 @@ from vgpubench.report.scoreboard import Scoreboard, scoreboard_of
 from vgpubench.report.slices import Palette
 from vgpubench.report.wording import counted, joined, sentence
 
+_INCLUDES_MIG = "A slice in a VM is compared with the whole GPU on bare metal, so the figure includes the cost of MIG."
+
 
 @dataclass(frozen=True)
 class Line:
@@ -22,7 +24,7 @@ class Line:
 
     recommendation: Recommendation
     doubt: str
-    """Its doubts that not all the others share, and the numbers of its caveats. Empty if it has neither."""
+    """Its doubts and caveats, but for those that all the others share. Empty if it has none."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,16 @@ def summary_of(analysis: Analysis, palette: Palette) -> Summary:
 
 
 def _doubts(recommendation: Recommendation, caveats: Caveats) -> list[str]:
-    """Its doubts, and a pointer to its caveats."""
-    numbers = caveats.numbers_of(recommendation.rests_on)
-    if not numbers:
-        return list(recommendation.doubts)
-    noun = "caveat" if len(numbers) == 1 else "caveats"
-    return [*recommendation.doubts, f"See {noun} {joined(map(str, numbers), most=len(numbers))} below."]
+    """Its doubts, its first caveat, and the numbers of its others."""
+    doubts = list(recommendation.doubts)
+    notes = caveats.of(recommendation.rests_on)
+    if notes:
+        first, *others = notes
+        doubts.append(f"Caveat {first}: {wording.with_full_stop(notes[first])}")
+        if others:
+            noun = "caveat" if len(others) == 1 else "caveats"
+            doubts.append(f"See also {noun} {joined(map(str, others), most=len(others))}.")
+    return doubts
 
 
 def _shared_doubts(recommendations: Sequence[Recommendation], all_doubts: Sequence[list[str]]) -> list[str]:
@@ -179,6 +185,8 @@ def _virtualization(analysis: Analysis) -> Virtualization:
         for compared in group.compared:
             result = compared.result
             comparison = compared.effects.virtualization
+            if comparison is None and _is_one_slice_in_a_vm(result):
+                comparison = compared.effects.bare_metal
             if comparison is None or comparison.ratio is None or not result.fits:
                 continue
             row = (
@@ -190,13 +198,22 @@ def _virtualization(analysis: Analysis) -> Virtualization:
                 figures.change_interval(comparison.ratio),
             )
             rows.append((result, row))
-            for remark in verdicts.remarks_on(result, comparison):
+            remarks = verdicts.remarks_on(result, comparison)
+            if compared.effects.virtualization is None:
+                remarks.insert(0, _INCLUDES_MIG)
+            for remark in remarks:
                 pairs_by_remark[remark].append(f"{wording.name_in_group(result)} with {group.title}")
     headings = ("Workload", "Layout", "Scenario", "Decision", "VMs against bare metal", "95% interval")
     table = table_of_results(headings, rows, text_columns=4)
     if not rows:
         return Virtualization(table, "Not measured. It needs one layout both in VMs and on bare metal.")
-    remarks = []
+    sentences = []
     for remark, pairs in sorted(pairs_by_remark.items(), key=lambda item: len(item[1]), reverse=True):
-        remarks.append(remark if len(pairs) == len(rows) else f"For {joined(pairs)}: {remark}")
-    return Virtualization(table, " ".join(remarks))
+        sentences.append(remark if len(pairs) == len(rows) else f"For {joined(pairs)}: {remark}")
+    return Virtualization(table, " ".join(sentences))
+
+
+def _is_one_slice_in_a_vm(result: Result) -> bool:
+    """Whether it has all of a GPU as one MIG slice, which is the nearest to bare metal that it comes."""
+    allocation = result.allocation
+    return allocation.platform.uses_vms and allocation.is_unsplit and allocation.is_mig

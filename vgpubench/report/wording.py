@@ -146,6 +146,8 @@ def layout_name(result: Result) -> str:
         return "the whole GPU"
     if allocation.is_unsplit and not allocation.gpus:
         return "all cores as one tenant"
+    if allocation.is_unsplit and allocation.is_mig:
+        return f"one {allocation.first_profile} slice"
     return allocation.layout_of_one_gpu
 
 
