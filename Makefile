@@ -58,6 +58,7 @@ bench: install $(if $(filter llm_stream,$(ONLY)),,$(PERF_ANALYZER)) $(if $(filte
 bench-llm: install $(LLM_PEERS)
 	$(BIN)/python -m benchmarks.llm_agreement
 
+bench-report: test-packages
 bench-memory bench-report bench-verdicts bench-explore bench-isolation: bench-%: install
 	$(BIN)/python -m benchmarks.$*
 

@@ -87,7 +87,7 @@ def main():
                 seconds, peak_mb = time_report(folder, output)
                 size_mb = output.stat().st_size / 1e6
                 print(
-                    f"{count} measurements, {output.name}: {seconds:.1f} s, {peak_mb:.0f} MB, a file of {size_mb:.1f} MB"
+                    f"{count} measurements, {output.suffix}: {seconds:.1f} s, {peak_mb:.0f} MB, file {size_mb:.1f} MB"
                 )
             for action, seconds in time_in_browser(folder / "report.html").items():
                 print(f"  {action}: {seconds:.2f} s")

@@ -83,7 +83,7 @@ def _value(repeat: WorkloadJobs, result: Result) -> str:
 def _checks(result: Result) -> list[tuple[str, str, str, str]]:
     """A check that passed stands once, with its last detail. Any other stands once for each of its details."""
     positions: dict[tuple[str, str, str], set[int]] = defaultdict(set)
-    last_details = {}
+    last_details: dict[tuple[str, str, str], str] = {}
     repeats = result.evidence.repeats
     for position, repeat in enumerate(repeats):
         for check in _checks_of(repeat):
@@ -92,11 +92,10 @@ def _checks(result: Result) -> list[tuple[str, str, str, str]]:
             last_details[key] = check.detail
 
     rows = []
-    for key in sorted(positions, key=lambda key: _OUTCOMES_BY_WEIGHT.index(key[1])):
-        name, outcome, _ = key
-        holds_for = "all" if len(positions[key]) == len(repeats) else f"{len(positions[key])} of {len(repeats)}"
-        rows.append((name, outcome, last_details[key], holds_for))
-    return rows
+    for (name, outcome, detail), own_positions in positions.items():
+        holds_for = "all" if len(own_positions) == len(repeats) else f"{len(own_positions)} of {len(repeats)}"
+        rows.append((name, outcome, last_details[name, outcome, detail], holds_for))
+    return sorted(rows, key=lambda row: _OUTCOMES_BY_WEIGHT.index(row[1]))
 
 
 def _checks_of(repeat: WorkloadJobs) -> list[Check]:

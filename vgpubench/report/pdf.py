@@ -35,7 +35,7 @@ def render(analysis: Analysis) -> bytes:
         "sections": [{"title": section.title, "blocks": _with_pictures(section)} for section in report.sections],
     }
     template = shipped("templates") / "report" / "document.typ"
-    document = typst.compile(template.read_bytes(), font_paths=_font_folders(), sys_inputs={"report": as_json(content)})
+    document = typst.compile(template, font_paths=_font_folders(), sys_inputs={"report": as_json(content)})
     assert isinstance(document, bytes)
     return document
 

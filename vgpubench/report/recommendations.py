@@ -7,8 +7,9 @@ from typing import Literal
 
 from vgpubench.analysis import verdicts
 from vgpubench.analysis.campaign import Analysis, Group
-from vgpubench.analysis.choices import Choice, choices_in, uncompared_splits
+from vgpubench.analysis.choices import Alternative, Choice, choices_in, uncompared_splits
 from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.decision import Outcome
 from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.statistics import Estimate
@@ -258,17 +259,19 @@ def _is_clearly_below(estimate: Estimate, other: Estimate) -> bool:
 
 def _on_the_change(group: Group, earlier_name: str) -> list[Recommendation]:
     """How the group's results have changed since an earlier campaign, led by the worst change that is clear."""
-    changes = []
+    changes: dict[Outcome, list[Alternative]] = {"worse": [], "open": [], "better": [], "equal": []}
     for compared in group.compared:
-        if compared.comparison and compared.comparison.decision:
-            changes.append((compared.result, compared.comparison, compared.comparison.decision.outcome))
-    if not changes:
+        change = compared.comparison
+        if change and change.decision:
+            changes[change.decision.outcome].append(Alternative(compared.result, change, change.decision))
+    found = {outcome: own for outcome, own in changes.items() if own}
+    if not found:
         return []
-    order = ("worse", "open", "better", "equal")
-    result, comparison, _ = min(changes, key=lambda change: (order.index(change[2]), change[1].gain))
+    worst = min(next(iter(found.values())), key=lambda each: each.comparison.gain)
+    result = worst.result
+    comparison = worst.comparison
     assert comparison.ratio is not None
-    counts = Counter(change[2] for change in changes)
-    tally = ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
+    tally = ", ".join(f"{len(own)} {outcome}" for outcome, own in found.items())
     verb = "gives" if result.is_throughput else "has"
     difference = f"{wording.difference(result, comparison.ratio)}{_interval(comparison.ratio)}"
     recommendation = Recommendation(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from vgpubench.analysis import verdicts
 from vgpubench.analysis.campaign import Analysis
@@ -145,7 +146,7 @@ def _hardware(result: Result) -> str:
 
 def _when(results: Sequence[Result]) -> str:
     """The days of our own measurements, and the rounds of imported ones, whose logs need not have a date."""
-    days = set()
+    days: set[date] = set()
     rounds = set()
     for result in results:
         for repeat in result.evidence.repeats:
