@@ -15,7 +15,7 @@ from tests.support.product import ROOT, csv_rows, shared_data, vgpubench, wait_f
 from tests.support.records import repeats, store
 from vgpubench.cli import app
 from vgpubench.report.columns import COLUMNS
-from vgpubench.spec.files import load_scenario
+from vgpubench.spec.files import load_lab, load_scenario
 from vgpubench.spec.json_schema import json_schema
 from vgpubench.spec.rulesets import RULESETS
 from vgpubench.store.campaign import Campaign
@@ -89,6 +89,15 @@ def test_documented_and_shipped_scenarios_load_and_suit_the_json_schema(text):
     assert editor.is_valid(load_scenario("example.yaml").resolved())
     assert editor.is_valid(YAML(typ="safe").load(text))
     assert not editor.is_valid(YAML(typ="safe").load(text.replace("profile:", "profil:")))
+
+
+@pytest.mark.parametrize("text", blocks("yaml lab"), ids=len)
+def test_documented_lab_files_load_and_suit_the_json_schema(text):
+    Path("example.yaml").write_text(text, encoding="utf-8")
+    editor = jsonschema.Draft202012Validator(json_schema("lab"))
+
+    assert not load_lab(Path("example.yaml")).is_this_computer
+    assert editor.is_valid(YAML(typ="safe").load(text))
 
 
 def test_every_command_flag_key_and_column_is_documented():
