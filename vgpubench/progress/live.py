@@ -32,7 +32,7 @@ class LiveView:
 
     def print(self, message: str, style: str | None = None) -> None:
         with self._lock:
-            self._console.print(Text(message), style=style)
+            self._console.print(Text(message), style=style, soft_wrap=False)  # a long line breaks between words
 
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
