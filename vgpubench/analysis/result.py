@@ -40,6 +40,12 @@ class Subject:
     mode: str
     variant: str
     """The accuracy target, sweep point or MLPerf round, and any condition that sets it apart from its like."""
+    readable_name: str | None = None
+    """Of an imported system, whose `scenario` is the name of its folder."""
+
+    @property
+    def scenario_title(self) -> str:
+        return self.readable_name or self.scenario
 
     @property
     def model(self) -> str:
@@ -50,6 +56,16 @@ class Subject:
         return reader_of(self.kind).titles.get(self.model, self.model)
 
     @property
+    def model_and_variant(self) -> str:
+        """Such as `BERT (99.9%)`."""
+        return f"{self.model_title} ({self.workload.variant})" if self.workload.variant else self.model_title
+
+    @property
+    def title(self) -> str:
+        """Of its workload, such as `BERT (99.9%), Offline`. The results that share it can be set side by side."""
+        return f"{self.model_and_variant}, {self.mode_title}"
+
+    @property
     def mode_title(self) -> str:
         return reader_of(self.kind).titles.get(self.mode, self.mode)
 
@@ -58,7 +74,8 @@ class Subject:
 class Evidence:
     """The measurements that a result rests on, and how far it can be trusted."""
 
-    measurement_ids: tuple[str, ...]
+    repeats: tuple[WorkloadJobs, ...]
+    """Those that count, or if none does, those that failed."""
     latest: Measurement
     latest_job: JobRecord
     """The first of the latest measurement's jobs that ran this workload."""
@@ -68,8 +85,16 @@ class Evidence:
     """Why no repeat counts, or else what could not be verified."""
 
     @property
+    def measurement_ids(self) -> tuple[str, ...]:
+        return tuple(repeat.measurement.id for repeat in self.repeats)
+
+    @property
     def is_imported(self) -> bool:
         return self.latest.origin is not None
+
+    @property
+    def mlperf_round(self) -> str | None:
+        return self.latest.origin.round if self.latest.origin else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +222,7 @@ def result_of(
     if misfit is not None:
         notes = (f"{DOES_NOT_FIT}: {misfit}", *notes)
     evidence = Evidence(
-        measurement_ids=tuple(repeat.measurement.id for repeat in repeats),
+        repeats=tuple(repeats),
         latest=latest.measurement,
         latest_job=latest.jobs[0],
         label=_label(latest, accuracy),
