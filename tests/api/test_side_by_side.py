@@ -1,5 +1,6 @@
 """Whole runs on several cards. Only the places and their tenants are made up."""
 
+import re
 import signal
 import threading
 from collections import Counter
@@ -105,9 +106,23 @@ def cards_of(name):
     return [each.place for each in product.counted("result") if each.scenario.name == name]
 
 
+def let_whole_begin_first(lab):
+    """The scenarios have one layout, so the baseline is whichever begins first. Lanes would leave that to chance."""
+    has_begun = threading.Event()
+    while_measuring = lab.while_measuring
+
+    def note_beginning(name, card):
+        has_begun.set()
+        while_measuring(name, card)
+
+    lab.while_measuring = note_beginning
+    lab.before_deploying = lambda name, card: name == "whole" or has_begun.wait(PATIENCE_S)
+
+
 def test_scenarios_run_at_once_on_rotating_cards_and_the_verdicts_allow_for_the_cards(lab):
     together = threading.Barrier(3, timeout=PATIENCE_S)
     lab.while_measuring = lambda name, card: together.wait()
+    let_whole_begin_first(lab)
 
     campaign = vgpubench.run(scenarios(*NAMES), repeats=4)
 
@@ -250,6 +265,29 @@ def test_status_shows_every_lane_and_ctrl_c_ends_them_all(lab, ctrl_c):
     assert all(sorted(cards_of(name)) == ["a", "b", "c"] for name in NAMES)
 
 
+def test_the_live_view_has_a_row_for_each_lane(lab, monkeypatch, capsys):
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}.items():
+        monkeypatch.setenv(name, value)
+    together = threading.Barrier(3, timeout=PATIENCE_S)
+    progress = Progress()
+
+    def redraw_while_all_measure(name, card):
+        if together.wait() == 0:
+            progress._display._redraw()
+        together.wait()
+
+    lab.while_measuring = redraw_while_all_measure
+    monkeypatch.setattr("vgpubench.api.run.Progress", lambda quiet: progress)
+
+    vgpubench.run(scenarios(*NAMES), repeats=2, progress=True)
+
+    shown = capsys.readouterr().err
+    rows = re.findall(r"(?m)^([abc]) +(whole|same|better) +2 of 2 +bert", shown)
+    assert {card for card, _ in rows} == set("abc")
+    assert {name for _, name in rows} == set(NAMES)
+    assert "begins its turn" not in shown
+
+
 def test_ctrl_c_says_that_it_waits_for_a_lane_that_is_slow_to_stop(lab, ctrl_c, monkeypatch):
     together = threading.Barrier(3, timeout=PATIENCE_S)
     was_said = threading.Event()
@@ -288,6 +326,7 @@ def test_a_crash_in_one_lane_ends_the_others(lab):
 
 def test_the_budget_has_room_for_a_round_whose_turns_would_not_fit_one_after_another(lab, monkeypatch):
     monkeypatch.setattr("vgpubench.api.until.OpenComparisons.measuring_s", lambda *_: 3000)
+    let_whole_begin_first(lab)
 
     campaign = vgpubench.run(scenarios(*NAMES), repeats=1, until="3%", budget="1h")
 

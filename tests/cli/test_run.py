@@ -19,6 +19,7 @@ from tests.support.product import (
     running,
     vgpubench,
     wait_for,
+    wait_for_step,
     write_scenario,
 )
 from vgpubench.kinds.inference.details import details_of
@@ -49,8 +50,8 @@ def logged_offline_rates(campaign, scenario):
 
 
 def wait_for_timed_run(run, title):
-    """Wait until LoadGen is timing the measurement that the run announces with this title."""
-    wait_for(lambda: f"{title} ..." in Path("output.txt").read_text())
+    """Wait until LoadGen is timing the measurement whose title ends so."""
+    wait_for_step(run, title)
     wait_for(lambda: any(Path(harness.cwd(), "mlperf_log_detail.txt").exists() for harness in harnesses(run)))
 
 
@@ -79,7 +80,7 @@ def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkey
     assert "Skipped gpu: this computer has no NVIDIA GPU" in done.stderr
     assert "CPU; quick ruleset; synthetic inputs; measured with MLPerf LoadGen, unverified" in done.stdout
     report = Path(re.search(r"Report: (.*)", done.stdout)[1])
-    assert "data:image/svg+xml" in report.read_text()
+    assert '<div class="plot"' in report.read_text()
     rows = {(row["scenario"], row["mode"]): row for row in csv_rows()}
     assert set(rows) == {(name, mode) for name in ("whole", "split") for mode in ("offline", "server")}
     assert {(row["valid"], row["repeats"], row["baseline"]) for row in rows.values()} == {("true", "2", "whole")}
