@@ -93,7 +93,7 @@ def test_a_sweep_of_an_own_model_gives_a_row_for_each_point_and_no_verdict_if_it
     rows = csv_rows()
     assert [(row["model"], row["variant"]) for row in rows] == [("my model", f"batch_size {n}") for n in (1, 64)]
     assert [(row["harness_bound"], row["ratio"]) for row in rows] == [("true", "")] * 2
-    assert "No recommendation.\n  The harness may be the limit for own (batch_size 1)." in done.stdout
+    assert "No recommendation.\n  The harness may be the limit for own (batch_size 1), at ≥ " in done.stdout
     ceiling_jobs = [record.jobs[0] for record in measurements(purpose="ceiling")]
     ceilings = {details_of(job).serving.batch_size: job.metric.value for job in ceiling_jobs}
     results = [details_of(record.jobs[0]) for record in measurements(purpose="result")]

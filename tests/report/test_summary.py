@@ -9,6 +9,7 @@ import vgpubench
 from tests.support import product
 from tests.support.records import INVALID, analyse, in_rounds, repeats, runs_to_quality, store, swept, trained
 from vgpubench.analysis.change import against_earlier
+from vgpubench.report import tables
 from vgpubench.report.slices import palette_of, slices_as_text
 from vgpubench.report.summary import summary_of
 from vgpubench.report.terminal import end_of_a_run
@@ -104,7 +105,10 @@ def test_a_split_that_failed_or_was_harness_bound_is_a_doubt():
     records = whole() + rounds("seven", 110, SEVENTHS)
     records += rounds("failed", 150, UNEQUAL, checks=[INVALID]) + rounds("bound", 150, HALVES, checks=[bound])
 
-    assert line_of(records)[2] == "Could not be compared: failed and bound."
+    certainty, _, doubt = line_of(records)
+
+    assert certainty == "likely"
+    assert doubt == "Could not be compared: failed (does not count) and bound (≥ 150 samples/s)."
 
 
 def test_a_harness_bound_baseline_gives_no_recommendation():
@@ -113,7 +117,10 @@ def test_a_harness_bound_baseline_gives_no_recommendation():
     certainty, text, _ = line_of(whole(checks=[bound]) + rounds("seven", 150, SEVENTHS))
 
     assert certainty == "no verdict"
-    assert text == "No recommendation. 7 × 1g.10gb is not compared with its baseline: whole is harness-bound."
+    assert text == (
+        "No recommendation. The harness may be the limit for whole, at ≥ 100 samples/s. "
+        "The rest gave 150.0 samples/s for seven."
+    )
 
 
 def test_a_lower_latency_is_better():
@@ -205,7 +212,11 @@ def test_a_sweep_names_its_fastest_point():
 def test_training_names_its_fastest_job():
     records = [trained("scale", nodes, rate + noise) for nodes, rate in ((1, 100), (4, 380)) for noise in STEADY]
 
-    assert line_of(records)[1].startswith("Fastest: 4 ranks. It gives 280.0% more throughput than 1 rank")
+    _, text, _ = line_of(records)
+
+    assert text.startswith("Fastest: 4 ranks. It gives 280.0% more throughput than 1 rank")
+    assert text.endswith("That is 95% of the ideal speed-up.")
+    assert tables.results(analyse(records).groups[0], baseline=None).rows[1][-1] == "better"
 
 
 def test_a_short_time_to_quality_is_given_in_seconds():
@@ -230,6 +241,108 @@ def test_against_an_earlier_campaign_the_worst_change_leads():
 
     assert line.recommendation.headline == "Against before: 1 worse, 1 equal."
     assert line.recommendation.reason.startswith("seven gives 10.0% less throughput")
+
+
+def test_a_result_that_now_fails_leads_the_change():
+    later = analyse(whole() + rounds("seven", 120, SEVENTHS, checks=[INVALID]))
+    changes = against_earlier(later, analyse(whole() + rounds("seven", 120, SEVENTHS)), "before")
+
+    (line,) = summary_of(changes, palette_of(changes)).lines
+
+    advice = line.recommendation
+    assert (advice.certainty, advice.headline) == ("no verdict", "Against before: 1 without a result, 1 equal.")
+
+
+def test_a_ratio_between_different_numbers_of_gpus_is_said_to_be_per_gpu():
+    records = whole() + rounds("four", 360, ["whole"] * 4, gpus=4)
+
+    _, text, _ = line_of(records, baseline="whole")
+
+    assert text.startswith("Fastest per GPU: whole. The other, four, gives 10.0% less throughput per GPU")
+    assert summary(records, baseline="whole").scoreboard.rows[1].scores[0].figure.endswith("10.0% per GPU")
+
+
+def test_a_layout_that_won_only_in_one_set_up_is_named_with_it():
+    records = whole() + rounds("good", 130, SEVENTHS) + rounds("bad", 80, SEVENTHS)
+
+    assert line_of(records)[1].startswith("Use 7 × 1g.10gb as in good.")
+
+
+def test_a_split_must_beat_the_whole_gpus_best_settings():
+    records = []
+    for batch_size, of_whole, of_split in (("1", 100, 300), ("64", 1000, 800)):
+        records += swept(rounds("whole", of_whole) + rounds("seven", of_split, SEVENTHS), batch_size=batch_size)
+
+    advice = [line.recommendation for line in summary(records).lines]
+
+    assert [each.headline for each in advice] == [
+        "Keep the whole GPU as in whole (batch_size 64).",
+        "Fastest: batch_size 64.",
+        "Fastest: batch_size 64.",
+    ]
+    assert "seven (batch_size 64), gives 20.0% less" in advice[0].reason
+    assert [row[1] for row in board_of(records)] == ["baseline", "▲ better +200.0%", "baseline", "▼ worse -20.0%"]
+
+
+def test_a_row_names_its_baseline_if_that_is_not_the_one_above_it():
+    records = []
+    for batch_size, instances, total in (("1", "1", 100), ("8", "1", 200), ("1", "2", 150), ("8", "2", 400)):
+        records += swept(rounds("whole", total), batch_size=batch_size, instances=instances)
+
+    name, score = board_of(records)[-1]
+
+    assert name.endswith("(batch_size 8, instances 2), against whole (batch_size 1, instances 2)")
+    assert score == "▲ better +166.7%"
+
+
+def test_a_faster_layout_that_leaves_slices_unused_is_a_doubt():
+    records = whole() + rounds("seven", 90, SEVENTHS) + rounds("three", 130, ["2g.20gb"] * 3)
+
+    certainty, _, doubt = line_of(records)
+
+    assert (certainty, doubt) == ("likely", "Did better with only part of the hardware: 3 × 2g.20gb (+30.0%).")
+
+
+def test_a_comparison_across_platforms_names_both():
+    certainty, text, doubt = line_of(whole(platform="bare-metal") + rounds("seven", 90, SEVENTHS))
+
+    assert text.startswith("Keep the whole GPU on bare metal. The split, 7 × 1g.10gb on vSphere, gives 10.0% less")
+    assert (certainty, doubt.startswith("They ran on different platforms")) == ("likely", True)
+
+
+def test_a_slice_that_stands_in_for_the_whole_gpu_is_a_doubt():
+    _, text, doubt = line_of(rounds("slice", 100, ["7g.80gb"]) + rounds("seven", 120, SEVENTHS, noise=(0.1, 0, -0.1)))
+
+    assert "than one 7g.80gb slice" in text
+    assert doubt == "The slice stands in for the whole GPU, and may lack some of its SMs."
+
+
+def test_a_baseline_that_meets_the_bound_at_no_rate_is_said_to():
+    records = repeats("whole", [0], mode="server") + rounds("seven", 90, SEVENTHS, mode="server")
+
+    assert "whole cannot meet the latency bound at any rate. The rest gave 90.0" in line_of(records)[1]
+    assert ["whole GPU · whole", "misses the bound"] in board_of(records)
+
+
+def test_a_model_that_the_named_baseline_lacks_is_given_that_reason():
+    records = whole() + rounds("other", 100, model="resnet50") + rounds("seven", 90, SEVENTHS, model="resnet50")
+
+    assert summary(records, baseline="whole").lines[1].recommendation.reason == "whole has no result to compare with."
+
+
+def test_a_time_to_quality_is_given_beside_runs_that_diverged():
+    records = runs_to_quality("good", [100] * 5) + runs_to_quality("bad", ["diverged"] * 5, nodes=4)
+
+    assert line_of(records)[1].endswith("reached the target. The rest gave 100 min for good (nodes 1).")
+    assert ["4 ranks · bad (nodes 4)", "diverged"] in board_of(records)
+
+
+def test_a_bound_is_rounded_so_that_it_still_holds():
+    bound = Check(name=HARNESS, outcome="warn", detail="near the ceiling")
+
+    (compared,) = analyse(repeats("whole", [1239], checks=[bound])).compared
+
+    assert "at least 1,230 samples/s" in compared.verdict
 
 
 def test_a_run_ends_with_what_was_measured_the_recommendation_and_the_scoreboard():
@@ -271,7 +384,9 @@ def test_imported_systems_get_readable_names_and_keep_their_own():
 
     advice = found.lines[0].recommendation
     assert (advice.certainty, advice.headline) == ("open", "Best so far: the whole GPU.")
-    assert advice.reason == "The split, 7 × 1g.10gb, gives 8.7% less throughput on the NVIDIA DGX A100."
+    assert (
+        advice.reason == "The split, 7 × 1g.10gb, gives 8.7% less throughput on the NVIDIA DGX A100 (8 GPUs, Triton)."
+    )
     assert "one published run" in found.shared_doubt
     assert dict(found.facts)["When"] == "MLPerf round v1.1"
     readable, raw = "Dell EMC PowerEdge R7525 (3 GPUs, on vSphere)", "R7525_vA100-PCIE-40GBx3_TRT"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vgpubench.analysis.allocation import PlatformFacts
 from vgpubench.analysis.best import Ranking, rankings
@@ -19,6 +19,7 @@ from vgpubench.analysis.findings import (
 from vgpubench.analysis.grouping import gather_results, should_have_counted
 from vgpubench.analysis.isolation import isolations_of
 from vgpubench.analysis.result import Result
+from vgpubench.analysis.statistics import Family
 from vgpubench.errors import InputError
 from vgpubench.schema.counting import assess
 from vgpubench.schema.records import Measurement
@@ -37,6 +38,8 @@ class Group:
     missing_baselines: tuple[str, ...]
     """In sentences."""
     rankings: tuple[Ranking, ...] = ()
+    family: Family = field(default_factory=Family)
+    """What its intervals allow for, so that a further comparison can do the same."""
 
     @property
     def results(self) -> list[Result]:
@@ -162,4 +165,4 @@ def _group(title: str, results: Sequence[Result], named_baseline: str | None) ->
             compared.append(compare_with_baselines(result, baselines, named_baseline))
     against_whole = [(each.result, each.effects.whole) for each in compared]
     ranked = rankings(against_whole, baselines.family)
-    return Group(title, tuple(compared), tuple(missing_baselines(compared)), tuple(ranked))
+    return Group(title, tuple(compared), tuple(missing_baselines(compared)), tuple(ranked), baselines.family)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vgpubench.analysis.campaign import Group
-from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.comparison import Comparison, compare_per_gpu
 from vgpubench.analysis.decision import Decision, Outcome
-from vgpubench.analysis.findings import Topic
+from vgpubench.analysis.findings import Finding, Topic
 from vgpubench.analysis.result import Result
+from vgpubench.analysis.sweep_points import MATCHED_AS_CONDITIONS
 
 _TOPICS: tuple[Topic, ...] = ("named", "partition", "scaling", "scheduler", "sweep")
 """The comparisons that have an alternative on each side."""
@@ -54,15 +55,18 @@ def choices_in(group: Group) -> list[Choice]:
     alternatives: dict[tuple[Topic, Result], list[Alternative]] = defaultdict(list)
     with_less_hardware = {compared.result for compared in group.compared if compared.has_less_hardware}
     for finding in group.findings:
-        comparison = finding.comparison
-        if finding.topic not in _TOPICS or comparison is None or comparison.decision is None:
+        if finding.topic not in _TOPICS or (finding.topic == "named" and finding.result in with_less_hardware):
             continue
-        if finding.topic == "named" and finding.result in with_less_hardware:
-            continue
-        alternative = Alternative(finding.result, comparison, comparison.decision)
-        alternatives[finding.topic, comparison.baseline].append(alternative)
+        comparison = _with_the_best_baseline(finding, group)
+        if comparison is not None and comparison.decision is not None:
+            alternative = Alternative(finding.result, comparison, comparison.decision)
+            alternatives[finding.topic, comparison.baseline].append(alternative)
 
-    choices = [_choice(topic, own, group) for (topic, _), own in alternatives.items()]
+    choices = []
+    for (topic, _), own_alternatives in alternatives.items():
+        choice = _choice(topic, own_alternatives, group)
+        if topic != "sweep" or _has_the_best_point(choice, group):
+            choices.append(choice)
     named = [choice for choice in choices if choice.topic == "named"]
     return named or sorted(choices, key=lambda choice: _TOPICS.index(choice.topic))
 
@@ -77,6 +81,57 @@ def uncompared_splits(group: Group) -> list[Result]:
         if is_a_candidate and result.fits and not has_a_ratio and compared.isolation is None:
             splits.append(result)
     return splits
+
+
+def faster_partial_layouts(choice: Choice, group: Group) -> list[Alternative]:
+    """The layouts that leave part of the hardware unused, are clearly better than the baseline, and beat the leader."""
+    leaders_gain = max(choice.challenger.comparison.gain, 1)
+    faster = []
+    for compared in group.compared:
+        comparison = compared.comparison
+        if not compared.has_less_hardware or comparison is None or comparison.decision is None:
+            continue
+        is_better = comparison.baseline is choice.baseline and comparison.decision.outcome == "better"
+        if is_better and comparison.gain > leaders_gain:
+            faster.append(Alternative(compared.result, comparison, comparison.decision))
+    return faster
+
+
+def _with_the_best_baseline(finding: Finding, group: Group) -> Comparison | None:
+    """A finding's comparison. But a split must beat the whole GPU's best settings, and not only its own point's."""
+    comparison = finding.comparison
+    if finding.topic != "partition" or comparison is None or not comparison.baseline.subject.workload.sweep:
+        return comparison
+    baseline = comparison.baseline
+    points = [result for result in _points_of(baseline, group) if _held_settings(result) == _held_settings(baseline)]
+    against_the_best = compare_per_gpu(finding.result, _best_of(points), group.family)
+    return comparison if against_the_best.decision is None else against_the_best
+
+
+def _held_settings(result: Result) -> dict[str, str]:
+    """The swept settings that change what is computed, so that their points are no alternatives to each other."""
+    return {key: value for key, value in result.subject.workload.sweep.items() if key in MATCHED_AS_CONDITIONS}
+
+
+def _has_the_best_point(choice: Choice, group: Group) -> bool:
+    """A sweep over several settings has many baselines. Only the choices that hold its best point are of interest."""
+    best = _best_of(_points_of(choice.baseline, group))
+    return best in (choice.baseline, choice.challenger.result, *choice.rivals)
+
+
+def _points_of(result: Result, group: Group) -> list[Result]:
+    """The results of its scenario that can enter a ratio."""
+    points = []
+    for other in group.results:
+        if other.scenario == result.scenario and other.counts and not other.summary.harness_bound:
+            points.append(other)
+    return points
+
+
+def _best_of(results: Sequence[Result]) -> Result:
+    means = {result: result.summary.estimate.value for result in results if result.summary.estimate}
+    best = max if results[0].is_throughput else min
+    return best(means, key=means.__getitem__)
 
 
 def _choice(topic: Topic, alternatives: Sequence[Alternative], group: Group) -> Choice:
@@ -94,9 +149,9 @@ def _choice(topic: Topic, alternatives: Sequence[Alternative], group: Group) -> 
 
 def _may_be_as_good(other: Alternative, challenger: Alternative, topic: Topic, group: Group) -> bool:
     """Splits are ranked against each other. Of other alternatives, only the intervals of their gains are known."""
-    is_tied = group.is_tied_for_best(other.result) if topic == "partition" else None
-    if is_tied is not None:
-        return is_tied
+    for ranking in group.rankings:
+        if topic == "partition" and other.result in ranking.candidates and challenger.result in ranking.candidates:
+            return other.result in ranking.tied_for_best
     own_gain = other.comparison.gain_estimate
     best_gain = challenger.comparison.gain_estimate
     if own_gain is None or own_gain.high is None or best_gain is None or best_gain.low is None:

@@ -1,5 +1,6 @@
 """One result: a workload in one scenario and mode, over its repeats."""
 
+import decimal
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -179,6 +180,13 @@ class Result:
     def throughput(self) -> float | None:
         estimate = self.summary.estimate
         return estimate.value if estimate and self.is_throughput else None
+
+
+def rounded_bound(result: Result) -> float:
+    """A harness-bound result to three digits, rounded so that it is still a bound."""
+    assert result.summary.estimate is not None
+    context = decimal.Context(prec=3, rounding=decimal.ROUND_FLOOR if result.is_throughput else decimal.ROUND_CEILING)
+    return float(context.create_decimal(str(result.summary.estimate.value)))
 
 
 def per_compute_slice(result: Result) -> float | None:

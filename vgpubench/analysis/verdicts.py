@@ -8,7 +8,7 @@ from vgpubench.analysis.conditions import SCHEDULER
 from vgpubench.analysis.convergence import NEVER, notes_on
 from vgpubench.analysis.decision import Decision
 from vgpubench.analysis.isolation import Isolation, Tail
-from vgpubench.analysis.result import Result
+from vgpubench.analysis.result import Result, rounded_bound
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.analysis.sweep_points import unmatched_settings
 from vgpubench.kinds.reader import LATENCY
@@ -35,8 +35,7 @@ def main_verdict(result: Result, comparison: Comparison | None, wanted_baseline:
         return _sentence(result, f"{name} cannot meet the latency bound at any rate")
     if result.summary.harness_bound:
         limit = "at least" if result.is_throughput else "at most"
-        three_digits = float(f"{estimate.value:.3g}")
-        figure = f"{limit} {three_digits:,.10g} {result.unit}"
+        figure = f"{limit} {rounded_bound(result):,.10g} {result.unit}"
         return _sentence(result, f"{name} gives {figure}. The harness may be the limit, so it gets no verdict")
     if comparison is None:
         return _sentence(result, f"{name} is not compared: {wanted_baseline} was not measured")
@@ -127,7 +126,7 @@ def isolation_verdict(result: Result, isolation: Isolation) -> str:
         sentences.append(f"Its {first} is equal within {decision.tolerance_percent:g}%.")
     elif decision.outcome == "open":
         sentences.append(f"Its {first} shows no clear difference.")
-    sentences += filter(None, (_broken_bound(tail) for tail in isolation.tails))
+    sentences += filter(None, (broken_bound(tail) for tail in isolation.tails))
     return " ".join(sentences)
 
 
@@ -288,7 +287,7 @@ def _times_as_long(ratio: Estimate) -> str:
     return f"{claim} ({_times(ratio.low)} to {_times(ratio.high)})"
 
 
-def _broken_bound(tail: Tail) -> str | None:
+def broken_bound(tail: Tail) -> str | None:
     """A sentence on how often a tail broke its bound, if it did."""
     flat_out = tail.over_the_limit(tail.flat_out_ms)
     idle = tail.over_the_limit(tail.idle_ms)

@@ -85,7 +85,7 @@ def _signed_percent(value: float, ratio: Estimate) -> str:
     percentage = 100 * (value - 1)
     is_rough = _is_wide(ratio) or (ratio.low is None and abs(percentage) >= 10)
     decimals = 0 if is_rough and abs(percentage) >= 1 else 1
-    sign = _MINUS if percentage < 0 else "+"
+    sign = _MINUS if round(percentage, decimals) < 0 else "+"
     return f"{sign}{abs(percentage):,.{decimals}f}%"
 
 

@@ -8,6 +8,7 @@ from vgpubench.analysis.convergence import NEVER, QualityRun
 from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.isolation import Isolation
 from vgpubench.report.columns import finding_cells, rows_of
+from vgpubench.report.recommendations import Recommendation, recommendations_of
 
 _DOCUMENT_VERSION = 1
 """The version of this document, not of the records. Its keys are only ever added to, so it stays."""
@@ -22,6 +23,7 @@ def render(analysis: Analysis) -> bytes:
     document = {
         "format_version": _DOCUMENT_VERSION,
         "verdicts": [finding.sentence for finding in analysis.opening_findings],
+        "recommendations": [_recommendation(each) for each in recommendations_of(analysis)],
         "rows": rows,
         "missing_baselines": missing,
         "not_counted": [asdict(entry) for entry in analysis.not_counted],
@@ -29,6 +31,16 @@ def render(analysis: Analysis) -> bytes:
     }
     text = json.dumps(document, indent=1, ensure_ascii=False)
     return f"{text}\n".encode(errors="replace")
+
+
+def _recommendation(recommendation: Recommendation) -> dict[str, object]:
+    return {
+        "workload": recommendation.workload,
+        "certainty": recommendation.certainty,
+        "headline": recommendation.headline,
+        "reason": recommendation.reason,
+        "doubts": recommendation.doubts,
+    }
 
 
 def _details(compared: ComparedResult) -> dict[str, object]:

@@ -15,6 +15,7 @@ _MARKUP = re.compile(
     [\\`*\[\]|~$\#@]
     | (?<![^\W_])_ | _(?![^\W_])   # an underscore is markup only at the edge of a word
     | :(?=//) | (?<=www)\.         # these would make a link
+    | ^[-+](?=\ ) | (?<=^\d)[.)](?=\ ) | (?<=^\d\d)[.)](?=\ )   # and these a list
     """,
     re.VERBOSE,
 )

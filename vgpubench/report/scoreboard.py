@@ -1,12 +1,12 @@
 """The scoreboard: each layout against each workload."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
-from vgpubench.analysis.campaign import Analysis
+from vgpubench.analysis.campaign import Analysis, Group
 from vgpubench.analysis.choices import choices_in
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.decision import Outcome
@@ -16,6 +16,7 @@ from vgpubench.report import figures, wording
 from vgpubench.report.blocks import Table
 from vgpubench.report.figures import MISSING
 from vgpubench.report.plots import Segment
+from vgpubench.report.recommendations.recommendation import claim
 from vgpubench.report.slices import Palette, slices_as_text, slices_of
 
 Status = Outcome | Literal["baseline", "no verdict"]
@@ -40,6 +41,8 @@ class Score:
     hint: str
     """The result, its baseline and the interval, in a sentence or two."""
     gain: float | None = None
+    baseline: Result | None = None
+    """What its change is against, if that has a row too."""
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,10 @@ def scoreboard_of(analysis: Analysis, palette: Palette) -> Scoreboard:
     for position, group in enumerate(with_choices_first):
         first = group.results[0]
         columns.append(Column(first.subject.model_and_variant, first.subject.mode_title, first))
+        baselines = _baselines_of_others(group)
         for compared in group.compared:
             key = _key(compared.result)
-            comparison = _scored_comparison(compared, analysis)
+            comparison = _scored_comparison(compared, analysis, is_a_baseline=compared.result in baselines)
             scores_by_row[key][position] = _score(compared, comparison, analysis)
             if comparison is not None and not analysis.is_against_earlier:
                 baseline_of_row.setdefault(key, _key(comparison.baseline))
@@ -115,12 +119,14 @@ def scoreboard_of(analysis: Analysis, palette: Palette) -> Scoreboard:
     platforms = {result.allocation.platform for result in analysis.results}
     rows = []
     for block in _blocks(scores_by_row, baseline_of_row):
+        is_headed = baseline_of_row.get(block[0]) == block[0]
         for key in block:
             scores = scores_by_row[key]
             result = next(iter(scores.values())).result
+            name = _scenario_title(result, with_platform=len(platforms) > 1)
             row = Row(
                 layout=wording.layout_title(result),
-                scenario=_scenario_title(result, with_platform=len(platforms) > 1),
+                scenario=name + _other_baselines(scores.values(), block[0] if is_headed else None),
                 slices=slices_of(result.allocation, palette),
                 scores=[scores.get(position) for position in range(len(columns))],
                 result=result,
@@ -150,15 +156,38 @@ def _scenario_title(result: Result, with_platform: bool) -> str:
     return name
 
 
-def _scored_comparison(compared: ComparedResult, analysis: Analysis) -> Comparison | None:
-    """With the named baseline, or else the one that shows the layout's own effect and not the platform's."""
+def _other_baselines(scores: Iterable[Score], baseline_above: _Key | None) -> str:
+    """Such as `, against whole`, if a row's changes are not all against the baseline above it."""
+    names = []
+    for score in scores:
+        if score.baseline is not None and _key(score.baseline) != baseline_above:
+            names.append(wording.name_in_group(score.baseline))
+    return f", against {wording.joined(names)}" if names else ""
+
+
+def _layout_comparison(compared: ComparedResult) -> Comparison | None:
+    """The one that shows the layout's own effect, and not the platform's."""
+    effects = compared.effects
+    return effects.speedup if compared.result.is_distributed else effects.whole or compared.comparison
+
+
+def _baselines_of_others(group: Group) -> set[Result]:
+    baselines = set()
+    for compared in group.compared:
+        comparison = _layout_comparison(compared)
+        if comparison is not None and comparison.baseline is not compared.result:
+            baselines.add(comparison.baseline)
+    return baselines
+
+
+def _scored_comparison(compared: ComparedResult, analysis: Analysis, is_a_baseline: bool) -> Comparison | None:
+    """With the named baseline, or else the layout's. A point of a sweep that has neither is compared along that."""
     if analysis.baseline is not None or compared.isolation is not None:
         return compared.comparison
-    effects = compared.effects
-    usual = effects.speedup if compared.result.is_distributed else effects.whole or compared.comparison
+    usual = _layout_comparison(compared)
     is_own_baseline = usual is None or usual.baseline is compared.result
-    if is_own_baseline and effects.sweeps:
-        return next(iter(effects.sweeps.values()))
+    if is_own_baseline and compared.effects.sweeps and not is_a_baseline:
+        return next(iter(compared.effects.sweeps.values()))
     return usual
 
 
@@ -169,8 +198,9 @@ def _score(compared: ComparedResult, comparison: Comparison | None, analysis: An
     if not result.counts or not result.fits:
         return Score(result, "no verdict", value, figure="", hint="; ".join(compared.caveats))
     if result.throughput == 0:
-        value = "no rate"
+        is_worse = comparison is not None and comparison.decision is not None
         hint = "It cannot meet the latency bound at any rate."
+        return Score(result, "worse" if is_worse else "no verdict", "misses the bound", figure="", hint=hint)
     if result.summary.harness_bound:
         return Score(result, "no verdict", "harness-bound", value, f"{hint} The harness may be the limit.")
     if comparison is not None and comparison.baseline is result:
@@ -180,17 +210,19 @@ def _score(compared: ComparedResult, comparison: Comparison | None, analysis: An
         return Score(result, "no verdict", "not compared", value, f"{hint} It is not compared: {obstacle}.")
 
     ratio = comparison.ratio
-    hint += f" That is {wording.difference(result, ratio)} than {_baseline_name(compared, comparison, analysis)}"
-    hint += ", with no interval." if ratio.low is None else f" (95% interval {figures.change_interval(ratio)})."
+    is_of_totals = result.is_distributed and analysis.baseline is None
+    unit = "" if is_of_totals else wording.per_gpu(result, comparison.baseline)
+    against = f"than {_baseline_name(compared, comparison, analysis)}"
+    hint += f" It {claim(result, ratio, unit, against)}."
     if compared.caveats:
         hint += f" Caveats: {'; '.join(compared.caveats)}"
-    figure = figures.change(ratio)
-    if not result.is_throughput:
-        figure += f" {wording.quantity(result)}"
+    figure = f"{figures.change(ratio)} {unit if result.is_throughput else wording.quantity(result)}".rstrip()
+    has_a_row = not analysis.is_against_earlier and _key(comparison.baseline) != _key(result)
+    baseline = comparison.baseline if has_a_row else None
     if compared.has_less_hardware:
-        return Score(result, "no verdict", "no verdict", figure, hint, comparison.gain)
+        return Score(result, "no verdict", "no verdict", figure, hint, comparison.gain, baseline)
     outcome = comparison.decision.outcome
-    return Score(result, outcome, f"{_SYMBOLS[outcome]} {outcome}", figure, hint, comparison.gain)
+    return Score(result, outcome, f"{_SYMBOLS[outcome]} {outcome}", figure, hint, comparison.gain, baseline)
 
 
 def _baseline_name(compared: ComparedResult, comparison: Comparison, analysis: Analysis) -> str:
@@ -225,8 +257,7 @@ def _caption(analysis: Analysis, rows: Sequence[Row]) -> str:
     if analysis.is_against_earlier:
         sentences = [f"Each change is against the same result in {analysis.baseline}."]
     elif "baseline" in statuses:
-        per_gpu = any(result.allocation.gpus and not result.is_distributed for result in analysis.results)
-        sentences = [f"Each change is against the baseline above it{', per GPU' if per_gpu else ''}."]
+        sentences = ["Each change is against the baseline above it, unless its row names another."]
     else:
         sentences = []
     if any(compared.isolation for compared in analysis.compared) and analysis.baseline is None:

@@ -190,12 +190,13 @@ def _virtualization(analysis: Analysis) -> Virtualization:
                 comparison = compared.effects.bare_metal
             if comparison is None or comparison.ratio is None or not result.fits:
                 continue
+            unit = f"{wording.quantity(result)} {wording.per_gpu(result, comparison.baseline)}".rstrip()
             row = (
                 group.title,
                 wording.layout_title(result),
                 wording.name_in_group(result),
                 wording.decision(comparison),
-                f"{figures.change(comparison.ratio)} {wording.quantity(result)}",
+                f"{figures.change(comparison.ratio)} {unit}",
                 figures.change_interval(comparison.ratio),
             )
             rows.append((result, row))

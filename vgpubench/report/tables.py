@@ -50,13 +50,15 @@ def results(group: Group, baseline: str | None) -> Table:
         else:
             row.append(ratio(result, compared.comparison))
         row.append(ratio(result, compared.isolation.comparison if compared.isolation else None))
-        row.append(_decision(compared))
+        row.append(_decision(compared, baseline))
         rows.append((result, row))
     return table_of_results(headings, rows, text_columns=2)
 
 
-def _decision(compared: ComparedResult) -> str:
-    """A result that has part of the GPU gets none against one that has all."""
+def _decision(compared: ComparedResult, baseline: str | None) -> str:
+    """A distributed job's is on its speed-up. A result with part of the GPU gets none against one that has all."""
+    if compared.result.is_distributed and baseline is None:
+        return wording.decision(compared.effects.speedup)
     return MISSING if compared.has_less_hardware else wording.decision(compared.comparison)
 
 

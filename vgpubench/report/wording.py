@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from vgpubench.analysis.comparison import Comparison
-from vgpubench.analysis.result import Result
+from vgpubench.analysis.result import Result, rounded_bound
 from vgpubench.analysis.statistics import Estimate
 from vgpubench.report import figures
 from vgpubench.report.figures import MISSING
@@ -45,10 +45,9 @@ def headline(result: Result) -> str:
         return f"{estimate.value:,.2f} {unit}"
     if result.evidence.is_imported:
         return f"{figures.number(estimate.value)} {unit}"
-    text = f"{figures.mean(estimate.scaled(scale))} {unit}"
-    if not result.summary.harness_bound:
-        return text
-    return f"≥ {text}" if result.is_throughput else f"≤ {text}"
+    if result.summary.harness_bound:
+        return f"{'≥' if result.is_throughput else '≤'} {figures.rounded(rounded_bound(result))} {unit}"
+    return f"{figures.mean(estimate.scaled(scale))} {unit}"
 
 
 def headline_interval(result: Result) -> str:
@@ -106,6 +105,13 @@ def difference(result: Result, ratio: Estimate) -> str:
     return f"{figures.size_of_change(ratio)} {direction} {quantity(result)}"
 
 
+def per_gpu(result: Result, baseline: Result) -> str:
+    """`per GPU` if a ratio that is per GPU differs from that of the totals, and otherwise nothing."""
+    gpus = result.allocation.gpus
+    baseline_gpus = baseline.allocation.gpus
+    return "per GPU" if result.is_throughput and gpus and baseline_gpus and gpus != baseline_gpus else ""
+
+
 def decision(comparison: Comparison | None) -> str:
     """`better`, `worse`, `open`, or such as `equal within 3%`."""
     if comparison is None or comparison.decision is None:
@@ -139,7 +145,7 @@ def layout_name(result: Result) -> str:
     """How a result's scenario shares the hardware, such as `the whole GPU` or `7 × 1g.10gb`."""
     allocation = result.allocation
     if result.is_distributed:
-        return "1 rank" if result.ranks == 1 else f"{result.ranks} ranks"
+        return counted(result.ranks or result.evidence.latest_job.ranks or 0, "rank")
     if allocation.share is None:
         return result.subject.scenario_title
     if allocation.is_whole_gpus:
