@@ -62,6 +62,11 @@ function rowLabels(rows, left, widthPx) {
   };
 }
 
+/** How far the axis must reach for an estimate. */
+function drawnEnd(estimate) {
+  return Math.min(estimate.high ?? estimate.value, WIDEST_WHISKER * estimate.value);
+}
+
 function whiskers(rows) {
   const withInterval = [...rows.entries()].filter(([, row]) => row.estimate?.low != null);
   return {
@@ -89,7 +94,7 @@ function rowsLayout(plot, rows, range, shapes) {
 
 function drawBars(plot, rows, widthPx) {
   const pieces = rows.flatMap((row, position) => row.segments.map((segment) => ({ row, position, segment })));
-  const ends = rows.map(({ estimate }) => (estimate ? Math.min(estimate.high ?? estimate.value, WIDEST_WHISKER * estimate.value) : 0));
+  const ends = rows.map(({ estimate }) => (estimate ? drawnEnd(estimate) : 0));
   const range = [0, 1.02 * Math.max(...ends, ...plot.baselines.map(([, value]) => value)) || 1];
   const bars = {
     type: "bar",
@@ -117,7 +122,7 @@ function drawBars(plot, rows, widthPx) {
 }
 
 function drawRatios(plot, rows, widthPx) {
-  const ends = rows.flatMap(({ estimate }) => [estimate.low ?? 1, estimate.value, estimate.high ?? 1]);
+  const ends = rows.flatMap(({ estimate }) => [estimate.low ?? 1, estimate.value, drawnEnd(estimate)]);
   const reach = 1.1 * Math.max(0.05, ...ends.map((end) => Math.abs(end - 1)));
   const range = [Math.max(1 - reach, 0), 1 + reach];
   const points = {

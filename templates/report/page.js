@@ -51,6 +51,17 @@ for (const list of document.querySelectorAll("[data-first-rows]")) {
   fold(list);
 }
 
+// A table that is wider than the page says so.
+
+const widths = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const area = target.closest(".scroll");
+    const overflows = area.scrollWidth > area.clientWidth + 1;
+    requestAnimationFrame(() => area.classList.toggle("overflows", overflows));
+  }
+});
+for (const each of document.querySelectorAll(".scroll, .scroll table")) widths.observe(each);
+
 // Sorting
 
 const byText = new Intl.Collator("en", { numeric: true }).compare;

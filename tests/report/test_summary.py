@@ -222,7 +222,7 @@ def test_training_names_its_fastest_job():
 def test_a_short_time_to_quality_is_given_in_seconds():
     _, text, _ = line_of(runs_to_quality("box", [0.2, 0.24, 0.25, 0.26, 0.3]))
 
-    assert text.startswith("box (nodes 1): 15")
+    assert text.startswith("1 rank: 15")
     assert " s (95% interval " in text
     assert text.endswith("That is the time to reach top-1 75.9%.")
 
@@ -314,7 +314,7 @@ def test_a_slice_that_stands_in_for_the_whole_gpu_is_a_doubt():
     _, text, doubt = line_of(rounds("slice", 100, ["7g.80gb"]) + rounds("seven", 120, SEVENTHS, noise=(0.1, 0, -0.1)))
 
     assert "than one 7g.80gb slice" in text
-    assert doubt == "The slice stands in for the whole GPU, and may lack some of its SMs."
+    assert doubt == "The slice stands in for the whole GPU, and may have less of its compute."
 
 
 def test_a_baseline_that_meets_the_bound_at_no_rate_is_said_to():
@@ -351,7 +351,7 @@ def test_a_run_ends_with_what_was_measured_the_recommendation_and_the_scoreboard
     text = end_of_a_run(analyse(records))
 
     expected = [
-        "Measured: BERT in Offline mode: 2 scenarios, 6 measurements and 1 that did not count",
+        "Measured: BERT in Offline mode: 2 scenarios, 6 measurements, and 1 more that did not count",
         "On: A100 80 GB (vSphere)",
         "When: 2026-01-01",
         "BERT, Offline [clear]: Use 7 × 1g.10gb.",

@@ -13,6 +13,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from vgpubench.analysis.statistics import Estimate
 from vgpubench.report.plots import COLOURS, Bar, Bars, Line, Lines, Plot, Ratio, Ratios
 from vgpubench.wording import printable
 
@@ -111,7 +112,7 @@ def _draw_bars(plot: Bars) -> tuple[Figure, list[Key]]:
             fills.append(segment.colour)
             legend.append(Key("■", segment.colour, segment.profile))
         if bar.estimate is not None:
-            right_ends.append(min(bar.estimate.high or bar.estimate.value, _WIDEST_WHISKER * bar.estimate.value))
+            right_ends.append(_drawn_end(bar.estimate))
     axes.add_collection(PolyCollection(outlines, facecolors=fills, edgecolors="white", linewidths=0.6), autolim=False)
 
     for (name, value), (style, symbol) in zip(plot.baselines, _BASELINE_STYLES.items(), strict=False):
@@ -129,13 +130,18 @@ def _draw_ratios(plot: Ratios) -> Figure:
     furthest = 0.05
     for position, row in enumerate(plot.rows):
         axes.plot(row.estimate.value, position + _BAR_MIDDLE, "o", color=COLOURS[0], markersize=4)
-        for end in (row.estimate.low, row.estimate.value, row.estimate.high):
+        for end in (row.estimate.low, row.estimate.value, _drawn_end(row.estimate)):
             if end:
                 furthest = max(furthest, abs(end - 1))
     reach = 1.1 * furthest
     axes.set_xlim(max(1 - reach, 0), 1 + reach)
     axes.set_xlabel(plot.axis_label)
     return figure
+
+
+def _drawn_end(estimate: Estimate) -> float:
+    """How far the axis must reach for an estimate."""
+    return min(estimate.high or estimate.value, _WIDEST_WHISKER * estimate.value)
 
 
 def _rows_with_whiskers(rows: Sequence[Bar | Ratio]) -> tuple[Figure, Axes]:

@@ -56,6 +56,8 @@ def factor(ratio: Estimate | None) -> str:
     """Such as `1.21 (1.18–1.24)`."""
     if ratio is None:
         return MISSING
+    if _is_vague(ratio):
+        return f"{rounded(ratio.value, _FEWEST_DIGITS)} ({interval(ratio)})"
     decimals = 2 if _is_wide(ratio) else 3
     value = f"{ratio.value:.{decimals}f}"
     if ratio.low is None:
@@ -83,6 +85,8 @@ def change_interval(ratio: Estimate) -> str:
 def _signed_percent(value: float, ratio: Estimate) -> str:
     """A value or an end of `ratio`. One that is near 0 keeps a decimal, so that its sign shows."""
     percentage = 100 * (value - 1)
+    if _is_vague(ratio):
+        percentage = float(f"{percentage:.{_FEWEST_DIGITS}g}")
     is_rough = _is_wide(ratio) or (ratio.low is None and abs(percentage) >= 10)
     decimals = 0 if is_rough and abs(percentage) >= 1 else 1
     sign = _MINUS if round(percentage, decimals) < 0 else "+"
@@ -91,6 +95,11 @@ def _signed_percent(value: float, ratio: Estimate) -> str:
 
 def _is_wide(ratio: Estimate) -> bool:
     return ratio.low is not None and ratio.high is not None and ratio.high - ratio.low >= _WIDE_RATIO_INTERVAL
+
+
+def _is_vague(ratio: Estimate) -> bool:
+    """Whether its interval spans more than a factor of three, so that two digits say all that is known."""
+    return ratio.low is not None and ratio.high is not None and ratio.high > 3 * ratio.low
 
 
 def _supported_digits(estimate: Estimate) -> int:

@@ -1,5 +1,6 @@
 """The report as PDF. Typst sets it, and takes each character from a font that has it."""
 
+import math
 from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
@@ -54,8 +55,10 @@ def _with_pictures(section: Section) -> list[Block | Picture]:
 def _pictures(chart: Chart) -> list[Picture]:
     """A chart in parts that each fit a page. If it has too many, the last caption says what is left out."""
     rows = chart.plot.rows
-    step = _LINES_IN_A_CHART if isinstance(chart.plot, Lines) else _ROWS_IN_A_CHART
-    drawn = min(len(rows), step * _MOST_PARTS_OF_A_CHART)
+    most_in_a_part = _LINES_IN_A_CHART if isinstance(chart.plot, Lines) else _ROWS_IN_A_CHART
+    drawn = min(len(rows), most_in_a_part * _MOST_PARTS_OF_A_CHART)
+    parts = math.ceil(drawn / most_in_a_part)
+    step = math.ceil(drawn / parts)
     pictures = []
     for first in range(0, drawn, step):
         part = replace(chart.plot, rows=rows[first : first + step])  # type: ignore[arg-type]

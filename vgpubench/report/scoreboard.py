@@ -267,7 +267,9 @@ def _caption(analysis: Analysis, rows: Sequence[Row]) -> str:
     if "open" in statuses:
         sentences.append("Open means that noise could explain the difference.")
     if any(compared.has_less_hardware for compared in analysis.compared):
-        sentences.append("A layout that leaves part of the hardware unused gets no verdict.")
+        sentences.append("A layout that leaves room for another tenant gets no verdict.")
     if any(result.allocation.is_mig for result in analysis.results):
         sentences.append("A slice's width is its part of the memory.")
+    if any(result.subject.mode == "server" for result in analysis.results):
+        sentences.append("Offline is batch work, and Server is random arrivals within a latency bound.")
     return " ".join(sentences)

@@ -121,7 +121,7 @@ def _what(analysis: Analysis) -> str:
     noun = "system" if all(result.evidence.is_imported for result in results) else "scenario"
     text = f"{models} in {modes} mode: {counted(len(scenarios), noun)}, {counted(len(measurements), 'measurement')}"
     left_out = len(analysis.not_counted) + len(analysis.damaged)
-    return f"{text} and {left_out:,} that did not count" if left_out else text
+    return f"{text}, and {left_out:,} more that did not count" if left_out else text
 
 
 def _where(results: Sequence[Result]) -> str:

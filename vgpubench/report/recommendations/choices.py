@@ -32,7 +32,7 @@ def on_a_choice(choice: Choice, all_choices: Sequence[Choice], group: Group, is_
         if gaps and certainty == "clear":
             certainty = "likely"
         if choice.baseline.allocation.is_mig:
-            doubts.append("The slice stands in for the whole GPU, and may lack some of its SMs.")
+            doubts.append("The slice stands in for the whole GPU, and may have less of its compute.")
         if is_explored:
             doubts.append("These are the finalists of `explore`, whose own answer covers the other layouts too.")
     return Recommendation(
@@ -110,7 +110,7 @@ def _reason(choice: Choice, group: Group) -> str:
     name = _name(result, choice, group)
     against = ""
     if choice.outcome != "equal" and choice.leader is result:
-        subject = "It"
+        subject = "So far it" if choice.outcome == "open" else "It"
         against = f"than {_name(choice.baseline, choice, group)}"
     elif choice.alternatives > 1:
         subject = f"The best split, {name}," if is_split else f"The best of the others, {name},"

@@ -13,7 +13,8 @@ def without_a_choice(group: Group, named_baseline: str | None) -> Recommendation
     """A lone result's figure, or else why there is no recommendation."""
     first = group.results[0]
     if len(group.compared) == 1 and _trouble_with(first) is None:
-        headline = f"{name_in_group(first)}: {wording.headline_with_interval(first)}."
+        name = name_in_group(first) if first.evidence.is_imported else wording.capitalised(wording.layout_name(first))
+        headline = f"{name}: {wording.headline_with_interval(first)}."
         return Recommendation(group.title, "no verdict", headline, _lone_reason(first), (), first, (first,))
 
     troubled = [result for result in group.results if _trouble_with(result)]
