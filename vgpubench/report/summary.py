@@ -121,7 +121,7 @@ def _what(analysis: Analysis) -> str:
     noun = "system" if all(result.evidence.is_imported for result in results) else "scenario"
     text = f"{models} in {modes} mode: {counted(len(scenarios), noun)}, {counted(len(measurements), 'measurement')}"
     left_out = len(analysis.not_counted) + len(analysis.damaged)
-    return f"{text} and {left_out:,} that did not count" if left_out else text
+    return f"{text}, and {left_out:,} more that did not count" if left_out else text
 
 
 def _where(results: Sequence[Result]) -> str:
@@ -190,12 +190,13 @@ def _virtualization(analysis: Analysis) -> Virtualization:
                 comparison = compared.effects.bare_metal
             if comparison is None or comparison.ratio is None or not result.fits:
                 continue
+            unit = f"{wording.quantity(result)} {wording.per_gpu(result, comparison.baseline)}".rstrip()
             row = (
                 group.title,
                 wording.layout_title(result),
                 wording.name_in_group(result),
                 wording.decision(comparison),
-                f"{figures.change(comparison.ratio)} {wording.quantity(result)}",
+                f"{figures.change(comparison.ratio)} {unit}",
                 figures.change_interval(comparison.ratio),
             )
             rows.append((result, row))
