@@ -78,7 +78,7 @@ def follow(page):
 
 @pytest.mark.usefixtures("triton", "brisk")
 def test_the_readmes_commands_run_on_this_computer(tiny_resnet, monkeypatch):
-    monkeypatch.setattr(study, "MAX_ROUNDS", 2)  # noise decides how many rounds the demo adds
+    monkeypatch.setattr(study, "MAX_ROUNDS", 1)  # or noise would decide how many rounds the demo adds
     shutil.copytree(ROOT / "scenarios", "scenarios")
     workload = {"model": "resnet50", "weights": str(tiny_resnet), "modes": "single-stream"}
     for name in ("local-cpu-whole", "local-cpu-split"):
@@ -99,8 +99,10 @@ def test_the_readmes_commands_run_on_this_computer(tiny_resnet, monkeypatch):
 def test_the_tutorial_leads_from_a_download_to_a_decision_about_this_computers_cores(monkeypatch):
     monkeypatch.setattr(choosing, "MAX_ROUNDS", 1)
     monkeypatch.setattr(planning, "_equal_shares", lambda _: [Candidate(("cpu", "cpu"))])
+    # Short texts make the model quick, and a long budget cuts no slow machine off.
+    page = TUTORIAL_ON_CORES.replace("--budget 5m", "--budget 1h --set max_tokens=16")
 
-    printed = follow(TUTORIAL_ON_CORES.replace("--budget 5m", "--budget 1h"))  # so that a slow machine is not cut off
+    printed = follow(page)
 
     assert "Recommended: " in printed
     assert {(row["model"], row["scenario"]) for row in csv_rows()} == {("minilm", "cpu"), ("minilm", "2xcpu")}
