@@ -166,6 +166,13 @@ function tracesOfLine(plot, line, colour, symbol) {
   return [...strokes, ...intervals, ...crosses];
 }
 
+/** Over one or two decades, Plotly would label every digit. `D2` labels only 1, 2 and 5. */
+function logarithmicTicks(traces) {
+  const values = traces.flatMap((trace) => trace.y).filter((value) => value > 0);
+  const span = values.reduce((a, b) => Math.max(a, b), 0) / values.reduce((a, b) => Math.min(a, b), Infinity);
+  return span > 4 && span < 300 ? "D2" : undefined;
+}
+
 function drawLines(plot, rows) {
   const traces = [];
   const legend = [];
@@ -187,6 +194,7 @@ function drawLines(plot, rows) {
     type: plot.is_logarithmic ? "log" : "linear",
     rangemode: plot.starts_at_zero ? "tozero" : "normal",
     minorloglabels: "complete",
+    dtick: plot.is_logarithmic ? logarithmicTicks(traces) : undefined,
     automargin: true,
   };
   const xaxis = { title: { text: plain(plot.x_label) }, rangemode: "tozero" };

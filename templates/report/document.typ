@@ -76,7 +76,7 @@
 }
 
 #let recommendations(lines) = table(
-  columns: (92pt, 52pt, 1fr),
+  columns: (110pt, 52pt, 1fr),
   inset: (left: 0pt, right: 7pt, y: 5pt),
   stroke: (_, _) => (bottom: 0.3pt + rule),
   ..for line in lines {

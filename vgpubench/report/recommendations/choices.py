@@ -110,7 +110,7 @@ def _reason(choice: Choice, group: Group) -> str:
     name = _name(result, choice, group)
     against = ""
     if choice.outcome != "equal" and choice.leader is result:
-        subject = "So far it" if choice.outcome == "open" else "It"
+        subject = "In these runs it" if choice.outcome == "open" else "It"
         against = f"than {_name(choice.baseline, choice, group)}"
     elif choice.alternatives > 1:
         subject = f"The best split, {name}," if is_split else f"The best of the others, {name},"
