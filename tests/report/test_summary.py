@@ -177,14 +177,14 @@ def test_each_platform_gets_its_own_line_and_vms_their_cost():
         ("BERT, Offline, on vSphere", "Use 7 × 1g.10gb."),
         ("BERT, Offline, on bare metal", "Keep the whole GPU."),
     ]
-    costs = [(row[1], row[3], with_hyphens(row[4])) for row in found.virtualization.table.rows]
+    costs = [(row[1], row[4], with_hyphens(row[2])) for row in found.virtualization.table.rows]
     assert costs == [("whole GPU", "worse", "-4.8% throughput"), ("7 × 1g.10gb", "better", "+33.3% throughput")]
 
 
 def test_a_full_slice_in_a_vm_is_compared_with_the_whole_gpu_on_bare_metal_and_says_so():
     cost = summary(rounds("slice", 90, ["7g.80gb"]) + whole(platform="bare-metal")).virtualization
 
-    assert [(row[1], with_hyphens(row[4])) for row in cost.table.rows] == [("one 7g.80gb slice", "-10.0% throughput")]
+    assert [(row[1], with_hyphens(row[2])) for row in cost.table.rows] == [("one 7g.80gb slice", "-10.0% throughput")]
     assert cost.remark.endswith("so the figure includes the cost of MIG.")
 
 
@@ -215,7 +215,7 @@ def test_training_names_its_fastest_job():
     _, text, _ = line_of(records)
 
     assert text.startswith("Fastest: 4 ranks. It gives 280.0% more throughput than 1 rank")
-    assert text.endswith("That is 95% of the ideal speed-up.")
+    assert text.endswith(", which is 95% of the ideal speed-up.")
     assert tables.results(analyse(records).groups[0], baseline=None).rows[1][-1] == "better"
 
 

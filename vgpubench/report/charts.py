@@ -183,7 +183,9 @@ def _results_chart(compared_results: Sequence[ComparedResult], palette: Palette)
         captions.append("Broken lines are baselines.")
     axis_unit = f"{unit} per GPU" if is_per_gpu else unit
     better = "higher" if first.is_throughput else "lower"
-    return Chart(Bars(bars, baselines, f"{axis_unit}, {better} is better"), " ".join(captions))
+    return Chart(
+        Bars(bars, baselines, f"{wording.quantity(first)} in {axis_unit}, {better} is better"), " ".join(captions)
+    )
 
 
 def _baselines_to_mark(compared_results: Sequence[ComparedResult]) -> list[Result]:

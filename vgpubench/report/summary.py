@@ -194,10 +194,10 @@ def _virtualization(analysis: Analysis) -> Virtualization:
             row = (
                 group.title,
                 wording.layout_title(result),
-                wording.name_in_group(result),
-                wording.decision(comparison),
                 f"{figures.change(comparison.ratio)} {unit}",
                 figures.change_interval(comparison.ratio),
+                wording.decision(comparison),
+                wording.name_in_group(result),
             )
             rows.append((result, row))
             remarks = verdicts.remarks_on(result, comparison)
@@ -205,8 +205,8 @@ def _virtualization(analysis: Analysis) -> Virtualization:
                 remarks.insert(0, _INCLUDES_MIG)
             for remark in remarks:
                 pairs_by_remark[remark].append(f"{wording.name_in_group(result)} with {group.title}")
-    headings = ("Workload", "Layout", "Scenario", "Decision", "VMs against bare metal", "95% interval")
-    table = table_of_results(headings, rows, text_columns=4)
+    headings = ("Workload", "Layout", "VMs against bare metal", "95% interval", "Decision", "Scenario")
+    table = table_of_results(headings, rows, text_columns=2)
     if not rows:
         return Virtualization(table, "Not measured. It needs one layout both in VMs and on bare metal.")
     sentences = []

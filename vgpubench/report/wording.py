@@ -167,9 +167,9 @@ def layout_title(result: Result) -> str:
 
 
 def joined(names: Iterable[str], most: int = 4) -> str:
-    """The distinct names, such as `a, b and c`. Those after the first `most` are counted."""
+    """The distinct names, such as `a, b and c`. If several follow the first `most`, they are counted."""
     distinct = list(dict.fromkeys(names))
-    if len(distinct) > most:
+    if len(distinct) > most + 1:
         distinct = [*distinct[:most], f"{len(distinct) - most} more"]
     if len(distinct) < 2:
         return "".join(distinct)

@@ -60,7 +60,8 @@ class TrainingReader(RecordReader):
         if run is None:
             return super().progress_text(job, purpose)
         epochs = "1 epoch" if run.epochs == 1 else f"{run.epochs:.3g} epochs"
-        return f"{run.outcome} after {epochs} and {run.seconds / 60:.3g} min"
+        length = f"{run.seconds:.3g} s" if run.seconds < 120 else f"{run.seconds / 60:,.1f} min"
+        return f"{run.outcome} after {epochs} and {length}"
 
 
 READER = TrainingReader()

@@ -122,10 +122,10 @@ def _reason(choice: Choice, group: Group) -> str:
     reason = f"{subject} {claim(result, comparison.ratio, _unit(choice), against)}"
     if choice.outcome == "equal":
         reason += f", which is {wording.decision(comparison)}"
-    if choice.topic == "scaling":
+    elif choice.topic == "scaling":
         (efficiency,) = [compared.effects.efficiency for compared in group.compared if compared.result is result]
         if efficiency is not None:
-            reason += f". That is {efficiency.value:.0%} of the ideal speed-up"
+            reason += f", which is {efficiency.value:.0%} of the ideal speed-up"
     return f"{reason}."
 
 
