@@ -110,7 +110,7 @@ def _reason(choice: Choice, group: Group) -> str:
     name = _name(result, choice, group)
     against = ""
     if choice.outcome != "equal" and choice.leader is result:
-        subject = "So far it" if choice.outcome == "open" else "It"
+        subject = "In these runs it" if choice.outcome == "open" else "It"
         against = f"than {_name(choice.baseline, choice, group)}"
     elif choice.alternatives > 1:
         subject = f"The best split, {name}," if is_split else f"The best of the others, {name},"
@@ -122,10 +122,10 @@ def _reason(choice: Choice, group: Group) -> str:
     reason = f"{subject} {claim(result, comparison.ratio, _unit(choice), against)}"
     if choice.outcome == "equal":
         reason += f", which is {wording.decision(comparison)}"
-    if choice.topic == "scaling":
+    elif choice.topic == "scaling":
         (efficiency,) = [compared.effects.efficiency for compared in group.compared if compared.result is result]
         if efficiency is not None:
-            reason += f". That is {efficiency.value:.0%} of the ideal speed-up"
+            reason += f", which is {efficiency.value:.0%} of the ideal speed-up"
     return f"{reason}."
 
 
