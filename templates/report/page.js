@@ -120,6 +120,13 @@ filters.addEventListener("change", () => {
   for (const each of document.querySelectorAll("[data-model], [data-platform]")) {
     each.classList.toggle("filtered", !passesFilters(each.dataset));
   }
+  for (const section of document.querySelectorAll("section[data-model]")) {
+    const isEmpty = !section.querySelector("[data-result]:not(.filtered)");
+    const entry = document.querySelector(`nav a[href="#${section.id}"]`).parentElement;
+    for (const each of [section, entry]) each.classList.toggle("filtered", isEmpty);
+  }
+  const hasResults = document.querySelector("section[data-model]:not(.filtered)") !== null;
+  document.querySelector("main").classList.toggle("nothing-matches", !hasResults);
   for (const list of foldedLists.keys()) fold(list);
 });
 
@@ -188,6 +195,7 @@ if (resultNumberIn(location.hash)) showDetails(resultNumberIn(location.hash));
 
 const contents = document.querySelector("nav details");
 contents.open = !isNarrow.matches;
+isNarrow.addEventListener("change", () => (contents.open = !isNarrow.matches));
 contents.addEventListener("click", (event) => {
   if (isNarrow.matches && event.target.closest("a")) contents.open = false;
 });

@@ -163,6 +163,16 @@ def test_the_filters_narrow_the_sections_the_scoreboard_the_tables_and_the_chart
     expect(drawn_chart(page, "BERT, Offline").locator(".barlayer .point")).to_have_count(1)
 
 
+def test_filters_that_let_nothing_through_say_so(page):
+    message = page.get_by_text("No result matches these filters.")
+    expect(message).to_be_hidden()
+
+    choose(page, model="ResNet50", platform="bare metal")
+
+    expect(message).to_be_visible()
+    expect(page.locator("section:visible")).to_have_count(0)
+
+
 def test_every_link_of_the_contents_leads_to_its_section(page):
     links = page.locator("nav a").all()
 

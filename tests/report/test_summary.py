@@ -361,6 +361,20 @@ def test_a_run_ends_with_what_was_measured_the_recommendation_and_the_scoreboard
     assert sorted(expected, key=text.index) == expected
 
 
+def test_a_narrow_terminal_breaks_no_figure_and_no_name(monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    records = rounds("baseline-bare-metal", 10500, platform="bare-metal", noise=(0, 50, -50))
+    records += rounds("whole", 10000, noise=(0, 50, -50)) + rounds("scenario6", 12000, UNEQUAL, noise=(50, 0, -50))
+    analysis = analyse(records)
+
+    text = end_of_a_run(analysis)
+
+    assert max(map(len, text.splitlines())) <= 80
+    for name, _, *figures in tables.results(analysis.groups[0], baseline=None).rows:
+        assert [cell for cell in (name, *figures) if cell not in text] == []
+
+
 def test_a_rehearsal_is_never_said_to_be_on_a_gpu():
     records = [record.model_copy(update={"hardware": "rehearsal"}) for record in whole()]
 
@@ -392,6 +406,7 @@ def test_imported_systems_get_readable_names_and_keep_their_own():
     readable, raw = "Dell EMC PowerEdge R7525 (3 GPUs, on vSphere)", "R7525_vA100-PCIE-40GBx3_TRT"
     assert f"| {readable} | {raw} |" in campaign.render("md").decode()
     assert raw in {row.scenario for row in campaign.rows}
+    assert vgpubench.load(baseline=readable).analysis.baseline == raw
 
 
 def test_imported_systems_that_would_share_a_name_are_told_apart():

@@ -139,6 +139,9 @@ def analyse(
     results = [result for result in gathered if not result.evidence.latest.is_screening]
     scenarios = [result.scenario for result in results]
     if baseline is not None and baseline not in scenarios:
+        by_title = {result.subject.scenario_title: result.scenario for result in results}
+        baseline = by_title.get(baseline, baseline)
+    if baseline is not None and baseline not in scenarios:
         raise InputError(f"--baseline: the campaign has no scenario {baseline!r}. It has: {listed(scenarios, 50)}.")
 
     results_by_title = defaultdict(list)

@@ -174,7 +174,8 @@ def _results_chart(compared_results: Sequence[ComparedResult], palette: Palette)
             baselines.append((f"baseline: {name_in_group(baseline)}", estimate.value * scale_of(baseline)))
     bars = [_result_bar(result, scale_of(result), palette) for result in shown]
 
-    captions = [f"{wording.capitalised(wording.quantity(first))} of each scenario."]
+    subject = "each scenario, divided by its GPUs" if is_per_gpu else "each scenario"
+    captions = [f"{wording.capitalised(wording.quantity(first))} of {subject}."]
     if any(len(bar.segments) > 1 for bar in bars):
         captions.append("Each part of a bar is one tenant's.")
     if any(bar.estimate and bar.estimate.low is not None for bar in bars):

@@ -19,7 +19,7 @@ _METHOD = (
     "highest rate that passed and the lowest that failed. Ratios are paired by round where they can be, and their "
     "intervals allow for the number of scenarios and for looking after every round.",
     "A comparison is equal if its whole interval lies within the tolerance. Otherwise it is better or worse if its "
-    "interval rules out no change, and open if it does not.",
+    "interval lies wholly on one side of the baseline, and open if it does not.",
 )
 _METHOD_OF_RUNS = (
     "A time to quality is the mean of its runs without the fastest and the slowest. A run that never reached its "

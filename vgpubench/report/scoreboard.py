@@ -262,6 +262,8 @@ def _caption(analysis: Analysis, rows: Sequence[Row]) -> str:
         sentences = []
     if any(compared.isolation for compared in analysis.compared) and analysis.baseline is None:
         sentences.append("In Isolation mode, the change is what busy neighbours do to a tenant's tail.")
+    if any((result.allocation.gpus or 1) > 1 and result.is_throughput for result in analysis.results):
+        sentences.append("A throughput is the total of all of a row's GPUs.")
     if "equal" in statuses:
         sentences.append("Equal means that the whole 95% interval lies within the tolerance.")
     if "open" in statuses:

@@ -15,7 +15,7 @@ _FACTS_OF_MODELS = ("weights", "data", HUB_NAME, DATA_FILE)
 
 
 def systems(analysis: Analysis) -> Table:
-    """The name in MLPerf of each imported system that has a readable one. `--baseline` and the CSV use the former."""
+    """The name in MLPerf of each imported system that has a readable one. The CSV uses the former."""
     names = {}
     for result in analysis.results:
         if result.subject.readable_name is not None:

@@ -74,7 +74,7 @@ def summary_of(analysis: Analysis, palette: Palette) -> Summary:
         facts=_facts(analysis),
         label=_label(analysis.labels),
         lines=lines,
-        shared_doubt=f"For each recommendation: {' '.join(shared)}" if shared else "",
+        shared_doubt=f"For each comparison above: {' '.join(shared)}" if shared else "",
         scoreboard=scoreboard_of(analysis, palette),
         caveats=caveats.sentences(),
         virtualization=_virtualization(analysis),
