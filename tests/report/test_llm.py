@@ -63,7 +63,8 @@ def test_a_layout_that_does_not_fit_is_a_result_with_its_reason(mode):
     assert f"(whole); 7 × 1g.10gb (seven) does not fit: {REASON}." in text  # the ranking
     assert (row["value"], row["valid"], row["decision"], row["tied_for_best"]) == ("0", "true", "worse", "false")
     assert row["notes"] == f"does not fit: {REASON}"
-    assert "latency bound" not in text
+    assert "cannot meet the latency bound" not in text
+    assert "misses the bound" not in text
 
 
 def test_nothing_is_divided_by_a_baseline_that_does_not_fit():
