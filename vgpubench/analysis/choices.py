@@ -154,6 +154,4 @@ def _may_be_as_good(other: Alternative, challenger: Alternative, topic: Topic, g
             return other.result in ranking.tied_for_best
     own_gain = other.comparison.gain_estimate
     best_gain = challenger.comparison.gain_estimate
-    if own_gain is None or own_gain.high is None or best_gain is None or best_gain.low is None:
-        return True
-    return own_gain.high >= best_gain.low
+    return own_gain is None or best_gain is None or not own_gain.is_clearly_below(best_gain)

@@ -69,7 +69,7 @@ def _isolation(result: Result, family: Family) -> Isolation:
     job = result.evidence.latest_job
     assert job.hold is not None and job.rate is not None
     (tenant,) = result.pairs[-1].tenants
-    references = [_reference_of(pair) for pair in result.pairs]
+    references = [pair.with_neighbours_idle() for pair in result.pairs]
     tails = []
     for position, bound in enumerate(job.bounds):
         idle_ms = _measured_ms(references, position)
@@ -84,11 +84,6 @@ def _isolation(result: Result, family: Family) -> Isolation:
         tails=tuple(tails),
         comparison=_comparison(result, references, tails[0]),
     )
-
-
-def _reference_of(pair: WorkloadJobs) -> WorkloadJobs:
-    assert pair.reference is not None, "a result counts only with its reference"
-    return WorkloadJobs(pair.reference, pair.reference.jobs, reasons=())
 
 
 def _measured_ms(repeats: Sequence[WorkloadJobs], position: int) -> tuple[float, ...]:

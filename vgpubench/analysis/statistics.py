@@ -38,6 +38,10 @@ class Estimate:
             return False
         return self.low <= value <= self.high
 
+    def is_clearly_below(self, other: "Estimate") -> bool:
+        """Whether both have an interval, and all of this one lies below the other."""
+        return self.high is not None and other.low is not None and self.high < other.low
+
     def scaled(self, factor: float) -> "Estimate":
         if self.low is None or self.high is None:
             return Estimate(self.value * factor)

@@ -58,6 +58,15 @@ class WorkloadJobs:
         """The jobs' headline metrics as one figure."""
         return _total(self.jobs)
 
+    def slowest_run(self) -> Convergence:
+        """Of its runs to a target quality. Of independent jobs side by side, the slowest speaks for all."""
+        return max((job.convergence for job in self.jobs if job.convergence), key=minutes_of)
+
+    def with_neighbours_idle(self) -> "WorkloadJobs":
+        """In an isolation test, the jobs of its reference."""
+        assert self.reference is not None, "a result counts only with its reference"
+        return WorkloadJobs(self.reference, self.reference.jobs, reasons=())
+
     def by_profile(self) -> dict[str, list[JobRecord]]:
         """The jobs, by the title of their first tenant's profile."""
         titles = {tenant.name: profile_title(tenant) for tenant in self.tenants}
@@ -150,7 +159,7 @@ def summarise(repeats: Sequence[WorkloadJobs]) -> Summary:
 
 def _summarise_runs(repeats: Sequence[WorkloadJobs]) -> Summary:
     """Sum up runs to a target quality. The further figures are those of the runs that are averaged."""
-    convergences = [_slowest_run(repeat.jobs) for repeat in repeats]
+    convergences = [repeat.slowest_run() for repeat in repeats]
     times = _repeat_values([minutes_of(convergence) for convergence in convergences], repeats)
     estimate = time_to_quality(times)
     averaged = averaged_runs(times.values) if estimate else []
@@ -163,11 +172,6 @@ def _summarise_runs(repeats: Sequence[WorkloadJobs]) -> Summary:
         return Summary(repeats=len(repeats), repeat_values=times, metrics=metrics, runs=tuple(runs))
     used = [repeats[position] for position in averaged]
     return replace(_summary(repeats, used, times, estimate), runs=tuple(runs))
-
-
-def _slowest_run(jobs: Sequence[JobRecord]) -> Convergence:
-    """Of independent jobs side by side, the slowest speaks for all."""
-    return max((job.convergence for job in jobs if job.convergence), key=minutes_of)
 
 
 def _repeat_values(values: Sequence[float], repeats: Sequence[WorkloadJobs]) -> RepeatValues:

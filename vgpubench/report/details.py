@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from vgpubench.analysis.convergence import minutes_of
 from vgpubench.analysis.findings import ComparedResult
 from vgpubench.analysis.result import Result
 from vgpubench.analysis.summary import WorkloadJobs
@@ -47,8 +46,7 @@ def details_of(compared: ComparedResult, group_title: str) -> Details:
     for repeat in result.evidence.repeats:
         repeats.append(_repeat(repeat, result))
         if repeat.reference is not None:
-            idle = WorkloadJobs(repeat.reference, repeat.reference.measured_jobs, reasons=())
-            repeats.append(_repeat(idle, result, ", neighbours idle"))
+            repeats.append(_repeat(repeat.with_neighbours_idle(), result, ", neighbours idle"))
     return Details(
         title=f"{wording.name_in_group(result)}: {group_title}",
         raw_name=result.scenario if result.subject.readable_name else None,
@@ -71,11 +69,10 @@ def _value(repeat: WorkloadJobs, result: Result) -> str:
         return f"does not count: {'; '.join(repeat.reasons)}"
     if not result.fits:
         return wording.headline(result)
-    runs = [job.convergence for job in repeat.jobs if job.convergence]
-    if runs:
-        slowest = max(runs, key=minutes_of)
-        if slowest.outcome != "converged":
-            return slowest.outcome
+    if result.is_time_to_quality:
+        outcome = repeat.slowest_run().outcome
+        if outcome != "converged":
+            return outcome
     unit, scale = wording.shown_unit(result)
     return f"{figures.rounded(repeat.total * scale, _REPEAT_DIGITS)} {unit}"
 

@@ -39,7 +39,7 @@ def on_isolation(group: Group) -> list[Recommendation]:
     reason += f" On {unique_layout_name(worst, group)}, the change is {figures.change(_worst_ratio(tests[worst]))}."
     rivals = []
     for other in others:
-        if not _is_clearly_below(_worst_ratio(tests[best]), _worst_ratio(tests[other])):
+        if not _worst_ratio(tests[best]).is_clearly_below(_worst_ratio(tests[other])):
             rivals.append(unique_layout_name(other, group))
     if not rivals:
         return [Recommendation(group.title, "clear", f"Best isolated: {name}.", reason, doubts, best, (best, worst))]
@@ -49,7 +49,3 @@ def on_isolation(group: Group) -> list[Recommendation]:
 
 def _worst_ratio(test: Isolation) -> Estimate:
     return max((tail.ratio for tail in test.tails), key=lambda ratio: ratio.value)
-
-
-def _is_clearly_below(estimate: Estimate, other: Estimate) -> bool:
-    return estimate.high is not None and other.low is not None and estimate.high < other.low
