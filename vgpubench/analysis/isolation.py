@@ -106,12 +106,7 @@ def _tail(
 
 def _comparison(result: Result, references: Sequence[WorkloadJobs], tail: Tail) -> Comparison:
     """The baseline is the same result with its neighbours idle."""
-    evidence = replace(
-        result.evidence,
-        repeats=tuple(references),
-        latest=references[-1].measurement,
-        latest_job=references[-1].jobs[0],
-    )
+    evidence = replace(result.evidence, repeats=tuple(references))
     idle = replace(result, summary=summarise(references), evidence=evidence, pairs=())
     obstacle = _harness_obstacle(result)
     if obstacle is not None:

@@ -4,6 +4,7 @@ import decimal
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from vgpubench.analysis.allocation import Allocation, PlatformFacts
 from vgpubench.analysis.conditions import SCHEDULER, conditions_of, scheduling_of
@@ -77,13 +78,19 @@ class Evidence:
 
     repeats: tuple[WorkloadJobs, ...]
     """Those that count, or if none does, those that failed."""
-    latest: Measurement
-    latest_job: JobRecord
-    """The first of the latest measurement's jobs that ran this workload."""
     label: str
     """The words that must go with its figures in every output."""
     notes: tuple[str, ...]
     """Why no repeat counts, or else what could not be verified."""
+
+    @cached_property
+    def latest(self) -> Measurement:
+        return self.repeats[-1].measurement
+
+    @cached_property
+    def latest_job(self) -> JobRecord:
+        """The first of the latest measurement's jobs that ran this workload."""
+        return self.repeats[-1].jobs[0]
 
     @property
     def measurement_ids(self) -> tuple[str, ...]:
@@ -231,8 +238,6 @@ def result_of(
         notes = (f"{DOES_NOT_FIT}: {misfit}", *notes)
     evidence = Evidence(
         repeats=tuple(repeats),
-        latest=latest.measurement,
-        latest_job=latest.jobs[0],
         label=_label(latest, accuracy),
         notes=tuple(dict.fromkeys(notes)),
     )

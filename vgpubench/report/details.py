@@ -40,7 +40,7 @@ class Details:
     """Each has a name, an outcome, a detail and the repeats that it holds for. The doubtful ones come first."""
 
 
-def details_of(compared: ComparedResult, group_title: str) -> Details:
+def details_of(compared: ComparedResult) -> Details:
     result = compared.result
     repeats = []
     for repeat in result.evidence.repeats:
@@ -48,7 +48,7 @@ def details_of(compared: ComparedResult, group_title: str) -> Details:
         if repeat.reference is not None:
             repeats.append(_repeat(repeat.with_neighbours_idle(), result, ", neighbours idle"))
     return Details(
-        title=f"{wording.name_in_group(result)}: {group_title}",
+        title=f"{wording.name_in_group(result)}: {result.subject.title}",
         raw_name=result.scenario if result.subject.readable_name else None,
         value=f"{result.allocation.layout}: {wording.headline_with_interval(result)}",
         verdicts=[finding.sentence for finding in compared.findings],

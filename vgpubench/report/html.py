@@ -27,9 +27,7 @@ def render(analysis: Analysis, report_folder: Path | None = None) -> bytes:
     """The whole report. Its links to logs are relative to `report_folder`, or without one, absolute."""
     report = outline(analysis)
     numbers = {result: number for number, result in enumerate(analysis.results)}
-    details = []
-    for group in analysis.groups:
-        details += [details_of(compared, group.title) for compared in group.compared]
+    details = [details_of(compared) for compared in analysis.compared]
 
     def describe_result(result: Result) -> dict[str, object]:
         return {"number": numbers[result], "platform": printable(result.allocation.platform.label)}

@@ -17,7 +17,6 @@ def render(analysis: Analysis) -> bytes:
     """The tables, each verdict in a sentence, what does not count, and the summary."""
     text = PlainText()
     _add_tables(text, analysis)
-    text.add_table(tables.accuracy(analysis))
     text.add_table(settings.systems(analysis))
     _add_verdicts(text, analysis)
     _add_not_counted(text, analysis)
@@ -29,7 +28,6 @@ def end_of_a_run(analysis: Analysis) -> str:
     """The tables, what does not count, and the summary."""
     text = PlainText()
     _add_tables(text, analysis)
-    text.add_table(tables.accuracy(analysis))
     _add_not_counted(text, analysis)
     _add_summary(text, summary_of(analysis, palette_of(analysis)))
     return str(text)
@@ -43,6 +41,7 @@ def _add_tables(text: PlainText, analysis: Analysis) -> None:
         text.add_table(tables.further_metrics(group))
         text.add_table(tables.mixed_tenants(group))
         text.add_table(tables.scaling(group))
+    text.add_table(tables.accuracy(analysis))
 
 
 def _add_verdicts(text: PlainText, analysis: Analysis) -> None:
