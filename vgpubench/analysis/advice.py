@@ -7,9 +7,9 @@ from statistics import fmean
 
 from vgpubench.analysis.allocation import profile_title
 from vgpubench.analysis.conditions import DECISIVE, usual_scheduling
-from vgpubench.analysis.model_names import name_with_target, plain_name
 from vgpubench.analysis.packing import GpuPlan, Profiles, pack
 from vgpubench.analysis.result import Result
+from vgpubench.analysis.service_names import counts_tokens, results_of_model
 from vgpubench.errors import InputError, VgpubenchError
 from vgpubench.gpus.placement import full_layouts
 from vgpubench.kinds.reader import BOUND, EACH_TOKEN, FIRST_TOKEN, LATENCY, TOKENS_PER_S
@@ -205,57 +205,15 @@ def _profiles_given(gpu_plans: Sequence[GpuPlan], service: int) -> list[str]:
     return profiles
 
 
-def _full_name(result: Result) -> str:
-    """A result's model as a service names it. MLPerf's Interactive is the same model under tighter bounds."""
-    if result.evidence.is_imported:
-        return name_with_target(result.subject.model)
-    return result.reader.service_name(result.subject.workload).lower()
-
-
-def _results_named(name: str, results: Sequence[Result]) -> list[Result]:
-    """Those that have this full name, or else this model."""
-    for spelling in (name.lower(), name_with_target(name)):
-        matching = [result for result in results if _full_name(result) == spelling]
-        matching = matching or [result for result in results if _model_name(result) == spelling]
-        if matching:
-            return matching
-    return []
-
-
-def _model_name(result: Result) -> str:
-    """A result's model, without its accuracy target or lengths."""
-    if result.evidence.is_imported:
-        return plain_name(result.subject.model)
-    return result.subject.model.lower()
-
-
-def _results_of_model(model: str, results: Sequence[Result]) -> list[Result]:
-    """The results of a model at one accuracy target or set of lengths, which need no naming if there is only one."""
-    _hub_owner, _, without_owner = model.partition("/")
-    matching = _results_named(model, results) or _results_named(without_owner, results)
-    if not matching:
-        known = sorted({_full_name(result) for result in results if not result.is_distributed})
-        raise InputError(f"The campaign has no model {model!r}. It has: {', '.join(known)}.")
-    names = sorted({_full_name(result) for result in matching})
-    if len(names) > 1:
-        several = "lengths" if _counts_tokens(matching) else "accuracy targets"
-        raise InputError(f"{model} was measured at several {several}. Name one of: {', '.join(names)}.")
-    return matching
-
-
-def _counts_tokens(results: Sequence[Result]) -> bool:
-    return any(result.unit == TOKENS_PER_S and not result.is_distributed for result in results)
-
-
 def _check_bounds_suit(service: Service, results: Sequence[Result]) -> None:
     """Refuse a bound on the latency of a language model, and bounds on the tokens of any other."""
     start = f"{service.model}:{service.rate:.15g}"
-    if _counts_tokens(results) and service.bound_ms is not None:
+    if counts_tokens(results) and service.bound_ms is not None:
         raise InputError(
             f"{service.model} is a language model, so its rate is in output tokens a second and it takes two bounds, "
             f"as in {start}:ttft=2000:tpot=100."
         )
-    if service.ttft_ms is not None and any(result.counts for result in results) and not _counts_tokens(results):
+    if service.ttft_ms is not None and any(result.counts for result in results) and not counts_tokens(results):
         raise InputError(f"{service.model} gives no tokens, so it takes one bound, as in {start}:130.")
 
 
@@ -264,7 +222,7 @@ def _results_for(service: Service, results: Sequence[Result]) -> list[Result]:
 
     A layout that does not fit tells nothing: all its tenants have a rate of 0, also those that are large enough.
     """
-    own_results = _results_of_model(service.model, results)
+    own_results = results_of_model(service.model, results)
     _check_bounds_suit(service, own_results)
     counting = [result for result in own_results if result.subject.mode == service.mode and result.counts]
     rates = [result for result in counting if result.unit in _UNITS]
@@ -296,7 +254,7 @@ def _misfits(service: Service, results: Sequence[Result], like: Result) -> tuple
     """A service's results that do not fit, on the platform and the board of a result that the advice rests on."""
     hardware = (like.allocation.platform, like.allocation.board_name)
     misfits = []
-    for result in _results_of_model(service.model, results):
+    for result in results_of_model(service.model, results):
         if not result.fits and (result.allocation.platform, result.allocation.board_name) == hardware:
             misfits.append(result)
     return tuple(misfits)
