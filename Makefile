@@ -83,7 +83,7 @@ $(KUBERNETES): scripts/install-kubernetes.py | install
 	$(BIN)/python $< $(@D)
 
 test-packages: | $(UV)
-	sh scripts/apt-install.sh openssh-client openssh-server gcc libc6-dev
+	sh scripts/apt-install.sh openssh-client openssh-server gcc libc6-dev curl
 	$(if $(AS_ROOT),command -v dockerd >/dev/null || sh scripts/apt-install.sh docker.io)
 	$(if $(AS_ROOT),sh scripts/apt-install.sh catatonit containernetworking-plugins iproute2 openssl)
 	sh scripts/apt-install.sh chromium || echo "The browser test will be skipped."
