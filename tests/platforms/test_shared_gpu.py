@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -76,7 +76,12 @@ def child(module):
     """Our newest child that runs this module."""
 
     def running():
-        return [process for process in alive(psutil.Process().children()) if module in process.cmdline()]
+        found = []
+        for process in psutil.Process().children():
+            with suppress(psutil.NoSuchProcess):  # which a zombie raises too
+                if module in process.cmdline():
+                    found.append(process)
+        return found
 
     wait_for(running)  # a new process shows its command a moment after it has started
     return max(running(), key=psutil.Process.create_time)

@@ -64,17 +64,18 @@ class Sshd:
         wait_for(lambda: "listening" in (self.home / "sshd.log").read_text(), 20)
 
     def sessions(self):
-        return [child for child in self._server.children(recursive=True) if child.name().startswith("sshd")]
+        found = []
+        for child in self._server.children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if child.name().startswith("sshd"):
+                    found.append(child)
+        return found
 
     def stop(self):
         """Also cuts every connection."""
         if self._server.poll() is None:
             self._server.suspend()
-            while True:
-                with contextlib.suppress(psutil.Error):
-                    sessions = self.sessions()
-                    break
-            for process in (*sessions, self._server):
+            for process in (*self.sessions(), self._server):
                 with contextlib.suppress(psutil.Error):
                     process.kill()
             self._server.wait()
