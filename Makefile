@@ -59,12 +59,16 @@ bench-llm: install $(LLM_PEERS)
 	$(BIN)/python -m benchmarks.llm_agreement
 
 bench-report: test-packages
-bench-memory bench-report bench-verdicts bench-explore bench-isolation: bench-%: install
+bench-memory bench-report bench-explore bench-isolation: bench-%: install
 	$(BIN)/python -m benchmarks.$*
 
 # `make bench-training ONLY=translation` runs one study: quality, translation or input.
 bench-training: install
 	$(BIN)/python -m benchmarks.training $(ONLY)
+
+bench-verdicts: install
+	$(BIN)/python -m benchmarks.verdicts
+	$(BIN)/python -m benchmarks.server_verdicts
 
 bench-busy: install
 	$(BIN)/python -m benchmarks.busy_half_way

@@ -15,14 +15,25 @@ from functools import partial
 from itertools import combinations_with_replacement
 from statistics import fmean
 
+from benchmarks.server_search import HIGHEST_LOAD, RULES, Confirmation, SimulatedServer
 from vgpubench.analysis.exploring.candidates import Candidate, Choices, Entry
-from vgpubench.analysis.exploring.choosing import next_round
+from vgpubench.analysis.exploring.choosing import next_round, repeats_due
 from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.recommendation import Recommendation, recommend
 from vgpubench.analysis.exploring.timetable import Timetable
 from vgpubench.gpus.boards import BOARDS
 from vgpubench.kinds.inference.details import InferenceDetails
-from vgpubench.schema.records import ChosenRate, JobRecord, Measurement, Metric, ScenarioInfo, Tenant, WorkloadInfo
+from vgpubench.schema.base import Check
+from vgpubench.schema.records import (
+    LOADGEN_VERDICT,
+    ChosenRate,
+    JobRecord,
+    Measurement,
+    Metric,
+    ScenarioInfo,
+    Tenant,
+    WorkloadInfo,
+)
 
 BOARDS_FOR_EACH_ROW = 200
 """The further cases get half as many."""
@@ -30,13 +41,12 @@ CLOSE_ENOUGH = 0.02
 TENANT_NOISE = 0.01
 DRIFT = 0.95
 """What is left of the speed at the end of the budget, where there is drift."""
-BRACKET = 1.02
-"""The resolution of a Server rate's search."""
 
 LAYOUT_CHANGE_S = 60
 PREPARATION_S = 60
 """A scenario's calibration and ceiling run."""
 REPEAT_S = 90
+PROBE_S = 40
 TUNING_S = 240
 TUNING_WITH_ENGINES_S = 900
 """For each profile. All these times are what `--dry-run` estimates for bare metal, under `screen`."""
@@ -137,6 +147,7 @@ class SimulatedBoard:
 
     @property
     def every_layout_s(self) -> float:
+        """In Offline mode."""
         one_layout_s = PREPARATION_S + EVERY_LAYOUTS_REPEATS * (LAYOUT_CHANGE_S + REPEAT_S)
         return len(self.choices.candidates()) * one_layout_s + len(self.shares) * self.case.tuning_s
 
@@ -156,14 +167,17 @@ class SimulatedLab:
         self._board = board
         self._budget_s = budget_s
         self._random = random.Random(f"{seed} noise")
-        self._found_rates: dict[Entry, list[float]] = {}
+        self._seed = seed
+        self._calibrated: list[Entry] = []
+        self._servers: dict[Entry, SimulatedServer] = {}
 
     def tuning_s(self, entry: Entry, earlier: Sequence[Entry]) -> float:
         tuned = {profile for other in earlier for profile in other.candidate.profiles}
         return len(set(entry.candidate.profiles) - tuned) * self._board.case.tuning_s
 
     def first_turn_s(self, entry: Entry) -> float:
-        return PREPARATION_S + REPEAT_S
+        search_s = RULES.probes * PROBE_S if self._board.case.mode == "server" else 0
+        return PREPARATION_S + search_s + REPEAT_S
 
     def repeat_s(self, entry: Entry) -> float:
         return REPEAT_S
@@ -171,17 +185,31 @@ class SimulatedLab:
     def side_by_side_s(self, turns: Sequence[tuple[Entry, float]]) -> float:
         return sum(length_s for _, length_s in turns)
 
-    def take_turn(self, entry: Entry, round_id: str) -> float:
-        """Returns the total rate. A Server rate is found in the first turn, and later ones only confirm it."""
-        self.spent_s += LAYOUT_CHANGE_S + self.tuning_s(entry, list(self._found_rates))
+    def take_turn(self, entry: Entry, round_id: str, repeats: int) -> float:
+        """Returns the total rate. How many `repeats` are due by its end matters only after a Server rate is lowered."""
+        self.spent_s += LAYOUT_CHANGE_S + self.tuning_s(entry, self._calibrated)
         rates = self._noisy_rates(entry.candidate)
-        if entry not in self._found_rates:
-            self._found_rates[entry] = [rate / BRACKET ** self._random.random() for rate in rates]
+        if entry not in self._calibrated:
+            self._calibrated.append(entry)
             self._record(entry, "calibration", None, rates, PREPARATION_S)
         if self._board.case.mode == "server":
-            rates = self._found_rates[entry]
+            return self._take_server_turn(entry, round_id, rates, repeats)
         self._record(entry, "result", round_id, rates, REPEAT_S)
         return sum(rates)
+
+    def _take_server_turn(self, entry: Entry, round_id: str, rates_of_turn: list[float], repeats: int) -> float:
+        def offline_rates() -> list[float]:
+            return [rate / HIGHEST_LOAD * math.exp(self._random.gauss(0, TENANT_NOISE)) for rate in rates_of_turn]
+
+        if entry not in self._servers:
+            seed = f"{self._seed} {entry.scenario}"
+            self._servers[entry] = SimulatedServer(entry.candidate.profiles, offline_rates(), seed)
+        confirmations = self._servers[entry].take_turn(offline_rates, repeats)
+        for confirmation in confirmations:
+            if confirmation.probes_before:
+                self._record(entry, "probe", None, confirmation.rates, confirmation.probes_before * PROBE_S)
+            self._record(entry, "result", round_id, confirmation.rates, REPEAT_S, confirmation)
+        return sum(confirmations[-1].rates)
 
     def _noisy_rates(self, candidate: Candidate) -> list[float]:
         level = math.exp(self._random.gauss(0, self._board.case.noise))
@@ -190,12 +218,22 @@ class SimulatedLab:
         true_rates = self._board.true_rates(candidate)
         return [rate * level * math.exp(self._random.gauss(0, TENANT_NOISE)) for rate in true_rates]
 
-    def _record(self, entry: Entry, purpose: str, round_id: str | None, rates: list[float], length_s: float) -> None:
+    def _record(
+        self,
+        entry: Entry,
+        purpose: str,
+        round_id: str | None,
+        rates: list[float],
+        length_s: float,
+        confirmation: Confirmation | None = None,
+    ) -> None:
         started = _START + timedelta(seconds=self.spent_s)
         self.spent_s += length_s
-        if not self._keeps_records:
+        if not self._keeps_records or self.spent_s > self._budget_s:  # the end of the budget cuts a run off
             return
         case = self._board.case
+        is_invalid = confirmation is not None and not confirmation.is_valid
+        checks = (Check.that(LOADGEN_VERDICT, not is_invalid, "INVALID"),)
         tenants = []
         jobs = []
         for position, (profile, rate) in enumerate(zip(entry.candidate.profiles, rates, strict=True)):
@@ -206,7 +244,8 @@ class SimulatedLab:
                 tenants=(name,),
                 workload=WorkloadInfo(model="ranker"),
                 metric=Metric(name="samples per second", unit="samples/s", better="higher", value=rate),
-                rate=ChosenRate(qps=rate, limit_qps=rate * BRACKET) if case.mode == "server" else None,
+                rate=confirmation and ChosenRate(qps=rate, limit_qps=confirmation.limits[position]),
+                checks=checks,
             )
             jobs.append(job.with_details(InferenceDetails()))
         record = Measurement(
@@ -234,21 +273,22 @@ def explore(board: SimulatedBoard, lab: SimulatedLab, budget_s: float) -> Recomm
         measured = Measured(board.choices, _RUN, lab.records, platforms={})
         timetable = Timetable(lab, list(measured.results), lab.records)
         entries = next_round(measured, (), partial(timetable.fits, budget_s - lab.spent_s))
-        if not entries:
+        if not entries or lab.spent_s > budget_s:
             return recommend(measured)
         round_id = f"round at {lab.spent_s}"
         for entry in entries:
-            lab.take_turn(entry, round_id)
+            lab.take_turn(entry, round_id, repeats_due(entry, measured))
 
 
-def measure_every_layout(board: SimulatedBoard, seed: str) -> Candidate:
-    """The layout with the best mean, after rounds of all of them."""
+def measure_every_layout(board: SimulatedBoard, seed: str) -> tuple[Candidate, float]:
+    """The layout with the best result after rounds of all of them, and the seconds that those took."""
     lab = SimulatedLab(board, f"{seed} every layout", board.every_layout_s, keeps_records=False)
-    totals = dict.fromkeys(board.choices.candidates(), 0.0)
+    totals: dict[Candidate, list[float]] = {candidate: [] for candidate in board.choices.candidates()}
     for number in range(EVERY_LAYOUTS_REPEATS):
         for candidate in reversed(totals) if number % 2 else totals:
-            totals[candidate] += lab.take_turn(Entry(candidate), str(number))
-    return max(totals, key=totals.__getitem__)
+            totals[candidate].append(lab.take_turn(Entry(candidate), str(number), repeats=number + 1))
+    result_of = min if board.case.mode == "server" else fmean  # a lowered Server rate replaces the earlier one
+    return max(totals, key=lambda candidate: result_of(totals[candidate])), lab.spent_s
 
 
 @dataclass(frozen=True)
@@ -269,7 +309,8 @@ class Outcome:
 
 def simulate(case: Case, seed: str) -> Outcome:
     board = SimulatedBoard(case, seed)
-    budget_s = case.budget * board.every_layout_s
+    best_of_every_layout, every_layout_s = measure_every_layout(board, seed)
+    budget_s = case.budget * every_layout_s
     lab = SimulatedLab(board, seed, budget_s)
     recommendation = explore(board, lab, budget_s)
     assert recommendation is not None
@@ -281,11 +322,11 @@ def simulate(case: Case, seed: str) -> Outcome:
     predictions |= recommendation.predicted_only
     return Outcome(
         shortfall=board.shortfall(best.candidate),
-        cost=lab.spent_s / board.every_layout_s,
+        cost=min(lab.spent_s, budget_s) / every_layout_s,
         holds_the_true_gain=None if best.candidate == WHOLE else gain.covers(true_gain),
         gain_error=gain.value / true_gain - 1,
         predictions_shortfall=board.shortfall(max(predictions, key=predictions.__getitem__)),
-        every_layouts_shortfall=board.shortfall(measure_every_layout(board, seed)),
+        every_layouts_shortfall=board.shortfall(best_of_every_layout),
     )
 
 

@@ -124,7 +124,7 @@ class SimulatedCampaign:
         results = {}
         for name, values in self._values.items():
             results[name] = RepeatValues(values, bracket, self._round_ids[name], self._cards[name])
-        return _decisions(results, Family.of(list(results.values())), is_sequential)
+        return decisions_of(results, Family.of(list(results.values())), is_sequential)
 
     def _measure(self, name: str, round_number: int) -> None:
         card = self._lanes.place_of(name, round_number - 1).name
@@ -152,7 +152,7 @@ def _lanes(scenarios: int, cards: int) -> Lanes:
     return Lanes(dict.fromkeys(names, places), dict.fromkeys(names, 60))
 
 
-def _decisions(results: dict[str, RepeatValues], family: Family, is_sequential: bool) -> dict[str, Decision]:
+def decisions_of(results: dict[str, RepeatValues], family: Family, is_sequential: bool) -> dict[str, Decision]:
     decisions = {}
     for name, result in results.items():
         if name != BASELINE:
@@ -167,7 +167,7 @@ def run_campaign(world: World, scenarios: int, method: str, most_rounds: int, ca
         results = {}
         for name in map(str, range(scenarios)):
             results[name] = RepeatValues([world.measure(name) for _ in range(ROUNDS_TO_FIND)])
-        return _decisions(results, Family(), is_sequential=False)
+        return decisions_of(results, Family(), is_sequential=False)
 
     if method == UNROTATED:
         results = {}
@@ -179,7 +179,7 @@ def run_campaign(world: World, scenarios: int, method: str, most_rounds: int, ca
             else:
                 values, bracket = [world.measure(name, card) for _ in range(ROUNDS_TO_FIND)], 1
             results[name] = RepeatValues(values, bracket, rounds=list(map(str, range(ROUNDS_TO_FIND))))
-        return _decisions(results, Family.of(list(results.values())), is_sequential=False)
+        return decisions_of(results, Family.of(list(results.values())), is_sequential=False)
 
     is_sequential = method.startswith("--until")
     layout_change_s = 180 if method.endswith("two passes") else 0
@@ -204,6 +204,10 @@ class Rates:
     """Every interval held its true ratio."""
     found: float
     """The one scenario with a gain was called better, within six rounds."""
+
+    def as_cell(self) -> str:
+        """The three as percentages, for a table."""
+        return f"{100 * self.false_claims:.1f} / {100 * self.covered:.1f} / {100 * self.found:.1f}"
 
 
 def simulate(disturbance: str, scenarios: int, method: str, cards: int = 1, campaigns: int = CAMPAIGNS) -> Rates:
@@ -247,10 +251,7 @@ def print_table(rows: Sequence[tuple[str, int, int]], methods: Sequence[str], ca
     print(f"| Noise | Scenarios | {' | '.join(methods)} |")
     print("|---" * (2 + len(methods)) + "|")
     for noise, scenarios, cards in rows:
-        cells = []
-        for method in methods:
-            own = rates[noise, scenarios, method, cards]
-            cells.append(f"{100 * own.false_claims:.1f} / {100 * own.covered:.1f} / {100 * own.found:.1f}")
+        cells = [rates[noise, scenarios, method, cards].as_cell() for method in methods]
         where = f" on {cards} cards" if cards > 1 else ""
         print(f"| {noise} | {scenarios}{where} | {' | '.join(cells)} |")
 

@@ -5,6 +5,7 @@ import math
 import pytest
 from scipy import stats
 
+from benchmarks import server_verdicts
 from benchmarks.verdicts import QUIET, SERVER, UNPAIRED, UNROTATED, simulate
 from tests.support.records import analyse, compared_result, in_rounds, repeats, swept
 from vgpubench.analysis.change import against_earlier
@@ -126,6 +127,25 @@ def test_rounds_are_not_spent_on_a_comparison_that_the_rate_searches_keep_open()
 
     assert not compared.comparison.decision.needs_another_round
     assert "More rounds would not decide it" in compared.verdict
+
+
+def test_a_bracket_that_is_narrower_than_most_counts_as_the_usual_one():
+    lucky, usual, rough = (RepeatValues([100] * 3, bracket, rounds="abc") for bracket in (1.02, 1.06, 1.5))
+    family = Family.of([lucky, usual, rough])
+
+    ratio = ratio_of(rough, lucky, family).estimate
+
+    assert (ratio.low, ratio.high) == pytest.approx((1 / 1.06, 1.5))
+    assert ratio_of(rough, lucky, Family.of([lucky, rough])).estimate.low == pytest.approx(1 / 1.02)
+
+
+def test_simulated_server_searches_seldom_pass_for_a_difference_and_find_a_gain():
+    """`make bench-verdicts` simulates many more."""
+    rates = server_verdicts.simulate(noise=0.005, scenarios=2, repeats=3, campaigns=100)
+
+    assert rates.false_claims <= 0.06
+    assert rates.covered >= 0.93
+    assert rates.found >= 0.9
 
 
 def layouts(seven, mixed):

@@ -12,7 +12,7 @@ from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.prediction import Forecast
 from vgpubench.analysis.exploring.recommendation import recommend
 from vgpubench.gpus.boards import BOARDS
-from vgpubench.report.exploration import Answer, answer_notes, verdict_sentences
+from vgpubench.report.exploration import verdict_sentences
 from vgpubench.schema.base import Cause, Check
 
 WHOLE = Candidate(("whole",))
@@ -252,28 +252,6 @@ def test_an_interval_that_says_nothing_is_not_quoted():
     assert doubt == "Not ruled out: whole (too little is known)."
 
 
-def test_a_server_answer_gives_its_tail_and_names_a_rate_that_was_found_only_roughly():
-    record = measurement("whole", [100], mode="server", qps=100, limit_qps=300, bound_ms=20, p99_ms=[18])
-    measured = Measured(A100, "000001", [record.model_copy(update={"round_id": "1"})], platforms={})
-
-    tail, _, rate, *_ = answer_notes(Answer(recommend(measured), "", (), (), "", ""))
-
-    assert tail == "In the last round, its worst tenant's p99 latency was 18.0 ms. The bound is 20.0 ms."
-    assert rate == "The rate of whole was found only roughly, and may be up to 300 samples/s."
-
-
-def test_a_server_answer_says_how_far_the_baselines_two_searches_are_apart():
-    records = []
-    for scenario, round_id, qps in (("screen-whole", "screening-1", 104), ("whole", "1", 100)):
-        record = measurement(scenario, [qps], mode="server", qps=qps, limit_qps=qps * 1.02, bound_ms=20, p99_ms=[18])
-        records.append(record.model_copy(update={"round_id": round_id}))
-    measured = Measured(A100, "000001", records, platforms={})
-
-    _, searches, *_ = answer_notes(Answer(recommend(measured), "", (), (), "", ""))
-
-    assert searches.endswith("The baseline's two searches differ by 4.0%, so do not rely on a gain of that size.")
-
-
 def test_nothing_is_recommended_from_the_screening_alone():
     lab = Lab()
 
@@ -284,7 +262,7 @@ def test_nothing_is_recommended_from_the_screening_alone():
 
 def test_on_simulated_boards_it_finds_the_best_for_a_third_of_the_cost():
     """`make bench-explore` gives the figures, from many more boards."""
-    outcomes = [simulate(case, f"test {case.title} {number}") for case in CASES for number in range(4)]
+    outcomes = [simulate(case, f"test {case.title} {number}") for case in CASES for number in range(8)]
 
     assert fmean(outcome.shortfall <= CLOSE_ENOUGH for outcome in outcomes) >= 0.95
     assert fmean(outcome.holds_the_true_gain is not False for outcome in outcomes) >= 0.95

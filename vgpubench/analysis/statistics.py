@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from statistics import fmean
+from statistics import fmean, median_low
 
 from scipy.special import fdtri, stdtrit
 
@@ -123,6 +123,8 @@ class Family:
     cards: CardEffects | None = None
     """How much the cards differ, if its results have rotated over them for long enough to tell."""
     card_count: int = 0
+    usual_bracket: float = 1.0
+    """The median of its Server results' brackets."""
 
     @classmethod
     def of(cls, results: Sequence[RepeatValues]) -> "Family":
@@ -133,12 +135,18 @@ class Family:
         with_interval = [result for result in results if len(result.values) > 1 and min(result.values) > 0]
         if not any(result.by_round for result in with_interval):
             return cls()
+        brackets = [result.bracket for result in with_interval if result.is_a_chosen_rate]
         return cls(
             size=max(len(with_interval) - 1, 1),
             pooled=_pooled_variance(with_interval),
             cards=fit_cards(_observations(with_interval)),
             card_count=len(set().union(*(result.known_cards for result in results))),
+            usual_bracket=median_low(brackets or [1.0]),
         )
+
+    def bracket_of(self, result: RepeatValues) -> float:
+        """A result's bracket, but at least the usual one. Among many searches, some end with a narrow one by luck."""
+        return max(result.bracket, self.usual_bracket) if result.is_a_chosen_rate else result.bracket
 
 
 @dataclass(frozen=True)
@@ -251,7 +259,8 @@ def ratio_of(
         rounds = 0 if has_repeats else len(shared_rounds)
         if has_repeats and has_logarithms:
             noise = _welch_noise(top, bottom)
-    ratio = RatioStatistics(value, rounds, noise, (top.bracket, bottom.bracket), family, is_sequential)
+    brackets = (family.bracket_of(top), family.bracket_of(bottom))
+    ratio = RatioStatistics(value, rounds, noise, brackets, family, is_sequential)
     return ratio if without_cards is not None else _with_doubt_of_cards(ratio, top, bottom)
 
 

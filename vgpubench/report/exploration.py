@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vgpubench.analysis.comparison import Comparison
+from vgpubench.analysis.exploring.prediction import WIDE_BRACKET
 from vgpubench.analysis.exploring.recommendation import Finalist, Recommendation
 from vgpubench.report import wording
 from vgpubench.report.blocks import Table
 from vgpubench.report.figures import MISSING, number, rounded
 from vgpubench.report.instructions import add_instructions
 from vgpubench.report.plain_text import PlainText
+from vgpubench.report.recommendations.recommendation import certainty_of
 from vgpubench.report.wording import sentence
 from vgpubench.schema.instructions import Instruction
 from vgpubench.wording import listed
@@ -18,7 +20,6 @@ from vgpubench.wording import listed
 _MOST_LISTED = 5
 _WIDEST_INTERVAL = 10
 """One whose upper end is more times its lower end than this says nothing, so a sentence leaves it out."""
-_WIDE_BRACKET = 1.25
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def _server_notes(recommendation: Recommendation) -> list[str]:
         notes.append(_search_note(recommendation.baseline))
     for finalist in recommendation.finalists:
         bracket = finalist.result.summary.repeat_values.bracket
-        if bracket > _WIDE_BRACKET:
+        if bracket > WIDE_BRACKET:
             highest = f"{rounded(finalist.throughput * bracket)} {finalist.result.unit}"
             notes.append(f"The rate of {finalist.candidate.title} was found only roughly, and may be up to {highest}.")
     return notes
@@ -181,7 +182,8 @@ def _gain_sentence(best: Finalist, baseline: str) -> str:
     if statistics.cards_may_explain_it:
         basis += ", on different cards, which may explain it"
     meanings = {"open": "no clear difference", "equal": wording.decision(comparison)}
-    meaning = meanings.get(comparison.decision.outcome, f"clearly {comparison.decision.outcome}")
+    how_sure = "likely" if certainty_of(best.result, comparison) == "likely" else "clearly"
+    meaning = meanings.get(comparison.decision.outcome, f"{how_sure} {comparison.decision.outcome}")
     return f"{gain} ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%}, {basis}): {meaning}."
 
 

@@ -54,7 +54,7 @@ def test_a_failed_confirmation_lowers_only_the_profile_that_failed(searched):
 
     after = plans([*searched, run("result", [big.qps, small.qps], [14, 16])])
 
-    assert after[0] == big
+    assert (after[0].qps, after[0].limit_qps) == (big.qps, big.limit_qps)
     assert after[1].qps < small.qps == after[1].limit_qps
 
 

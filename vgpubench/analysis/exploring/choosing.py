@@ -45,6 +45,12 @@ def next_round(measured: Measured, failed: Collection[str], has_time_for: HasTim
     return _round_of(in_order)
 
 
+def repeats_due(entry: Entry, measured: Measured) -> int:
+    """How many repeats should count after its turn. A lowered Server rate discards all, and an interval takes two."""
+    has_had_a_round = not entry.is_screening and measured.rounds_of(entry.candidate) > 0
+    return ROUNDS_TO_RECOMMEND if has_had_a_round else 1
+
+
 def least_plan(measured: Measured) -> list[Round]:
     """The rounds for which a new exploration must have time. The leaders are not known yet, so others stand in."""
     needed, _ = _screening_order(measured, measured.candidates, failed=())

@@ -61,8 +61,13 @@ class Measured:
         return self.results.get(Entry(candidate))
 
     def rounds_of(self, candidate: Candidate) -> int:
+        """The rounds that gave it a result. One that confirmed a Server rate which was lowered later is among them."""
         result = self.in_rounds(candidate)
-        return 0 if result is None else len(result.summary.repeat_values.by_round)
+        if result is None:
+            return 0
+        attempts = self._attempts[Entry(candidate).scenario]
+        superseded = {attempt.measurement.round_id for attempt in attempts if attempt.status is Status.SUPERSEDED}
+        return len(superseded | result.summary.repeat_values.by_round.keys())
 
     def compare(self, candidate: Candidate, other: Candidate) -> Comparison | None:
         """One over the other, with an interval that allows for all who took part. None unless both have had a round."""

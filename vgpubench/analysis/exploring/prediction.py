@@ -21,6 +21,8 @@ _CARD = 0.03
 _USUAL_NOISE = 0.02
 _USUAL_NOISE_DEGREES = 4
 """The measured noise takes over once it rests on more degrees of freedom than this."""
+WIDE_BRACKET = 1.25
+"""A Server rate with a wider bracket was found only roughly."""
 
 _Effects = dict[tuple[object, ...], float]
 """The unknown effects that add up to a logarithm, each with the standard deviation that it contributes."""
@@ -48,7 +50,7 @@ class Forecast:
         deviations = []
         for entry, result in results.items():
             for part, rates in rates_by_part(entry.candidate, result).items():
-                for round_id, rate in rates.by_round.items():
+                for round_id, rate in _likeliest(rates).by_round.items():
                     if rate > 0:
                         first_log = self._first_logs.setdefault(part, math.log(rate))
                         deviations.append(math.log(rate) - first_log)
@@ -111,6 +113,14 @@ class Forecast:
             if key in self._columns:
                 row[self._columns[key]] = size
         return row
+
+
+def _likeliest(rates: RepeatValues) -> RepeatValues:
+    """Server rates as the middle of their bracket, so far as that is not wide. Other rates stay as they are.
+
+    The lower end only falls from round to round, so it would favour the candidates that have had the fewest.
+    """
+    return rates.scaled(math.sqrt(min(rates.bracket, WIDE_BRACKET)))
 
 
 def _lasting(candidate: Candidate, part: str) -> _Effects:

@@ -11,6 +11,9 @@ from vgpubench.schema.records import Measurement
 
 _MARGIN = 1.1
 """A measured time is taken to be this much longer the next time."""
+_RESERVE_TURNS = 2
+"""In Server mode, the time of so many turns is kept back. A failed confirmation discards all of a layout's repeats, and
+it would have no result if the budget ended before the next one."""
 
 
 class Guesses(Protocol):
@@ -41,11 +44,14 @@ class Timetable:
         by_scenario = defaultdict(list)
         for measurement in measurements:
             by_scenario[measurement.scenario.name].append(measurement)
-        self._first_turns_s = [_first_turn_s(by_scenario[entry.scenario]) for entry in begun]
-        self._repeats_s = {entry: _repeat_s(by_scenario[entry.scenario]) for entry in begun}
+        turns = {entry: _turns(by_scenario[entry.scenario]) for entry in begun}
+        self._first_turns_s = [_length_s(own[0]) for own in turns.values()]
+        self._later_turns_s = {entry: _later_turn_s(own) for entry, own in turns.items()}
+        is_server = any(measurement.mode == "server" for measurement in measurements)
+        self._reserve_s = _RESERVE_TURNS * max(self._later_turns_s.values(), default=0) if is_server else 0
 
     def fits(self, left_s: float, rounds: Sequence[Round]) -> bool:
-        return self.expected_s(rounds) < left_s
+        return self.expected_s(rounds) + self._reserve_s < left_s
 
     def expected_s(self, rounds: Sequence[Round]) -> float:
         begun = list(self._begun)
@@ -68,25 +74,29 @@ class Timetable:
         return _MARGIN * fmean(self._first_turns_s)
 
     def _later_turn_s(self, entry: Entry) -> float:
-        if not self._repeats_s:
+        if not self._later_turns_s:
             return self._guesses.repeat_s(entry)
-        return _MARGIN * self._repeats_s.get(entry, fmean(self._repeats_s.values()))
+        return _MARGIN * self._later_turns_s.get(entry, fmean(self._later_turns_s.values()))
 
 
-def _first_turn_s(measurements: Sequence[Measurement]) -> float:
-    """The time up to the end of a scenario's first repeat, without the tuning that later scenarios reuse."""
-    total_s = 0.0
+def _turns(measurements: Sequence[Measurement]) -> list[list[Measurement]]:
+    """A scenario's measurements by turn, without the tuning that later scenarios reuse. A turn ends with a repeat."""
+    by_round: dict[str | None, list[Measurement]] = defaultdict(list)
+    since_last_repeat = []
     for measurement in measurements:
         if measurement.purpose != "tuning":
-            total_s += _length_s(measurement)
+            since_last_repeat.append(measurement)
         if measurement.purpose == "result":
-            break
-    return total_s
+            by_round[measurement.round_id] += since_last_repeat
+            since_last_repeat = []
+    return list(by_round.values())
 
 
-def _repeat_s(measurements: Sequence[Measurement]) -> float:
-    return fmean(_length_s(measurement) for measurement in measurements if measurement.purpose == "result")
+def _later_turn_s(turns: Sequence[Sequence[Measurement]]) -> float:
+    """The mean of the turns after the first, with their probes and retakes. Until there is one, that of a repeat."""
+    first, *later = turns
+    return fmean(map(_length_s, later or [first[-1:]]))
 
 
-def _length_s(measurement: Measurement) -> float:
-    return (measurement.ended - measurement.started).total_seconds()
+def _length_s(measurements: Sequence[Measurement]) -> float:
+    return sum((measurement.ended - measurement.started).total_seconds() for measurement in measurements)

@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 
 from vgpubench.analysis.exploring.candidates import Entry
-from vgpubench.analysis.exploring.choosing import Round, next_round
+from vgpubench.analysis.exploring.choosing import Round, next_round, repeats_due
 from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.timetable import Timetable
 from vgpubench.api.exploring.plan import measurements_of
@@ -73,7 +73,7 @@ class ExploringRounds:
             if not entries:
                 return
             self._announce(entries, measured)
-            self._take(entries, timetable)
+            self._take(entries, measured, timetable)
 
     def _own_measurements(self) -> list[Measurement]:
         return measurements_of(self._first_run, self._recorder.measurements)
@@ -96,20 +96,23 @@ class ExploringRounds:
             self._progress.note(f"Round {number}: {titles}")
             self._recorder.tracker.begin_round(str(number))
 
-    def _take(self, entries: Round, timetable: Timetable) -> None:
+    def _take(self, entries: Round, measured: Measured, timetable: Timetable) -> None:
         """Have each entry make one more repeat."""
         round_id = uuid.uuid4().hex[:12]
         if entries[0].is_screening:
             round_id = f"{SCREENING}-{round_id}"
         earlier_ids = frozenset(measurement.id for measurement in self._own_measurements())
-        turn = Turn(round_id, repeats_due=1, open_measurements=earlier_ids)
 
         # Seated in one order whichever way the round runs, or the order would undo the rotation over the cards.
         by_name = sorted(entries, key=lambda entry: entry.scenario)
         work_s = {entry.scenario: timetable.expected_s([(entry,)]) for entry in by_name}
         self._lanes.seat(self._start.guesses.places(by_name), work_s)
         self._recorder.tracker.add_turns(list(work_s.values()))
-        self._study.take_due([Due(self._planned_scenario(entry), turn) for entry in entries])
+        all_due = []
+        for entry in entries:
+            turn = Turn(round_id, repeats_due(entry, measured), open_measurements=earlier_ids)
+            all_due.append(Due(self._planned_scenario(entry), turn))
+        self._study.take_due(all_due)
 
         counted = set()
         for assessment in assess(self._own_measurements()):

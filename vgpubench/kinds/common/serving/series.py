@@ -10,7 +10,7 @@ from vgpubench.kinds.common.serving.identity import base_series_id, mode_series_
 from vgpubench.kinds.common.serving.isolation import IsolationTest, Neighbour
 from vgpubench.kinds.common.serving.keys import ServedMode, ServedWorkload, held_positions
 from vgpubench.kinds.common.serving.load_curve import next_curve_probe
-from vgpubench.kinds.common.serving.server_rate import ServerRate, is_limit_to_be_checked, next_server_rate
+from vgpubench.kinds.common.serving.server_rate import ServerRate, next_server_rate
 from vgpubench.kinds.common.serving.server_terms import on_campaigns_terms
 from vgpubench.kinds.common.serving.tenant_workload import AnyTenantWorkload, Traffic, peers_of
 from vgpubench.kinds.common.serving.timed import TimedStep
@@ -235,21 +235,14 @@ class Series:
         return self._unless_given_up(self._step("probe", "server", "server, load curve", workloads, traffic))
 
     def _limit_check(self, workloads: Sequence[AnyTenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
-        """In a later round than the search's, a probe at the upper end of each bracket. None once those have failed."""
+        """In a later round than the search's, a probe at the upper end of each bracket that needs one. Else None."""
         if all(repeat.round_id == self._state.turn.round_id for repeat in self._usable("result", "server")):
             return None
-        measurements = self._server_measurements()
-        is_needed = False
-        traffic = []
-        for position, (workload, rate) in enumerate(zip(workloads, rates, strict=True)):
-            peers = peers_of(workloads, position)
-            if is_limit_to_be_checked(measurements, peers, rate, workload.bound_ms, workload.ruleset):
-                traffic.append(workload.probe(rate.limit_qps))
-                is_needed = True
-            else:
-                traffic.append(workload.probe(rate.qps))
-        if not is_needed:
+        if not any(rate.needs_limit_check for rate in rates):
             return None
+        traffic = []
+        for workload, rate in zip(workloads, rates, strict=True):
+            traffic.append(workload.probe(rate.limit_qps if rate.needs_limit_check else rate.qps))
         return self._unless_given_up(self._step("probe", "server", "server, checking the limit", workloads, traffic))
 
     # The repeats

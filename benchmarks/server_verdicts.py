@@ -1,0 +1,83 @@
+"""Simulates Server campaigns, to show how often their verdicts are wrong.
+
+The search, its confirmations and limit checks, the intervals and the decisions are the product's own. Only the queues
+are made up.
+"""
+
+import math
+import random
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from statistics import fmean
+
+from benchmarks.server_search import SimulatedServer
+from benchmarks.verdicts import BASELINE, CAMPAIGNS, Rates, decisions_of
+from vgpubench.analysis.decision import Decision
+from vgpubench.analysis.statistics import Family, RepeatValues
+
+GAIN = 1.1
+NOISES = (0.005, 0.02)
+"""Standard deviations of a tenant's speed. Half of the variance lasts for a turn, and half is each run's own."""
+SCENARIOS = (2, 8)
+REPEATS = (2, 3, 6)
+_OTHER = "1"
+
+
+def measure(speed: float, noise: float, repeats: int, seed: str) -> RepeatValues:
+    """The repeats of one scenario that count at the end of a campaign."""
+    draw = random.Random(seed)
+    half_noise = noise / math.sqrt(2)
+
+    def new_turn() -> Callable[[], list[float]]:
+        level = 1000 * speed * math.exp(draw.gauss(0, half_noise))
+        return lambda: [level * math.exp(draw.gauss(0, half_noise))]
+
+    turns = [new_turn() for _ in range(repeats)]
+    server = SimulatedServer(["whole"], turns[0](), f"{seed} arrivals")
+    rounds: list[str] = []
+    for number, offline_rates in enumerate(turns):
+        for confirmation in server.take_turn(offline_rates, repeats_due=number + 1):
+            rounds = [*rounds, str(number)] if confirmation.is_valid else []
+    (qps,) = confirmation.rates
+    (limit_qps,) = confirmation.limits
+    return RepeatValues([qps] * repeats, limit_qps / qps, rounds)
+
+
+def simulate(noise: float, scenarios: int, repeats: int, campaigns: int = CAMPAIGNS) -> Rates:
+    def true_ratio(name: str, gain: float) -> float:
+        return gain if name == _OTHER else 1
+
+    def campaign(gain: float, number: int) -> dict[str, Decision]:
+        results = {}
+        for name in (BASELINE, *map(str, range(1, scenarios))):
+            results[name] = measure(true_ratio(name, gain), noise, repeats, f"{noise} {gain} {number} {name}")
+        return decisions_of(results, Family.of(list(results.values())), is_sequential=False)
+
+    def claims_a_difference(decisions: dict[str, Decision]) -> bool:
+        return any(decision.outcome in ("better", "worse") for decision in decisions.values())
+
+    def covers_all(decisions: dict[str, Decision]) -> bool:
+        return all(each.statistics.estimate.covers(true_ratio(name, GAIN)) for name, each in decisions.items())
+
+    all_equal = [campaign(1, number) for number in range(campaigns)]
+    with_a_gain = [campaign(GAIN, number) for number in range(campaigns)]
+    return Rates(
+        false_claims=fmean(map(claims_a_difference, all_equal)),
+        covered=fmean(map(covers_all, with_a_gain)),
+        found=fmean(decisions[_OTHER].outcome == "better" for decisions in with_a_gain),
+    )
+
+
+def main() -> None:
+    print(f"| Noise | Scenarios | {' | '.join(f'{repeats} repeats' for repeats in REPEATS)} |")
+    print("|---" * (2 + len(REPEATS)) + "|")
+    with ProcessPoolExecutor() as pool:
+        for noise, scenarios in product(NOISES, SCENARIOS):
+            cells = [rates.as_cell() for rates in pool.map(partial(simulate, noise, scenarios), REPEATS)]
+            print(f"| {100 * noise:g}% | {scenarios} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
