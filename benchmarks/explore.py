@@ -208,7 +208,7 @@ class SimulatedLab:
         for confirmation in confirmations:
             if confirmation.probes_before:
                 self._record(entry, "probe", None, confirmation.rates, confirmation.probes_before * PROBE_S)
-            self._record(entry, "result", round_id, confirmation.rates, REPEAT_S, confirmation)
+            self._record(entry, "result", round_id, confirmation.completed, REPEAT_S, confirmation)
         return sum(confirmations[-1].rates)
 
     def _noisy_rates(self, candidate: Candidate) -> list[float]:
@@ -244,7 +244,8 @@ class SimulatedLab:
                 tenants=(name,),
                 workload=WorkloadInfo(model="ranker"),
                 metric=Metric(name="samples per second", unit="samples/s", better="higher", value=rate),
-                rate=confirmation and ChosenRate(qps=rate, limit_qps=confirmation.limits[position]),
+                rate=confirmation
+                and ChosenRate(qps=confirmation.rates[position], limit_qps=confirmation.limits[position]),
                 checks=checks,
             )
             jobs.append(job.with_details(InferenceDetails()))

@@ -27,6 +27,8 @@ class Confirmation:
     """One repeat. Each list has a rate for every tenant."""
 
     rates: list[float]
+    completed: list[float]
+    """The result, which differs from the rate by the luck of the arrivals."""
     limits: list[float]
     is_valid: bool
     probes_before: int
@@ -59,13 +61,15 @@ class SimulatedServer:
             brackets = self._brackets()
             rates = {profile: bracket.qps or 0 for profile, bracket in brackets.items()}
             limits = {profile: bracket.limit_qps for profile, bracket in brackets.items()}
-            to_check = {profile: limits[profile] for profile in brackets if brackets[profile].needs_limit_check}
-            if self._turns > 1 and to_check:
+            to_check = {profile: bracket.check_qps for profile, bracket in brackets.items() if bracket.check_qps}
+            if to_check and self._turns > 1:
                 self._run(rates | to_check, offline_rates(), is_confirmation=False)
                 continue
             is_valid = self._run(rates, offline_rates(), is_confirmation=True)
             self._counted = self._counted + 1 if is_valid else 0
-            confirmations.append(Confirmation(self._by_tenant(rates), self._by_tenant(limits), is_valid, self._probes))
+            sent = self._by_tenant(rates)
+            completed = [qps * self._random.gauss(1, (qps * RULES.min_duration_s) ** -0.5) for qps in sent]
+            confirmations.append(Confirmation(sent, completed, self._by_tenant(limits), is_valid, self._probes))
             self._probes = 0
         return confirmations
 
@@ -85,7 +89,8 @@ class SimulatedServer:
         self._probes += not is_confirmation
         for profile, qps in rates.items():
             worst_ms = max(self._tail_ms(qps / offline_qps) for offline_qps in self._of_profile(profile, offline_rates))
-            self._runs[profile].append(RunAtRate(Probe(qps, worst_ms), is_confirmation, worst_ms <= BOUND_MS))
+            run = RunAtRate(Probe(qps, worst_ms), is_confirmation, worst_ms <= BOUND_MS)
+            self._runs[profile].append(run)
         return all(runs[-1].kept_the_bound for runs in self._runs.values())
 
     def _tail_ms(self, load: float) -> float:

@@ -21,38 +21,52 @@ GAIN = 1.1
 NOISES = (0.005, 0.02)
 """Standard deviations of a tenant's speed. Half of the variance lasts for a turn, and half is each run's own."""
 SCENARIOS = (2, 8)
-REPEATS = (2, 3, 6)
+OFFLINE_RATES = (1000, 30_000)
+"""About those of BERT and ResNet50. The fewer the queries, the more the luck of their arrivals widens an interval."""
+PLANS = {
+    "2 repeats": (1, 2),
+    "3 repeats": (1, 2, 3),
+    "6 repeats": (1, 2, 3, 4, 5, 6),
+    "3 repeats in two passes": (2, 3),
+}
+"""For each round, how many repeats are due by its end."""
 _OTHER = "1"
 
 
-def measure(speed: float, noise: float, repeats: int, seed: str) -> RepeatValues:
+def measure(offline_qps: float, noise: float, plan: str, seed: str) -> RepeatValues:
     """The repeats of one scenario that count at the end of a campaign."""
     draw = random.Random(seed)
     half_noise = noise / math.sqrt(2)
 
     def new_turn() -> Callable[[], list[float]]:
-        level = 1000 * speed * math.exp(draw.gauss(0, half_noise))
+        level = offline_qps * math.exp(draw.gauss(0, half_noise))
         return lambda: [level * math.exp(draw.gauss(0, half_noise))]
 
-    turns = [new_turn() for _ in range(repeats)]
+    turns = [new_turn() for _ in PLANS[plan]]
     server = SimulatedServer(["whole"], turns[0](), f"{seed} arrivals")
+    values: list[float] = []
     rounds: list[str] = []
-    for number, offline_rates in enumerate(turns):
-        for confirmation in server.take_turn(offline_rates, repeats_due=number + 1):
-            rounds = [*rounds, str(number)] if confirmation.is_valid else []
+    for number, repeats_due in enumerate(PLANS[plan]):
+        for confirmation in server.take_turn(turns[number], repeats_due):
+            values += confirmation.completed
+            rounds.append(str(number))
+            if not confirmation.is_valid:
+                values.clear()
+                rounds.clear()
     (qps,) = confirmation.rates
     (limit_qps,) = confirmation.limits
-    return RepeatValues([qps] * repeats, limit_qps / qps, rounds)
+    return RepeatValues(values, limit_qps / qps, rounds)
 
 
-def simulate(noise: float, scenarios: int, repeats: int, campaigns: int = CAMPAIGNS) -> Rates:
+def simulate(noise: float, offline_qps: float, scenarios: int, plan: str, campaigns: int = CAMPAIGNS) -> Rates:
     def true_ratio(name: str, gain: float) -> float:
         return gain if name == _OTHER else 1
 
     def campaign(gain: float, number: int) -> dict[str, Decision]:
         results = {}
         for name in (BASELINE, *map(str, range(1, scenarios))):
-            results[name] = measure(true_ratio(name, gain), noise, repeats, f"{noise} {gain} {number} {name}")
+            seed = f"{noise} {offline_qps} {gain} {number} {name}"
+            results[name] = measure(offline_qps * true_ratio(name, gain), noise, plan, seed)
         return decisions_of(results, Family.of(list(results.values())), is_sequential=False)
 
     def claims_a_difference(decisions: dict[str, Decision]) -> bool:
@@ -71,12 +85,12 @@ def simulate(noise: float, scenarios: int, repeats: int, campaigns: int = CAMPAI
 
 
 def main() -> None:
-    print(f"| Noise | Scenarios | {' | '.join(f'{repeats} repeats' for repeats in REPEATS)} |")
-    print("|---" * (2 + len(REPEATS)) + "|")
+    print(f"| Noise | Offline rate | Scenarios | {' | '.join(PLANS)} |")
+    print("|---" * (3 + len(PLANS)) + "|")
     with ProcessPoolExecutor() as pool:
-        for noise, scenarios in product(NOISES, SCENARIOS):
-            cells = [rates.as_cell() for rates in pool.map(partial(simulate, noise, scenarios), REPEATS)]
-            print(f"| {100 * noise:g}% | {scenarios} | {' | '.join(cells)} |", flush=True)
+        for noise, offline_qps, scenarios in product(NOISES, OFFLINE_RATES, SCENARIOS):
+            cells = [rates.as_cell() for rates in pool.map(partial(simulate, noise, offline_qps, scenarios), PLANS)]
+            print(f"| {100 * noise:g}% | {offline_qps:,} | {scenarios} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ def test_a_bracket_that_is_narrower_than_most_counts_as_the_usual_one():
 
 def test_simulated_server_searches_seldom_pass_for_a_difference_and_find_a_gain():
     """`make bench-verdicts` simulates many more."""
-    rates = server_verdicts.simulate(noise=0.005, scenarios=2, repeats=3, campaigns=100)
+    rates = server_verdicts.simulate(noise=0.005, offline_qps=30_000, scenarios=2, plan="3 repeats", campaigns=100)
 
     assert rates.false_claims <= 0.06
     assert rates.covered >= 0.93

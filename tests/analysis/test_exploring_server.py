@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.records import INVALID, measurement
 from vgpubench.analysis.exploring.candidates import Candidate, Choices, Entry
-from vgpubench.analysis.exploring.choosing import repeats_due
+from vgpubench.analysis.exploring.choosing import has_an_interval, repeats_due
 from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.recommendation import recommend
 from vgpubench.analysis.exploring.timetable import Timetable
@@ -57,11 +57,13 @@ def test_a_gain_is_at_best_likely_as_in_the_report():
     assert gain.endswith("over 3 paired rounds): likely better.")
 
 
-def test_a_lowered_rate_keeps_the_rounds_that_it_has_had():
+def test_a_lowered_rate_keeps_the_rounds_that_it_has_had_but_needs_new_repeats_for_an_interval():
     held = [confirmation(WHOLE, round_id, 100) for round_id in "12"]
     lowered = [confirmation(WHOLE, "3", 100, checks=[INVALID]), confirmation(WHOLE, "3", 98)]
 
     assert measured(*held, *lowered).rounds_of(WHOLE) == 3
+    assert not has_an_interval(WHOLE, measured(*held, *lowered))
+    assert has_an_interval(WHOLE, measured(*held, *lowered, confirmation(WHOLE, "3", 98)))
 
 
 def test_a_later_turn_must_end_with_enough_repeats_for_an_interval():
@@ -97,10 +99,3 @@ def test_a_later_turn_is_expected_to_take_as_long_as_those_before_it_with_their_
 
     assert timetable_after(*first).expected_s(one_turn) == pytest.approx(110)
     assert timetable_after(*first, *second).expected_s(one_turn) == pytest.approx(330)
-
-
-@pytest.mark.parametrize(("mode", "fits"), [("offline", True), ("server", False)])
-def test_time_is_kept_back_for_a_confirmation_that_fails(mode, fits):
-    timetable = timetable_after(confirmation(WHOLE, "1", 100, mode=mode))
-
-    assert timetable.fits(200, [(Entry(WHOLE),)]) == fits

@@ -21,6 +21,19 @@ def test_repeats_are_sorted_by_status_and_a_superseded_one_is_made_again():
     assert history.count_repeats(history.assessments) == Repeats(counted=1, invalid=1, failed=1)
 
 
+def test_invalid_repeats_are_held_against_the_profile_that_failed_and_once_for_its_tenants():
+    def invalid_on(*positions):
+        record = measurement("split", [1, 1, 1], profiles=["3g.40gb", "2g.20gb", "2g.20gb"], mode="server", qps=1)
+        jobs = list(record.jobs)
+        for position in positions:
+            jobs[position] = jobs[position].model_copy(update={"checks": (INVALID,)})
+        return record.model_copy(update={"jobs": tuple(jobs)})
+
+    history = History("000001", [invalid_on(1)], [invalid_on(0), invalid_on(1, 2), invalid_on(2)])
+
+    assert history.most_invalid_of_a_profile(history.assessments) == 2
+
+
 def test_a_resumed_run_keeps_what_counted_and_forgets_what_failed():
     earlier = [server_repeat(100, [INVALID]), server_repeat(90, [FAULT]), server_repeat(90)]
     history = History("000001", earlier)

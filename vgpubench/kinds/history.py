@@ -1,6 +1,6 @@
 """The records from which a kind of work decides its next step."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,6 +102,17 @@ class History:
             else:
                 failed += 1
         return Repeats(counted, invalid, failed)
+
+    def most_invalid_of_a_profile(self, results: Iterable[Assessment]) -> int:
+        """How many of these the profile that failed most has made INVALID. Each profile corrects its own rate."""
+        by_profile: Counter[str] = Counter()
+        for assessment in results:
+            if self.count_repeats([assessment]).invalid:
+                measurement = assessment.measurement
+                failed_jobs = [job for job in measurement.jobs if any(check.outcome == "fail" for check in job.checks)]
+                names = {name for job in failed_jobs for name in job.tenants}
+                by_profile.update({tenant.profile for tenant in measurement.tenants if tenant.name in names})
+        return max(by_profile.values(), default=0)
 
     def counted_repeats(self, scenario: Scenario, point: Point[Workload], mode: str) -> int:
         return self.count_repeats(self.repeats_of(scenario, point, mode)).counted

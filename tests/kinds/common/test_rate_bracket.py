@@ -20,9 +20,9 @@ def confirmed(bracket):
 
 
 def checked(bracket, highest_qps):
-    """After the limit checks of one turn, in which the tenant keeps the bound up to this rate."""
-    while bracket.needs_limit_check:
-        bracket = after(bracket, bracket.limit_qps, 14 if bracket.limit_qps <= highest_qps else 16)
+    """After the limit checks of a tenant that keeps the bound up to this rate."""
+    while bracket.check_qps:
+        bracket = after(bracket, bracket.check_qps, 14 if bracket.check_qps <= highest_qps else 16)
     return bracket
 
 
@@ -37,17 +37,12 @@ def found():
     return confirmed(bracket)
 
 
-def test_the_limit_is_checked_until_it_has_failed_in_two_turns(found):
-    checks_made = []
-    bracket = found
-    for _ in range(4):
-        runs_before = len(bracket.runs)
-        bracket = checked(bracket, highest_qps=505)
-        checks_made.append(len(bracket.runs) - runs_before)
-        bracket = confirmed(bracket)
+def test_the_limit_is_checked_until_it_has_failed_twice(found):
+    bracket = checked(found, highest_qps=505)
 
-    assert checks_made == [1, 1, 0, 0]
+    assert [run.probe.qps for run in bracket.runs[len(found.runs) :]] == [510, 510]
     assert (bracket.qps, bracket.limit_qps) == (500, 510)
+    assert confirmed(bracket).check_qps is None
 
 
 def test_one_lucky_check_raises_the_limit_by_a_step_and_not_to_the_offline_rate(found):
@@ -56,10 +51,16 @@ def test_one_lucky_check_raises_the_limit_by_a_step_and_not_to_the_offline_rate(
     assert (bracket.qps, bracket.limit_qps) == pytest.approx((500, 510 * 1.02))
 
 
-def test_a_check_that_failed_by_bad_luck_is_overruled_in_the_next_turn(found):
-    unlucky = confirmed(checked(found, highest_qps=505))
+def test_a_check_that_failed_by_bad_luck_is_overruled(found):
+    unlucky = after(found, 510, 16)
 
     assert checked(unlucky, highest_qps=530).limit_qps == pytest.approx(510 * 1.02**3)
+
+
+def test_checks_that_are_given_up_before_one_fails_leave_the_limit_at_the_offline_rate(found):
+    unfinished = after(found, 510, 14)
+
+    assert (unfinished.check_qps, unfinished.limit_qps) == pytest.approx((510 * 1.02, 1020))
 
 
 @pytest.mark.parametrize("highest_qps", [515, 540, 600, 690, 800, 1000])
@@ -68,15 +69,13 @@ def test_the_bracket_of_a_slowed_search_comes_to_hold_the_true_rate(found, highe
 
     assert bracket.qps == 500
     assert highest_qps < bracket.limit_qps <= 1020
-    assert len(bracket.runs) - len(found.runs) <= 5
+    assert len(bracket.runs) - len(found.runs) <= 6
 
 
-def test_probes_that_only_keep_a_neighbour_company_use_up_no_checks(found):
-    bracket = found
-    for _ in range(6):
-        bracket = after(bracket, 500, 14)
-    lowered = confirmed(after(bracket, 500, 15.1, is_confirmation=True))
+def test_a_probe_that_only_keeps_a_neighbour_company_is_no_check(found):
+    lowered = after(found, 500, 15.1, is_confirmation=True)
+    in_company = after(lowered, lowered.qps, 14)
+    lowered_again = after(in_company, lowered.qps, 15.1, is_confirmation=True)
 
-    assert lowered.qps < 500
-    assert lowered.limit_qps == pytest.approx(510)
-    assert lowered.needs_limit_check
+    assert lowered_again.qps < lowered.qps < 500
+    assert lowered_again.limit_qps == lowered_again.check_qps == 510

@@ -188,8 +188,6 @@ def test_a_search_that_ran_at_a_bad_time_is_found_out_in_the_next_round(tiny_res
     assert checks[0].jobs[0].rate.qps == first.limit_qps
     assert (first.limit_qps < unslowed.qps) == widens
     assert later.qps == first.qps <= unslowed.qps <= later.limit_qps
-    *second_checks, _ = campaign.run("whole", 50, repeats=1, latency_bound_ms=350)
-    assert second_checks[0].jobs[0].rate.qps == later.limit_qps
     assert len(campaign.run("whole", 50, repeats=1, latency_bound_ms=350)) == 1
 
 

@@ -51,6 +51,12 @@ def repeats_due(entry: Entry, measured: Measured) -> int:
     return ROUNDS_TO_RECOMMEND if has_had_a_round else 1
 
 
+def has_an_interval(candidate: Candidate, measured: Measured) -> bool:
+    """Whether enough of its repeats count. In Server mode it may have had more rounds than that."""
+    result = measured.in_rounds(candidate)
+    return result is not None and result.summary.repeats >= ROUNDS_TO_RECOMMEND
+
+
 def least_plan(measured: Measured) -> list[Round]:
     """The rounds for which a new exploration must have time. The leaders are not known yet, so others stand in."""
     needed, _ = _screening_order(measured, measured.candidates, failed=())
@@ -196,7 +202,7 @@ def _that_fit(wanted: Sequence[Candidate], measured: Measured, has_time_for: Has
     for candidate in wanted:
         if len(chosen) < _MOST_PER_ROUND and has_time_for(_rounds_with([*chosen, candidate], measured)):
             chosen.append(candidate)
-    has_an_answer = any(measured.rounds_of(candidate) >= ROUNDS_TO_RECOMMEND for candidate in measured.candidates[1:])
+    has_an_answer = any(has_an_interval(candidate, measured) for candidate in measured.candidates[1:])
     if not chosen and not has_an_answer:
         return list(wanted[:1])  # the estimates may be too long, and there is nothing else to do with the time
     return chosen

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from vgpubench.analysis.comparison import Comparison
 from vgpubench.analysis.exploring.candidates import Candidate, Entry
-from vgpubench.analysis.exploring.choosing import ROUNDS_TO_RECOMMEND
+from vgpubench.analysis.exploring.choosing import has_an_interval
 from vgpubench.analysis.exploring.measured import Measured
 from vgpubench.analysis.exploring.prediction import Forecast, summed_rate
 from vgpubench.analysis.result import Result
@@ -120,7 +120,7 @@ def recommend(measured: Measured) -> Recommendation | None:
 
 def _best_of(ranked: Sequence[Candidate], measured: Measured) -> Candidate:
     """The first that has an interval, and was not measured to be worse than another. The ranking is only a model's."""
-    with_an_interval = [candidate for candidate in ranked if measured.rounds_of(candidate) >= ROUNDS_TO_RECOMMEND]
+    with_an_interval = [candidate for candidate in ranked if has_an_interval(candidate, measured)]
     if len(with_an_interval) < 2:
         return ranked[0]
     for candidate in with_an_interval:

@@ -11,9 +11,6 @@ from vgpubench.schema.records import Measurement
 
 _MARGIN = 1.1
 """A measured time is taken to be this much longer the next time."""
-_RESERVE_TURNS = 2
-"""In Server mode, the time of so many turns is kept back. A failed confirmation discards all of a layout's repeats, and
-it would have no result if the budget ended before the next one."""
 
 
 class Guesses(Protocol):
@@ -47,11 +44,9 @@ class Timetable:
         turns = {entry: _turns(by_scenario[entry.scenario]) for entry in begun}
         self._first_turns_s = [_length_s(own[0]) for own in turns.values()]
         self._later_turns_s = {entry: _later_turn_s(own) for entry, own in turns.items()}
-        is_server = any(measurement.mode == "server" for measurement in measurements)
-        self._reserve_s = _RESERVE_TURNS * max(self._later_turns_s.values(), default=0) if is_server else 0
 
     def fits(self, left_s: float, rounds: Sequence[Round]) -> bool:
-        return self.expected_s(rounds) + self._reserve_s < left_s
+        return self.expected_s(rounds) < left_s
 
     def expected_s(self, rounds: Sequence[Round]) -> float:
         begun = list(self._begun)

@@ -120,5 +120,6 @@ def _why_no_answer(measured: Measured, results: CampaignResults) -> str:
     if results.problems:
         return "Nothing can be recommended yet. Once that is mended, `explore --resume` goes on."
     return (
-        "Nothing can be recommended yet: the budget ended before the rounds. `explore --resume --budget TIME` goes on."
+        "Nothing can be recommended yet: the budget ended before the rounds gave the baseline a result. "
+        "`explore --resume --budget TIME` goes on."
     )

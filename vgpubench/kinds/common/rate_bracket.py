@@ -1,7 +1,7 @@
 """Follows a Server rate's bracket after its search. Pure.
 
 Each repeat confirms the lower end, and a failure lowers it. A confirmation cannot show that the search was unlucky or
-slowed, so later rounds also make *limit checks*: probes at the upper end, which raise it if they keep the bound.
+slowed, so the next round also makes *limit checks*: probes at the upper end, which raise it if they keep the bound.
 """
 
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from functools import cached_property
 from vgpubench.kinds.common.rate_search import Probe, RateSearch
 
 _FAILURES_TO_TRUST = 2
-"""In so many turns a limit check must fail. Near the true rate, any one run fails about half of the time."""
-_MAX_RAISES = 5
-"""After so many, the upper end is no longer sought, and is the Offline rate's."""
+"""So many limit checks must fail. Near the true rate, any one run fails about half of the time."""
+_MAX_KEPT_CHECKS = 5
+"""Once so many rates have kept the bound in checks, the upper end is no longer sought."""
 
 
 @dataclass(frozen=True)
@@ -55,50 +55,54 @@ class RateBracket:
         """The upper end: the lowest rate that broke the bound, or a step above the Offline rate.
 
         One stall can fail a run. So a failure sets no limit if a run that was as hard kept the bound at that rate or
-        above. If a limit check kept the bound, no failure of the search sets one, and the end is a step above that
-        check. Each step is twice the last.
+        above. If a limit check kept the bound, the search ran at a bad time, and only checks set a limit.
         """
-        assert self.qps is not None
-        kept_rates = self._rates_kept_in_checks
-        evidence = self._checks if kept_rates else self.runs
-        kept_qps = max([self.qps, *kept_rates])
-        too_high = [self.highest_offline_qps * (1 + self.search.resolution)]
-        for run in evidence:
-            if not run.kept_the_bound:
-                too_high.append(run.probe.qps)
-            elif run.is_confirmation or self.probes_are_as_hard:
-                kept_qps = max(kept_qps, run.probe.qps)
-
-        doublings = max(len(kept_rates) - 1, 0)
-        one_step_up_qps = kept_qps * (1 + self.search.resolution) ** (2**doublings)
-        if 0 < len(kept_rates) < _MAX_RAISES:
-            too_high.append(one_step_up_qps)
-        return min((limit for limit in too_high if limit > kept_qps), default=one_step_up_qps)
+        evidence = self._checks if self._rates_kept_in_checks else self.runs
+        too_high = [run.probe.qps for run in evidence if not run.kept_the_bound]
+        too_high.append(self.highest_offline_qps * (1 + self.search.resolution))
+        return min((qps for qps in too_high if qps > self._highest_kept_qps), default=self._one_step_up_qps)
 
     @property
-    def needs_limit_check(self) -> bool:
-        """Whether to probe the upper end before the next confirmation. A turn goes on until one such probe fails."""
-        if self.qps is None or not self._checks_by_turn or len(self._rates_kept_in_checks) >= _MAX_RAISES:
-            return False
-        has_failed = [any(not check.kept_the_bound for check in checks) for checks in self._checks_by_turn]
-        return not has_failed[-1] and sum(has_failed) < _FAILURES_TO_TRUST
+    def check_qps(self) -> float | None:
+        """The rate of the next limit check: the upper end, or a step above a check that kept the bound.
+
+        None once enough checks have failed, or too many have not.
+        """
+        failures = [check for check in self._checks if not check.kept_the_bound]
+        if len(failures) >= _FAILURES_TO_TRUST or len(self._rates_kept_in_checks) >= _MAX_KEPT_CHECKS:
+            return None
+        return min(self.limit_qps, self._one_step_up_qps) if self._rates_kept_in_checks else self.limit_qps
+
+    @property
+    def _highest_kept_qps(self) -> float:
+        """Of the runs that are trusted to show that a rate can be kept."""
+        assert self.qps is not None
+        as_hard = [run for run in self.runs if run.is_confirmation or self.probes_are_as_hard]
+        return max([self.qps, *self._rates_kept_in_checks, *(run.probe.qps for run in as_hard if run.kept_the_bound)])
+
+    @property
+    def _one_step_up_qps(self) -> float:
+        """The first step is the search's resolution, and each is twice the last."""
+        doublings = max(len(self._rates_kept_in_checks) - 1, 0)
+        return self._highest_kept_qps * (1 + self.search.resolution) ** (2**doublings)
 
     @cached_property
-    def _checks_by_turn(self) -> list[list[RunAtRate]]:
-        """For each confirmation, the probes above the chosen rate that were made between it and the next."""
-        assert self.qps is not None
-        turns: list[list[RunAtRate]] = []
-        for run in self.runs:
-            if run.is_confirmation:
-                turns.append([])
-            elif turns and run.probe.qps > self.qps:
-                turns[-1].append(run)
-        return turns
-
-    @property
     def _checks(self) -> list[RunAtRate]:
-        return [check for checks in self._checks_by_turn for check in checks]
+        """The probes since the first confirmation that were above the rate chosen then.
 
-    @property
+        A probe at the chosen rate only kept a neighbour company.
+        """
+        assert self.qps is not None
+        first = next((position for position, run in enumerate(self.runs) if run.is_confirmation), len(self.runs))
+        chosen_qps = self.qps
+        checks = []
+        for run in reversed(self.runs[first:]):
+            if run.is_confirmation:
+                chosen_qps = run.probe.qps
+            elif run.probe.qps > chosen_qps:
+                checks.append(run)
+        return checks
+
+    @cached_property
     def _rates_kept_in_checks(self) -> set[float]:
         return {check.probe.qps for check in self._checks if check.kept_the_bound}

@@ -23,7 +23,7 @@ from vgpubench.schema.records import Measurement, Purpose
 from vgpubench.spec.points import Point
 
 _MAX_INVALID_REPEATS = 6
-"""Each INVALID repeat corrects the rate and is made again. After this many, the mode is given up."""
+"""Each INVALID repeat corrects the rate and is made again. After this many of one profile, the mode is given up."""
 
 
 class Series:
@@ -55,7 +55,7 @@ class Series:
         number = self._state.next_repeat(earlier_repeats, has_a_rate=has_a_rate)
         if number is None:
             return None
-        if has_a_rate and self._state.history.count_repeats(earlier_repeats).invalid >= _MAX_INVALID_REPEATS:
+        if has_a_rate and self._state.history.most_invalid_of_a_profile(earlier_repeats) >= _MAX_INVALID_REPEATS:
             return None
 
         workloads = self._ready_or_next_step(mode)
@@ -235,14 +235,12 @@ class Series:
         return self._unless_given_up(self._step("probe", "server", "server, load curve", workloads, traffic))
 
     def _limit_check(self, workloads: Sequence[AnyTenantWorkload], rates: Sequence[ServerRate]) -> Step | None:
-        """In a later round than the search's, a probe at the upper end of each bracket that needs one. Else None."""
+        """In a later round than the search's, a probe for the brackets that still need a check. Else None."""
         if all(repeat.round_id == self._state.turn.round_id for repeat in self._usable("result", "server")):
             return None
-        if not any(rate.needs_limit_check for rate in rates):
+        if not any(rate.check_qps for rate in rates):
             return None
-        traffic = []
-        for workload, rate in zip(workloads, rates, strict=True):
-            traffic.append(workload.probe(rate.limit_qps if rate.needs_limit_check else rate.qps))
+        traffic = [each.probe(rate.check_qps or rate.qps) for each, rate in zip(workloads, rates, strict=True)]
         return self._unless_given_up(self._step("probe", "server", "server, checking the limit", workloads, traffic))
 
     # The repeats

@@ -25,8 +25,8 @@ class ServerRate:
     """Whether the search is over. Then the next run confirms the rate at full length, and otherwise it is a probe."""
     is_given_up: bool = False
     """Whether the lowest rate worth trying has failed, though one query at a time meets the bound."""
-    needs_limit_check: bool = False
-    """Whether `limit_qps` has yet to fail at other times than the search's."""
+    check_qps: float | None = None
+    """The rate of the next limit check, if one is still needed."""
 
 
 def next_server_rate(
@@ -71,13 +71,14 @@ def next_server_rate(
     bracket = RateBracket(search, runs, max(offline_qps, highest_offline_qps), rules.typical_arrivals)
     if bracket.qps is None:
         return ServerRate(None, is_settled=False, is_given_up=bool(unloaded_latencies_ms))
-    return ServerRate(bracket.qps, bracket.limit_qps, needs_limit_check=bracket.needs_limit_check)
+    return ServerRate(bracket.qps, bracket.limit_qps, check_qps=bracket.check_qps)
 
 
 def _run_at_rate(measurement: Measurement, jobs: Sequence[JobRecord], bound_ms: float, rules: Ruleset) -> RunAtRate:
     probe = _as_probe(jobs, rules)
     if measurement.purpose == "result":
-        return RunAtRate(probe, is_confirmation=True, kept_the_bound=not any(_is_invalid(job) for job in jobs))
+        is_valid = not any(_is_invalid(job) for job in jobs)
+        return RunAtRate(probe, is_confirmation=True, kept_the_bound=is_valid)
     return RunAtRate(probe, is_confirmation=False, kept_the_bound=probe.tail_ms <= bound_ms)
 
 
