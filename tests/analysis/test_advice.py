@@ -96,6 +96,14 @@ def test_advice_is_marked_as_a_prediction_and_comes_with_its_error_its_cost_and_
 
 
 @pytest.mark.usefixtures("campaign")
+@pytest.mark.parametrize(("rate", "has_several_gpus"), [(400, False), (4000, True)])
+def test_advice_for_several_gpus_says_that_each_needs_the_steps(rate, has_several_gpus):
+    text = vgpubench("advise", "--service", f"bert:{rate}:130").stdout
+
+    assert ("put in each GPU's own number" in text) == has_several_gpus
+
+
+@pytest.mark.usefixtures("campaign")
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

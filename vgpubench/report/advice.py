@@ -49,6 +49,8 @@ def advice_text(
         text.add_line("Its error is unknown: no measured split can be predicted from the other scenarios.")
     for note in advice_notes(prediction):
         text.add_line(note)
+    if prediction.gpus > 1 and any(instructions.values()):
+        text.add_line("The steps below are for one GPU. Where they name GPU 0, put in each GPU's own number.")
     for layout, own_instructions in instructions.items():
         if own_instructions:
             text.add_line()
