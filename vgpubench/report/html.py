@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 from collections.abc import Sequence
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import quote
@@ -54,7 +55,9 @@ def render(analysis: Analysis, report_folder: Path | None = None) -> bytes:
     return text.encode()
 
 
+@cache
 def _environment() -> Environment:
+    """It keeps the compiled templates, which a run needs again after every turn."""
     return Environment(
         loader=FileSystemLoader(shipped("templates") / "report"),
         autoescape=True,

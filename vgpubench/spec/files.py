@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 from vgpubench.errors import InputError
@@ -46,8 +47,17 @@ def all_scenarios() -> list[Scenario]:
 
 def most_vsphere_tenants() -> int:
     """How many tenants the largest vSphere scenario, shipped or the user's own, puts on one host."""
+    return max(_most_vsphere_tenants_in(_USERS_SCENARIOS), _most_shipped_vsphere_tenants())
+
+
+@cache
+def _most_shipped_vsphere_tenants() -> int:
+    return _most_vsphere_tenants_in(shipped("scenarios"))
+
+
+def _most_vsphere_tenants_in(folder: Path) -> int:
     most = 1
-    for path in _every_scenario_file():
+    for path in _yaml_files(folder):
         try:
             scenario = load_scenario(path)
         except InputError:

@@ -38,11 +38,12 @@ def gaps_of(seeds: list[int], queries: int) -> _Floats:
 
     LoadGen uses `std::exponential_distribution` on `std::mt19937`, which takes two words for each gap.
     """
-    twister = np.random.RandomState()
+    twister = np.random.MT19937()
+    seeder = np.random.RandomState(twister)  # only this seeds it as C++ does
     words = np.empty((len(seeds), queries - 1, 2))
     for row, seed in enumerate(seeds):
-        twister.seed(seed)
-        words[row] = twister.randint(2**32, size=(queries - 1, 2), dtype=np.uint32)
+        seeder.seed(seed)
+        words[row] = twister.random_raw((queries - 1, 2))
     uniform = (words[..., 0] + words[..., 1] * 2.0**32) / 2.0**64
     return -np.log1p(-uniform)
 

@@ -4,6 +4,7 @@ Each repeat confirms the lower end, and a failure lowers it. A confirmation cann
 slowed, so the next round also makes *limit checks*: probes at the upper end, which raise it if they keep the bound.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -84,7 +85,7 @@ class RateBracket:
     def _one_step_up_qps(self) -> float:
         """The first step is the search's resolution, and each is twice the last."""
         doublings = max(len(self._rates_kept_in_checks) - 1, 0)
-        return self._highest_kept_qps * (1 + self.search.resolution) ** (2**doublings)
+        return self._highest_kept_qps * math.pow(1 + self.search.resolution, 2**doublings)
 
     @cached_property
     def _checks(self) -> list[RunAtRate]:
