@@ -45,6 +45,7 @@ def three_gpus(monkeypatch):
         monkeypatch.setattr(module, "visible_gpus", lambda: gpus)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("triton_with_pytorch")
 def test_a_broken_provider_fails_with_its_cause_and_stops_no_other_part(only_parts, triton, monkeypatch, tmp_path):
     (tmp_path / "onnxruntime.py").write_text("raise ImportError('libcudnn.so.9: cannot open shared object file')")

@@ -71,6 +71,7 @@ def test_where_the_embedded_triton_cannot_run_a_remote_lab_can_still_be_driven(s
     assert "scenario7: mlperf-v4.1" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("triton")
 def test_after_fetch_a_run_needs_no_network(tmp_path, monkeypatch):
     monkeypatch.setenv("VGPUBENCH_CACHE", str(tmp_path / "cache"))  # other tests have filled the session's

@@ -53,6 +53,7 @@ def timed_run(guest, seen):
     return found.pop()[0]
 
 
+@pytest.mark.slow
 def test_each_fault_ends_in_a_right_result_or_a_reason(lab):
     one, two = lab.guests[:2]
 

@@ -27,6 +27,7 @@ def second_gpu(lab):
     shutil.rmtree(folder)
 
 
+@pytest.mark.slow
 def test_two_gpus_of_one_machine_are_swapped_between_rounds_and_both_restored(lab, second_gpu, brisk):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("two lanes need two cores")

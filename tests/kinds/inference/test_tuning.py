@@ -44,6 +44,7 @@ def test_a_search_on_a_gpu_starts_at_a_batch_that_suits_the_tenants_memory(profi
     assert start.batch_size == batch_size
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("triton")
 def test_every_trial_is_recorded_the_winner_is_used_and_another_campaign_reuses_it(tiny_bert, brisk, monkeypatch):
     monkeypatch.setitem(RULESETS, "quick", brisk.model_copy(update={"tuning_trials": 2, "probes": 1}))
