@@ -70,6 +70,7 @@ def test_provision_skips_what_holds_and_doctor_tries_an_inference(lab):
         assert f"{lab.bare_metal.address}, {finding}:" in examined
 
 
+@pytest.mark.slow
 def test_selftest_reads_the_gpu_in_a_tenant_of_each_machine_and_keeps_no_name(lab, only_parts):
     lab.vgpubench("provision", "scenario4")
     lab.vgpubench("provision", "baseline-bare-metal")
