@@ -111,7 +111,7 @@ def test_an_exported_text_model_is_served_at_the_lengths_of_its_sequences(export
     vgpubench("run", write_scenario("own", workloads=workload | {"max_tokens": 64}))
 
     job = measurements(purpose="result")[-1].jobs[0]
-    assert "6 to 64 tokens" in job.workload.dataset
+    assert job.workload.dataset.endswith("14 to 56 tokens, mean 30")
     assert details_of(job).serving.batch_size == 2
 
 

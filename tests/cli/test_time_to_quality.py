@@ -72,7 +72,8 @@ def test_bleu_rises_to_its_target_and_too_high_a_rate_diverges():
     assert diverged.jobs[0].convergence.epochs < 2
     assert logged(diverged)["run_stop"]["metadata"]["status"] == "aborted"
     assert (diverged_row["value"], diverged_row["valid"]) == ("", "false")
-    assert "gives no time to quality: 1 of 1 run diverged (in epoch 1: the loss" in printed
+    assert "1 of 1 run diverged (in epoch 1: the loss" in printed
+    assert "gives no time to quality: 1 of 1 run diverged" in vgpubench("report").stdout
 
 
 @pytest.mark.slow
@@ -119,8 +120,8 @@ def test_dali_feeds_a_run_to_its_target_and_is_judged_against_synthetic_input():
     decoded = synthetic | {"dataset": "colours", "pipeline": "dali", "dali_threads": 2, "dali_prefetch": 3}
     to_target = COLOUR_CLASSIFIER | {"pipeline": "dali", "augment": "off", "ranks": 2}
 
-    printed = vgpubench("run", write_scenario("dali", workloads=[synthetic, decoded, to_target])).stdout
+    vgpubench("run", write_scenario("dali", workloads=[synthetic, decoded, to_target]))
 
     assert ["dali" in run.jobs[0].versions for run in measurements()] == [False, True, True]
     assert measurements()[-1].jobs[0].convergence.outcome == "converged"
-    assert "with dataset synthetic" in printed
+    assert "against the same with dataset synthetic" in vgpubench("report").stdout

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.rehearsal.test_faults import stored, timed_run
-from tests.support.product import counted, csv_rows, measurements, running, wait_for, write_scenario
+from tests.support.product import counted, csv_rows, running, wait_for, write_scenario
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -63,7 +63,7 @@ def test_a_run_survives_losing_one_of_two_machines(lab):
     assert f"{lost.address} is lost" in Path("output.txt").read_text()
     assert [row["repeats"] for row in csv_rows()] == ["2", "2"]
     assert len({(each.scenario.name, each.series) for each in counted("result")}) == 2
-    assert len(measurements(purpose="ceiling")) == len({each.scenario.name for each in measurements()})
+    assert sorted(each.scenario.name for each in counted("ceiling")) == ["one-2g", "one-3g"]
     assert lost.address in {each.tenants[0].host for each in counted("result")}
     assert not (lab.bare_metal.gpu / "mig").exists()
     wait_for(lambda: not lab.docker.containers())  # the lost machine's agent ends by itself
