@@ -58,8 +58,7 @@ def wait_for_timed_run(run, title):
 def test_whole_against_split_gives_the_figures_of_loadgens_logs(tmp_path, monkeypatch):
     Path("scenarios").mkdir()
     weights = tiny.distilbert(tmp_path / "weights", width=192, layers=3)  # any smaller would be harness-bound
-    bound_ms = 1000  # beside other tests, a tighter one holds only at rates so low that each run takes long
-    workloads = [{"model": "distilbert", "weights": weights, "latency_bound_ms": bound_ms}]
+    workloads = [{"model": "distilbert", "weights": weights, "latency_bound_ms": 300}]
     for name, keys in {
         "whole": {},
         "split": {"tenants": SPLIT},
