@@ -13,7 +13,7 @@ from itertools import product
 from statistics import fmean
 
 from benchmarks.server_search import SimulatedServer
-from benchmarks.verdicts import BASELINE, CAMPAIGNS, Rates, decisions_of
+from benchmarks.verdicts import BASELINE, CAMPAIGNS, Rates, claims_a_difference, covers_all, decisions_of
 from vgpubench.analysis.decision import Decision
 from vgpubench.analysis.statistics import Family, RepeatValues
 
@@ -69,17 +69,11 @@ def simulate(noise: float, offline_qps: float, scenarios: int, plan: str, campai
             results[name] = measure(offline_qps * true_ratio(name, gain), noise, plan, seed)
         return decisions_of(results, Family.of(list(results.values())), is_sequential=False)
 
-    def claims_a_difference(decisions: dict[str, Decision]) -> bool:
-        return any(decision.outcome in ("better", "worse") for decision in decisions.values())
-
-    def covers_all(decisions: dict[str, Decision]) -> bool:
-        return all(each.statistics.estimate.covers(true_ratio(name, GAIN)) for name, each in decisions.items())
-
     all_equal = [campaign(1, number) for number in range(campaigns)]
     with_a_gain = [campaign(GAIN, number) for number in range(campaigns)]
     return Rates(
         false_claims=fmean(map(claims_a_difference, all_equal)),
-        covered=fmean(map(covers_all, with_a_gain)),
+        covered=fmean(covers_all(decisions, partial(true_ratio, gain=GAIN)) for decisions in with_a_gain),
         found=fmean(decisions[_OTHER].outcome == "better" for decisions in with_a_gain),
     )
 

@@ -222,18 +222,18 @@ def simulate(disturbance: str, scenarios: int, method: str, cards: int = 1, camp
         return count / campaigns
 
     return Rates(
-        false_claims=share(1, MOST_ROUNDS, _claims_a_difference),
-        covered=share(GAIN, MOST_ROUNDS, _covers_all),
+        false_claims=share(1, MOST_ROUNDS, lambda _, decisions: claims_a_difference(decisions)),
+        covered=share(GAIN, MOST_ROUNDS, lambda world, decisions: covers_all(decisions, world.true_ratio)),
         found=share(GAIN, ROUNDS_TO_FIND, _finds_the_gain),
     )
 
 
-def _claims_a_difference(world: World, decisions: dict[str, Decision]) -> bool:
+def claims_a_difference(decisions: dict[str, Decision]) -> bool:
     return any(decision.outcome in ("better", "worse") for decision in decisions.values())
 
 
-def _covers_all(world: World, decisions: dict[str, Decision]) -> bool:
-    return all(decision.statistics.estimate.covers(world.true_ratio(name)) for name, decision in decisions.items())
+def covers_all(decisions: dict[str, Decision], true_ratio: Callable[[str], float]) -> bool:
+    return all(decision.statistics.estimate.covers(true_ratio(name)) for name, decision in decisions.items())
 
 
 def _finds_the_gain(world: World, decisions: dict[str, Decision]) -> bool:
