@@ -43,7 +43,7 @@ class Timetable:
             by_scenario[measurement.scenario.name].append(measurement)
         turns = {entry: _turns(by_scenario[entry.scenario]) for entry in begun}
         self._first_turns_s = [_length_s(own[0]) for own in turns.values()]
-        self._later_turns_s = {entry: _later_turn_s(own) for entry, own in turns.items()}
+        self._later_turns_s = {entry: _mean_later_turn_s(own) for entry, own in turns.items()}
 
     def fits(self, left_s: float, rounds: Sequence[Round]) -> bool:
         return self.expected_s(rounds) < left_s
@@ -87,7 +87,7 @@ def _turns(measurements: Sequence[Measurement]) -> list[list[Measurement]]:
     return list(by_round.values())
 
 
-def _later_turn_s(turns: Sequence[Sequence[Measurement]]) -> float:
+def _mean_later_turn_s(turns: Sequence[Sequence[Measurement]]) -> float:
     """The mean of the turns after the first, with their probes and retakes. Until there is one, that of a repeat."""
     first, *later = turns
     return fmean(map(_length_s, later or [first[-1:]]))

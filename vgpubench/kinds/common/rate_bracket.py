@@ -74,7 +74,7 @@ class RateBracket:
             return None
         return min(self.limit_qps, self._one_step_up_qps) if self._rates_kept_in_checks else self.limit_qps
 
-    @property
+    @cached_property
     def _highest_kept_qps(self) -> float:
         """Of the runs that are trusted to show that a rate can be kept."""
         assert self.qps is not None
